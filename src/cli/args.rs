@@ -1,0 +1,223 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use ledgerlake::{AppendableTable, FileFormat, Point, TableBuilder, Verify};
+
+use crate::output::OutputArgs;
+use crate::units::parse_size;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done
+  1  any other error: bad SQL or input, no such table or point
+  2  wrong usage
+  3  integrity: something on record was changed, cut off or lost
+  4  that point was reclaimed
+  5  conflict with another writer
+  6  worth retrying: the store is unreachable, or a commit's outcome is unknown";
+
+/// Parquet tables with verified time travel.
+///
+/// A read of the past returns exactly what was on record then, or refuses and
+/// names the cause. Try `ledgerlake demo`.
+#[derive(Parser)]
+#[command(name = "ledgerlake", version, after_long_help = EXIT_CODES)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build a small table, travel in it, tamper with it and show the refusal
+    Demo,
+    /// Make an empty table
+    #[command(
+        after_help = "Example:\n  ledgerlake create trades --schema 'id BIGINT NOT NULL, sym VARCHAR, qty INT'"
+    )]
+    Create(Create),
+    /// Append CSV, JSON Lines or Parquet files as one event
+    #[command(after_help = "Example:\n  ledgerlake append trades january.csv --message 'January'")]
+    Append(Append),
+    /// Run SQL, with AS OF
+    #[command(
+        after_help = "Example:\n  ledgerlake sql --table trades 'SELECT * FROM trades AS OF EVENT 3 WHERE qty > 100'"
+    )]
+    Sql(Sql),
+    /// List the events, oldest first
+    Log(Inspect),
+    /// List a point's Parquet files, after hashing each
+    Segments(InspectPoint),
+    /// List a point's columns
+    Schema(InspectPoint),
+    /// Rewrite small neighbouring segments as large ones
+    Compact(Compact),
+    /// Check every event and every unreclaimed segment, and list all damage
+    Verify(Inspect),
+}
+
+#[derive(clap::Args)]
+pub struct Level {
+    /// How much to check before the first row: full or on-read
+    #[arg(long, env = "LEDGERLAKE_VERIFY", value_name = "LEVEL", default_value_t)]
+    verify: Verify,
+}
+
+impl Level {
+    pub fn reader(&self, table: &str) -> TableBuilder {
+        AppendableTable::builder(table).verification(self.verify)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// The table's folder or URL
+    pub table: String,
+    #[command(flatten)]
+    pub level: Level,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(clap::Args)]
+pub struct InspectPoint {
+    #[command(flatten)]
+    pub inspect: Inspect,
+    #[command(flatten)]
+    pub point: PointArgs,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Point (the newest, if none is given)")]
+pub struct PointArgs {
+    /// The state just after this event
+    #[arg(long, value_name = "N")]
+    event: Option<u64>,
+}
+
+impl PointArgs {
+    pub fn point(&self) -> Point {
+        self.event.map(Point::Event).unwrap_or_default()
+    }
+}
+
+/// What every command that commits takes.
+#[derive(clap::Args)]
+pub struct Write {
+    /// The table's folder or URL
+    pub table: String,
+    /// A message to keep in the event
+    #[arg(short, long)]
+    message: Option<String>,
+    /// An author to name in the event
+    #[arg(long)]
+    author: Option<String>,
+    /// A key and value to keep in the event; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    metadata: Vec<(String, String)>,
+    /// Accepted for scripts that pass it to every command; writers check what they read
+    #[arg(long, hide = true)]
+    verify: Option<Verify>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl Write {
+    pub fn builder(&self) -> TableBuilder {
+        let mut builder = AppendableTable::builder(&self.table)
+            .verification(self.verify.unwrap_or(Verify::OnRead));
+        if let Some(message) = &self.message {
+            builder = builder.message(message);
+        }
+        if let Some(author) = &self.author {
+            builder = builder.author(author);
+        }
+        self.metadata.iter().fold(builder, |builder, (key, value)| builder.metadata(key, value))
+    }
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// What is fixed when a table is made.
+#[derive(clap::Args)]
+#[command(next_help_heading = "When the table is made")]
+pub struct Settings {
+    /// The columns whose least and greatest values go into the ledger for good, or `none` [default: the first 32]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    bounds: Option<Vec<String>>,
+}
+
+impl Settings {
+    pub fn apply(&self, builder: TableBuilder) -> TableBuilder {
+        match self.bounds.as_deref() {
+            None => builder,
+            Some([none]) if none == "none" => builder.bounds([""; 0]),
+            Some(columns) => builder.bounds(columns.iter().map(|column| column.trim())),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Create {
+    #[command(flatten)]
+    pub write: Write,
+    /// The columns, as in SQL's CREATE TABLE
+    #[arg(long, value_name = "COLUMNS")]
+    pub schema: String,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(clap::Args)]
+pub struct Append {
+    #[command(flatten)]
+    pub write: Write,
+    /// The files; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Fail if there is no table yet, instead of making it
+    #[arg(long)]
+    pub no_create: bool,
+    /// Read the files as csv, jsonl or parquet [default: by content and name]
+    #[arg(long, value_name = "FORMAT")]
+    pub input_format: Option<FileFormat>,
+    /// The size at which to start another segment
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "128MiB")]
+    pub target_size: u64,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(clap::Args)]
+pub struct Compact {
+    #[command(flatten)]
+    pub write: Write,
+    /// The size of the segments to make; those of half this size or more are left alone
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "128MiB")]
+    pub target_size: u64,
+    /// Then delete the inputs, as a second event; the points that read them are lost for good
+    #[arg(long)]
+    pub reclaim: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Sql {
+    /// A table to query; NAME defaults to the folder's. May be repeated
+    #[arg(long = "table", short, value_name = "[NAME=]TABLE")]
+    pub tables: Vec<String>,
+    /// Statements, separated by semicolons [default: read from standard input]
+    pub query: Option<String>,
+    /// After each statement, write its points and work to standard error as one JSON line
+    #[arg(long)]
+    pub stats: bool,
+    #[command(flatten)]
+    pub level: Level,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}

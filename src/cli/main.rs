@@ -1,0 +1,59 @@
+//! The `ledgerlake` program: a thin front over the library's public API.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod demo;
+mod failure;
+mod inspect;
+mod output;
+mod query;
+mod schema_text;
+mod units;
+mod write;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Args, Command};
+use failure::Outcome;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning recurses as deep as a query nests. Only the pages that are used cost memory.
+const STACK_BYTES: usize = 256 << 20;
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    // Panics in a dependency's decoder are caught and reported as errors.
+    // Printing them as well would bury the message.
+    if std::env::var_os("LEDGERLAKE_DEBUG").is_none() {
+        std::panic::set_hook(Box::new(|_| {}));
+    }
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_time()
+        .thread_stack_size(STACK_BYTES)
+        .build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let ran = runtime.block_on(runtime.spawn(run(args.command)));
+        runtime.shutdown_background();
+        ran.map_err(ledgerlake::Error::from)?
+    });
+    outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}
+
+async fn run(command: Command) -> Outcome {
+    match command {
+        Command::Demo => demo::run().await,
+        Command::Create(args) => write::create(args).await,
+        Command::Append(args) => write::append(args).await,
+        Command::Compact(args) => write::compact(args).await,
+        Command::Sql(args) => query::run(args).await,
+        Command::Log(args) => inspect::log(args).await,
+        Command::Segments(args) => inspect::segments(args).await,
+        Command::Schema(args) => inspect::schema(args).await,
+        Command::Verify(args) => inspect::verify(args).await,
+    }
+}

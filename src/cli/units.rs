@@ -1,0 +1,40 @@
+//! Sizes and counts as people type and read them.
+
+const SIZES: [(&str, u64); 9] = [
+    ("B", 1),
+    ("KB", 1_000),
+    ("KiB", 1 << 10),
+    ("MB", 1_000_000),
+    ("MiB", 1 << 20),
+    ("GB", 1_000_000_000),
+    ("GiB", 1 << 30),
+    ("TB", 1_000_000_000_000),
+    ("TiB", 1 << 40),
+];
+
+/// `4096`, `64KiB` or `1GB`. `64K` and `128M` count in 1024s, as in `ls`.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let count = text[..text.len() - unit.len()].parse::<u64>().ok();
+    let names = [unit.trim().to_owned(), format!("{unit}iB"), format!("{unit}B")];
+    let factor = names
+        .iter()
+        .find_map(|given| SIZES.iter().find(|(name, _)| name.eq_ignore_ascii_case(given)));
+    let bytes = count.zip(factor).and_then(|(count, (_, factor))| count.checked_mul(*factor));
+    bytes
+        .filter(|&bytes| bytes > 0)
+        .ok_or_else(|| "write a size such as 4096, 64KiB, 128MB or 1GiB".to_owned())
+}
+
+pub fn size(bytes: u64) -> String {
+    let mut binary = SIZES.iter().rev().filter(|(name, _)| name.ends_with("iB"));
+    match binary.find(|&&(_, factor)| bytes >= factor) {
+        Some(&(name, factor)) => format!("{:.1} {name}", bytes as f64 / factor as f64),
+        None => count(bytes, "byte"),
+    }
+}
+
+/// `1 row`, `2 rows`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,64 @@
+//! What an integrity error found.
+
+use std::fmt;
+
+use crate::ledger::Digest;
+
+/// The stored object that failed a check.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Subject {
+    /// The event with this number.
+    Event(u64),
+    /// The segment at this path inside the table, such as `data/<id>.parquet`.
+    Segment(String),
+}
+
+/// One place where what is stored differs from what is on record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The event or segment.
+    pub subject: Subject,
+    /// What is wrong with it, in words.
+    pub problem: String,
+    /// The digest on record, where two digests disagree.
+    pub expected: Option<Digest>,
+    /// The digest that was found in its place.
+    pub found: Option<Digest>,
+}
+
+impl Damage {
+    pub(crate) fn new(subject: Subject, problem: impl Into<String>) -> Self {
+        Self { subject, problem: problem.into(), expected: None, found: None }
+    }
+
+    pub(crate) fn event(number: u64, problem: impl Into<String>) -> Self {
+        Self::new(Subject::Event(number), problem)
+    }
+
+    pub(crate) fn digests(self, expected: Digest, found: Digest) -> Self {
+        Self { expected: Some(expected), found: Some(found), ..self }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Event(number) => write!(f, "event {number}"),
+            Self::Segment(path) => write!(f, "segment {path}"),
+        }
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.subject, self.problem)?;
+        match (self.expected, self.found) {
+            (Some(expected), Some(found)) => {
+                write!(f, " (expected SHA-256 {expected}, found {found})")
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A snapshot spelled out: its schema and its segments in order.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{History, NodeId};
+use crate::ledger::{Digest, Segment};
+use crate::schema::TableSchema;
+
+/// A segment, with the schema that it was written under.
+#[derive(Clone, Debug)]
+pub struct LiveSegment {
+    pub record: Arc<Segment>,
+    pub schema: Arc<TableSchema>,
+}
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub id: Digest,
+    pub schema: Arc<TableSchema>,
+    pub segments: Vec<LiveSegment>,
+}
+
+impl History {
+    /// Takes time in proportion to the snapshot's ancestry.
+    pub fn snapshot(&self, node: NodeId) -> Snapshot {
+        // Everything is gathered last to first, then unwound as a stack.
+        let mut pending = Vec::new();
+        let mut successors = HashMap::new();
+        for ancestor in self.tree.ancestry(node) {
+            let (body, schema) = (&ancestor.event.body, &ancestor.schema);
+            pending.extend(body.add.iter().rev().map(|record| (record, schema)));
+            for replacement in &body.replace {
+                for (position, id) in replacement.remove.iter().enumerate() {
+                    let added = if position == 0 { &replacement.add[..] } else { &[] };
+                    successors.insert(id, (added, schema));
+                }
+            }
+        }
+        let mut segments = Vec::new();
+        while let Some((record, schema)) = pending.pop() {
+            match successors.get(&record.id) {
+                Some(&(added, schema)) => {
+                    pending.extend(added.iter().rev().map(|record| (record, schema)))
+                }
+                None => {
+                    segments.push(LiveSegment { record: record.clone(), schema: schema.clone() })
+                }
+            }
+        }
+        Snapshot { id: self.maker(node).hash, schema: self.schema(node).clone(), segments }
+    }
+}

@@ -1,0 +1,124 @@
+//! Users' CSV, JSON Lines and Parquet files as Arrow batches.
+//!
+//! A value that is misread would be certified for ever. So text is read in two
+//! steps: as text first, and then into a column's type only if nothing is lost.
+
+mod csv;
+mod infer;
+mod input;
+mod json;
+mod number;
+mod parquet;
+mod text;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use tokio::task::spawn_blocking;
+
+pub use input::FileFormat;
+
+use crate::error::{Error, Result};
+use crate::schema::TableSchema;
+use crate::table::{AppendableTable, EventInfo, Rows};
+use infer::Members;
+use input::Input;
+
+const BATCH_ROWS: usize = 8192;
+/// A batch of text ends early once it is this large.
+const BATCH_BYTES: usize = 16 << 20;
+
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// How to read files.
+///
+/// ```
+/// use ledgerlake::{FileFormat, ImportOptions};
+///
+/// let options = ImportOptions::new().format(FileFormat::Csv);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ImportOptions {
+    format: Option<FileFormat>,
+}
+
+impl ImportOptions {
+    /// Tells each file's format by its content and its name.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads every file as this format.
+    pub fn format(mut self, format: FileFormat) -> Self {
+        self.format = Some(format);
+        self
+    }
+}
+
+impl AppendableTable {
+    /// Appends the rows of all the files as one event. The path `-` is standard input.
+    ///
+    /// Text is parsed by the table's types. If this append makes the table, they
+    /// are those of the first file if it is Parquet, and are otherwise inferred
+    /// from all the text.
+    pub async fn append_files(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: ImportOptions,
+    ) -> Result<EventInfo> {
+        let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        let known = self.current_schema();
+        let prepare = move || -> Result<_> {
+            let inputs = paths
+                .iter()
+                .map(|path| Input::open(path, options.format))
+                .collect::<Result<Vec<_>>>()?;
+            let schema = match known {
+                Some(schema) => schema,
+                None => Arc::new(TableSchema::from_arrow(&first_schema(&inputs)?)?),
+            };
+            Ok((inputs, schema))
+        };
+        let (inputs, schema) = spawn_blocking(prepare).await??;
+        let declared = schema.declared().clone();
+        let batches = inputs.into_iter().flat_map(move |input| read(input, schema.clone()));
+        self.append(Rows::from_blocking(declared, batches)).await
+    }
+}
+
+fn first_schema(inputs: &[Input]) -> Result<Schema> {
+    let first = inputs.first().ok_or_else(|| Error::bad_input("there are no files to append"))?;
+    if first.format == FileFormat::Parquet {
+        return parquet::schema(first).map_err(|error| error.within(first));
+    }
+    let (mut columns, mut rows) = (Members::default(), 0);
+    for input in inputs {
+        let observed = match input.format {
+            FileFormat::Csv => csv::observe(input, &mut columns),
+            FileFormat::JsonLines => json::observe(input, &mut columns),
+            FileFormat::Parquet => Ok(0),
+        };
+        rows += observed.map_err(|error| error.within(input))?;
+    }
+    if rows == 0 {
+        let advice = "there are no rows to take the columns' types from; create the table with a schema first";
+        return Err(Error::bad_input(advice).within(first));
+    }
+    Ok(Schema::new(columns.fields()))
+}
+
+fn read(
+    input: Input,
+    schema: Arc<TableSchema>,
+) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+    let opened = match input.format {
+        FileFormat::Csv => csv::read(&input, schema),
+        FileFormat::JsonLines => json::read(&input, schema),
+        FileFormat::Parquet => parquet::read(&input, schema),
+    };
+    let batches = opened.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+    batches.map(move |batch| batch.map_err(|error| error.within(&input)))
+}

@@ -1,0 +1,187 @@
+//! One commit, and how it becomes bytes and is read back.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::json::refuse_repeated_keys;
+use super::seal::{seal, unseal};
+use super::{Digest, Id, Segment, Time};
+use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::schema::{BoundsPolicy, TableSchema};
+
+/// The format version that this release reads and writes.
+const FORMAT: u64 = 1;
+
+/// The branch that every table has.
+pub const MAIN: &str = "main";
+
+/// What an event did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// Made an empty table.
+    Create,
+    /// Added rows. As event 0 it also made the table.
+    Append,
+    /// Rewrote small segments as large ones, keeping the rows.
+    Compact,
+    /// Gave up segment files, and with them the points that read them.
+    Reclaim,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What is fixed about a table when it is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub bounds: BoundsPolicy,
+}
+
+/// Segments that take the place of others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replacement {
+    pub remove: Vec<Id>,
+    pub add: Vec<Arc<Segment>>,
+}
+
+/// Line 1 of an event.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Body {
+    pub format: u64,
+    pub table: Id,
+    pub event: u64,
+    pub prev: Option<Digest>,
+    pub commit: Id,
+    pub time: Time,
+    pub operation: Operation,
+    pub branch: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reader_features: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writer_features: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Settings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<TableSchema>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replace: Vec<Replacement>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub add: Vec<Arc<Segment>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reclaim: Vec<Id>,
+}
+
+/// The fields that every format version keeps, so that any reader can tell
+/// whether it may read on.
+#[derive(Deserialize)]
+struct Demands {
+    format: u64,
+    #[serde(default)]
+    reader_features: Vec<String>,
+}
+
+/// A body and the hash of its stored bytes.
+#[derive(Debug)]
+pub struct Event {
+    pub hash: Digest,
+    pub body: Body,
+}
+
+impl Body {
+    /// A body that changes nothing yet, and has no place in a ledger yet.
+    pub fn draft(operation: Operation) -> Self {
+        Self {
+            format: FORMAT,
+            table: Id::default(),
+            event: 0,
+            prev: None,
+            commit: Id::default(),
+            time: Time::default(),
+            operation,
+            branch: MAIN.to_owned(),
+            reader_features: Vec::new(),
+            writer_features: Vec::new(),
+            author: None,
+            message: None,
+            metadata: BTreeMap::new(),
+            settings: None,
+            schema: None,
+            replace: Vec::new(),
+            add: Vec::new(),
+            reclaim: Vec::new(),
+        }
+    }
+
+    /// Every segment that the event brings into the table.
+    pub fn added(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        let replacing = self.replace.iter().flat_map(|replacement| &replacement.add);
+        replacing.chain(&self.add)
+    }
+
+    /// Every segment that the event takes out of its branch.
+    pub fn removed(&self) -> impl Iterator<Item = Id> {
+        let replacements = self.replace.iter();
+        replacements.flat_map(|replacement| replacement.remove.iter().copied())
+    }
+}
+
+impl Event {
+    /// Seals `body`, and returns the event with the bytes to store.
+    pub fn encode(body: Body) -> Result<(Self, Vec<u8>)> {
+        let mut stored = serde_json::to_vec(&body)
+            .map_err(|error| Error::bad_input(format!("can't write the event: {error}")))?;
+        stored.push(b'\n');
+        let hash = seal(&mut stored);
+        Ok((Self { hash, body }, stored))
+    }
+
+    /// Reads the bytes stored as event `number`. The hash is checked before
+    /// anything that they say is believed.
+    pub fn decode(number: u64, stored: &[u8]) -> Result<Self> {
+        let unsealed = unseal(number, stored)?;
+        let malformed = |error| Damage::event(number, format!("is malformed: {error}"));
+        refuse_repeated_keys(unsealed.body).map_err(malformed)?;
+        let body = serde_json::from_slice::<Body>(unsealed.body).map_err(malformed);
+        match &body {
+            Ok(body) => check_readable(number, body.format, &body.reader_features)?,
+            Err(_) => {
+                let demands: Demands = serde_json::from_slice(unsealed.body).map_err(malformed)?;
+                check_readable(number, demands.format, &demands.reader_features)?;
+            }
+        }
+        unsealed.check_spelling(number)?;
+        let body = body?;
+        if body.event != number {
+            let problem = format!("is out of place: its file holds event {}", body.event);
+            return Err(Damage::event(number, problem).into());
+        }
+        Ok(Self { hash: unsealed.hash, body })
+    }
+}
+
+fn check_readable(number: u64, format: u64, features: &[String]) -> Result<()> {
+    let needs = match (format, features.first()) {
+        (0, _) => return Err(Damage::event(number, "is malformed: there is no format 0").into()),
+        (FORMAT, None) => return Ok(()),
+        (FORMAT, Some(feature)) => format!("the feature {feature:?}"),
+        _ => format!("format {format}"),
+    };
+    Err(Error::new(
+        ErrorKind::NewerFormat,
+        format!("event {number} uses {needs}; upgrade ledgerlake to read this table"),
+    ))
+}

@@ -1,0 +1,85 @@
+//! Digests and random ids, each with one spelling: lower-case hex.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sha2::{Digest as _, Sha256};
+
+use super::json::parse_text;
+
+/// A SHA-256 digest. It prints as 64 lower-case hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Digest(pub(crate) [u8; 32]);
+
+/// 128 random bits that name a table, a commit or a segment.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(pub [u8; 16]);
+
+/// Computes a [`Digest`] piece by piece.
+#[derive(Default)]
+pub struct Hasher(Sha256);
+
+impl Digest {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    /// The digest's 32 bytes.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+}
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// The digest of all that was given since the last call.
+    pub fn take(&mut self) -> Digest {
+        Digest(self.0.finalize_reset().into())
+    }
+}
+
+fn from_lower_hex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    let lower = !text.iter().any(u8::is_ascii_uppercase);
+    (lower && hex::decode_to_slice(text, &mut bytes).is_ok()).then_some(bytes)
+}
+
+macro_rules! spelled_in_hex {
+    ($name:ident, $expected:literal) => {
+        impl $name {
+            pub(crate) fn parse(text: impl AsRef<[u8]>) -> Option<Self> {
+                from_lower_hex(text.as_ref()).map(Self)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&hex::encode(self.0))
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                parse_text(deserializer, $expected, |text| Self::parse(text))
+            }
+        }
+    };
+}
+
+spelled_in_hex!(Digest, "64 lower-case hex digits");
+spelled_in_hex!(Id, "32 lower-case hex digits");

@@ -1,0 +1,20 @@
+//! Events, their hashes and the chain between them, as `docs/format.md` gives them.
+//!
+//! This module is pure: it takes bytes and values, and knows no store or clock.
+
+mod chain;
+mod event;
+mod hash;
+mod json;
+mod seal;
+mod segment;
+mod time;
+
+pub use chain::check_link;
+pub use event::{Body, Event, MAIN, Operation, Replacement, Settings};
+pub use hash::{Digest, Hasher, Id};
+#[cfg(feature = "import")]
+pub use json::refuse_repeated_keys;
+pub use seal::sealed_hash;
+pub use segment::Segment;
+pub use time::Time;

@@ -1,0 +1,71 @@
+//! What the ledger records about one Parquet file.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, Id};
+use crate::error::{Damage, Subject};
+use crate::schema::{Bounds, ColumnId};
+
+const MAX_BYTES: u64 = 1 << 40;
+const MAX_ROWS: u64 = 1 << 40;
+const BLOCK_BYTES: std::ops::RangeInclusive<u64> = (1 << 10)..=(1 << 26);
+
+/// One immutable Parquet file, with all that is needed to verify any part of it.
+///
+/// The bytes before `tail_offset` are cut into blocks. The tail runs from there
+/// to the end of the file: the blocks' digests, the page index and the footer.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    pub id: Id,
+    pub size: u64,
+    pub rows: u64,
+    pub sha256: Digest,
+    pub block_size: u64,
+    pub tail_offset: u64,
+    pub tail_sha256: Digest,
+    /// In order of column id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bounds: Vec<Bounds>,
+}
+
+impl Segment {
+    /// Where the segment with this id lies inside its table.
+    pub fn path_of(id: Id) -> String {
+        format!("data/{id}.parquet")
+    }
+
+    pub fn path(&self) -> String {
+        Self::path_of(self.id)
+    }
+
+    pub fn bounds_of(&self, column: ColumnId) -> Option<&Bounds> {
+        let at = self.bounds.binary_search_by_key(&column, |bounds| bounds.id);
+        at.ok().map(|at| &self.bounds[at])
+    }
+
+    pub fn damage(&self, problem: impl Into<String>) -> Damage {
+        Damage::new(Subject::Segment(self.path()), problem)
+    }
+
+    /// Refuses numbers that no file could have, so that readers can compute with them.
+    pub fn check(&self) -> Result<(), String> {
+        let problem = if !(1..=MAX_BYTES).contains(&self.size) {
+            "an impossible size"
+        } else if !(1..=MAX_ROWS).contains(&self.rows) {
+            "an impossible row count"
+        } else if !BLOCK_BYTES.contains(&self.block_size) {
+            "an impossible block size"
+        } else if self.tail_offset >= self.size
+            || self.tail_offset.div_ceil(self.block_size) * 32 > self.size - self.tail_offset
+        {
+            "a tail too short for its block digests"
+        } else if !self.bounds.is_sorted_by(|a, b| a.id < b.id) {
+            "bounds that are repeated or out of order"
+        } else if self.bounds.iter().any(|bounds| bounds.nulls > self.rows) {
+            "more nulls than rows"
+        } else {
+            return Ok(());
+        };
+        Err(format!("gives segment {} {problem}", self.id))
+    }
+}

@@ -1,0 +1,43 @@
+//! An appendable Parquet table for Apache Arrow and DataFusion, whose every
+//! change is a link in a hash-chained ledger.
+//!
+//! **A read of the past returns exactly what was on record then, or refuses and
+//! names the cause.**
+//!
+//! - [`AppendableTable`] is the handle: it appends, compacts, verifies, and reads
+//!   any [`Point`] as Arrow batches or as a DataFusion `TableProvider`.
+//! - [`SqlSession`] runs SQL with `AS OF` in a `SessionContext` of your own.
+//! - [`Error`] has a [kind](ErrorKind) that survives the trip through DataFusion.
+//!
+//! Everything that is `async` needs a Tokio runtime with its timer enabled.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs, missing_debug_implementations)]
+
+mod error;
+mod history;
+#[cfg(feature = "import")]
+mod import;
+mod ledger;
+mod provider;
+mod scan;
+mod schema;
+mod segment;
+mod sql;
+mod store;
+mod table;
+
+pub use {arrow, chrono, datafusion, object_store};
+
+pub use error::{Damage, Error, ErrorKind, Reclaim, Result, Subject};
+pub use history::Point;
+#[cfg(feature = "import")]
+pub use import::{FileFormat, ImportOptions};
+pub use ledger::{Digest, Operation};
+pub use provider::{Filter, ScanOptions, ScanStream};
+pub use sql::{Query, SqlSession};
+pub use store::Location;
+pub use table::{
+    AppendableTable, CompactOptions, Compaction, EventInfo, Reclaimed, Rows, ScanStats,
+    SegmentInfo, TableBuilder, Verified, Verify,
+};

@@ -1,0 +1,172 @@
+//! Reading a point as a stream of Arrow batches, without SQL.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::DFSchema;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::prelude::{Expr, SessionContext, ident};
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use super::PointProvider;
+use crate::error::{Error, Result};
+use crate::history::Point;
+use crate::table::{AppendableTable, Reading, ScanStats, Verify};
+
+/// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
+#[derive(Clone, Debug)]
+pub struct Filter(Condition);
+
+#[derive(Clone, Debug)]
+enum Condition {
+    Sql(String),
+    Expr(Box<Expr>),
+}
+
+impl From<&str> for Filter {
+    fn from(sql: &str) -> Self {
+        sql.to_owned().into()
+    }
+}
+
+impl From<String> for Filter {
+    fn from(sql: String) -> Self {
+        Self(Condition::Sql(sql))
+    }
+}
+
+impl From<Expr> for Filter {
+    fn from(expr: Expr) -> Self {
+        Self(Condition::Expr(Box::new(expr)))
+    }
+}
+
+impl Filter {
+    fn bind(self, engine: &SessionContext, schema: &DFSchema) -> Result<Expr> {
+        Ok(match self.0 {
+            Condition::Sql(sql) => engine.parse_sql_expr(&sql, schema)?,
+            Condition::Expr(expr) => *expr,
+        })
+    }
+}
+
+/// Which rows and columns a scan gives.
+///
+/// ```
+/// use ledgerlake::ScanOptions;
+/// use ledgerlake::datafusion::prelude::{col, lit};
+///
+/// let by_text = ScanOptions::new().filter("qty > 100").select(["id", "qty"]).limit(10);
+/// let by_expr = ScanOptions::new().filter(col("qty").gt(lit(100)));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ScanOptions {
+    filters: Vec<Filter>,
+    columns: Option<Vec<String>>,
+    limit: Option<usize>,
+}
+
+impl ScanOptions {
+    /// All rows and all columns.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps the rows for which this, and any earlier filter, is true.
+    pub fn filter(mut self, filter: impl Into<Filter>) -> Self {
+        self.filters.push(filter.into());
+        self
+    }
+
+    /// Gives these columns, in this order. Names are taken as they are, not as SQL.
+    pub fn select(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Gives only the first `rows` rows that pass the filters.
+    pub fn limit(mut self, rows: usize) -> Self {
+        self.limit = Some(rows);
+        self
+    }
+}
+
+impl AppendableTable {
+    /// Reads `point` in segment order, then row order, so that the same call
+    /// gives the same bytes.
+    ///
+    /// Filters skip segments, row groups and pages just as in SQL. At
+    /// [`Verify::Full`], each call hashes the chain and the whole snapshot again
+    /// before it returns.
+    pub async fn scan_as_of(
+        &self,
+        point: impl Into<Point>,
+        options: ScanOptions,
+    ) -> Result<ScanStream> {
+        let reading = self.reading(point.into())?;
+        let provider = PointProvider { ordered: true, ..PointProvider::checked(reading.clone()) };
+        let mut frame = self.engine().read_table(Arc::new(provider))?;
+        for filter in options.filters {
+            let filter = filter.bind(self.engine(), frame.schema())?;
+            frame = frame.filter(filter)?;
+        }
+        if let Some(columns) = options.columns {
+            frame = frame.select(columns.into_iter().map(ident))?;
+        }
+        if options.limit.is_some() {
+            frame = frame.limit(0, options.limit)?;
+        }
+        if reading.level() == Verify::Full {
+            reading.check_afresh().await?;
+        }
+        Ok(ScanStream { batches: frame.execute_stream().await?, reading })
+    }
+}
+
+/// The verified rows of one point, as a stream of batches.
+pub struct ScanStream {
+    batches: SendableRecordBatchStream,
+    reading: Reading,
+}
+
+impl ScanStream {
+    /// The schema of the batches.
+    pub fn schema(&self) -> SchemaRef {
+        self.batches.schema()
+    }
+
+    /// The point being read, and the work done so far.
+    pub fn stats(&self) -> ScanStats {
+        self.reading.stats()
+    }
+
+    /// Reads all the remaining batches into memory.
+    pub async fn into_batches(mut self) -> Result<(Vec<RecordBatch>, ScanStats)> {
+        Ok(((&mut self).try_collect().await?, self.stats()))
+    }
+}
+
+impl Stream for ScanStream {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context).map_err(Error::from)
+    }
+}
+
+impl From<ScanStream> for crate::table::Rows {
+    fn from(scan: ScanStream) -> Self {
+        scan.batches.into()
+    }
+}
+
+impl fmt::Debug for ScanStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScanStream").field("stats", &self.stats()).finish_non_exhaustive()
+    }
+}

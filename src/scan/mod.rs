@@ -1,0 +1,129 @@
+//! A list of segments as DataFusion's own Parquet scan, over the verifying reader.
+//!
+//! A scan is self-contained: it holds paths, sizes and digests, and never looks
+//! at the ledger.
+
+mod bounds;
+mod guard;
+mod ordered;
+mod prune;
+mod reader;
+mod source;
+mod statistics;
+mod view;
+mod work;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::config::{ParquetOptions, TableParquetOptions};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
+
+pub use prune::prune;
+pub use statistics::table_statistics;
+pub use work::Work;
+
+use crate::error::{Error, Result};
+use crate::history::LiveSegment;
+use crate::ledger::Id;
+use crate::schema::TableSchema;
+use crate::segment::Files;
+
+/// Takes a segment's failure and returns the error to report. A file that is
+/// gone may have been reclaimed, which only the ledger can tell.
+pub type Diagnose = Arc<dyn Fn(Id, Error) -> BoxFuture<'static, Error> + Send + Sync>;
+
+/// How a scan's rows are spread over partitions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    /// Over this many partitions, in any order.
+    Parallel(usize),
+    /// In one partition, in segment and row order, reading this many segments ahead.
+    Ordered(usize),
+}
+
+pub struct Scan {
+    pub files: Files,
+    /// The schema to read the segments under.
+    pub schema: Arc<TableSchema>,
+    pub segments: Vec<LiveSegment>,
+    pub projection: Option<Vec<usize>>,
+    pub limit: Option<usize>,
+    pub layout: Layout,
+    pub parquet: ParquetOptions,
+    /// What `EXPLAIN` says about the point and the pruning.
+    pub description: Vec<(&'static str, String)>,
+    pub work: Arc<Work>,
+    pub diagnose: Diagnose,
+}
+
+impl Scan {
+    pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
+        let (total, each) =
+            statistics::scan_statistics(&self.schema, &self.segments, self.projection.as_deref())?;
+        let mut views = view::Views::new(&self.schema);
+        let files = self.segments.iter().zip(each).map(|(live, statistics)| {
+            let view = views.of(&live.schema);
+            let mut file = PartitionedFile::new(live.record.path(), live.record.size)
+                .with_arrow_schema(view.decoded.clone())
+                .with_extension(reader::PlannedSegment { record: live.record.clone(), view });
+            file.statistics = Some(Arc::new(statistics));
+            file
+        });
+        let files = FileGroup::new(files.collect());
+        let mut groups = match self.layout {
+            Layout::Parallel(partitions) => deal(files.into_inner(), partitions),
+            Layout::Ordered(_) => deal(files.into_inner(), usize::MAX),
+        };
+        if groups.is_empty() {
+            groups.push(FileGroup::default());
+        }
+        let reads = Arc::new(reader::Reads::new(self.files, self.work, self.diagnose));
+        let options = TableParquetOptions {
+            global: ParquetOptions {
+                // Segments have neither bloom filters nor INT96 columns.
+                bloom_filter_on_read: false,
+                coerce_int96: None,
+                coerce_int96_tz: None,
+                ..self.parquet
+            },
+            ..TableParquetOptions::default()
+        };
+        let parquet = ParquetSource::new(self.schema.declared().clone())
+            .with_table_parquet_options(options)
+            .with_parquet_file_reader_factory(Arc::new(reader::ReaderFactory(reads.clone())));
+        let config =
+            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(parquet))
+                .with_file_groups(groups)
+                .with_statistics(total)
+                .with_projection_indices(self.projection)?
+                .with_limit(self.limit)
+                .with_preserve_order(matches!(self.layout, Layout::Ordered(_)))
+                .build();
+        Ok(DataSourceExec::from_data_source(source::VerifiedSource {
+            parquet: Arc::new(config),
+            layout: self.layout,
+            description: self.description.into(),
+            reads,
+        }))
+    }
+}
+
+/// Cuts the files into at most `groups` runs, keeping their order.
+fn deal(files: Vec<PartitionedFile>, groups: usize) -> Vec<FileGroup> {
+    let each = files.len().div_ceil(groups.max(1));
+    let mut files = files.into_iter().peekable();
+    let next = || files.peek().is_some().then(|| files.by_ref().take(each).collect());
+    std::iter::from_fn(next).collect()
+}
+
+impl fmt::Debug for Scan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan").field("description", &self.description).finish_non_exhaustive()
+    }
+}

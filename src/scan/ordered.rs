@@ -1,0 +1,54 @@
+//! Reads a source's partitions one after another, while decoding the next few.
+
+use std::sync::Arc;
+
+use datafusion::datasource::source::DataSource;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
+use futures::{StreamExt, TryStreamExt};
+
+/// How many batches a partition may decode before its turn.
+const BATCHES_AHEAD: usize = 16;
+
+pub fn concatenate(
+    source: Arc<dyn DataSource>,
+    context: Arc<TaskContext>,
+    ahead: usize,
+) -> SendableRecordBatchStream {
+    let schema = source.eq_properties().schema().clone();
+    let limit = source.fetch().unwrap_or(usize::MAX);
+    let mut waiting = 0..source.output_partitioning().partition_count();
+    let mut running = std::collections::VecDeque::new();
+    let turns = std::iter::from_fn(move || {
+        let starting = waiting.by_ref().take(ahead + 1 - running.len());
+        running.extend(
+            starting.map(|partition| source.open(partition, context.clone()).map(in_background)),
+        );
+        running.pop_front()
+    });
+    let batches = futures::stream::iter(turns).try_flatten().boxed();
+    // The source's limit holds for each of its partitions, and must hold for all together.
+    let limited =
+        futures::stream::try_unfold((batches, limit), async |(mut batches, left)| -> Result<_> {
+            let next = if left == 0 { None } else { batches.try_next().await? };
+            Ok(next.map(|batch| {
+                let rows = batch.num_rows().min(left);
+                (batch.slice(0, rows), (batches, left - rows))
+            }))
+        });
+    Box::pin(RecordBatchStreamAdapter::new(schema, limited))
+}
+
+/// Runs the stream on a task of its own, which ends when the result is dropped.
+fn in_background(mut batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
+    let mut channel = RecordBatchReceiverStream::builder(batches.schema(), BATCHES_AHEAD);
+    let sender = channel.tx();
+    channel.spawn(async move {
+        while let Some(batch) = batches.next().await
+            && sender.send(batch).await.is_ok()
+        {}
+        Ok(())
+    });
+    channel.build()
+}

@@ -1,0 +1,221 @@
+//! The plan node of a verified scan.
+//!
+//! It wraps DataFusion's Parquet scan instead of being one. A plain Parquet scan
+//! that is serialised comes back with the stock reader, and would run unverified.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Statistics, internal_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::{DataSource, OpenArgs};
+use datafusion::error::Result;
+use datafusion::execution::object_store::DefaultObjectStoreRegistry;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{
+    EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr,
+};
+use datafusion::physical_plan::execution_plan::SchedulingType;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayFormatType, Partitioning, SortOrderPushdownResult};
+use futures::StreamExt;
+
+use super::reader::Reads;
+use super::{Layout, guard, ordered};
+
+#[derive(Clone, Debug)]
+pub struct VerifiedSource {
+    /// Always a `FileScanConfig`. When ordered, it has one partition a segment.
+    pub parquet: Arc<dyn DataSource>,
+    pub layout: Layout,
+    pub description: Arc<[(&'static str, String)]>,
+    pub reads: Arc<Reads>,
+}
+
+impl VerifiedSource {
+    fn around(&self, parquet: Arc<dyn DataSource>) -> Arc<dyn DataSource> {
+        Arc::new(Self { parquet, ..self.clone() })
+    }
+
+    fn is_ordered(&self) -> bool {
+        matches!(self.layout, Layout::Ordered(_))
+    }
+
+    fn config(&self) -> Result<&FileScanConfig> {
+        (self.parquet.downcast_ref())
+            .ok_or_else(|| internal_datafusion_err!("a verified scan lost its file list"))
+    }
+
+    fn may_prune_by(&self, filter: &Arc<dyn PhysicalExpr>) -> Result<bool> {
+        let source = self.config()?.file_source();
+        let filter = match source.projection() {
+            Some(projection) => projection.unproject_expr(filter)?,
+            None => filter.clone(),
+        };
+        Ok(guard::prunes_soundly(&filter, source.table_schema().table_schema()))
+    }
+}
+
+/// DataFusion looks up a store for every file scan, though our reader brings
+/// its own. The embedder's registry need not have the one that the plan names.
+fn with_stock_stores(context: &TaskContext) -> Arc<TaskContext> {
+    let runtime = RuntimeEnv {
+        object_store_registry: Arc::new(DefaultObjectStoreRegistry::new()),
+        ..RuntimeEnv::clone(&context.runtime_env())
+    };
+    Arc::new(TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        context.session_config().clone(),
+        HashMap::new(),
+        HashMap::new(),
+        HashMap::new(),
+        HashMap::new(),
+        Arc::new(runtime),
+    ))
+}
+
+impl DataSource for VerifiedSource {
+    fn open(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.open_with_args(OpenArgs::new(partition, context))
+    }
+
+    fn open_with_args(&self, args: OpenArgs) -> Result<SendableRecordBatchStream> {
+        let context = with_stock_stores(&args.context);
+        let mut batches = match self.layout {
+            Layout::Parallel(_) => self.parquet.open_with_args(OpenArgs { context, ..args })?,
+            Layout::Ordered(ahead) => ordered::concatenate(self.parquet.clone(), context, ahead),
+        };
+        let (schema, reads, mut refused) = (batches.schema(), self.reads.clone(), false);
+        let checked = futures::stream::poll_fn(move |waker| {
+            if refused {
+                return None.into();
+            }
+            batches.poll_next_unpin(waker).map(|next| {
+                let refusal = reads.refusal().cloned();
+                refused = refusal.is_some();
+                refusal.map(|refusal| Err(refusal.into())).or(next)
+            })
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, checked)))
+    }
+
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let end = if format == DisplayFormatType::TreeRender { "\n" } else { ", " };
+        for (name, value) in &*self.description {
+            write!(f, "{name}={value}{end}")?;
+        }
+        self.parquet.fmt_as(format, f)
+    }
+
+    fn repartitioned(
+        &self,
+        partitions: usize,
+        min_file_bytes: usize,
+        ordering: Option<LexOrdering>,
+    ) -> Result<Option<Arc<dyn DataSource>>> {
+        if self.is_ordered() {
+            return Ok(None);
+        }
+        let parquet = self.parquet.repartitioned(partitions, min_file_bytes, ordering)?;
+        Ok(parquet.map(|parquet| self.around(parquet)))
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        if self.is_ordered() {
+            Partitioning::UnknownPartitioning(1)
+        } else {
+            self.parquet.output_partitioning()
+        }
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        self.parquet.eq_properties()
+    }
+
+    fn scheduling_type(&self) -> SchedulingType {
+        self.parquet.scheduling_type()
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        self.parquet.partition_statistics(partition.filter(|_| !self.is_ordered()))
+    }
+
+    fn with_fetch(&self, limit: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        Some(self.around(self.parquet.with_fetch(limit)?))
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        self.parquet.fetch()
+    }
+
+    fn metrics(&self) -> ExecutionPlanMetricsSet {
+        self.parquet.metrics()
+    }
+
+    fn try_swapping_with_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn DataSource>>> {
+        let parquet = self.parquet.try_swapping_with_projection(projection)?;
+        Ok(parquet.map(|parquet| self.around(parquet)))
+    }
+
+    /// Every filter reaches row groups and pages through here, also those that
+    /// top-k sorts and joins fill in while they run.
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        config: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn DataSource>>> {
+        let sound =
+            filters.iter().map(|filter| self.may_prune_by(filter)).collect::<Result<Vec<_>>>()?;
+        let passed =
+            filters.into_iter().zip(&sound).filter_map(|(filter, sound)| sound.then_some(filter));
+        let pushed = self.parquet.try_pushdown_filters(passed.collect(), config)?;
+        let mut answers = pushed.filters.into_iter();
+        let answer =
+            |sound: bool| sound.then(|| answers.next()).flatten().unwrap_or(PushedDown::No);
+        Ok(FilterPushdownPropagation {
+            filters: sound.into_iter().map(answer).collect(),
+            updated_node: pushed.updated_node.map(|parquet| self.around(parquet)),
+        })
+    }
+
+    fn try_pushdown_sort(
+        &self,
+        order: &[PhysicalSortExpr],
+    ) -> Result<SortOrderPushdownResult<Arc<dyn DataSource>>> {
+        if self.is_ordered() {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        }
+        self.parquet.try_pushdown_sort(order)?.try_map(|parquet| Ok(self.around(parquet)))
+    }
+
+    fn with_preserve_order(&self, preserve: bool) -> Option<Arc<dyn DataSource>> {
+        Some(self.around(self.parquet.with_preserve_order(preserve || self.is_ordered())?))
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.parquet.apply_expressions(visit)
+    }
+
+    fn create_sibling_state(&self, config: &ConfigOptions) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.parquet.create_sibling_state(config)
+    }
+}

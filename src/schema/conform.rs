@@ -1,0 +1,191 @@
+//! Brings incoming rows into a table's shape: by name, and without losing a value.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt64Array, make_array, new_null_array,
+};
+use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::datatypes::{DataType, FieldRef, Fields};
+
+use super::lossless::cast_losslessly;
+use super::{Column, Form, Shape, TableSchema, plain};
+use crate::error::{Error, Result};
+
+/// Gives values a column's type, or says why they can't have it.
+pub type ConvertLeaf = fn(&ArrayRef, &DataType) -> Result<ArrayRef, String>;
+
+/// The batch with the schema that segments are written with.
+pub fn conform(batch: &RecordBatch, schema: &TableSchema) -> Result<RecordBatch> {
+    conform_with(batch, schema, cast_losslessly)
+}
+
+/// Like [`conform`], with the caller's way of converting single values.
+pub fn conform_with(
+    batch: &RecordBatch,
+    schema: &TableSchema,
+    convert: ConvertLeaf,
+) -> Result<RecordBatch> {
+    let conformer = Conformer { schema, convert };
+    let attempt = |rows: &StructArray| conformer.fields(rows, schema.columns(), None);
+    let rows = StructArray::from(batch.clone());
+    let columns = attempt(&rows).or_else(|_| {
+        // A sliced list carries values that belong to no row. They must not count.
+        let every_row = UInt64Array::from_iter_values(0..rows.len() as u64);
+        attempt(take(&rows, &every_row, None)?.as_struct())
+    })?;
+    Ok(RecordBatch::try_new(schema.written().clone(), columns)?)
+}
+
+struct Conformer<'a> {
+    schema: &'a TableSchema,
+    convert: ConvertLeaf,
+}
+
+impl Conformer<'_> {
+    fn refuse(&self, column: &Column, problem: impl std::fmt::Display) -> Error {
+        let name = self.schema.dotted_name(column.id);
+        Error::bad_input(format!("column {name:?}: {problem}"))
+    }
+
+    /// Picks each of `columns` out of `given` by name.
+    fn fields(
+        &self,
+        given: &StructArray,
+        columns: &[Column],
+        parent: Option<&Column>,
+    ) -> Result<Vec<ArrayRef>> {
+        let mut by_name = HashMap::new();
+        for (field, array) in given.fields().iter().zip(given.columns()) {
+            if by_name.insert(field.name(), array).is_some() {
+                return Err(Error::bad_input(format!("column {:?} appears twice", field.name())));
+            }
+        }
+        let picked: Vec<_> = columns.iter().map(|column| by_name.remove(&column.name)).collect();
+        if let Some(extra) = given.fields().iter().find(|field| by_name.contains_key(field.name()))
+        {
+            return Err(self.unknown(extra.name(), columns, parent));
+        }
+        let conform = |(column, array): (&Column, Option<&ArrayRef>)| match array {
+            Some(array) => self.member(array, column, given),
+            None if column.nullable => {
+                Ok(new_null_array(&column.data_type(Form::Written), given.len()))
+            }
+            None => Err(self.refuse(column, "it is NOT NULL, and the rows don't have it")),
+        };
+        columns.iter().zip(picked).map(conform).collect()
+    }
+
+    fn unknown(&self, name: &str, columns: &[Column], parent: Option<&Column>) -> Error {
+        let mut names: Vec<_> = columns.iter().take(20).map(|known| &known.name[..]).collect();
+        names.extend((columns.len() > 20).then_some("…"));
+        let names = names.join(", ");
+        match parent {
+            Some(parent) => self.refuse(parent, format!("it has no field {name:?}, only {names}")),
+            None => Error::bad_input(format!("the table has no column {name:?}, only {names}")),
+        }
+    }
+
+    /// Conforms one field of a struct, which may be null only where the struct is.
+    fn member(&self, array: &ArrayRef, column: &Column, of: &StructArray) -> Result<ArrayRef> {
+        let array = self.array(array, column)?;
+        let stray_null =
+            (array.logical_nulls().filter(|_| !column.nullable)).is_some_and(|nulls| {
+                match of.nulls() {
+                    Some(outer) => !outer.contains(&nulls),
+                    None => nulls.null_count() > 0,
+                }
+            });
+        if stray_null {
+            return Err(self.refuse(column, "it is NOT NULL, but a value is null"));
+        }
+        Ok(array)
+    }
+
+    fn array(&self, array: &ArrayRef, column: &Column) -> Result<ArrayRef> {
+        let target = column.data_type(Form::Written);
+        let refuse = |problem: String| self.refuse(column, problem);
+        let unpacked = cast(array, plain(array.data_type())).map_err(refuse)?;
+        match (&column.shape, unpacked.data_type(), &target) {
+            (_, DataType::Null, _) => Ok(new_null_array(&target, array.len())),
+            (Shape::Leaf(_), ..) => (self.convert)(&unpacked, &target).map_err(refuse),
+            (_, DataType::Struct(_), DataType::Struct(fields)) => {
+                let given = unpacked.as_struct();
+                let members = self.fields(given, &column.children, Some(column))?;
+                self.assemble(column, fields, members, given)
+            }
+            (_, DataType::Map(..), DataType::Map(entries, _)) => {
+                let entries = self.entries(unpacked.as_map().entries(), column, entries)?;
+                with_child(&unpacked, target.clone(), &entries).map_err(refuse)
+            }
+            (_, given, _) => {
+                let Some(same_kind) = list_like(&target, given) else {
+                    let wanted = column.data_type(Form::Declared);
+                    return Err(refuse(format!("it holds {wanted}, but the rows have {given}")));
+                };
+                let list = cast(&unpacked, &same_kind).map_err(refuse)?;
+                let items = make_array(list.to_data().child_data()[0].clone());
+                let items = self.array(&items, &column.children[0])?;
+                with_child(&list, target.clone(), &items).map_err(refuse)
+            }
+        }
+    }
+
+    /// A map's key and value go by position: every writer names them differently.
+    fn entries(&self, given: &StructArray, map: &Column, target: &FieldRef) -> Result<ArrayRef> {
+        let DataType::Struct(fields) = target.data_type() else {
+            return Err(self.refuse(map, "its entries aren't pairs"));
+        };
+        let pair = given.columns().iter().zip(&map.children[0].children);
+        let pair = pair.map(|(array, column)| self.member(array, column, given));
+        self.assemble(map, fields, pair.collect::<Result<_>>()?, given)
+    }
+
+    fn assemble(
+        &self,
+        column: &Column,
+        fields: &Fields,
+        members: Vec<ArrayRef>,
+        given: &StructArray,
+    ) -> Result<ArrayRef> {
+        match StructArray::try_new(fields.clone(), members, given.nulls().cloned()) {
+            Ok(array) => Ok(Arc::new(array)),
+            Err(error) => Err(self.refuse(column, error)),
+        }
+    }
+}
+
+/// The kind of list that `target` is, over the items of `given`.
+fn list_like(target: &DataType, given: &DataType) -> Option<DataType> {
+    use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView};
+    let (List(item)
+    | LargeList(item)
+    | ListView(item)
+    | LargeListView(item)
+    | FixedSizeList(item, _)) = given
+    else {
+        return None;
+    };
+    match target {
+        List(_) => Some(List(item.clone())),
+        LargeList(_) => Some(LargeList(item.clone())),
+        FixedSizeList(_, size) => Some(FixedSizeList(item.clone(), *size)),
+        _ => None,
+    }
+}
+
+fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, String> {
+    if array.data_type() == to {
+        return Ok(array.clone());
+    }
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    cast_with_options(array, to, &strict).map_err(|error| error.to_string())
+}
+
+/// A list or map with the same offsets and nulls over other items.
+fn with_child(array: &ArrayRef, to: DataType, child: &ArrayRef) -> Result<ArrayRef, String> {
+    let data = array.to_data().into_builder().data_type(to);
+    let data = data.child_data(vec![child.to_data()]).build();
+    data.map(make_array).map_err(|error| error.to_string())
+}

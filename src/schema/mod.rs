@@ -1,0 +1,20 @@
+//! Columns with ids, the values that may go into them, and their bounds.
+//!
+//! This module is pure: it takes Arrow values and returns values.
+
+mod bounds;
+mod column;
+mod conform;
+mod leaves;
+mod lossless;
+mod shape;
+mod table;
+
+pub use bounds::{Bounds, BoundsCollector, BoundsPolicy, bound_values};
+pub use column::{Column, ColumnId, Form};
+pub use conform::conform;
+#[cfg(feature = "import")]
+pub use conform::conform_with;
+pub use leaves::leaf_arrays;
+pub use shape::{Shape, plain};
+pub use table::TableSchema;

@@ -1,0 +1,145 @@
+//! A table's columns at one point of its history.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::column::MAX_DEPTH;
+use super::{Column, ColumnId, Form, Shape};
+use crate::error::{Error, Result};
+
+/// How many columns a table may have, nested ones included.
+const MAX_COLUMNS: usize = 100_000;
+
+/// Columns that are known to be well formed.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Vec<Column>")]
+pub struct TableSchema {
+    columns: Vec<Column>,
+    declared: SchemaRef,
+    written: SchemaRef,
+    /// For each id, the position to take at each level to reach that column.
+    routes: HashMap<ColumnId, Vec<usize>>,
+}
+
+impl TableSchema {
+    /// The first schema of a table.
+    pub fn from_arrow(schema: &Schema) -> Result<Self> {
+        let mut last_id = 0;
+        let columns = schema.fields().iter().map(|field| Column::new(field, &mut last_id));
+        Self::try_from(columns.collect::<Result<Vec<_>>>()?)
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The schema that users see.
+    pub fn declared(&self) -> &SchemaRef {
+        &self.declared
+    }
+
+    /// The schema that segments are written with.
+    pub fn written(&self) -> &SchemaRef {
+        &self.written
+    }
+
+    /// Every column, depth first.
+    pub fn walk(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().flat_map(Column::walk)
+    }
+
+    pub fn column(&self, id: ColumnId) -> Option<&Column> {
+        self.lineage(id).last()
+    }
+
+    /// The columns from the top level down to the one with this id.
+    pub fn lineage(&self, id: ColumnId) -> impl Iterator<Item = &Column> {
+        let route = self.routes.get(&id).into_iter().flatten();
+        route.scan(&self.columns, |siblings, &position| {
+            let column = &siblings[position];
+            *siblings = &column.children;
+            Some(column)
+        })
+    }
+
+    /// The column's name with those of the columns around it, such as `address.city`.
+    pub fn dotted_name(&self, id: ColumnId) -> String {
+        let names: Vec<_> = self.lineage(id).map(|column| &column.name[..]).collect();
+        names.join(".")
+    }
+}
+
+impl TryFrom<Vec<Column>> for TableSchema {
+    type Error = Error;
+
+    fn try_from(columns: Vec<Column>) -> Result<Self> {
+        if columns.is_empty() {
+            return Err(Error::bad_input("a table needs at least one column"));
+        }
+        let mut routes = HashMap::new();
+        check_and_route(&columns, &mut Vec::new(), &mut routes).map_err(Error::bad_input)?;
+        let arrow = |form| {
+            let fields: Fields = columns.iter().map(|column| column.field(form)).collect();
+            Arc::new(Schema::new(fields))
+        };
+        Ok(Self { declared: arrow(Form::Declared), written: arrow(Form::Written), columns, routes })
+    }
+}
+
+fn check_and_route(
+    siblings: &[Column],
+    route: &mut Vec<usize>,
+    routes: &mut HashMap<ColumnId, Vec<usize>>,
+) -> Result<(), String> {
+    let mut names = HashSet::new();
+    for (position, column) in siblings.iter().enumerate() {
+        route.push(position);
+        let problem = if !names.insert(&column.name) {
+            Some("appears twice; give each column a name of its own".to_owned())
+        } else if column.id < 1 || routes.insert(column.id, route.clone()).is_some() {
+            Some("has no id of its own".to_owned())
+        } else if routes.len() > MAX_COLUMNS {
+            Some(format!("is past the limit of {MAX_COLUMNS} columns"))
+        } else if route.len() > MAX_DEPTH {
+            Some(format!("lies more than {MAX_DEPTH} levels deep"))
+        } else {
+            misshapen(column).map(str::to_owned)
+        };
+        if let Some(problem) = problem {
+            return Err(format!("column {:?} {problem}", column.name));
+        }
+        check_and_route(&column.children, route, routes)?;
+        route.pop();
+    }
+    Ok(())
+}
+
+fn misshapen(column: &Column) -> Option<&'static str> {
+    match (&column.shape, column.children.as_slice()) {
+        (Shape::Leaf(_), []) | (Shape::Struct, [_, ..]) => None,
+        (Shape::Struct, []) => Some("is a struct without fields, which Parquet can't hold"),
+        (Shape::Map { .. }, [entries]) => {
+            let sound = entries.shape == Shape::Struct
+                && !entries.nullable
+                && matches!(&entries.children[..], [key, _] if !key.nullable);
+            (!sound).then_some("is a map that isn't made of non-null keys and their values")
+        }
+        (Shape::Leaf(_), _) | (_, [] | [_, _, ..]) => Some("has the wrong number of children"),
+        (_, [_]) => None,
+    }
+}
+
+impl PartialEq for TableSchema {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.columns == other.columns
+    }
+}
+
+impl Serialize for TableSchema {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.columns.serialize(serializer)
+    }
+}

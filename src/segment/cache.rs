@@ -1,0 +1,68 @@
+//! Verified segment tails, kept in memory up to a size.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use lru::LruCache;
+use parquet::file::metadata::ParquetMetaData;
+
+use crate::ledger::{Digest, Segment};
+
+const CAPACITY_BYTES: usize = 128 << 20;
+
+/// The end of a segment, whose digest matched the ledger's.
+pub struct Tail {
+    pub bytes: Bytes,
+    /// The footer and page index in `bytes`.
+    pub metadata: Arc<ParquetMetaData>,
+}
+
+/// Content is found by its digest, so nothing that happens in the store can
+/// make an entry wrong.
+type Key = (Digest, u64, u64);
+
+fn key(record: &Segment) -> Key {
+    (record.tail_sha256, record.tail_offset, record.size)
+}
+
+pub struct TailCache(Mutex<Entries>);
+
+struct Entries {
+    tails: LruCache<Key, (Arc<Tail>, usize)>,
+    bytes: usize,
+}
+
+impl TailCache {
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&self, record: &Segment) -> Option<Arc<Tail>> {
+        self.entries().tails.get(&key(record)).map(|(tail, _)| tail.clone())
+    }
+
+    pub fn insert(&self, record: &Segment, tail: Arc<Tail>) {
+        let bytes = tail.bytes.len() + tail.metadata.memory_size();
+        let mut entries = self.entries();
+        let replaced = entries.tails.put(key(record), (tail, bytes));
+        entries.bytes = entries.bytes + bytes - replaced.map_or(0, |(_, bytes)| bytes);
+        while entries.bytes > CAPACITY_BYTES
+            && let Some((_, (_, freed))) = entries.tails.pop_lru()
+        {
+            entries.bytes -= freed;
+        }
+    }
+}
+
+impl Default for TailCache {
+    fn default() -> Self {
+        Self(Mutex::new(Entries { tails: LruCache::unbounded(), bytes: 0 }))
+    }
+}
+
+impl fmt::Debug for TailCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TailCache").field("bytes", &self.entries().bytes).finish()
+    }
+}

@@ -1,0 +1,204 @@
+//! The verifying reader. All decoding of segments goes through it.
+//!
+//! The event vouches for the tail, and the tail for each block. A range is
+//! widened to whole blocks, which are hashed, and is then cut from those very
+//! buffers: there is no moment at which the file could change unnoticed.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::DecodeResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+
+use super::Files;
+use super::cache::Tail;
+use crate::error::{Damage, Error, Result};
+use crate::ledger::{Digest, Segment};
+
+pub struct SegmentReader {
+    files: Files,
+    record: Arc<Segment>,
+    tail: Option<Arc<Tail>>,
+    bytes_hashed: u64,
+}
+
+impl Files {
+    pub fn reader(&self, record: Arc<Segment>) -> SegmentReader {
+        SegmentReader { files: self.clone(), record, tail: None, bytes_hashed: 0 }
+    }
+}
+
+impl SegmentReader {
+    pub fn record(&self) -> &Segment {
+        &self.record
+    }
+
+    /// How many bytes were hashed since the last call.
+    pub fn take_bytes_hashed(&mut self) -> u64 {
+        std::mem::take(&mut self.bytes_hashed)
+    }
+
+    /// The footer and the page index.
+    pub async fn metadata(&mut self) -> Result<Arc<ParquetMetaData>> {
+        Ok(self.tail().await?.metadata.clone())
+    }
+
+    pub async fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let (tail, record) = (self.tail().await?, self.record.clone());
+        if ranges.iter().any(|range| range.start > range.end || range.end > record.size) {
+            return Err(record.damage("points to bytes beyond its own end").into());
+        }
+        let runs = block_runs(ranges, record.block_size, record.tail_offset);
+        let fetched = self.fetch(&runs).await?;
+        for (run, bytes) in runs.iter().zip(&fetched) {
+            check_blocks(&record, &tail, run.start, bytes)?;
+        }
+        let within = |start: u64, range: Range<u64>| {
+            (range.start - start) as usize..(range.end - start) as usize
+        };
+        let cut = |range: &Range<u64>| {
+            let (in_blocks, in_tail) = split(range, record.tail_offset);
+            let end = tail.bytes.slice(within(record.tail_offset, in_tail));
+            if in_blocks.is_empty() {
+                return end;
+            }
+            let run = runs.partition_point(|run| run.end <= in_blocks.start);
+            let start = fetched[run].slice(within(runs[run].start, in_blocks));
+            if end.is_empty() { start } else { [start, end].concat().into() }
+        };
+        Ok(ranges.iter().map(cut).collect())
+    }
+
+    async fn tail(&mut self) -> Result<Arc<Tail>> {
+        let tail = match self.tail.take().or_else(|| self.files.tails.get(&self.record)) {
+            Some(tail) => tail,
+            None => {
+                let range = self.record.tail_offset..self.record.size;
+                let bytes = self.fetch(&[range]).await?.pop().unwrap_or_default();
+                let tail = Arc::new(check_tail(&self.record, bytes)?);
+                self.files.tails.insert(&self.record, tail.clone());
+                tail
+            }
+        };
+        Ok(self.tail.insert(tail).clone())
+    }
+
+    /// Exactly these ranges, which the caller goes on to hash.
+    async fn fetch(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if ranges.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (store, record) = (&self.files.store, &self.record);
+        let lengths = || ranges.iter().map(|range| range.end - range.start);
+        let failure = match store.get_ranges(&record.path(), ranges).await {
+            Ok(Some(fetched)) if fetched.iter().map(|bytes| bytes.len() as u64).eq(lengths()) => {
+                self.bytes_hashed += lengths().sum::<u64>();
+                return Ok(fetched);
+            }
+            Ok(Some(_)) => record.damage("is cut short").into(),
+            Ok(None) => return Err(missing(record)),
+            Err(error) => error,
+        };
+        // Stores report a range past the end of a file like any other failure.
+        match store.head(&record.path()).await {
+            Ok(Some(found)) => {
+                Err(check_size(record, found.size).map_or_else(Error::from, |()| failure))
+            }
+            Ok(None) => Err(missing(record)),
+            Err(_) => Err(failure),
+        }
+    }
+}
+
+pub fn missing(record: &Segment) -> Error {
+    record.damage("is missing, and no event reclaimed it").into()
+}
+
+pub fn check_size(record: &Segment, found: u64) -> Result<(), Damage> {
+    if found == record.size {
+        return Ok(());
+    }
+    Err(record.damage(format!("has {found} bytes, but {} are on record", record.size)))
+}
+
+/// The parts of `range` before and from `offset`.
+fn split(range: &Range<u64>, offset: u64) -> (Range<u64>, Range<u64>) {
+    (range.start.min(offset)..range.end.min(offset), range.start.max(offset)..range.end.max(offset))
+}
+
+/// The runs of whole blocks that cover `ranges`, in order and apart from each other.
+fn block_runs(ranges: &[Range<u64>], block_size: u64, tail_offset: u64) -> Vec<Range<u64>> {
+    let in_blocks =
+        ranges.iter().map(|range| split(range, tail_offset).0).filter(|range| !range.is_empty());
+    let widen = |range: Range<u64>| {
+        range.start - range.start % block_size
+            ..range.end.next_multiple_of(block_size).min(tail_offset)
+    };
+    let mut runs: Vec<_> = in_blocks.map(widen).collect();
+    runs.sort_unstable_by_key(|run| run.start);
+    runs.dedup_by(|next, run| {
+        let touches = next.start <= run.end;
+        if touches {
+            run.end = run.end.max(next.end);
+        }
+        touches
+    });
+    runs
+}
+
+fn check_blocks(record: &Segment, tail: &Tail, start: u64, bytes: &[u8]) -> Result<(), Damage> {
+    // `Segment::check` has made sure that the tail holds a digest for each block.
+    let (digests, _) = tail.bytes.as_chunks::<32>();
+    for (number, block) in
+        (start / record.block_size..).zip(bytes.chunks(record.block_size as usize))
+    {
+        let (expected, found) = (Digest(digests[number as usize]), Digest::of(block));
+        if found != expected {
+            let problem =
+                format!("has changed in the block at byte {}", number * record.block_size);
+            return Err(record.damage(problem).digests(expected, found));
+        }
+    }
+    Ok(())
+}
+
+fn check_tail(record: &Segment, bytes: Bytes) -> Result<Tail, Damage> {
+    let found = Digest::of(&bytes);
+    if found != record.tail_sha256 {
+        let problem = match record.tail_offset {
+            0 => "has changed".to_owned(),
+            offset => format!("has changed in its tail, from byte {offset} on"),
+        };
+        return Err(record.damage(problem).digests(record.tail_sha256, found));
+    }
+    let metadata = parse_footer(record, bytes.clone())
+        .map_err(|error| record.damage(format!("has a tail that isn't Parquet: {error}")))?;
+    let rows = metadata.file_metadata().num_rows();
+    if u64::try_from(rows) != Ok(record.rows) {
+        return Err(record.damage(format!("has {rows} rows, but {} are on record", record.rows)));
+    }
+    Ok(Tail { bytes, metadata: Arc::new(metadata) })
+}
+
+fn parse_footer(record: &Segment, tail: Bytes) -> Result<ParquetMetaData, ParquetError> {
+    let mut decoder = ParquetMetaDataPushDecoder::try_new(record.size)?
+        .with_page_index_policy(PageIndexPolicy::Optional);
+    decoder.push_range(record.tail_offset..record.size, tail)?;
+    match decoder.try_decode()? {
+        DecodeResult::Data(metadata) => Ok(metadata),
+        _ => Err(ParquetError::General("the footer reaches outside it".to_owned())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::block_runs;
+
+    #[test]
+    fn ranges_widen_to_blocks_and_merge_where_they_touch() {
+        let ranges = [45..46, 3..12, 5..6, 20..21, 70..70, 88..99, 96..97];
+        assert_eq!(block_runs(&ranges, 10, 95), [0..30, 40..50, 80..95]);
+    }
+}

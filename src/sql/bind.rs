@@ -1,0 +1,82 @@
+//! Pins each ledger table of a plan to one state, and checks it.
+//!
+//! This runs on the plan as written. The optimiser removes the scan from
+//! `LIMIT 0` and `WHERE false`, and those must be refused like any other read.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::logical_expr::{LogicalPlan, TableScan};
+
+use crate::error::Result;
+use crate::history::Point;
+use crate::provider::{LiveProvider, PointProvider};
+use crate::table::Reading;
+
+/// The plan over pinned tables, and one reading for each distinct point.
+pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
+    let mut pins = Pins::default();
+    let bound = plan.transform_up_with_subqueries(|node| {
+        let LogicalPlan::TableScan(mut scan) = node else {
+            return Ok(Transformed::no(node));
+        };
+        let pinned = pins.pin(&scan).map_err(|error| error.within(&scan.table_name))?;
+        let changed = pinned.map(|reading| {
+            scan.source = provider_as_source(Arc::new(PointProvider::checked(reading)))
+        });
+        Ok(Transformed::new_transformed(LogicalPlan::TableScan(scan), changed.is_some()))
+    })?;
+    for reading in &pins.readings {
+        reading.check().await?;
+    }
+    Ok((bound.data, pins.readings))
+}
+
+#[derive(Default)]
+struct Pins {
+    readings: Vec<Reading>,
+    /// The state that each handle had when the statement first named it.
+    newest: Vec<Reading>,
+}
+
+impl Pins {
+    /// `None` for a scan of some other kind of table.
+    fn pin(&mut self, scan: &TableScan) -> Result<Option<Reading>> {
+        let Ok(provider) = source_as_provider(&scan.source) else {
+            return Ok(None);
+        };
+        let reading = match (
+            provider.downcast_ref::<LiveProvider>(),
+            provider.downcast_ref::<PointProvider>(),
+        ) {
+            (Some(live), _) => find_or_add(
+                &mut self.newest,
+                |known| known.table.is(&live.table),
+                || live.table.reading(Point::Latest),
+            )?,
+            (_, Some(point)) => point.reading.recounted(),
+            _ => return Ok(None),
+        };
+        let identity = |reading: &Reading| {
+            (reading.resolved.node, reading.resolved.as_of_event, reading.resolved.settled)
+        };
+        let is_same = |known: &Reading| {
+            known.table.is(&reading.table) && identity(known) == identity(&reading)
+        };
+        find_or_add(&mut self.readings, is_same, || Ok(reading.clone())).map(Some)
+    }
+}
+
+fn find_or_add(
+    known: &mut Vec<Reading>,
+    is_wanted: impl Fn(&Reading) -> bool,
+    make: impl FnOnce() -> Result<Reading>,
+) -> Result<Reading> {
+    if let Some(found) = known.iter().find(|reading| is_wanted(reading)) {
+        return Ok(found.clone());
+    }
+    let made = make()?;
+    known.push(made.clone());
+    Ok(made)
+}

@@ -1,0 +1,148 @@
+//! Finds version clauses among a statement's tokens.
+//!
+//! Each is replaced by one more part on the name before it, `trades."AS OF"`,
+//! which every dialect can parse. The part has the clause's span, which no name
+//! in the text can share, so `parse` can tell it from a user's.
+
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::dialect::Dialect;
+use datafusion::sql::sqlparser::keywords::{
+    Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS,
+};
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+
+use super::tokens::syntax_error;
+use crate::error::{Error, Result};
+
+/// What a clause names its point by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum By {
+    Event,
+    Time,
+    Snapshot,
+    Tag,
+    Branch,
+}
+
+#[derive(Clone, Debug)]
+pub struct Clause {
+    pub by: By,
+    pub value: Expr,
+    /// Of its first word.
+    pub span: Span,
+}
+
+const OURS: [(&str, By); 5] = [
+    ("EVENT", By::Event),
+    ("TIMESTAMP", By::Time),
+    ("SNAPSHOT", By::Snapshot),
+    ("TAG", By::Tag),
+    ("BRANCH", By::Branch),
+];
+
+/// The words that other engines put before `AS OF`.
+const OTHERS: [(&[&str], By); 5] = [
+    (&["FOR", "SYSTEM_TIME"], By::Time),
+    (&["FOR", "TIMESTAMP"], By::Time),
+    (&["FOR", "VERSION"], By::Event),
+    (&["TIMESTAMP"], By::Time),
+    (&["VERSION"], By::Event),
+];
+
+pub fn misplaced(span: Span) -> Error {
+    Error::bad_input(format!(
+        "the version clause{} must follow the name of a table that is read, before any alias",
+        span.start
+    ))
+}
+
+/// The tokens with a marker in place of each clause, and the clauses in order.
+pub fn extract(
+    dialect: &dyn Dialect,
+    tokens: Vec<TokenWithSpan>,
+) -> Result<(Vec<TokenWithSpan>, Vec<Clause>)> {
+    let mut parser = Parser::new(dialect).with_tokens_with_locations(tokens);
+    let (mut kept, mut clauses) = (Vec::<TokenWithSpan>::new(), Vec::new());
+    let mut previous = Token::EOF;
+    loop {
+        let span = parser.peek_token_ref().span;
+        if let Some((words, by)) = opening(&parser, &previous, span)? {
+            (0..words).for_each(|_| parser.advance_token());
+            let value = parser.parse_expr().map_err(syntax_error)?;
+            clauses.push(Clause { by, value, span });
+            let marker = [Token::Period, Token::make_word("AS OF", Some('"'))];
+            kept.extend(marker.map(|token| TokenWithSpan::new(token, span)));
+            // Not a name, so a second clause here is misplaced.
+            previous = Token::EOF;
+            continue;
+        }
+        // Space counts in some dialects, so it is kept along with the next token.
+        loop {
+            let Some(token) = parser.next_token_no_skip() else {
+                return Ok((kept, clauses));
+            };
+            kept.push(token.clone());
+            if !matches!(token.token, Token::Whitespace(_)) {
+                previous = token.token.clone();
+                break;
+            }
+        }
+    }
+}
+
+/// If a clause starts here: how many words come before its value, and its kind.
+fn opening(parser: &Parser<'_>, previous: &Token, span: Span) -> Result<Option<(usize, By)>> {
+    let ahead = |n: usize| &parser.peek_nth_token_ref(n).token;
+    let reads = |from: usize, words: &[&str]| {
+        words.iter().zip(from..).all(|(word, n)| is_word(ahead(n), word))
+    };
+    if reads(0, &["AS", "OF"]) {
+        return match OURS.iter().find(|(word, _)| is_word(ahead(2), word)) {
+            Some(&(_, by)) if ends_name(previous) => Ok(Some((3, by))),
+            Some(_) => Err(misplaced(span)),
+            None if matches!(
+                ahead(2),
+                Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_)
+            ) =>
+            {
+                Err(Error::bad_input(format!(
+                    "AS OF{} must be followed by EVENT, TIMESTAMP, SNAPSHOT, TAG or BRANCH",
+                    span.start
+                )))
+            }
+            // An alias that happens to be called `of`.
+            None => Ok(None),
+        };
+    }
+    let other =
+        OTHERS.iter().find(|(words, _)| reads(0, words) && reads(words.len(), &["AS", "OF"]));
+    Ok(other
+        .map(|&(words, by)| (words.len() + 2, by))
+        .filter(|&(words, _)| ends_name(previous) && starts_value(ahead(words))))
+}
+
+fn is_word(token: &Token, word: &str) -> bool {
+    matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
+}
+
+/// Tells `trades VERSION AS OF 3` from a table that is itself called `version`.
+fn ends_name(token: &Token) -> bool {
+    use Keyword::{COPY, DESC, DESCRIBE, FROM, JOIN};
+    match token {
+        Token::Word(word) => ![FROM, JOIN, COPY, DESC, DESCRIBE].contains(&word.keyword),
+        Token::DoubleQuotedString(_) | Token::SingleQuotedString(_) => true,
+        _ => false,
+    }
+}
+
+/// Tells `VERSION AS OF 3` from a column called `version` with the alias `of`.
+fn starts_value(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => {
+            !RESERVED_FOR_COLUMN_ALIAS.contains(&word.keyword)
+                && !RESERVED_FOR_TABLE_ALIAS.contains(&word.keyword)
+        }
+        other => !matches!(other, Token::Comma | Token::RParen | Token::SemiColon | Token::EOF),
+    }
+}

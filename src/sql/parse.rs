@@ -1,0 +1,174 @@
+//! Parses a statement, and hangs each version clause on its table.
+
+use std::ops::ControlFlow;
+
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast::{
+    self, DescribeAlias, Expr, ObjectName, TableFactor, TableVersion, Value, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use super::clause::{self, Clause, misplaced};
+use super::tokens::{self, syntax_error};
+use crate::error::{Error, Result};
+
+/// A statement in which a table that had the clause `clauses[n]` has the version `n`.
+#[derive(Clone)]
+pub struct Parsed {
+    pub statement: Statement,
+    pub clauses: Vec<Clause>,
+}
+
+impl Parsed {
+    pub fn new(state: &SessionState, sql: &str) -> Result<Self> {
+        let dialect = tokens::dialect(state)?;
+        let tokens = tokens::tokenize(&*dialect, sql)?;
+        tokens::check_depth(&tokens)?;
+        let (tokens, clauses) = clause::extract(&*dialect, tokens)?;
+        let parser = DFParserBuilder::new(tokens)
+            .with_dialect(&*dialect)
+            .with_recursion_limit(state.config_options().sql_parser.recursion_limit.get());
+        let mut statements = parser.build()?.parse_statements().map_err(|error| {
+            // The parser would name our marker, which the user never wrote.
+            let message = error.to_string();
+            let at_clause =
+                |clause: &&Clause| message.contains(&format!("found: .{}\"", clause.span.start));
+            clauses
+                .iter()
+                .find(at_clause)
+                .map_or_else(|| error.into(), |clause| misplaced(clause.span))
+        })?;
+        let (Some(mut statement), None) = (statements.pop_front(), statements.front()) else {
+            return Err(Error::bad_input("give exactly one SQL statement"));
+        };
+        let mut hanger = Hanger { clauses: &clauses, hung: vec![false; clauses.len()] };
+        hanger.statement(&mut statement)?;
+        match hanger.hung.iter().position(|hung| !hung) {
+            Some(stray) => Err(misplaced(clauses[stray].span)),
+            None => Ok(Self { statement, clauses }),
+        }
+    }
+}
+
+/// Which clause a version that [`Parsed`] put on a table stands for.
+pub fn clause_number(version: &TableVersion) -> Option<usize> {
+    match version {
+        TableVersion::VersionAsOf(number) => number.to_string().parse().ok(),
+        _ => None,
+    }
+}
+
+struct Hanger<'a> {
+    clauses: &'a [Clause],
+    hung: Vec<bool>,
+}
+
+impl Hanger<'_> {
+    fn statement(&mut self, statement: &mut Statement) -> Result<()> {
+        let flow = match statement {
+            Statement::Statement(statement) => statement.visit(self),
+            Statement::Explain(explain) => return self.statement(&mut explain.statement),
+            Statement::CopyTo(copy) => {
+                if let CopyToSource::Relation(name) = &copy.source
+                    && self.marker(name).is_some()
+                {
+                    copy.source = CopyToSource::Query(select_all(name)?);
+                }
+                match &mut copy.source {
+                    CopyToSource::Query(query) => query.visit(self),
+                    CopyToSource::Relation(_) => return Ok(()),
+                }
+            }
+            Statement::CreateExternalTable(_) | Statement::Reset(_) => return Ok(()),
+        };
+        flow.break_value().map_or(Ok(()), Err)
+    }
+
+    /// The number of the clause whose marker ends `name`.
+    fn marker(&self, name: &ObjectName) -> Option<usize> {
+        let span = name.0.last()?.as_ident()?.span;
+        self.clauses.binary_search_by_key(&span, |clause| clause.span).ok()
+    }
+
+    /// The past can't be changed, and DataFusion would change the present instead.
+    fn refuse_target(&self, target: &TableFactor) -> Result<()> {
+        match target {
+            TableFactor::Table { name, .. } => {
+                self.marker(name).map_or(Ok(()), |n| Err(misplaced(self.clauses[n].span)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn before_statement(&self, statement: &mut ast::Statement) -> Result<()> {
+        match statement {
+            ast::Statement::Update(update) => self.refuse_target(&update.table.relation),
+            ast::Statement::Merge(merge) => self.refuse_target(&merge.table),
+            ast::Statement::Delete(delete) => {
+                let (ast::FromTable::WithFromKeyword(targets)
+                | ast::FromTable::WithoutKeyword(targets)) = &delete.from;
+                targets.iter().try_for_each(|target| self.refuse_target(&target.relation))
+            }
+            ast::Statement::ExplainTable { table_name, describe_alias, .. }
+                if *describe_alias != DescribeAlias::Explain
+                    && self.marker(table_name).is_some() =>
+            {
+                *statement = ast::Statement::Explain {
+                    describe_alias: DescribeAlias::Describe,
+                    statement: Box::new(ast::Statement::Query(select_all(table_name)?)),
+                    analyze: false,
+                    verbose: false,
+                    query_plan: false,
+                    estimate: false,
+                    format: None,
+                    options: None,
+                };
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl VisitorMut for Hanger<'_> {
+    type Break = Error;
+
+    fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Error> {
+        self.before_statement(statement).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        let TableFactor::Table { name, version, .. } = factor else {
+            return ControlFlow::Continue(());
+        };
+        if let Some(foreign) = version {
+            // DataFusion would drop it and read today's rows.
+            return ControlFlow::Break(Error::bad_input(format!(
+                "the version clause {} isn't supported; write AS OF EVENT n",
+                foreign.to_string().trim()
+            )));
+        }
+        if let Some(number) = self.marker(name) {
+            name.0.pop();
+            *version = Some(TableVersion::VersionAsOf(Expr::value(Value::Number(
+                number.to_string(),
+                false,
+            ))));
+            self.hung[number] = true;
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// `SELECT * FROM table`, for statements that take a bare name or a query.
+fn select_all(table: &ObjectName) -> Result<Box<ast::Query>> {
+    let parser = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t");
+    let mut query = parser.and_then(|mut parser| parser.parse_query()).map_err(syntax_error)?;
+    let _ = ast::visit_relations_mut(&mut query, |name| {
+        name.clone_from(table);
+        ControlFlow::<()>::Continue(())
+    });
+    Ok(query)
+}

@@ -1,0 +1,49 @@
+//! A planned statement.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::prelude::DataFrame;
+
+use crate::error::Result;
+use crate::table::{Reading, ScanStats};
+
+/// A statement whose points are resolved and checked, ready to run.
+#[derive(Clone, Debug)]
+#[must_use = "a query or an INSERT runs only when its rows are asked for"]
+pub struct Query {
+    frame: DataFrame,
+    readings: Vec<Reading>,
+}
+
+impl Query {
+    pub(super) fn new(frame: DataFrame, readings: Vec<Reading>) -> Self {
+        Self { frame, readings }
+    }
+
+    /// The schema of the result.
+    pub fn schema(&self) -> SchemaRef {
+        self.frame.schema().inner().clone()
+    }
+
+    /// Runs the statement and gathers its rows.
+    pub async fn collect(&self) -> Result<Vec<RecordBatch>> {
+        Ok(self.dataframe().collect().await?)
+    }
+
+    /// Runs the statement and streams its rows. An error in the stream converts
+    /// to [`Error`](crate::Error) with its kind.
+    pub async fn stream(&self) -> Result<SendableRecordBatchStream> {
+        Ok(self.dataframe().execute_stream().await?)
+    }
+
+    /// The statement as a DataFrame to build on. It reads the same points.
+    pub fn dataframe(&self) -> DataFrame {
+        self.frame.clone()
+    }
+
+    /// One record for each point of each table that the statement reads, with the work done so far.
+    pub fn stats(&self) -> Vec<ScanStats> {
+        self.readings.iter().map(Reading::stats).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! Event objects: their paths, and reading, listing and creating them.
+
+use std::future::ready;
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, PutMode};
+
+use super::{CONCURRENT_REQUESTS, Store};
+use crate::error::{Damage, Error, ErrorKind, Result};
+
+const LEDGER: &str = "_ledger";
+const EVENTS_PER_FOLDER: u64 = 1000;
+
+/// An event is read whole, so its size is limited.
+const MAX_EVENT_BYTES: u64 = 1 << 30;
+
+/// Events lie in folders of a thousand, so that finding the newest in a local
+/// folder doesn't mean reading the names of all.
+fn event_path(number: u64) -> String {
+    format!("{LEDGER}/{:09}/{number:012}.json", number / EVENTS_PER_FOLDER)
+}
+
+fn event_number(path: &Path) -> Option<u64> {
+    let number = path.filename()?.strip_suffix(".json")?.parse().ok()?;
+    (number < 10_u64.pow(12) && event_path(number) == path.as_ref()).then_some(number)
+}
+
+/// What came of trying to create an event.
+pub enum Claim {
+    /// The event is durable.
+    Won,
+    /// Another writer has that number.
+    Lost,
+}
+
+impl Store {
+    /// The numbers of the events from `first` on, in order.
+    ///
+    /// A listing that races with writers can skip a name, so only reading an
+    /// event shows that it is missing.
+    pub async fn list_events(&self, first: u64) -> Result<Vec<u64>> {
+        let prefix = Path::from(LEDGER);
+        let listing = match first.checked_sub(1) {
+            Some(known) => self.objects.list_with_offset(Some(&prefix), &event_path(known).into()),
+            None => self.objects.list(Some(&prefix)),
+        };
+        let number =
+            |object: ObjectMeta| event_number(&object.location).filter(|&number| number >= first);
+        let mut numbers: Vec<u64> =
+            listing.try_filter_map(|object| ready(Ok(number(object)))).try_collect().await?;
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// The stored bytes of an event that ought to exist.
+    pub async fn read_event(&self, number: u64) -> Result<Bytes> {
+        let bytes = self.find_event(number).await?;
+        bytes.ok_or_else(|| Damage::event(number, "is missing from the ledger").into())
+    }
+
+    async fn find_event(&self, number: u64) -> Result<Option<Bytes>> {
+        match self.get(&event_path(number)).await? {
+            None => Ok(None),
+            Some(object) if object.meta.size > MAX_EVENT_BYTES => {
+                Err(Damage::event(number, "is larger than any event can be").into())
+            }
+            Some(object) => Ok(Some(object.bytes().await?)),
+        }
+    }
+
+    /// Reads events from their own objects, several at a time, and yields them in order.
+    pub fn read_events(&self, numbers: Range<u64>) -> BoxStream<'_, (u64, Result<Bytes>)> {
+        let reads = futures::stream::iter(numbers);
+        let reads = reads.map(move |number| async move { (number, self.read_event(number).await) });
+        reads.buffered(CONCURRENT_REQUESTS).boxed()
+    }
+
+    /// Creates event `number` unless it exists. After an error of any kind but
+    /// [`ErrorKind::OutcomeUnknown`], the event was not created.
+    pub async fn claim_event(&self, number: u64, stored: Bytes) -> Result<Claim> {
+        if stored.len() as u64 > MAX_EVENT_BYTES {
+            return Err(Error::bad_input(format!(
+                "the event would be larger than {MAX_EVENT_BYTES} bytes; commit less at a time"
+            )));
+        }
+        let path = event_path(number).into();
+        let put = self.objects.put_opts(&path, stored.clone().into(), PutMode::Create.into());
+        let Err(failure) = put.await else {
+            return Ok(Claim::Won);
+        };
+        let taken = matches!(failure, object_store::Error::AlreadyExists { .. });
+        let failure = Error::from(failure);
+        // A put that failed may have landed all the same, and a store's client
+        // that sends it twice is told that the event exists. The commit id makes
+        // our bytes unlike any other writer's.
+        match self.find_event(number).await {
+            Ok(Some(found)) if found != stored => Ok(Claim::Lost),
+            // In a folder, our event is there after a failure only if its sync failed.
+            Ok(Some(_)) if !self.is_folder => Ok(Claim::Won),
+            Ok(None) if taken => Ok(Claim::Lost),
+            Ok(None) if self.is_folder || failure.kind() != ErrorKind::Unavailable => Err(failure),
+            _ => Err(Error::new(
+                ErrorKind::OutcomeUnknown,
+                format!(
+                    "event {number} may or may not have been committed; look at the log before trying again: {failure}"
+                ),
+            )),
+        }
+    }
+}

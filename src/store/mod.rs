@@ -1,0 +1,85 @@
+//! A table's objects in a folder or an object store.
+
+mod events;
+mod folder;
+mod location;
+mod upload;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::path::Path;
+use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
+
+pub use events::Claim;
+pub use location::Location;
+pub use upload::Upload;
+
+use crate::error::Result;
+
+/// How many requests one operation has in flight at most.
+pub const CONCURRENT_REQUESTS: usize = 32;
+
+/// The objects under one table's root. A missing object is `None`, not an
+/// error: only the caller knows whether it should have been there.
+#[derive(Clone, Debug)]
+pub struct Store {
+    objects: Arc<dyn ObjectStore>,
+    /// The root as other tools would name it.
+    root: Arc<str>,
+    is_folder: bool,
+}
+
+fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Store {
+    /// How other tools name the object at `path`.
+    pub fn full_path(&self, path: &str) -> String {
+        match &*self.root {
+            "" => path.to_owned(),
+            root => format!("{}/{path}", root.trim_end_matches('/')),
+        }
+    }
+
+    pub async fn head(&self, path: &str) -> Result<Option<ObjectMeta>> {
+        found(self.objects.head(&Path::from(path)).await)
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<GetResult>> {
+        found(self.objects.get(&Path::from(path)).await)
+    }
+
+    pub async fn get_ranges(
+        &self,
+        path: &str,
+        ranges: &[Range<u64>],
+    ) -> Result<Option<Vec<Bytes>>> {
+        found(self.objects.get_ranges(&Path::from(path), ranges).await)
+    }
+
+    /// Succeeds also if the object is already gone.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        found(self.objects.delete(&Path::from(path)).await).map(drop)
+    }
+
+    pub fn upload(&self, path: &str) -> Upload {
+        Upload::new(self.objects.clone(), Path::from(path))
+    }
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.root {
+            "" => f.write_str("the root of the store"),
+            root => f.write_str(root),
+        }
+    }
+}

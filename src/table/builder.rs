@@ -1,0 +1,194 @@
+//! Opening and making tables.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+
+use super::ledger::Ledger;
+use super::{AppendableTable, Note, Shared, Verified};
+use crate::error::{Error, Result};
+use crate::ledger::{Body, Operation, Settings};
+use crate::schema::{BoundsPolicy, TableSchema};
+use crate::segment::Files;
+use crate::store::Location;
+
+const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
+
+/// How much a read checks before its first row.
+///
+/// Neither level can give a wrong answer, because each byte is hashed before it
+/// is decoded. They differ in how much damage a read will notice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verify {
+    /// Hashes every segment of the snapshot whole, also those that a filter
+    /// skips. Any damage to the snapshot is a refusal.
+    #[default]
+    Full,
+    /// Hashes only the blocks that a query reads, so a query may fail part-way.
+    OnRead,
+}
+
+impl FromStr for Verify {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "full" => Ok(Self::Full),
+            "on-read" => Ok(Self::OnRead),
+            _ => Err(Error::bad_input(format!(
+                "{text:?} is no verification level; use full or on-read"
+            ))),
+        }
+    }
+}
+
+impl fmt::Display for Verify {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Full => "full",
+            Self::OnRead => "on-read",
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Options {
+    pub level: Verify,
+    pub segment_bytes: u64,
+    bounds: Option<Vec<String>>,
+}
+
+impl Options {
+    /// The settings for a table that this handle makes.
+    pub fn settings(&self, schema: &TableSchema) -> Result<Settings> {
+        let chosen = self.bounds.as_ref().map(|names| BoundsPolicy::for_names(names, schema));
+        Ok(Settings { bounds: chosen.transpose()?.unwrap_or_default() })
+    }
+
+    /// Whether this handle would have made the table with `settings`, or doesn't mind.
+    pub fn accepts(&self, settings: &Settings, schema: &TableSchema) -> bool {
+        self.bounds.is_none() || self.settings(schema).is_ok_and(|own| own == *settings)
+    }
+}
+
+/// Options for opening or making a table.
+///
+/// ```
+/// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
+/// use ledgerlake::{AppendableTable, Location, Verify};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// let schema = Schema::new(vec![
+///     Field::new("id", DataType::Int64, false),
+///     Field::new("email", DataType::Utf8, true),
+/// ]);
+/// let users = AppendableTable::builder(Location::memory())
+///     .verification(Verify::OnRead)
+///     .bounds(["id"])
+///     .create(&schema)
+///     .await?;
+/// assert_eq!(users.head(), Some(0));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TableBuilder {
+    location: Location,
+    options: Options,
+    note: Note,
+}
+
+impl TableBuilder {
+    pub(super) fn new(location: Location) -> Self {
+        let options = Options {
+            level: Verify::default(),
+            segment_bytes: DEFAULT_SEGMENT_BYTES,
+            bounds: None,
+        };
+        Self { location, options, note: Note::default() }
+    }
+
+    /// How much this handle's reads check. The default is [`Verify::Full`].
+    pub fn verification(mut self, level: Verify) -> Self {
+        self.options.level = level;
+        self
+    }
+
+    /// The size at which this handle's writes start another segment. The default is 128 MiB.
+    pub fn target_segment_bytes(mut self, bytes: u64) -> Self {
+        self.options.segment_bytes = bytes;
+        self
+    }
+
+    /// The columns whose least and greatest values go into the ledger, where
+    /// they let filters skip segments but can never be erased. The default is the
+    /// first 32. The choice is fixed when the table is made, and an append that
+    /// asks for another is refused.
+    pub fn bounds(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options.bounds = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// The message for this handle's commits, [`create`](Self::create) included.
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.note.message = Some(message.into());
+        self
+    }
+
+    /// The author to name in this handle's commits.
+    pub fn author(mut self, author: impl Into<String>) -> Self {
+        self.note.author = Some(author.into());
+        self
+    }
+
+    /// A key and value to keep in each of this handle's commits.
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.note.metadata.insert(key.into(), value.into());
+        self
+    }
+
+    /// Opens the table and checks its whole chain.
+    pub async fn open(self) -> Result<AppendableTable> {
+        let table = self.open_or_new().await?;
+        table.shared.ledger.head()?;
+        Ok(table)
+    }
+
+    /// Like [`open`](Self::open), but where there is no table yet, gives a handle
+    /// whose first append makes it. Nothing is written until then.
+    pub async fn open_or_new(self) -> Result<AppendableTable> {
+        let store = self.location.connect()?;
+        let shared = Shared {
+            files: Files::new(store.clone()),
+            ledger: Ledger::new(store),
+            options: self.options,
+            engine: std::sync::OnceLock::new(),
+        };
+        shared.ledger.reload().await?;
+        Ok(AppendableTable { shared: Arc::new(shared), note: Arc::new(self.note) })
+    }
+
+    /// Makes an empty table, as its event 0.
+    pub async fn create(self, schema: &Schema) -> Result<AppendableTable> {
+        let schema = TableSchema::from_arrow(schema)?;
+        let mut body = Body::draft(Operation::Create);
+        body.settings = Some(self.options.settings(&schema)?);
+        body.schema = Some(Arc::new(schema));
+        let table = self.open_or_new().await?;
+        let place = table.shared.ledger.store();
+        let create = table.commit(|history| match history.len() {
+            0 => Ok(body.clone()),
+            _ => Err(Error::bad_input(format!("there is already a table at {place}"))),
+        });
+        create.await?;
+        Ok(table)
+    }
+
+    /// Like [`AppendableTable::verify`], for a table that may be too damaged to open.
+    pub async fn verify(self) -> Result<Verified> {
+        super::verify::audit(&self.location.connect()?, &[]).await
+    }
+}

@@ -1,0 +1,113 @@
+//! The one commit loop. Creating the next event with put-if-absent is the only
+//! point at which writers agree.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::{AppendableTable, EventInfo};
+use crate::error::{Error, ErrorKind, Result};
+use crate::history::History;
+use crate::ledger::{Body, Event, Id, Segment, Time};
+use crate::store::Claim;
+
+/// Each lost attempt means that another writer committed, so the table as a
+/// whole makes progress. The limit only ends a hopeless wait.
+const MAX_ATTEMPTS: u32 = 2_000;
+const FIRST_BACKOFF: Duration = Duration::from_millis(1);
+const MAX_BACKOFF: Duration = Duration::from_millis(64);
+
+impl AppendableTable {
+    /// Commits what `draft` makes of the newest history, asking it again after
+    /// each lost race. It refuses if the change no longer makes sense.
+    pub(super) async fn commit(
+        &self,
+        mut draft: impl FnMut(&History) -> Result<Body>,
+    ) -> Result<EventInfo> {
+        let committed = self.commit_if_needed(|history| draft(history).map(Some)).await?;
+        committed.ok_or_else(|| Error::new(ErrorKind::Other, "a commit made no event"))
+    }
+
+    /// Like [`commit`](Self::commit), for a draft that brings new segments.
+    /// They are deleted if it is certain that no event names them.
+    pub(super) async fn commit_segments<'a>(
+        &self,
+        segments: impl IntoIterator<Item = &'a Arc<Segment>>,
+        draft: impl FnMut(&History) -> Result<Body>,
+    ) -> Result<EventInfo> {
+        let outcome = self.commit(draft).await;
+        if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
+            let ids = segments.into_iter().map(|segment| segment.id).collect();
+            self.shared.files.discard(ids).await;
+        }
+        outcome
+    }
+
+    /// Like [`commit`](Self::commit), but `draft` may find nothing to do.
+    pub(super) async fn commit_if_needed(
+        &self,
+        mut draft: impl FnMut(&History) -> Result<Option<Body>>,
+    ) -> Result<Option<EventInfo>> {
+        let ledger = &self.shared.ledger;
+        let _turn = ledger.committing.lock().await;
+        // Without this, a table dropped and made again would get an event that links to nothing.
+        ledger.confirm_newest().await?;
+        for attempt in 0..MAX_ATTEMPTS {
+            let body = ledger.with(|history| {
+                history.check_writable()?;
+                draft(history)?.map(|body| self.stamp(body, history)).transpose()
+            })?;
+            let Some(body) = body else {
+                return Ok(None);
+            };
+            let number = body.event;
+            let (event, stored) = Event::encode(body)?;
+            if let Claim::Won = ledger.store().claim_event(number, stored.into()).await? {
+                ledger.absorb(event).map_err(|error| {
+                    Error::new(
+                        ErrorKind::OutcomeUnknown,
+                        format!("event {number} was stored, but then: {error}"),
+                    )
+                })?;
+                ledger.advance_to(number);
+                return Ok(Some(ledger.with(|history| EventInfo::of(history, number))));
+            }
+            back_off(attempt).await;
+            ledger.catch_up().await?;
+        }
+        Err(Error::conflict(format!(
+            "other writers got in first {MAX_ATTEMPTS} times in a row; try again later"
+        )))
+    }
+
+    /// Gives a draft its place after the newest event, and checks it there.
+    fn stamp(&self, mut body: Body, history: &History) -> Result<Body> {
+        let previous = history.events().last();
+        body.table = previous.map_or_else(|| Id(rand::random()), |previous| previous.body.table);
+        body.event = history.len();
+        body.prev = previous.map(|previous| previous.hash);
+        body.commit = Id(rand::random());
+        body.time =
+            Time::after(previous.map(|previous| previous.body.time), SystemTime::now().into())
+                .ok_or_else(|| {
+                    Error::bad_input("the commit's time would lie past the year 9999")
+                })?;
+        body.author.clone_from(&self.note.author);
+        body.message.clone_from(&self.note.message);
+        body.metadata.clone_from(&self.note.metadata);
+        history.check(&body).map_err(|broken| {
+            Error::conflict(format!(
+                "another writer got in first, and now this {} {broken}",
+                body.operation
+            ))
+        })?;
+        Ok(body)
+    }
+}
+
+/// The first loss costs no wait: the handle was probably only behind.
+async fn back_off(attempt: u32) {
+    if attempt > 0 {
+        let longest = MAX_BACKOFF.min(FIRST_BACKOFF * 2_u32.pow(attempt.min(16)));
+        tokio::time::sleep(longest.mul_f64(rand::random())).await;
+    }
+}

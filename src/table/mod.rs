@@ -1,0 +1,166 @@
+//! The handle, and the operations on it.
+
+mod append;
+mod builder;
+mod commit;
+mod compact;
+mod info;
+mod ledger;
+mod reading;
+mod reclaim;
+mod rows;
+mod verify;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::prelude::SessionContext;
+
+pub use builder::{TableBuilder, Verify};
+pub use compact::{CompactOptions, Compaction};
+pub use info::{EventInfo, SegmentInfo};
+pub use reading::{Reading, ScanStats};
+pub use reclaim::Reclaimed;
+pub use rows::Rows;
+pub use verify::Verified;
+
+use crate::error::Result;
+use crate::history::Point;
+use crate::segment::Files;
+use crate::store::Location;
+use builder::Options;
+use ledger::Ledger;
+
+/// A handle on a table, bound to the events that it has seen.
+///
+/// Other writers' commits change nothing that it reads until [`reload`](Self::reload).
+/// Its own commit moves it to that commit. Clones are cheap, and move together.
+///
+/// ```
+/// use ledgerlake::arrow::array::record_batch;
+/// use ledgerlake::{AppendableTable, Location, ScanOptions};
+/// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// let january = record_batch!(("qty", Int64, [50, 200]))?;
+/// let february = record_batch!(("qty", Int64, [300]))?;
+///
+/// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+/// trades.append(january.clone()).await?;
+/// trades.with_message("February").append(february).await?;
+///
+/// let (rows, stats) = trades.scan_as_of(0, ScanOptions::new()).await?.into_batches().await?;
+/// assert_eq!(rows, [january]);
+/// assert_eq!(stats.as_of_event, Some(0));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct AppendableTable {
+    shared: Arc<Shared>,
+    note: Arc<Note>,
+}
+
+struct Shared {
+    ledger: Ledger,
+    files: Files,
+    options: Options,
+    engine: OnceLock<SessionContext>,
+}
+
+/// What a handle says about its commits.
+#[derive(Clone, Debug, Default)]
+struct Note {
+    author: Option<String>,
+    message: Option<String>,
+    metadata: BTreeMap<String, String>,
+}
+
+impl AppendableTable {
+    /// Opens the table and checks its whole chain. Reads are verified at [`Verify::Full`].
+    pub async fn open(location: impl Into<Location>) -> Result<Self> {
+        Self::builder(location).open().await
+    }
+
+    /// Makes an empty table, as its event 0.
+    pub async fn create(location: impl Into<Location>, schema: &Schema) -> Result<Self> {
+        Self::builder(location).create(schema).await
+    }
+
+    /// Opens or makes a table with other than the default options.
+    pub fn builder(location: impl Into<Location>) -> TableBuilder {
+        TableBuilder::new(location.into())
+    }
+
+    /// Checks the events that others have committed, and moves to the newest.
+    ///
+    /// Refuses, and stays where it is, if the ledger no longer extends the one
+    /// that this handle saw.
+    pub async fn reload(&self) -> Result<()> {
+        self.shared.ledger.reload().await
+    }
+
+    /// The number of the newest event seen. `None` until a new table's first commit.
+    pub fn head(&self) -> Option<u64> {
+        self.shared.ledger.head().ok()
+    }
+
+    /// The columns at `point`. They stay known after the point's files are reclaimed.
+    pub fn schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
+        let resolved = self.shared.ledger.resolve(point.into())?;
+        Ok(self.shared.ledger.with(|history| history.schema(resolved.node).declared().clone()))
+    }
+
+    /// The events that this handle has seen, oldest first.
+    pub fn log(&self) -> Vec<EventInfo> {
+        let seen = self.head().map_or(0, |head| head + 1);
+        (self.shared.ledger)
+            .with(|history| (0..seen).map(|event| EventInfo::of(history, event)).collect())
+    }
+
+    /// A clone whose commits carry this message.
+    pub fn with_message(&self, message: impl Into<String>) -> Self {
+        self.noting(|note| note.message = Some(message.into()))
+    }
+
+    /// A clone whose commits name this author.
+    pub fn with_author(&self, author: impl Into<String>) -> Self {
+        self.noting(|note| note.author = Some(author.into()))
+    }
+
+    /// A clone whose commits also carry this key and value.
+    pub fn with_metadata(&self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.noting(|note| drop(note.metadata.insert(key.into(), value.into())))
+    }
+
+    fn noting(&self, change: impl FnOnce(&mut Note)) -> Self {
+        let mut table = self.clone();
+        change(Arc::make_mut(&mut table.note));
+        table
+    }
+
+    /// Whether both are clones of one handle.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    /// The session for work that doesn't come from a user's own. It has one
+    /// partition, so that no operator reorders rows.
+    pub(crate) fn engine(&self) -> &SessionContext {
+        self.shared.engine.get_or_init(|| {
+            SessionContext::new_with_config(
+                datafusion::prelude::SessionConfig::new().with_target_partitions(1),
+            )
+        })
+    }
+}
+
+impl fmt::Debug for AppendableTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AppendableTable")
+            .field("location", &self.shared.ledger.store().to_string())
+            .field("head", &self.head())
+            .finish_non_exhaustive()
+    }
+}

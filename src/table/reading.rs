@@ -1,0 +1,179 @@
+//! A point pinned for reading: its snapshot, its checks and its stats.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt};
+use serde::Serialize;
+
+use super::{AppendableTable, SegmentInfo, Verify};
+use crate::error::{Error, ErrorKind, Result};
+use crate::history::{LiveSegment, Point, Resolved, Snapshot};
+use crate::ledger::{Digest, Id};
+use crate::scan::{Layout, Scan, Work};
+use crate::segment::Recheck;
+
+/// Which point a read saw, and what it took. The counts grow until the last row is read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ScanStats {
+    /// Where the table lives.
+    pub table: String,
+    /// The event asked for, or one that gives the same read.
+    pub as_of_event: Option<u64>,
+    /// The hash of the event that made the snapshot.
+    pub snapshot_id: Digest,
+    /// Whether no later commit can change what the point stands for.
+    pub settled: bool,
+    /// The newest event that the handle had seen.
+    pub ledger_head: u64,
+    /// How many segments the snapshot has.
+    pub segments_total: u64,
+    /// How many of them weren't opened for decoding.
+    pub segments_skipped: u64,
+    /// How many were.
+    pub segments_scanned: u64,
+    /// How many bytes of segments were hashed, whole or block by block.
+    pub bytes_verified: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub table: AppendableTable,
+    pub resolved: Resolved,
+    pub snapshot: Arc<Snapshot>,
+    work: Arc<Work>,
+}
+
+impl AppendableTable {
+    /// Resolves `point`, and refuses it if it is known to be reclaimed. No I/O.
+    pub(crate) fn reading(&self, point: Point) -> Result<Reading> {
+        let resolved = self.shared.ledger.resolve(point)?;
+        let reading = Reading {
+            table: self.clone(),
+            snapshot: self.shared.ledger.snapshot(resolved.node),
+            resolved,
+            work: Arc::default(),
+        };
+        reading.check_unreclaimed()?;
+        Ok(reading)
+    }
+
+    /// The files that make up `point`, in row order.
+    ///
+    /// Each call checks the whole chain and hashes each of the files again,
+    /// whatever the handle's level. They are plain Parquet, but what another tool
+    /// reads from them later is not verified.
+    pub async fn segments_as_of(&self, point: impl Into<Point>) -> Result<Vec<SegmentInfo>> {
+        let reading = self.reading(point.into())?;
+        reading.check_afresh().await?;
+        Ok(reading.describe(&reading.snapshot.segments))
+    }
+}
+
+impl Reading {
+    /// The same point, with its counts at zero.
+    pub fn recounted(&self) -> Self {
+        Self { work: Arc::default(), ..self.clone() }
+    }
+
+    pub fn level(&self) -> Verify {
+        self.table.shared.options.level
+    }
+
+    /// What must hold before a query's first row, at the handle's level.
+    pub async fn check(&self) -> Result<()> {
+        self.check_unreclaimed()?;
+        match self.level() {
+            Verify::Full => self.hash_segments(Recheck::IfTouched).await,
+            Verify::OnRead => Ok(()),
+        }
+    }
+
+    /// Reads and hashes the chain and the snapshot again, trusting no earlier check.
+    pub async fn check_afresh(&self) -> Result<()> {
+        self.table.shared.ledger.confirm_all().await?;
+        self.hash_segments(Recheck::Always).await
+    }
+
+    fn check_unreclaimed(&self) -> Result<()> {
+        (self.table.shared.ledger)
+            .with(|history| history.check_readable(&self.resolved, &self.snapshot))
+    }
+
+    async fn hash_segments(&self, recheck: Recheck) -> Result<()> {
+        let records = self.snapshot.segments.iter().map(|live| live.record.clone());
+        let mut checks = self.table.shared.files.check_whole(records.collect(), recheck);
+        while let Some((id, hashed)) = checks.next().await {
+            match hashed {
+                Ok(bytes) => self.work.note_verified(bytes),
+                Err(error) => return Err(self.diagnose(id, error).await),
+            }
+        }
+        Ok(())
+    }
+
+    /// A segment that fails may have been reclaimed by an event that the handle hasn't seen.
+    async fn diagnose(&self, segment: Id, error: Error) -> Error {
+        if error.kind() != ErrorKind::Integrity {
+            return error;
+        }
+        let ledger = &self.table.shared.ledger;
+        let looked = ledger.catch_up().await;
+        match (ledger.with(|history| history.reclaimed_by(segment)), looked) {
+            (Some(_), _) => self.check_unreclaimed().err().unwrap_or(error),
+            (None, Err(unseen)) if unseen.kind() == ErrorKind::NewerFormat => unseen,
+            (None, _) => error,
+        }
+    }
+
+    /// A scan of all columns of some of the snapshot's segments, in order.
+    pub fn scan(self: &Arc<Self>, segments: Vec<LiveSegment>) -> Scan {
+        let total = self.snapshot.segments.len();
+        let event = self.resolved.as_of_event.map(|event| ("as_of_event", event.to_string()));
+        let description = event.into_iter().chain([
+            ("snapshot_id", format!("{:.12}", self.snapshot.id)),
+            ("verify", self.level().to_string()),
+            ("segments_total", total.to_string()),
+            ("segments_skipped", (total - segments.len()).to_string()),
+        ]);
+        let reading = self.clone();
+        Scan {
+            files: self.table.shared.files.clone(),
+            schema: self.snapshot.schema.clone(),
+            segments,
+            projection: None,
+            limit: None,
+            layout: Layout::Ordered(
+                std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+            ),
+            parquet: Default::default(),
+            description: description.collect(),
+            work: self.work.clone(),
+            diagnose: Arc::new(move |segment, error| {
+                let reading = reading.clone();
+                async move { reading.diagnose(segment, error).await }.boxed()
+            }),
+        }
+    }
+
+    pub fn describe(&self, segments: &[LiveSegment]) -> Vec<SegmentInfo> {
+        let store = self.table.shared.ledger.store();
+        segments.iter().map(|live| SegmentInfo::of(&live.record, store)).collect()
+    }
+
+    pub fn stats(&self) -> ScanStats {
+        let (total, scanned) = (self.snapshot.segments.len() as u64, self.work.segments_opened());
+        ScanStats {
+            table: self.table.shared.ledger.store().to_string(),
+            as_of_event: self.resolved.as_of_event,
+            snapshot_id: self.snapshot.id,
+            settled: self.resolved.settled,
+            ledger_head: self.resolved.ledger_head,
+            segments_total: total,
+            segments_skipped: total - scanned,
+            segments_scanned: scanned,
+            bytes_verified: self.work.bytes_verified(),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What an append takes.
+
+use std::fmt;
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::error::{Error, Result};
+
+/// Rows to append. A batch, a `Vec` of batches and a DataFusion stream convert to it.
+///
+/// ```
+/// use ledgerlake::arrow::array::{RecordBatchIterator, record_batch};
+/// use ledgerlake::{AppendableTable, Location, Rows};
+/// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// let batch = record_batch!(("id", Int64, [1, 2]))?;
+/// let reader = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
+///
+/// let table = AppendableTable::builder(Location::memory()).open_or_new().await?;
+/// assert_eq!(table.append(Rows::from_reader(reader)).await?.added_records, 2);
+/// # Ok(()) }
+/// ```
+pub struct Rows {
+    /// Unknown for an empty `Vec`.
+    pub(super) schema: Option<SchemaRef>,
+    pub(super) batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+impl Rows {
+    /// Rows from a stream of batches. An error in it ends the append with nothing committed.
+    pub fn from_stream<E: Into<Error> + 'static>(
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
+    ) -> Self {
+        Self { schema: Some(schema), batches: batches.map_err(Into::into).boxed() }
+    }
+
+    /// Rows from a reader that may block. It is called away from the async threads.
+    pub fn from_reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
+        Self::from_blocking(reader.schema(), reader.map(|batch| Ok(batch?)))
+    }
+
+    pub(crate) fn from_blocking(
+        schema: SchemaRef,
+        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        let stream = futures::stream::try_unfold(batches, |mut batches| async {
+            let next =
+                move || Ok::<_, Error>(batches.next().transpose()?.map(|batch| (batch, batches)));
+            tokio::task::spawn_blocking(next).await?
+        });
+        Self::from_stream(schema, stream)
+    }
+}
+
+impl From<RecordBatch> for Rows {
+    fn from(batch: RecordBatch) -> Self {
+        vec![batch].into()
+    }
+}
+
+impl From<Vec<RecordBatch>> for Rows {
+    fn from(batches: Vec<RecordBatch>) -> Self {
+        Self {
+            schema: batches.first().map(RecordBatch::schema),
+            batches: futures::stream::iter(batches).map(Ok).boxed(),
+        }
+    }
+}
+
+impl From<SendableRecordBatchStream> for Rows {
+    fn from(stream: SendableRecordBatchStream) -> Self {
+        Self::from_stream(stream.schema(), stream)
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}
