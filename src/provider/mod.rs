@@ -65,17 +65,19 @@ impl AppendableTable {
 }
 
 /// One snapshot.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct PointProvider {
     pub reading: Arc<Reading>,
     /// Whether the checks before the first row have been made for the one query that this serves.
     checked: bool,
     ordered: bool,
+    /// See [`Scan::exact_extremes`].
+    pub exact_extremes: bool,
 }
 
 impl PointProvider {
     pub fn unchecked(reading: impl Into<Arc<Reading>>) -> Self {
-        Self { reading: reading.into(), checked: false, ordered: false }
+        Self { reading: reading.into(), checked: false, ordered: false, exact_extremes: false }
     }
 
     pub fn checked(reading: Reading) -> Self {
@@ -139,6 +141,7 @@ impl TableProvider for PointProvider {
         }
         let mut scan = Scan {
             projection: projection.cloned(),
+            exact_extremes: self.exact_extremes,
             limit,
             parquet: session.config_options().execution.parquet.clone(),
             ..self.reading.scan(segments)

@@ -91,7 +91,8 @@ impl ScanOptions {
 
     /// Gives only the first `rows` rows that pass the filters.
     pub fn limit(mut self, rows: usize) -> Self {
-        self.limit = Some(rows);
+        // DataFusion takes a limit as a signed number.
+        self.limit = Some(rows.min(isize::MAX as usize));
         self
     }
 }

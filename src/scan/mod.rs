@@ -55,6 +55,9 @@ pub struct Scan {
     pub projection: Option<Vec<usize>>,
     pub limit: Option<usize>,
     pub layout: Layout,
+    /// Whether the optimiser may answer `min` and `max` from the bounds. That is
+    /// only safe if the aggregate reads the scan's columns as they are.
+    pub exact_extremes: bool,
     pub parquet: ParquetOptions,
     /// What `EXPLAIN` says about the point and the pruning.
     pub description: Vec<(&'static str, String)>,
@@ -100,7 +103,11 @@ impl Scan {
         let config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(parquet))
                 .with_file_groups(groups)
-                .with_statistics(total)
+                .with_statistics(if self.exact_extremes {
+                    total
+                } else {
+                    statistics::as_estimates(total)
+                })
                 .with_projection_indices(self.projection)?
                 .with_limit(self.limit)
                 .with_preserve_order(matches!(self.layout, Layout::Ordered(_)))

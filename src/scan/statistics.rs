@@ -7,6 +7,7 @@
 use std::cmp::Ordering;
 
 use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::DataType;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 
@@ -43,6 +44,27 @@ pub fn scan_statistics(
     Ok((total, each))
 }
 
+/// Turns the minima and maxima into mere estimates, or drops them.
+///
+/// DataFusion carries them through any cast, so that `max(CAST(n AS TEXT))` would
+/// be "10" beside a 9. What is left helps to estimate filters on numbers and
+/// dates, and a cast between those keeps their order.
+pub fn as_estimates(mut statistics: Statistics) -> Statistics {
+    let estimate = |bound: &mut Precision<ScalarValue>| {
+        let helps = bound.get_value().map(ScalarValue::data_type).is_some_and(|of| {
+            of.is_integer()
+                || of.is_decimal()
+                || matches!(of, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
+        });
+        *bound = if helps { bound.clone().to_inexact() } else { Precision::Absent };
+    };
+    for column in &mut statistics.column_statistics {
+        estimate(&mut column.min_value);
+        estimate(&mut column.max_value);
+    }
+    statistics
+}
+
 fn sizes(schema: &TableSchema, segments: &[LiveSegment]) -> Statistics {
     let sum =
         |of: fn(&LiveSegment) -> u64| segments.iter().map(of).fold(0, u64::saturating_add) as usize;
@@ -66,7 +88,9 @@ fn column_statistics(
     };
     let value = |values: &ArrayRef, at: usize| -> Result<_> {
         let value = ScalarValue::try_from_array(values, at)?;
-        Ok(match (value.is_null(), bounds.exact[at]) {
+        // DataFusion fails `-x` outright if it knows that x can be the least integer.
+        let overflows = value.data_type().is_signed_integer() && value.arithmetic_negate().is_err();
+        Ok(match (value.is_null() || overflows, bounds.exact[at]) {
             (true, _) => Precision::Absent,
             (false, true) => Precision::Exact(value),
             (false, false) => Precision::Inexact(value),

@@ -73,6 +73,7 @@ impl Shape {
             DataType::LargeListView(item) => (Self::LargeListView, one(item)),
             DataType::FixedSizeList(item, size) => (Self::FixedSizeList(*size), one(item)),
             DataType::Map(entries, sorted) => (Self::Map { sorted: *sorted }, one(entries)),
+            DataType::Dictionary(_, values) if !can_be_packed(values) => return Self::of(values),
             leaf => (Self::Leaf(leaf.clone()), &[][..]),
         };
         // Going through the spelling keeps out whatever an event couldn't bring back.
@@ -108,7 +109,8 @@ impl Shape {
             ("decimal256", _) => decimal(DataType::Decimal256, 76)?,
             ("dictionary", Some(values)) => {
                 let keys = parse_plain(first).filter(DataType::is_dictionary_key_type)?;
-                DataType::Dictionary(Box::new(keys), Box::new(parse_plain(values)?))
+                let values = parse_plain(values).filter(can_be_packed)?;
+                DataType::Dictionary(Box::new(keys), Box::new(values))
             }
             ("run_end_encoded", Some(values)) => {
                 let ends = parse_plain(first).filter(DataType::is_run_ends_type)?;
@@ -120,6 +122,13 @@ impl Shape {
             _ => return None,
         }))
     }
+}
+
+/// Whether Arrow can make a dictionary of such values again. A column that comes
+/// as a dictionary of any others holds the plain values.
+fn can_be_packed(values: &DataType) -> bool {
+    use DataType::{Boolean, Duration, Interval, Null};
+    !values.is_nested() && !matches!(values, Null | Boolean | Duration(_) | Interval(_))
 }
 
 fn parse_plain(text: &str) -> Option<DataType> {

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
 use crate::error::Result;
 use crate::history::Point;
@@ -18,6 +18,9 @@ use crate::table::Reading;
 pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
     let mut pins = Pins::default();
     let bound = plan.transform_up_with_subqueries(|node| {
+        if is_plain_aggregate(&node) {
+            return node.transform_down(allow_exact_extremes);
+        }
         let LogicalPlan::TableScan(mut scan) = node else {
             return Ok(Transformed::no(node));
         };
@@ -31,6 +34,43 @@ pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
         reading.check().await?;
     }
     Ok((bound.data, pins.readings))
+}
+
+/// Whether this is like `SELECT min(a), count(*) FROM t`, with no expression
+/// between the table and the aggregates.
+fn is_plain_aggregate(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Aggregate(aggregate) = node else {
+        return false;
+    };
+    let mut input = &*aggregate.input;
+    while let LogicalPlan::SubqueryAlias(alias) = input {
+        input = &alias.input;
+    }
+    let is_plain = |expr: &Expr| {
+        let computed = |part: &Expr| {
+            Ok(!matches!(
+                part,
+                Expr::Alias(_) | Expr::AggregateFunction(_) | Expr::Column(_) | Expr::Literal(..)
+            ))
+        };
+        matches!(expr.exists(computed), Ok(false))
+    };
+    matches!(input, LogicalPlan::TableScan(_))
+        && aggregate.group_expr.is_empty()
+        && aggregate.aggr_expr.iter().all(is_plain)
+}
+
+fn allow_exact_extremes(
+    mut node: LogicalPlan,
+) -> datafusion::error::Result<Transformed<LogicalPlan>> {
+    if let LogicalPlan::TableScan(scan) = &mut node
+        && let Ok(provider) = source_as_provider(&scan.source)
+        && let Some(mut point) = provider.downcast_ref::<PointProvider>().cloned()
+    {
+        point.exact_extremes = true;
+        scan.source = provider_as_source(Arc::new(point));
+    }
+    Ok(Transformed::yes(node))
 }
 
 #[derive(Default)]

@@ -144,6 +144,7 @@ impl Reading {
             segments,
             projection: None,
             limit: None,
+            exact_extremes: false,
             layout: Layout::Ordered(
                 std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             ),

@@ -1,0 +1,289 @@
+//! The program, run as users run it.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use ledgerlake::arrow::ipc::reader::StreamReader;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::lines;
+
+pub struct Shell(TempDir);
+
+pub struct Ran {
+    pub code: i32,
+    pub bytes: Vec<u8>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Shell {
+    /// A folder with the table `trades`: ids 0 to 2 from CSV at event 0, and 3 to 5 from Parquet at event 1.
+    pub fn new() -> Self {
+        let shell = Self(tempfile::tempdir().unwrap());
+        fs::write(shell.path().join("january.csv"), "id,sym,qty\n0,A,150\n1,B,50\n2,A,200\n")
+            .unwrap();
+        fs::write(shell.path().join("february.parquet"), crate::import::parquet(3..6)).unwrap();
+        assert_eq!(
+            shell.ok(&["append", "trades", "january.csv"]),
+            "event 0: appended 3 rows in 1 segment\n"
+        );
+        shell.ok(&["append", "trades", "february.parquet", "--message", "February"]);
+        shell
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ledgerlake"));
+        command
+            .args(args)
+            .current_dir(self.path())
+            .env_remove("LEDGERLAKE_VERIFY")
+            .env("TZ", "Asia/Tokyo");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn pipe(&self, input: &str, args: &[&str]) -> Ran {
+        let mut child = self.command(args).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ran {
+            code: output.status.code().unwrap(),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+            bytes: output.stdout,
+        }
+    }
+
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> String {
+        let ran = self.pipe("", args);
+        assert_eq!(ran.code, 0, "{}", ran.err);
+        ran.out
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.ok(&[args, &["--format", "json"]].concat())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(&self, args: &[&str], code: i32, words: &str) {
+        let ran = self.pipe("", args);
+        assert_eq!((ran.code, &ran.out[..]), (code, ""), "{}", ran.err);
+        assert!(ran.err.contains(words), "{words:?} isn't in: {}", ran.err);
+    }
+
+    #[track_caller]
+    pub fn csv(&self, sql: &str) -> String {
+        self.ok(&["sql", "--table", "trades", "--format", "csv", sql])
+    }
+}
+
+#[test]
+fn the_main_job() {
+    let sql = "SELECT sym, sum(qty) AS qty FROM trades AS OF EVENT 0 WHERE qty > 100 GROUP BY sym";
+    let ran = Shell::new().pipe("", &["sql", "--table", "trades", sql, "--stats"]);
+    assert_eq!(
+        ran.out,
+        "+-----+-----+\n| sym | qty |\n+-----+-----+\n| A   | 350 |\n+-----+-----+\n"
+    );
+    let stats: Value = serde_json::from_str(&ran.err).unwrap();
+    let scan = &stats["scans"][0];
+    assert_eq!(
+        json!([
+            scan["as_of_event"],
+            scan["ledger_head"],
+            scan["segments_scanned"],
+            scan["settled"]
+        ]),
+        json!([0, 1, 1, true])
+    );
+}
+
+#[test]
+fn the_demo_ends_well_after_showing_a_refusal() {
+    assert!(Shell::new().ok(&["demo"]).contains("refused: integrity check failed: segment data/"));
+}
+
+#[test]
+fn listings_have_their_columns() {
+    let shell = Shell::new();
+    let log = shell.json(&["log", "trades"]);
+    assert_eq!(
+        json!([log[1]["event"], log[1]["operation"], log[1]["branch"], log[1]["message"]]),
+        json!([1, "append", "main", "February"])
+    );
+    let event =
+        fs::read_to_string(shell.path().join("trades").join(crate::support::ledger::event_path(1)))
+            .unwrap();
+    assert!(
+        event.contains(&format!("\"time\":{}", log[1]["time"]))
+            && event.ends_with(&format!("{}}}\n", log[1]["hash"]))
+    );
+    assert_eq!(log[1]["snapshot_id"], log[1]["hash"]);
+
+    let segments = shell.json(&["segments", "trades", "--event", "0"]);
+    let file = fs::read(segments[0]["path"].as_str().unwrap()).unwrap();
+    let sha256 = crate::support::ledger::sha256(&file);
+    assert_eq!(
+        segments,
+        json!([{"path": segments[0]["path"], "rows": 3, "size": file.len(), "sha256": sha256}])
+    );
+    assert_eq!(
+        shell.json(&["schema", "trades"])[1],
+        json!({"name": "sym", "type": "Utf8", "nullable": true})
+    );
+    assert_eq!(shell.json(&["verify", "trades"])[0]["head_hash"], log[1]["hash"]);
+}
+
+#[test]
+fn every_format_holds_the_same_rows() {
+    let shell = Shell::new();
+    let sql = "SELECT a.id, b.id, 'NaN'::DOUBLE AS f, '' AS e, NULL::INT AS n, ['x,y'] AS l FROM trades a JOIN trades b ON a.id = b.id + 5";
+    let run = |format| shell.pipe("", &["sql", "--table", "trades", "--format", format, sql]);
+    let object = r#"{"a.id":5,"b.id":0,"f":"NaN","e":"","n":null,"l":["x,y"]}"#;
+    assert_eq!(run("csv").out, "a.id,b.id,f,e,n,l\n5,0,NaN,\"\",,\"[\"\"x,y\"\"]\"\n");
+    assert_eq!(
+        (run("json").out, run("jsonl").out),
+        (format!("[{object}]\n"), format!("{object}\n"))
+    );
+    let arrow =
+        StreamReader::try_new(&run("arrow").bytes[..], None).unwrap().next().unwrap().unwrap();
+    shell.ok(&["sql", "--table", "trades", "--output", "out.parquet", sql]);
+    let mut parquet = ParquetRecordBatchReader::try_new(
+        fs::File::open(shell.path().join("out.parquet")).unwrap(),
+        9,
+    )
+    .unwrap();
+    assert_eq!(lines(&[arrow, parquet.next().unwrap().unwrap()]), ["5 0 NaN  NULL [x,y]"; 2]);
+    assert_eq!(shell.csv("SELECT id FROM trades WHERE false"), "id\n");
+    assert_eq!(shell.json(&["sql", "SELECT 1 WHERE false"]), json!([]));
+}
+
+#[test]
+fn each_kind_of_failure_has_its_exit_code() {
+    let shell = Shell::new();
+    let sql = |sql| ["sql", "--table", "trades", "--format", "csv", sql];
+    shell.fails(&sql("SELEKT"), 1, "SELEKT");
+    shell.fails(
+        &sql("SELECT * FROM trades AS OF EVENT 9"),
+        1,
+        "event 9 doesn't exist; the newest is 1",
+    );
+    shell.fails(&["log", "nowhere"], 1, "there is no table at");
+    shell.fails(&["append", "nowhere", "january.csv", "--no-create"], 1, "there is no table at");
+    shell.fails(&["append", "nowhere", "absent.csv"], 1, "can't read absent.csv");
+    assert!(!shell.path().join("nowhere").exists());
+    shell.fails(&["log", "trades", "--verify", "off"], 2, "use full or on-read");
+    shell.fails(
+        &["sql", "--table", "trades", "--table", "./trades/", "SELECT 1"],
+        2,
+        "two tables are called trades",
+    );
+
+    assert!(
+        shell
+            .ok(&["compact", "trades", "--reclaim"])
+            .starts_with("event 2: compacted 2 segments into 1\nevent 3: reclaimed 2 files")
+    );
+    shell.fails(
+        &sql("SELECT count(*) FROM trades AS OF EVENT 1"),
+        4,
+        "event 3 reclaimed its files",
+    );
+    shell.fails(&["segments", "trades", "--event", "0"], 4, "still reads is event 2");
+
+    fs::write(shell.json(&["segments", "trades"])[0]["path"].as_str().unwrap(), "gone").unwrap();
+    shell.fails(&sql("SELECT count(*) FROM trades"), 3, "has 4 bytes");
+    shell.fails(&["verify", "trades"], 3, "has 4 bytes");
+    let on_read = |query| {
+        shell
+            .command(&sql(query))
+            .env("LEDGERLAKE_VERIFY", "on-read")
+            .output()
+            .unwrap()
+            .status
+            .code()
+    };
+    assert_eq!(
+        [on_read("SELECT count(*) FROM trades"), on_read("SELECT * FROM trades")],
+        [Some(0), Some(3)]
+    );
+}
+
+#[test]
+fn a_created_table_takes_standard_input_and_scripts() {
+    let shell = Shell::new();
+    shell.ok(&[
+        "create",
+        "Prices",
+        "--schema",
+        "id BIGINT NOT NULL, price DECIMAL(6,2), at TIMESTAMPTZ",
+        "--bounds",
+        "none",
+    ]);
+    assert_eq!(
+        shell
+            .pipe("price,id,at\n1.5,1,2026-03-01T09:30:00+01:00\n", &["append", "Prices", "-"])
+            .code,
+        0
+    );
+    assert!(
+        shell
+            .pipe("price\n1.5\n", &["append", "Prices", "-"])
+            .err
+            .contains("standard input: column \"id\": it is NOT NULL")
+    );
+    let script =
+        "INSERT INTO Prices (id) SELECT max(id) FROM t;\nSELECT * FROM prices ORDER BY id;";
+    let ran =
+        shell.pipe(script, &["sql", "--table", "Prices", "--table", "t=trades", "--format", "csv"]);
+    assert_eq!(ran.out, "count\n1\nid,price,at\n1,1.50,2026-03-01T08:30:00Z\n5,,\n");
+    shell.fails(
+        &["create", "keyed", "--schema", "id INT PRIMARY KEY"],
+        1,
+        "PRIMARY KEY isn't supported",
+    );
+}
+
+#[test]
+fn a_failed_query_leaves_an_output_file_as_it_was() {
+    let shell = Shell::new();
+    shell.fails(
+        &["sql", "--table", "trades", "--output", "january.csv", "SELECT 1 / id FROM trades"],
+        1,
+        "Divide by zero",
+    );
+    assert!(
+        fs::read_to_string(shell.path().join("january.csv")).unwrap().starts_with("id,sym,qty\n")
+    );
+    assert_eq!(fs::read_dir(shell.path()).unwrap().count(), 3);
+}
+
+#[test]
+fn users_text_cannot_drive_the_terminal() {
+    let shell = Shell::new();
+    shell.ok(&["append", "trades", "january.csv", "--message", "\u{1b}[2Jgone"]);
+    assert!(shell.ok(&["log", "trades"]).contains("\\u{1b}[2Jgone"));
+    shell.fails(&["sql", "SELECT * FROM \"\u{1b}[2J\""], 1, "\\u{1b}[2J");
+}
+
+#[test]
+fn a_closed_pipe_is_quiet() {
+    let shell = Shell::new();
+    let mut child =
+        shell.command(&["sql", "--format", "csv", "SELECT * FROM range(1000000)"]).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}

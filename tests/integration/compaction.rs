@@ -1,0 +1,142 @@
+//! Compacting, and reclaiming the inputs.
+
+use ledgerlake::datafusion::prelude::SessionContext;
+use ledgerlake::{AppendableTable, CompactOptions, Error, ErrorKind, Location, Operation, Point};
+
+use crate::support::spy::Spy;
+use crate::support::{
+    LEVELS, ids, new_table, open, query, refused, session, table_of, trades, up_to,
+};
+
+async fn segment_rows(table: &AppendableTable) -> Vec<u64> {
+    table.segments_as_of(Point::Latest).await.unwrap().iter().map(|segment| segment.rows).collect()
+}
+
+#[tokio::test]
+async fn small_neighbours_are_merged_in_place_and_the_past_still_reads() {
+    let table = new_table(Location::memory()).await;
+    for range in [0..2, 2..5, 5..9_000, 9_000..9_001, 9_001..18_000, 18_000..18_002, 18_002..18_004]
+    {
+        table.append(trades(range)).await.unwrap();
+    }
+    let options = CompactOptions::new().target_bytes(20_000);
+    let event = table.compact(options.clone()).await.unwrap().event.unwrap();
+    assert_eq!(
+        (event.event, event.operation, event.removed_segments, event.added_records),
+        (7, Operation::Compact, 4, 0)
+    );
+    assert_eq!(segment_rows(&table).await, [5, 8_995, 1, 8_999, 4]);
+    assert_eq!(ids(&table, 7).await.unwrap(), up_to(18_004));
+    assert_eq!(ids(&table, 0).await.unwrap(), up_to(2));
+    assert_eq!(table.compact(options).await.unwrap().event, None);
+}
+
+#[tokio::test]
+async fn a_compaction_and_an_append_do_not_conflict_but_two_compactions_do() {
+    let store = Spy::new();
+    let appender = table_of(store.location(), 2).await;
+    let (winner, loser) = (new_table(store.location()).await, new_table(store.location()).await);
+    appender.append(trades(6..9)).await.unwrap();
+    winner.compact(CompactOptions::new()).await.unwrap();
+    refused(
+        loser.compact(CompactOptions::new()).await,
+        ErrorKind::Conflict,
+        "which its branch doesn't hold",
+    );
+    assert_eq!((loser.head(), store.paths("data").await.len()), (Some(1), 4));
+    appender.append(trades(9..12)).await.unwrap();
+    assert_eq!(segment_rows(&appender).await, [6, 3, 3]);
+    assert_eq!(ids(&appender, Point::Latest).await.unwrap(), up_to(12));
+}
+
+#[tokio::test]
+async fn a_damaged_input_is_never_certified_again() {
+    let store = Spy::new();
+    let path = table_of(store.location(), 3).await.segments_as_of(2).await.unwrap().remove(2).path;
+    store.flip(&path, 10).await;
+    for level in LEVELS {
+        let table = open(store.location(), level).await.unwrap();
+        refused(
+            table.compact(CompactOptions::new().reclaim(true)).await,
+            ErrorKind::Integrity,
+            &path,
+        );
+        assert_eq!((table.head(), store.paths("data").await.len()), (Some(2), 3));
+    }
+}
+
+#[tokio::test]
+async fn reclaimed_points_are_refused_with_the_event_and_the_nearest_that_reads() {
+    let store = Spy::new();
+    AppendableTable::create(store.location(), &trades(0..0).schema()).await.unwrap();
+    let done = table_of(store.location(), 4)
+        .await
+        .compact(CompactOptions::new().reclaim(true))
+        .await
+        .unwrap();
+    assert_eq!(
+        (done.event.unwrap().event, done.reclaimed.event.unwrap().event, done.reclaimed.files),
+        (5, 6, 4)
+    );
+    assert_eq!(store.paths("data").await.len(), 1);
+    for level in LEVELS {
+        let table = open(store.location(), level).await.unwrap();
+        for (event, nearest) in [(1, 0), (2, 0), (3, 5), (4, 5)] {
+            let words = format!(
+                "event {event} can't be read: event 6 reclaimed its files; the nearest point that still reads is event {nearest}"
+            );
+            let reclaim =
+                refused(ids(&table, event).await, ErrorKind::Reclaimed, &words).reclaim().unwrap();
+            assert_eq!((reclaim.event, reclaim.nearest_readable_event), (6, nearest));
+        }
+        refused(table.segments_as_of(2).await, ErrorKind::Reclaimed, "event 6");
+        refused(table.provider_as_of(2).await, ErrorKind::Reclaimed, "event 6");
+        for sql in [
+            "SELECT count(*) FROM {t}",
+            "SELECT * FROM {t} LIMIT 0",
+            "SELECT * FROM {t} WHERE false",
+        ] {
+            refused(
+                query(&session(&table), &sql.replace("{t}", "t AS OF EVENT 2")).await,
+                ErrorKind::Reclaimed,
+                "event 6",
+            );
+        }
+        assert_eq!(
+            (ids(&table, 5).await.unwrap(), ids(&table, 6).await.unwrap()),
+            (up_to(12), up_to(12))
+        );
+        assert_eq!(table.verify().await.unwrap().segments, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_handle_that_missed_the_reclaim_tells_it_from_a_missing_file() {
+    for level in LEVELS {
+        let location = Location::memory();
+        let writer = table_of(&location, 3).await;
+        let stale = open(&location, level).await.unwrap();
+        writer.compact(CompactOptions::new().reclaim(true)).await.unwrap();
+        refused(
+            query(&session(&stale), "SELECT * FROM t").await,
+            ErrorKind::Reclaimed,
+            "event 4 reclaimed",
+        );
+        assert_eq!(stale.head(), Some(2));
+    }
+}
+
+#[tokio::test]
+async fn a_view_or_provider_made_before_the_reclaim_is_refused_after_it() {
+    let table = table_of(Location::memory(), 3).await;
+    let (session, stock) = (session(&table), SessionContext::new());
+    query(&session, "CREATE VIEW v AS SELECT * FROM t AS OF EVENT 1").await.unwrap();
+    stock.register_table("past", table.provider_as_of(1).await.unwrap()).unwrap();
+    table.compact(CompactOptions::new().reclaim(true)).await.unwrap();
+    refused(query(&session, "SELECT * FROM v LIMIT 0").await, ErrorKind::Reclaimed, "event 4");
+    refused(
+        stock.table("past").await.unwrap().count().await.map_err(Error::from),
+        ErrorKind::Reclaimed,
+        "event 4",
+    );
+}

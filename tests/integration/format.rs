@@ -1,0 +1,152 @@
+//! The stored bytes are as `docs/format.md` says, and events that aren't are refused.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ledgerlake::{AppendableTable, CompactOptions, ErrorKind};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use serde_json::{Value, json};
+
+use crate::support::ledger::{body, body_text, event_path, forge, sealed, sha256};
+use crate::support::spy::Spy;
+use crate::support::{ids, lines, new_table, refused, table_of, trades, up_to};
+
+#[tokio::test]
+async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
+    let store = Spy::new();
+    let table = table_of(store.location(), 1).await;
+    table.append(trades(3..30_000)).await.unwrap();
+    let (mut previous, mut rows) = (Value::Null, Vec::new());
+    for number in 0..2 {
+        let (text, event) = (body_text(&store, number).await, body(&store, number).await);
+        assert_eq!(store.read(&event_path(number)).await, sealed(&text).as_bytes());
+        assert_eq!(
+            (&event["format"], &event["event"], &event["prev"]),
+            (&json!(1), &json!(number), &previous)
+        );
+        previous = sha256(format!("{text}\n").as_bytes()).into();
+
+        let segment = &event["add"][0];
+        let file = store.read(&format!("data/{}.parquet", segment["id"].as_str().unwrap())).await;
+        let (blocks, tail) = file.split_at(segment["tail_offset"].as_u64().unwrap() as usize);
+        assert_eq!(
+            (&segment["sha256"], &segment["tail_sha256"]),
+            (&json!(sha256(&file)), &json!(sha256(tail)))
+        );
+        assert_eq!(blocks.is_empty(), number == 0);
+        let digests: String =
+            blocks.chunks(segment["block_size"].as_u64().unwrap() as usize).map(sha256).collect();
+        assert!(hex::encode(tail).starts_with(&digests));
+
+        let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(file)).unwrap();
+        let field_ids = reader
+            .parquet_schema()
+            .columns()
+            .iter()
+            .map(|leaf| leaf.self_type().get_basic_info().id());
+        assert_eq!(field_ids.collect::<Vec<_>>(), [1, 2, 3]);
+        rows.extend(reader.build().unwrap().map(Result::unwrap));
+    }
+    assert_eq!(lines(&rows), lines(&[trades(0..30_000)]));
+    let first = body(&store, 0).await;
+    assert_eq!(
+        first["schema"][1],
+        json!({"id": 2, "name": "sym", "type": "utf8", "nullable": true})
+    );
+    assert_eq!(first["add"][0]["bounds"][2], json!({"id": 3, "nulls": 0, "min": "0", "max": "20"}));
+    assert_eq!(first["settings"], json!({"bounds": {"first": 32}}));
+}
+
+/// Events 0 and 1 append, and event 2 compacts.
+async fn three_events() -> Arc<Spy> {
+    let store = Spy::new();
+    table_of(store.location(), 2).await.compact(CompactOptions::new()).await.unwrap();
+    store
+}
+
+#[tokio::test]
+async fn unknown_fields_are_ignored_but_unknown_formats_and_features_ask_for_an_upgrade() {
+    let store = three_events().await;
+    forge(&store, 2, |body| body["later"] = json!({"x": [1]})).await;
+    assert_eq!(ids(&new_table(store.location()).await, 2).await.unwrap(), up_to(6));
+    forge(&store, 2, |body| {
+        (body["reader_features"], body["operation"]) = (json!(["warp"]), json!("warp"))
+    })
+    .await;
+    refused(
+        AppendableTable::open(store.location()).await,
+        ErrorKind::NewerFormat,
+        "event 2 uses the feature \"warp\"; upgrade",
+    );
+    store.write(&event_path(2), sealed(r#"{"format":2}"#)).await;
+    refused(
+        AppendableTable::open(store.location()).await,
+        ErrorKind::NewerFormat,
+        "event 2 uses format 2; upgrade",
+    );
+    refused(
+        AppendableTable::builder(store.location()).verify().await,
+        ErrorKind::NewerFormat,
+        "upgrade",
+    );
+}
+
+#[tokio::test]
+async fn a_repeated_key_or_another_spelling_of_the_seal_is_refused() {
+    let store = three_events().await;
+    let text = body_text(&store, 2).await;
+    let stored = sealed(&text);
+    let (line, seal) = stored.split_at(text.len() + 1);
+    for (changed, words) in [
+        (
+            sealed(&text.replacen('{', r#"{"x":{"a":1,"\u0061":2},"#, 1)),
+            "the key \"a\" is repeated",
+        ),
+        (sealed(&text.replacen('{', r#"{"event":2,"#, 1)), "the key \"event\" is repeated"),
+        (format!("{line}{}", seal.replace(':', ": ")), "broken seal"),
+        (format!("{line}{}", seal.replace('}', r#","x":1}"#)), "broken seal"),
+        (format!("{line}{}", seal.to_uppercase().replace("SHA", "sha")), "broken seal"),
+        (stored.replace('\n', "\r\n"), "doesn't match its seal"),
+    ] {
+        store.write(&event_path(2), changed).await;
+        refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, words);
+    }
+}
+
+#[tokio::test]
+async fn a_soundly_sealed_event_that_breaks_a_rule_is_refused() {
+    let store = three_events().await;
+    let (original, first) = (store.read(&event_path(2)).await, body(&store, 0).await);
+    let old = &first["add"][0]["id"];
+    for (pointer, value, words) in [
+        ("/table", json!("0".repeat(32)), "belongs to another table"),
+        ("/time", first["time"].clone(), "isn't later than"),
+        ("/prev", Value::Null, "doesn't link"),
+        ("/branch", json!("other"), "which doesn't exist"),
+        ("/operation", json!("append"), "can't have the field \"replace\""),
+        ("/operation", json!("create"), "at this place"),
+        ("/replace/0/remove", json!([old, old]), "twice"),
+        ("/replace/0/remove", json!([old]), "compacts 3 rows into 6"),
+        ("/replace/0/remove/0", json!("0".repeat(32)), "doesn't hold"),
+        ("/replace/0/add/0/id", old.clone(), "a second time"),
+        (
+            "/replace/0/add/0/id",
+            json!("../../../../../../../../etc/hosts"),
+            "32 lower-case hex digits",
+        ),
+        ("/replace/0/add/0/size", json!(u64::MAX), "impossible size"),
+        ("/replace/0/add/0/block_size", json!(0), "impossible block size"),
+        ("/replace/0/add/0/tail_offset", json!(1 << 30), "tail too short"),
+    ] {
+        forge(&store, 2, |body| *body.pointer_mut(pointer).unwrap() = value).await;
+        refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, words);
+        store.write(&event_path(2), original.clone()).await;
+    }
+    let live = body(&store, 1).await["add"][0]["id"].clone();
+    forge(&store, 2, |body| {
+        (body["operation"], body["replace"], body["reclaim"]) =
+            (json!("reclaim"), json!([]), json!([live]))
+    })
+    .await;
+    refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, "still in use");
+}
