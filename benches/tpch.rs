@@ -11,7 +11,7 @@ use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
 
 const APPENDS: i32 = 20;
-const RUNS: usize = 21;
+const RUNS: usize = 51;
 
 const QUERIES: [(&str, &str); 2] = [
     (

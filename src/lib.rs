@@ -41,3 +41,8 @@ pub use table::{
     AppendableTable, CompactOptions, Compaction, EventInfo, Reclaimed, Rows, ScanStats,
     SegmentInfo, TableBuilder, Verified, Verify,
 };
+
+/// Compiles the README's Rust along with the documentation's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float16Type, Float32Type, Float64Type};
 use bytes::Bytes;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::Compression;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Encoding, Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
 
 use super::dictionary::DistinctValues;
 use super::sink::{BLOCK_BYTES, HashingSink};
@@ -23,6 +26,8 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
 /// Keeps what a reader decodes from one row group within Arrow's 32-bit offsets.
 const ROW_GROUP_ARROW_BYTES: usize = 1 << 30;
+
+const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
 
 pub struct Encoder {
     schema: Arc<TableSchema>,
@@ -50,11 +55,14 @@ struct RowGroup {
 
 impl Encoder {
     pub fn new(schema: Arc<TableSchema>, bounded: &HashSet<ColumnId>) -> Result<Self> {
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let writer = ArrowWriter::try_new(
+        let layout = ArrowSchemaConverter::new().convert(schema.written())?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties(&layout))
+            .with_parquet_schema(layout);
+        let writer = ArrowWriter::try_new_with_options(
             HashingSink::default(),
             schema.written().clone(),
-            Some(properties),
+            options,
         )?;
         let (file, factory) = writer.into_serialized_writer()?;
         let leaves = schema.walk().filter_map(|column| {
@@ -188,6 +196,22 @@ impl Encoder {
         };
         Ok((sink.take_bytes(), record))
     }
+}
+
+/// Every byte that a query reads is hashed, so small columns matter more here than elsewhere.
+fn properties(layout: &SchemaDescriptor) -> WriterProperties {
+    let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    for leaf in layout
+        .columns()
+        .iter()
+        .filter(|leaf| matches!(leaf.physical_type(), Type::INT32 | Type::INT64))
+    {
+        // Past a few thousand distinct integers, deltas are smaller and quicker than a dictionary.
+        properties = properties
+            .set_column_dictionary_page_size_limit(leaf.path().clone(), INTEGER_DICTIONARY_BYTES)
+            .set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED);
+    }
+    properties.build()
 }
 
 impl RowGroup {

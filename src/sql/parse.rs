@@ -166,9 +166,10 @@ impl VisitorMut for Hanger<'_> {
 fn select_all(table: &ObjectName) -> Result<Box<ast::Query>> {
     let parser = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t");
     let mut query = parser.and_then(|mut parser| parser.parse_query()).map_err(syntax_error)?;
-    let _ = ast::visit_relations_mut(&mut query, |name| {
+    if let ast::SetExpr::Select(select) = &mut *query.body
+        && let TableFactor::Table { name, .. } = &mut select.from[0].relation
+    {
         name.clone_from(table);
-        ControlFlow::<()>::Continue(())
-    });
+    }
     Ok(query)
 }

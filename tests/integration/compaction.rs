@@ -19,7 +19,7 @@ async fn small_neighbours_are_merged_in_place_and_the_past_still_reads() {
     {
         table.append(trades(range)).await.unwrap();
     }
-    let options = CompactOptions::new().target_bytes(20_000);
+    let options = CompactOptions::new().target_bytes(8_000);
     let event = table.compact(options.clone()).await.unwrap().event.unwrap();
     assert_eq!(
         (event.event, event.operation, event.removed_segments, event.added_records),

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 
 use crate::support::ledger::{body, body_text, event_path, forge, sealed, sha256};
 use crate::support::spy::Spy;
-use crate::support::{ids, lines, new_table, refused, table_of, trades, up_to};
+use crate::support::{ids, lines, new_table, noisy_trades, refused, table_of, trades, up_to};
 
 #[tokio::test]
 async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
     let store = Spy::new();
     let table = table_of(store.location(), 1).await;
-    table.append(trades(3..30_000)).await.unwrap();
+    table.append(noisy_trades()).await.unwrap();
     let (mut previous, mut rows) = (Value::Null, Vec::new());
     for number in 0..2 {
         let (text, event) = (body_text(&store, number).await, body(&store, number).await);
@@ -47,7 +47,7 @@ async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
         assert_eq!(field_ids.collect::<Vec<_>>(), [1, 2, 3]);
         rows.extend(reader.build().unwrap().map(Result::unwrap));
     }
-    assert_eq!(lines(&rows), lines(&[trades(0..30_000)]));
+    assert_eq!(lines(&rows), lines(&[trades(0..3), noisy_trades()]));
     let first = body(&store, 0).await;
     assert_eq!(
         first["schema"][1],

@@ -73,20 +73,16 @@ async fn one_column_of_sixteen_reads_a_small_share_of_the_bytes() {
 async fn pages_inside_a_segment_are_skipped_too() {
     let store = Spy::new();
     let writer = new_table(store.location()).await;
-    writer.append(trades(0..400_000)).await.unwrap();
-    writer.append(trades(0..1)).await.unwrap();
+    let rng = &mut StdRng::seed_from_u64(3);
+    let noise = Int64Array::from_iter_values((0..200_000).map(|_| rng.random_range(1..i64::MAX)));
+    let rows = batch([("id", trades(0..200_000).column(0).clone()), ("noise", Arc::new(noise))]);
+    writer.append(rows.clone()).await.unwrap();
+    writer.append(rows.slice(0, 1)).await.unwrap();
     let (table, segments) = fresh(&store, 0).await;
-    let found =
-        query(&session(&table), "SELECT id FROM t AS OF EVENT 0 WHERE id = 399000").await.unwrap();
-    let by_page: u64 = store.take_segment_reads().values().sum();
-    let (table, _) = fresh(&store, 0).await;
-    let without_index = SessionConfig::new().with_parquet_page_index_pruning(false);
-    query(&session_with(&table, without_index), "SELECT id FROM t AS OF EVENT 0 WHERE id = 399000")
-        .await
-        .unwrap();
-    let by_column: u64 = store.take_segment_reads().values().sum();
-    assert_eq!(found, ["399000"]);
-    assert!(by_page < by_column * 2 / 3, "{by_page} and {by_column} of {}", segments[0].size);
+    let sql = "SELECT noise > 0 FROM t AS OF EVENT 0 WHERE id = 199000";
+    assert_eq!(query(&session(&table), sql).await.unwrap(), ["true"]);
+    let read: u64 = store.take_segment_reads().values().sum();
+    assert!(read < segments[0].size / 4, "{read} of {}", segments[0].size);
 }
 
 #[tokio::test]

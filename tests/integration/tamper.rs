@@ -17,8 +17,8 @@ use rand::{Rng, SeedableRng};
 use crate::support::ledger::{event_path, forge, sha256};
 use crate::support::spy::Spy;
 use crate::support::{
-    LEVELS, batch, ids, lines, new_table, open, query, refused, scan, session, table_of, trades,
-    up_to,
+    LEVELS, batch, ids, lines, new_table, noisy_trades, open, query, refused, scan, session,
+    table_of, trades, up_to,
 };
 
 #[track_caller]
@@ -121,7 +121,7 @@ async fn every_block_of_a_large_segment_is_guarded() {
 async fn files_that_are_cut_grown_deleted_or_swapped_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let table = table_of(folder.path(), 3).await;
-    table.append(trades(9..20_000)).await.unwrap();
+    table.append(noisy_trades()).await.unwrap();
     let (location, expected) = (folder.path().into(), lines(&scan(&table, 3).await.unwrap()));
     let segments =
         table.segments_as_of(3).await.unwrap().into_iter().map(|segment| segment.path.into());

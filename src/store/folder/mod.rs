@@ -1,12 +1,13 @@
 //! A local folder as an object store whose writes survive a power cut.
 //!
-//! `LocalFileSystem` does the reading. It never syncs, so writing is done here.
+//! `LocalFileSystem` never syncs, so writing is done here.
 
 mod durable;
 mod listing;
 
 use std::fmt;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -61,6 +62,16 @@ impl Folder {
         let listed = blocking(root.join(&prefix), move |_| listing::list(&root, &prefix, &after));
         listed.map_ok(|objects| futures::stream::iter(objects).map(Ok)).try_flatten_stream().boxed()
     }
+}
+
+/// Shorter than `range` if the file is. `LocalFileSystem` would fill the buffer
+/// with zeros first, which shows in a scan's time.
+fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
+    let length = range.end.min(file.metadata()?.len()).saturating_sub(range.start);
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes.into())
 }
 
 fn store_error(path: &std::path::Path, error: io::Error) -> object_store::Error {
@@ -142,7 +153,12 @@ impl ObjectStore for Folder {
     }
 
     async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.reader()?.get_ranges(location, ranges).await
+        let ranges = ranges.to_vec();
+        let read = move |path: &std::path::Path| {
+            let file = File::open(path)?;
+            ranges.into_iter().map(|range| read_range(&file, range)).collect()
+        };
+        blocking(self.file(location), read).await
     }
 
     fn delete_stream(

@@ -14,6 +14,8 @@ use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
 use ledgerlake::{
     AppendableTable, Error, ErrorKind, Location, Point, Result, ScanOptions, SqlSession, Verify,
 };
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 pub const LEVELS: [Verify; 2] = [Verify::Full, Verify::OnRead];
 
@@ -33,6 +35,17 @@ pub fn trades(ids: Range<i64>) -> RecordBatch {
             )),
         ),
         ("qty", Arc::new(Int64Array::from_iter_values(ids.map(|id| id * 10)))),
+    ])
+}
+
+/// Trades that fill several blocks.
+pub fn noisy_trades() -> RecordBatch {
+    let (rows, rng) = (trades(3..30_000), &mut StdRng::seed_from_u64(0));
+    let noise = Int64Array::from_iter_values((0..rows.num_rows()).map(|_| rng.random()));
+    batch([
+        ("id", rows.column(0).clone()),
+        ("sym", rows.column(1).clone()),
+        ("qty", Arc::new(noise)),
     ])
 }
 
