@@ -34,12 +34,13 @@ pub use history::Point;
 #[cfg(feature = "import")]
 pub use import::{FileFormat, ImportOptions};
 pub use ledger::{Digest, Operation};
-pub use provider::{Filter, ScanOptions, ScanStream};
+pub use provider::{Filter, ScanOptions, ScanStream, TableFactory};
+pub use schema::{ColumnPath, SchemaChange};
 pub use sql::{Query, SqlSession};
 pub use store::Location;
 pub use table::{
-    AppendableTable, CompactOptions, Compaction, EventInfo, Reclaimed, Rows, ScanStats,
-    SegmentInfo, TableBuilder, Verified, Verify,
+    AppendableTable, CompactOptions, Compaction, EventInfo, ExpireOptions, Expiry, NameInfo,
+    Reclaimed, Rows, ScanStats, SegmentInfo, SnapshotInfo, TableBuilder, Verified, Verify,
 };
 
 /// Compiles the README's Rust along with the documentation's examples.

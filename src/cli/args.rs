@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use ledgerlake::{AppendableTable, FileFormat, Point, TableBuilder, Verify};
 
+use crate::history;
 use crate::output::OutputArgs;
 use crate::units::parse_size;
 
@@ -48,12 +49,26 @@ pub enum Command {
     Sql(Sql),
     /// List the events, oldest first
     Log(Inspect),
+    /// List every snapshot that was ever made
+    Snapshots(Inspect),
     /// List a point's Parquet files, after hashing each
-    Segments(InspectPoint),
+    Segments(Segments),
     /// List a point's columns
     Schema(InspectPoint),
     /// Rewrite small neighbouring segments as large ones
     Compact(Compact),
+    /// Reclaim the files that no branch, tag or recent state needs
+    #[command(after_help = "Example:\n  ledgerlake expire trades --older-than 30d --dry-run")]
+    Expire(history::Expire),
+    /// Point main back at an earlier point, as a new event
+    #[command(after_help = "Example:\n  ledgerlake rollback trades --event 3")]
+    Rollback(history::Rollback),
+    /// Fixed names for snapshots
+    #[command(subcommand)]
+    Tag(history::Tag),
+    /// Moving names for snapshots, to write, audit and then publish
+    #[command(subcommand)]
+    Branch(history::Branch),
     /// Check every event and every unreclaimed segment, and list all damage
     Verify(Inspect),
 }
@@ -62,7 +77,7 @@ pub enum Command {
 pub struct Level {
     /// How much to check before the first row: full or on-read
     #[arg(long, env = "LEDGERLAKE_VERIFY", value_name = "LEVEL", default_value_t)]
-    verify: Verify,
+    pub verify: Verify,
 }
 
 impl Level {
@@ -90,17 +105,45 @@ pub struct InspectPoint {
 }
 
 #[derive(clap::Args)]
+pub struct Segments {
+    /// List only the files that this SQL filter would read
+    #[arg(long = "where", value_name = "EXPR")]
+    pub filter: Option<String>,
+    #[command(flatten)]
+    pub at: InspectPoint,
+}
+
+#[derive(clap::Args)]
 #[group(multiple = false)]
-#[command(next_help_heading = "Point (the newest, if none is given)")]
+#[command(next_help_heading = "Point")]
 pub struct PointArgs {
     /// The state just after this event
     #[arg(long, value_name = "N")]
     event: Option<u64>,
+    /// What was current on main at this time; UTC unless it has a zone
+    #[arg(long, value_name = "TIME", value_parser = Point::at)]
+    at: Option<Point>,
+    /// The snapshot with this id, or this prefix of 8 digits or more
+    #[arg(long, value_name = "ID")]
+    snapshot: Option<String>,
+    /// The snapshot with this tag
+    #[arg(long, value_name = "NAME")]
+    tag: Option<String>,
+    /// The head of this branch
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
 }
 
 impl PointArgs {
-    pub fn point(&self) -> Point {
-        self.event.map(Point::Event).unwrap_or_default()
+    pub fn point(self) -> Point {
+        let given = [
+            self.event.map(Point::Event),
+            self.at,
+            self.snapshot.map(Point::Snapshot),
+            self.tag.map(Point::Tag),
+            self.branch.map(Point::Branch),
+        ];
+        given.into_iter().flatten().next().unwrap_or_default()
     }
 }
 
@@ -184,6 +227,12 @@ pub struct Append {
     /// Fail if there is no table yet, instead of making it
     #[arg(long)]
     pub no_create: bool,
+    /// Add the columns that the table lacks, as an event before the append
+    #[arg(long)]
+    pub add_columns: bool,
+    /// The branch to append to
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    pub branch: String,
     /// Read the files as csv, jsonl or parquet [default: by content and name]
     #[arg(long, value_name = "FORMAT")]
     pub input_format: Option<FileFormat>,
@@ -204,6 +253,15 @@ pub struct Compact {
     /// Then delete the inputs, as a second event; the points that read them are lost for good
     #[arg(long)]
     pub reclaim: bool,
+    /// Rewrite all segments, sorted by these columns; write COLUMN:desc for greatest first
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    pub sort_by: Vec<String>,
+    /// How much a sort may hold before it spills to the temporary folder
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "256MiB")]
+    pub memory_limit: u64,
+    /// The branch to compact
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    pub branch: String,
 }
 
 #[derive(clap::Args)]
@@ -216,6 +274,9 @@ pub struct Sql {
     /// After each statement, write its points and work to standard error as one JSON line
     #[arg(long)]
     pub stats: bool,
+    /// The branch that the tables read and write where a statement names no point
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    pub branch: String,
     #[command(flatten)]
     pub level: Level,
     #[command(flatten)]

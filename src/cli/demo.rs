@@ -5,7 +5,7 @@ use std::fs;
 use ledgerlake::{AppendableTable, ErrorKind, EventInfo, ImportOptions, SqlSession};
 
 use crate::failure::{Failure, Outcome};
-use crate::inspect::brief;
+use crate::inspect::{LOG_DETAILS, brief};
 use crate::output::{Output, say};
 use crate::query::{context, run_query};
 
@@ -30,7 +30,7 @@ pub async fn run() -> Outcome {
         fs::write(&file, rows)?;
         trades.with_message(month).append_files([file], ImportOptions::new()).await?;
     }
-    Output::for_people().list(&brief(&EventInfo::to_batch(&trades.log())?)?)?;
+    Output::for_people().list(&brief(&EventInfo::to_batch(&trades.log())?, &LOG_DETAILS)?)?;
 
     say("\n2. Query the present, then the past.")?;
     show(&trades, &totals("")).await?;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use ledgerlake::arrow::array::{
     ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array,
 };
-use ledgerlake::{Damage, Digest, EventInfo, SegmentInfo, Verified};
+use ledgerlake::{AppendableTable, Damage, Digest, EventInfo, SegmentInfo, SnapshotInfo, Verified};
 
-use crate::args::{Inspect, InspectPoint};
+use crate::args::{Inspect, InspectPoint, Segments};
 use crate::failure::Outcome;
 use crate::units::{count, size};
 
@@ -15,34 +15,62 @@ fn texts<T, S: ToString>(items: &[T], of: impl Fn(&T) -> Option<S>) -> ArrayRef 
     Arc::new(items.iter().map(|item| Some(of(item)?.to_string())).collect::<StringArray>())
 }
 
+/// What `log` leaves out for a person, so that it fits on a screen.
+pub const LOG_DETAILS: [&str; 7] = [
+    "hash",
+    "author",
+    "metadata",
+    "added_segments",
+    "removed_segments",
+    "target_snapshot_id",
+    "total_records",
+];
+
 pub async fn log(args: Inspect) -> Outcome {
-    let output = args.output.open()?;
-    let table = args.level.reader(&args.table).open().await?;
-    let events = EventInfo::to_batch(&table.log())?;
-    let events = if output.is_for_people() { brief(&events)? } else { events };
-    output.list(&events)
+    list(args, &LOG_DETAILS, |table| EventInfo::to_batch(&table.log())).await
 }
 
-/// The columns that fit on a screen, with ids cut to a prefix.
-pub fn brief(events: &RecordBatch) -> Outcome<RecordBatch> {
-    let names =
-        ["event", "hash", "time", "operation", "branch", "snapshot_id", "added_records", "message"];
-    let columns = names.into_iter().filter_map(|name| {
-        let column = events.column_by_name(name)?.clone();
-        if !matches!(name, "hash" | "snapshot_id") {
-            return Some((name, column));
+pub async fn snapshots(args: Inspect) -> Outcome {
+    list(args, &[], |table| SnapshotInfo::to_batch(&table.snapshots())).await
+}
+
+/// Writes rows that come from the ledger. A person doesn't get the columns in `details`.
+pub async fn list(
+    args: Inspect,
+    details: &[&str],
+    rows: fn(&AppendableTable) -> ledgerlake::Result<RecordBatch>,
+) -> Outcome {
+    let output = args.output.open()?;
+    let rows = rows(&args.level.reader(&args.table).open().await?)?;
+    let rows = if output.is_for_people() { brief(&rows, details)? } else { rows };
+    output.list(&rows)
+}
+
+/// The rows without the columns in `details`, and with ids cut to a prefix.
+pub fn brief(rows: &RecordBatch, details: &[&str]) -> Outcome<RecordBatch> {
+    let columns =
+        rows.schema_ref().fields().iter().map(|field| &field.name()[..]).zip(rows.columns());
+    let columns = columns.filter(|(name, _)| !details.contains(name)).map(|(name, column)| {
+        if !name.ends_with("snapshot_id") {
+            return (name, column.clone());
         }
         let prefixes: StringArray =
             column.as_string::<i32>().iter().map(|id| id?.get(..12)).collect();
-        Some((name, Arc::new(prefixes) as ArrayRef))
+        (name, Arc::new(prefixes) as ArrayRef)
     });
     Ok(RecordBatch::try_from_iter(columns)?)
 }
 
-pub async fn segments(InspectPoint { inspect, point }: InspectPoint) -> Outcome {
+pub async fn segments(
+    Segments { filter, at: InspectPoint { inspect, point } }: Segments,
+) -> Outcome {
     let output = inspect.output.open()?;
     let table = inspect.level.reader(&inspect.table).open().await?;
-    output.list(&SegmentInfo::to_batch(&table.segments_as_of(point.point()).await?)?)
+    let segments = match filter {
+        Some(filter) => table.plan(point.point(), filter).await?,
+        None => table.segments_as_of(point.point()).await?,
+    };
+    output.list(&SegmentInfo::to_batch(&segments)?)
 }
 
 pub async fn schema(InspectPoint { inspect, point }: InspectPoint) -> Outcome {

@@ -5,6 +5,7 @@
 mod args;
 mod demo;
 mod failure;
+mod history;
 mod inspect;
 mod output;
 mod query;
@@ -52,6 +53,11 @@ async fn run(command: Command) -> Outcome {
         Command::Compact(args) => write::compact(args).await,
         Command::Sql(args) => query::run(args).await,
         Command::Log(args) => inspect::log(args).await,
+        Command::Snapshots(args) => inspect::snapshots(args).await,
+        Command::Rollback(args) => history::rollback(args).await,
+        Command::Tag(command) => history::tag(command).await,
+        Command::Branch(command) => history::branch(command).await,
+        Command::Expire(args) => history::expire(args).await,
         Command::Segments(args) => inspect::segments(args).await,
         Command::Schema(args) => inspect::schema(args).await,
         Command::Verify(args) => inspect::verify(args).await,

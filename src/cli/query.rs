@@ -2,16 +2,19 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use futures::TryStreamExt;
 use ledgerlake::datafusion::common::TableReference;
+use ledgerlake::datafusion::logical_expr::LogicalPlan;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::{Query, ScanStats, SqlSession};
+use ledgerlake::{Query, ScanStats, SqlSession, TableFactory};
 use serde::Serialize;
 
 use crate::args::Sql;
 use crate::failure::{Failure, Outcome};
 use crate::output::{Output, note, unique_names};
+use crate::write::after_commit;
 
 pub fn context() -> SessionContext {
     let mut config = SessionConfig::new().with_information_schema(true);
@@ -22,10 +25,18 @@ pub fn context() -> SessionContext {
 
 pub async fn run(args: Sql) -> Outcome {
     let mut output = args.output.open()?;
-    let session = SqlSession::new(context());
+    let context = context();
+    let factory = Arc::new(TableFactory::new(args.level.verify));
+    context
+        .state_ref()
+        .write()
+        .table_factories_mut()
+        .insert(TableFactory::FILE_TYPE.into(), factory);
+    let session = SqlSession::new(context);
     for given in &args.tables {
         let (name, location) = name_and_location(given)?;
-        let provider = args.level.reader(location).open().await?.provider()?;
+        let provider =
+            args.level.reader(location).open().await?.on_branch(&args.branch).provider()?;
         // SQL reads `FROM Trades` as `trades`, and `FROM "Trades"` as it stands.
         let mut spellings = vec![name.to_ascii_lowercase(), name];
         spellings.dedup();
@@ -80,6 +91,9 @@ async fn run_script(
         match run_query(&query, output, is_last).await {
             // What is left of the script may write, and must not be skipped in silence.
             Err(Failure::ClosedPipe) if !is_last => {}
+            outcome if matches!(query.dataframe().logical_plan(), LogicalPlan::Dml(_)) => {
+                after_commit(outcome, "the statement ran")?
+            }
             outcome => outcome?,
         }
         if stats {

@@ -1,4 +1,6 @@
-//! Sizes and counts as people type and read them.
+//! Sizes, ages and counts as people type and read them.
+
+use std::time::Duration;
 
 const SIZES: [(&str, u64); 9] = [
     ("B", 1),
@@ -24,6 +26,17 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     bytes
         .filter(|&bytes| bytes > 0)
         .ok_or_else(|| "write a size such as 4096, 64KiB, 128MB or 1GiB".to_owned())
+}
+
+/// `0s`, `90m`, `12h`, `30d` or `2w`.
+pub fn parse_age(text: &str) -> Result<Duration, &'static str> {
+    let units = [("s", 1), ("m", 60), ("h", 60 * 60), ("d", 24 * 60 * 60), ("w", 7 * 24 * 60 * 60)];
+    let seconds = units.iter().find_map(|(unit, seconds)| {
+        text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(*seconds)
+    });
+    seconds
+        .map(Duration::from_secs)
+        .ok_or("write a whole number of s, m (minutes), h, d or w, such as 30d")
 }
 
 pub fn size(bytes: u64) -> String {

@@ -1,9 +1,14 @@
 //! What a ledger's events add up to: snapshots, the names for them, and the
 //! rules that each further event must keep.
 //!
+//! There are two lists, and they differ. The tree holds every snapshot ever made.
+//! A branch's log says which of them was current from when.
+//!
 //! This module is pure: events go in, and values come out.
 
 mod conflicts;
+mod fields;
+mod names;
 mod point;
 mod reclaimed;
 mod rules;
@@ -13,14 +18,14 @@ mod tree;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use conflicts::Premise;
+pub use names::Names;
 pub use point::{Point, Resolved};
 pub use snapshot::{LiveSegment, Snapshot};
 pub use tree::NodeId;
 
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::ledger::{Event, Id, MAIN, Operation, Settings, check_link};
-use crate::schema::TableSchema;
+use crate::ledger::{Body, Event, Id, MAIN, Operation, Segment, Settings, check_link};
+use crate::schema::{ColumnId, TableSchema};
 use tree::Tree;
 
 /// A checked run of events from event 0 on. It only ever grows, so it can
@@ -29,23 +34,16 @@ use tree::Tree;
 pub struct History {
     events: Vec<Arc<Event>>,
     tree: Tree,
-    branches: HashMap<String, Log>,
+    branches: Names,
+    tags: Names,
+    /// For each branch, the event that made or last published it, and its snapshot then.
+    forks: HashMap<String, (u64, NodeId)>,
     /// The event that reclaimed each file.
     reclaimed: HashMap<Id, u64>,
+    /// The highest column id on any branch, so that none is used twice.
+    last_column_id: ColumnId,
     /// An event that only a newer release may write after, and the feature why.
     unknown_writer_feature: Option<(u64, String)>,
-}
-
-/// Which snapshot a name stood for, from which event on.
-#[derive(Default)]
-struct Log(Vec<(u64, NodeId)>);
-
-impl Log {
-    /// The entry in force just after `event`.
-    fn at(&self, event: u64) -> Option<NodeId> {
-        let later = self.0.partition_point(|&(since, _)| since <= event);
-        Some(self.0[later.checked_sub(1)?].1)
-    }
 }
 
 impl History {
@@ -63,25 +61,28 @@ impl History {
         self.events.first()?.body.settings.as_ref()
     }
 
+    pub fn last_column_id(&self) -> ColumnId {
+        self.last_column_id
+    }
+
+    pub fn branches(&self) -> &Names {
+        &self.branches
+    }
+
+    pub fn tags(&self) -> &Names {
+        &self.tags
+    }
+
     /// Adds the next event, if it links to the newest and keeps the rules.
     pub fn push(&mut self, event: Arc<Event>) -> Result<()> {
         let body = &event.body;
         check_link(self.events.last().map(Arc::as_ref), body)?;
-        self.check(body).map_err(|broken| Damage::event(body.event, broken))?;
-        match body.operation {
-            Operation::Create | Operation::Append | Operation::Compact => {
-                let parent = self.head_of(&body.branch);
-                if let Some(node) = self.tree.grow(parent, &event) {
-                    self.branches
-                        .entry(body.branch.clone())
-                        .or_default()
-                        .0
-                        .push((body.event, node));
-                }
-            }
-            Operation::Reclaim => {
-                self.reclaimed.extend(body.reclaim.iter().map(|&id| (id, body.event)));
-            }
+        self.check(body)
+            .map_err(|broken| Damage::event(body.event, format!("breaks a rule: {broken}")))?;
+        self.apply(&event);
+        if let Some(schema) = &body.schema {
+            self.last_column_id =
+                schema.walk().map(|column| column.id).fold(self.last_column_id, Ord::max);
         }
         if let (None, Some(feature)) = (&self.unknown_writer_feature, body.writer_features.first())
         {
@@ -89,6 +90,31 @@ impl History {
         }
         self.events.push(event);
         Ok(())
+    }
+
+    fn apply(&mut self, event: &Arc<Event>) {
+        use Operation::*;
+        let body = &event.body;
+        let (name, target) = (body.name.as_deref().unwrap_or_default(), self.target_of(body));
+        let moved_to = match body.operation {
+            Create | Append | Compact | Alter => {
+                self.tree.grow(self.branches.current(&body.branch), event)
+            }
+            Rollback | DeleteBranch => target,
+            CreateBranch | Publish => {
+                let forked = if body.operation == Publish { name } else { &body.branch };
+                self.forks.extend(target.map(|node| (forked.to_owned(), (body.event, node))));
+                target
+            }
+            CreateTag | DeleteTag => return self.tags.point(name, body.event, target),
+            Reclaim => {
+                return self.reclaimed.extend(body.reclaim.iter().map(|&id| (id, body.event)));
+            }
+        };
+        self.branches.point(&body.branch, body.event, moved_to);
+        if let Some(node) = moved_to.filter(|_| body.branch == MAIN) {
+            self.tree.note_on_main(node, body.event);
+        }
     }
 
     /// Refuses if the table asks something of writers that this release doesn't know.
@@ -104,18 +130,14 @@ impl History {
         }
     }
 
-    /// The snapshot that `branch` stood for just after `event`.
-    pub fn branch_at(&self, branch: &str, event: u64) -> Option<NodeId> {
-        self.branches.get(branch)?.at(event)
+    /// The snapshot that the event points a name at.
+    pub fn target_of(&self, body: &Body) -> Option<NodeId> {
+        self.tree.made_by(body.target?)
     }
 
-    /// The snapshot that `branch` stands for after the newest event.
-    pub fn head_of(&self, branch: &str) -> Option<NodeId> {
-        self.branch_at(branch, u64::MAX)
-    }
-
-    fn main_at(&self, event: u64) -> Option<NodeId> {
-        self.branch_at(MAIN, event)
+    /// Every snapshot, in the order made.
+    pub fn snapshots(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.tree.nodes().len()).map(NodeId)
     }
 
     pub fn schema(&self, node: NodeId) -> &Arc<TableSchema> {
@@ -127,7 +149,16 @@ impl History {
         &self.tree[node].event
     }
 
+    pub fn parent(&self, node: NodeId) -> Option<NodeId> {
+        self.tree[node].parent
+    }
+
     pub fn rows(&self, node: NodeId) -> u64 {
         self.tree[node].rows
+    }
+
+    /// A segment that some snapshot has held.
+    pub fn segment(&self, id: Id) -> Option<&Arc<Segment>> {
+        self.tree.segment(id)
     }
 }

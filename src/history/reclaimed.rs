@@ -1,8 +1,20 @@
-//! Which points have lost their files on purpose.
+//! Which points have lost their files on purpose, and which may lose them next.
 
-use super::{History, Resolved, Snapshot};
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use chrono::{DateTime, Utc};
+
+use super::{History, NodeId, Point, Resolved, Snapshot};
 use crate::error::{Error, Reclaim, Result};
-use crate::ledger::Id;
+use crate::ledger::{Id, MAIN};
+
+/// What reclaiming some files would make unreadable.
+pub struct Loss {
+    pub snapshots: Vec<NodeId>,
+    /// The stretches of `main`'s log.
+    pub events: Vec<RangeInclusive<u64>>,
+}
 
 impl History {
     /// The event that reclaimed the file.
@@ -10,10 +22,30 @@ impl History {
         self.reclaimed.get(&segment).copied()
     }
 
-    /// Whether a branch head holds the segment.
+    /// The branch heads and the tags. No reclaim may touch them.
+    fn named(&self) -> impl Iterator<Item = NodeId> {
+        self.branches.all_current().chain(self.tags.all_current())
+    }
+
     pub fn is_needed(&self, segment: Id) -> bool {
-        let mut heads = self.branches.keys().filter_map(|branch| self.head_of(branch));
-        heads.any(|head| self.tree.holds(head, segment))
+        self.named().any(|node| self.tree.holds(node, segment))
+    }
+
+    /// Whether the snapshot has all its files.
+    pub(super) fn is_whole(&self, node: NodeId) -> bool {
+        self.named().any(|named| named == node)
+            || !self.reclaimed.keys().any(|&id| self.tree.holds(node, id))
+    }
+
+    /// The unreclaimed segments that only states which ended by `cutoff` hold.
+    /// Age counts from when a state stopped being current, not from when it began.
+    pub fn expirable(&self, cutoff: DateTime<Utc>) -> Vec<Id> {
+        let steps = self.branches.logs().flat_map(|log| log.windows(2));
+        let recent =
+            steps.filter(|step| self.time_of(step[1].0) > cutoff).filter_map(|step| step[0].1);
+        let mut unheld = self.tree.held_by_none(self.named().chain(recent));
+        unheld.retain(|id| !self.reclaimed.contains_key(id));
+        unheld
     }
 
     /// Refuses a snapshot that has lost any of its files.
@@ -26,29 +58,56 @@ impl History {
         let around = resolved.as_of_event.unwrap_or(self.maker(resolved.node).body.event);
         let reclaim =
             Reclaim { event, nearest_readable_event: self.nearest_readable_event(around) };
-        Err(match resolved.point {
-            super::Point::Latest => Error::reclaimed(format_args!("event {around}"), reclaim),
-            ref point => Error::reclaimed(point, reclaim),
+        Err(match &resolved.point {
+            Point::Latest => Error::reclaimed(
+                format_args!("the state after event {}", resolved.ledger_head),
+                reclaim,
+            ),
+            point => Error::reclaimed(point, reclaim),
         })
     }
 
     /// For each snapshot in the order made, whether it still has all its files.
     pub fn readability(&self) -> Vec<bool> {
-        let is_lost = |id: &Id| self.reclaimed.contains_key(id);
+        self.untouched_by(|id| self.reclaimed.contains_key(id))
+    }
+
+    fn untouched_by(&self, is_lost: impl Fn(&Id) -> bool) -> Vec<bool> {
         let mut lost = Vec::with_capacity(self.tree.nodes().len());
         for node in self.tree.nodes() {
             let body = &node.event.body;
             let inherited = node.parent.map_or(0, |parent| lost[parent.0]);
-            let added = body.added().map(|segment| segment.id).filter(is_lost).count();
-            lost.push(inherited + added - body.removed().filter(is_lost).count());
+            let added = body.added().map(|segment| segment.id).filter(&is_lost).count();
+            lost.push(inherited + added - body.removed().filter(&is_lost).count());
         }
         lost.into_iter().map(|lost| lost == 0).collect()
+    }
+
+    pub fn loss_from(&self, files: &[Id]) -> Loss {
+        let files: HashSet<_> = files.iter().collect();
+        let (readable, spared) = (self.readability(), self.untouched_by(|id| files.contains(id)));
+        let is_lost = |node: &NodeId| readable[node.0] && !spared[node.0];
+        let steps = self
+            .branches
+            .log(MAIN)
+            .windows(2)
+            .filter(|step| step[0].1.as_ref().is_some_and(is_lost));
+        let mut events: Vec<_> = steps.map(|step| step[0].0..=step[1].0 - 1).collect();
+        events.dedup_by(|next, stretch| {
+            let adjoins = stretch.end() + 1 == *next.start();
+            if adjoins {
+                *stretch = *stretch.start()..=*next.end();
+            }
+            adjoins
+        });
+        Loss { snapshots: self.snapshots().filter(is_lost).collect(), events }
     }
 
     /// Of two that are as near, the later. The newest event always reads.
     fn nearest_readable_event(&self, around: u64) -> u64 {
         let readable = self.readability();
-        let reads = |&event: &u64| self.main_at(event).is_some_and(|node| readable[node.0]);
+        let reads =
+            |&event: &u64| self.branches.at(MAIN, event).is_some_and(|node| readable[node.0]);
         let events = (0..self.len()).rev().filter(reads);
         events.min_by_key(|event| event.abs_diff(around)).unwrap_or(around)
     }

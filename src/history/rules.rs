@@ -3,13 +3,16 @@
 
 use std::collections::HashSet;
 
+use super::fields::check_fields;
+use super::names::check_name;
 use super::{History, NodeId};
 use crate::ledger::{Body, MAIN, Operation};
+use crate::schema::check_evolution;
 
 /// Keeps every sum of row counts far from overflowing.
 const MAX_TABLE_ROWS: u64 = 1 << 62;
 
-/// The rule that an event breaks, worded to follow "event 3".
+/// The rule that an event breaks, in words.
 type Verdict = Result<(), String>;
 
 fn require(holds: bool, broken: impl FnOnce() -> String) -> Verdict {
@@ -19,94 +22,123 @@ fn require(holds: bool, broken: impl FnOnce() -> String) -> Verdict {
 impl History {
     /// Checks `body` as the next event.
     pub fn check(&self, body: &Body) -> Verdict {
+        use Operation::*;
         check_fields(body, self.events.is_empty())?;
-        let head = self.head_of(&body.branch);
-        let exists = head.is_some() || (self.events.is_empty() && body.branch == MAIN);
-        require(exists, || format!("is on the branch {:?}, which doesn't exist", body.branch))?;
-        let added = self.check_added(body, head)?;
-        let removed = self.check_removed(body, head)?;
-        require(body.operation != Operation::Compact || added == removed, || {
-            format!("compacts {removed} rows into {added}")
-        })?;
-        self.check_reclaim(body)
+        let (branch, name) = (&body.branch, body.name.as_deref().unwrap_or_default());
+        let head = self.branches.current(branch);
+        if body.operation == CreateBranch {
+            check_name(branch)?;
+            require(head.is_none(), || format!("the branch {branch:?} already exists"))?;
+        } else {
+            require(head.is_some() || self.events.is_empty(), || {
+                format!("the branch {branch:?} doesn't exist")
+            })?;
+        }
+        let target = self.check_target(body)?;
+        match body.operation {
+            Create | Append | Compact => self.check_segments(body, head),
+            Alter => head.zip(body.schema.as_ref()).map_or(Ok(()), |(head, schema)| {
+                check_evolution(self.schema(head), schema, self.last_column_id)
+            }),
+            Reclaim => self.check_reclaim(body),
+            Rollback | CreateBranch => Ok(()),
+            DeleteBranch => {
+                require(branch != MAIN, || format!("the branch {MAIN} can't be deleted"))
+            }
+            Publish => self.check_publish(name, target),
+            CreateTag => self.check_new_tag(name, target),
+            DeleteTag => require(self.tags.current(name).is_some(), || {
+                format!("the tag {name:?} doesn't exist")
+            }),
+        }
     }
 
-    /// Returns how many rows are added.
-    fn check_added(&self, body: &Body, head: Option<NodeId>) -> Result<u64, String> {
+    fn check_target(&self, body: &Body) -> Result<Option<NodeId>, String> {
+        let Some(event) = body.target else {
+            return Ok(None);
+        };
+        let node = self.target_of(body).ok_or_else(|| format!("event {event} made no snapshot"))?;
+        require(self.is_whole(node), || {
+            format!("the snapshot of event {event} has lost files to a reclaim")
+        })?;
+        Ok(Some(node))
+    }
+
+    fn check_segments(&self, body: &Body, head: Option<NodeId>) -> Verdict {
         let room = MAX_TABLE_ROWS - head.map_or(0, |head| self.rows(head));
-        let (mut rows, mut seen) = (0, HashSet::new());
+        let (mut added, mut removed, mut seen) = (0, 0, HashSet::new());
         for segment in body.added() {
             let id = segment.id;
             segment.check()?;
             if let Some(event) = self.reclaimed_by(id) {
-                return Err(format!("adds segment {id}, which event {event} reclaimed"));
+                return Err(format!(
+                    "segment {id} can't be added, since event {event} reclaimed it"
+                ));
             }
-            require(self.tree.rows_of(id).is_none() && seen.insert(id), || {
-                format!("adds segment {id} a second time")
+            require(self.segment(id).is_none() && seen.insert(id), || {
+                format!("segment {id} is added a second time")
             })?;
-            rows += segment.rows;
-            require(rows <= room, || "adds more rows than a table can hold".to_owned())?;
+            added += segment.rows;
+            require(added <= room, || "that is more rows than a table can hold".to_owned())?;
         }
-        Ok(rows)
-    }
-
-    /// Returns how many rows are removed.
-    fn check_removed(&self, body: &Body, head: Option<NodeId>) -> Result<u64, String> {
-        require(body.replace.iter().all(|replacement| !replacement.remove.is_empty()), || {
-            "has a replacement that removes nothing".to_owned()
-        })?;
-        let (mut rows, mut seen) = (0, HashSet::new());
+        let is_empty = body.replace.iter().any(|replacement| replacement.remove.is_empty());
+        require(!is_empty, || "a replacement removes nothing".to_owned())?;
         for id in body.removed() {
-            require(seen.insert(id), || format!("removes segment {id} twice"))?;
-            require(head.is_some_and(|head| self.tree.holds(head, id)), || {
-                format!("removes segment {id}, which its branch doesn't hold")
-            })?;
-            rows += self.tree.rows_of(id).unwrap_or(0);
+            require(seen.insert(id), || format!("segment {id} is removed twice"))?;
+            let held =
+                self.segment(id).filter(|_| head.is_some_and(|head| self.tree.holds(head, id)));
+            removed += held
+                .ok_or_else(|| format!("segment {id} is removed, but its branch doesn't hold it"))?
+                .rows;
         }
-        Ok(rows)
+        require(body.operation != Operation::Compact || added == removed, || {
+            format!("it compacts {removed} rows into {added}")
+        })
     }
 
     fn check_reclaim(&self, body: &Body) -> Verdict {
         let mut seen = HashSet::new();
         for &id in &body.reclaim {
             require(self.reclaimed_by(id).is_none() && seen.insert(id), || {
-                format!("reclaims segment {id} a second time")
+                format!("segment {id} is reclaimed a second time")
             })?;
             require(!self.is_needed(id), || {
-                format!("reclaims segment {id}, which is still in use")
+                format!("segment {id} is reclaimed, but is still in use")
             })?;
         }
         Ok(())
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-enum Presence {
-    Never,
-    Optional,
-    Always,
-}
-
-/// Each operation has its own fields and no others.
-fn check_fields(body: &Body, first: bool) -> Verdict {
-    use Operation::{Append, Compact, Create, Reclaim};
-    use Presence::{Always, Never, Optional};
-    let operation = body.operation;
-    let placed = if first { matches!(operation, Create | Append) } else { operation != Create };
-    require(placed, || format!("can't be a {operation} at this place in the ledger"))?;
-    let only_if = |condition, presence| if condition { presence } else { Never };
-    let fields = [
-        ("settings", body.settings.is_some(), only_if(first, Always)),
-        ("schema", body.schema.is_some(), only_if(first, Always)),
-        ("add", !body.add.is_empty(), only_if(operation == Append, Optional)),
-        ("replace", !body.replace.is_empty(), only_if(operation == Compact, Always)),
-        ("reclaim", !body.reclaim.is_empty(), only_if(operation == Reclaim, Always)),
-    ];
-    for (name, present, rule) in fields {
-        require(present || rule != Always, || format!("lacks the field {name:?}"))?;
-        require(!present || rule != Never, || {
-            format!("({operation}) can't have the field {name:?}")
+    /// A mere fast-forward isn't enough. After a rollback `main` is an ancestor of
+    /// the branch again, and publishing would bring back what was rolled back.
+    pub fn check_publish(&self, branch: &str, target: Option<NodeId>) -> Verdict {
+        let fork = self.forks.get(branch).zip(self.branches.current(branch));
+        let (Some((&(forked_at, base), head)), Some(&(moved_at, main))) =
+            (fork, self.branches.log(MAIN).last())
+        else {
+            return Err(format!("{branch:?} is no branch that can be published"));
+        };
+        require(target == Some(head), || format!("that isn't the head of the branch {branch:?}"))?;
+        require(moved_at <= forked_at, || {
+            format!(
+                "{MAIN} moved at event {moved_at}, after {branch:?} forked at event {forked_at}; redo the work on a new branch"
+            )
         })?;
+        require(main == Some(base) && self.tree.descends(head, base), || {
+            format!(
+                "the branch {branch:?} doesn't continue from where {MAIN} is; roll back to it instead"
+            )
+        })
     }
-    Ok(())
+
+    fn check_new_tag(&self, name: &str, target: Option<NodeId>) -> Verdict {
+        check_name(name)?;
+        require(self.tags.current(name).is_none(), || format!("the tag {name:?} already exists"))?;
+        match self.tags.log(name).first() {
+            Some(&(event, once)) if once != target => Err(format!(
+                "event {event} gave the tag {name:?} to another snapshot, and a tag's name is never reused"
+            )),
+            _ => Ok(()),
+        }
+    }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::Index;
 use std::sync::Arc;
 
-use crate::ledger::{Event, Id};
+use crate::ledger::{Event, Id, Segment};
 use crate::schema::TableSchema;
 
 /// A snapshot's place in the order in which they were made.
@@ -19,6 +19,8 @@ pub struct Node {
     pub parent: Option<NodeId>,
     pub schema: Arc<TableSchema>,
     pub rows: u64,
+    /// The first event after which `main` pointed here.
+    pub first_on_main: Option<u64>,
     depth: usize,
     /// An ancestor, placed so that any other is a logarithmic number of hops
     /// away (Myers' skew-binary jump pointers).
@@ -27,7 +29,7 @@ pub struct Node {
 
 /// Where a segment came in, and where it went out: once on each line of descent.
 struct Life {
-    rows: u64,
+    record: Arc<Segment>,
     added: NodeId,
     removed: Vec<NodeId>,
 }
@@ -61,11 +63,11 @@ impl Tree {
         for id in event.body.removed() {
             if let Some(life) = self.lives.get_mut(&id) {
                 life.removed.push(node);
-                rows -= life.rows;
+                rows -= life.record.rows;
             }
         }
         for segment in event.body.added() {
-            let life = Life { rows: segment.rows, added: node, removed: Vec::new() };
+            let life = Life { record: segment.clone(), added: node, removed: Vec::new() };
             self.lives.insert(segment.id, life);
             rows += segment.rows;
         }
@@ -74,6 +76,7 @@ impl Tree {
             parent,
             schema,
             rows,
+            first_on_main: None,
             depth: parent.map_or(0, |parent| self[parent].depth + 1),
             jump: parent.map_or(node, |parent| self.jump_below(parent)),
         });
@@ -91,6 +94,9 @@ impl Tree {
 
     /// Whether `node` is `ancestor` or grew from it.
     pub fn descends(&self, mut node: NodeId, ancestor: NodeId) -> bool {
+        if node < ancestor {
+            return false;
+        }
         let depth = self[ancestor].depth;
         while let Some(parent) = self[node].parent.filter(|_| self[node].depth > depth) {
             let jump = self[node].jump;
@@ -104,9 +110,38 @@ impl Tree {
         std::iter::successors(Some(&self[node]), |node| Some(&self[node.parent?]))
     }
 
-    /// The row count of a segment that some snapshot has held.
-    pub fn rows_of(&self, segment: Id) -> Option<u64> {
-        self.lives.get(&segment).map(|life| life.rows)
+    /// A segment that some snapshot has held.
+    pub fn segment(&self, id: Id) -> Option<&Arc<Segment>> {
+        self.lives.get(&id).map(|life| &life.record)
+    }
+
+    /// The snapshot that this event made, if it made one.
+    pub fn made_by(&self, event: u64) -> Option<NodeId> {
+        self.nodes.binary_search_by_key(&event, |node| node.event.body.event).ok().map(NodeId)
+    }
+
+    pub fn note_on_main(&mut self, node: NodeId, event: u64) {
+        self.nodes[node.0].first_on_main.get_or_insert(event);
+    }
+
+    /// The segments that none of `kept` holds, in the order that they were added.
+    pub fn held_by_none(&self, kept: impl IntoIterator<Item = NodeId>) -> Vec<Id> {
+        // A segment is held from where it was added down to where it was removed, so
+        // counting the kept snapshots under each node answers for all in one pass.
+        let mut below = vec![0_usize; self.nodes.len()];
+        kept.into_iter().for_each(|node| below[node.0] += 1);
+        for (position, node) in self.nodes.iter().enumerate().rev() {
+            if let Some(parent) = node.parent {
+                below[parent.0] += below[position];
+            }
+        }
+        let is_unheld = |id: &Id| {
+            let life = &self.lives[id];
+            below[life.added.0]
+                == life.removed.iter().map(|removal| below[removal.0]).sum::<usize>()
+        };
+        let added = self.nodes.iter().flat_map(|node| node.event.body.added());
+        added.map(|segment| segment.id).filter(is_unheld).collect()
     }
 
     pub fn holds(&self, node: NodeId, segment: Id) -> bool {

@@ -1,4 +1,5 @@
-//! Comma-separated text with a header row. An empty cell is null.
+//! Comma-separated text with a header row. An empty cell is null, and `""` is
+//! empty text in a text column.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -6,96 +7,114 @@ use std::io::BufReader;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringBuilder};
-use csv::{ErrorKind, Reader, StringRecord};
 
 use super::infer::{Kind, Members};
 use super::input::Input;
+use super::records::{Record, Records};
 use super::text::{at_line, parse_batch};
 use super::{BATCH_BYTES, BATCH_ROWS, Batches};
 use crate::error::{Error, Result};
-use crate::schema::TableSchema;
+use crate::schema::{TableSchema, plain};
 
-struct Records {
-    reader: Reader<BufReader<File>>,
-    header: StringRecord,
-    record: StringRecord,
+struct Sheet {
+    records: Records<BufReader<File>>,
+    header: Vec<String>,
 }
 
-impl Records {
+impl Sheet {
     fn open(input: &Input) -> Result<Self> {
-        let mut reader = Reader::from_reader(input.text()?);
-        let header = reader.headers().map_err(explain)?.clone();
-        let mut names = HashSet::new();
-        for (position, name) in header.iter().enumerate() {
-            let problem = if name.is_empty() {
-                format!("column {} has no name", position + 1)
-            } else if !names.insert(name) {
-                format!("column {name:?} appears twice")
-            } else if name.contains([';', '\t', '|']) {
-                format!("the header {name:?} isn't separated by commas")
-            } else {
-                continue;
-            };
-            return Err(at_line(1, Error::bad_input(problem)));
+        let mut records = Records::new(input.text()?);
+        loop {
+            let record =
+                records.next()?.ok_or_else(|| Error::bad_input("there is no header row"))?;
+            if record.len() > 0 {
+                let header = names(&record)
+                    .map_err(|problem| at_line(record.line, Error::bad_input(problem)))?;
+                return Ok(Self { records, header });
+            }
         }
-        Ok(Self { reader, header, record: StringRecord::new() })
     }
 
-    fn advance(&mut self) -> Result<bool> {
-        self.reader.read_record(&mut self.record).map_err(explain)
+    /// Visits rows until `visit` returns false.
+    fn rows(&mut self, mut visit: impl FnMut(&Record<'_>) -> bool) -> Result<()> {
+        while let Some(record) = self.records.next()? {
+            let more = match (record.len(), self.header.len()) {
+                // With one column, a blank line is how a null is written.
+                (0, 2..) => true,
+                (0, _) => visit(&record),
+                (found, expected) if found == expected => visit(&record),
+                (found, expected) => {
+                    let problem =
+                        format!("the row has {found} values, but the header has {expected}");
+                    return Err(at_line(record.line, Error::bad_input(problem)));
+                }
+            };
+            if !more {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The next rows as text, with their line numbers.
-    fn next_batch(&mut self) -> Result<(RecordBatch, Vec<u64>)> {
+    fn next_batch(&mut self, is_text: &[bool]) -> Result<(RecordBatch, Vec<u64>)> {
         let mut columns: Vec<_> =
             self.header.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect();
         let (mut lines, mut bytes) = (Vec::new(), 0);
-        while lines.len() < BATCH_ROWS && bytes < BATCH_BYTES && self.advance()? {
-            let line = self.record.position().map_or(0, csv::Position::line);
-            super::text::check_row_size(self.record.as_slice().len())
-                .map_err(|error| at_line(line, error))?;
-            for (column, cell) in columns.iter_mut().zip(&self.record) {
-                column.append_option(Some(cell).filter(|cell| !cell.is_empty()));
+        self.rows(|record| {
+            let cells = record.cells().chain([None]);
+            for ((column, &is_text), cell) in columns.iter_mut().zip(is_text).zip(cells) {
+                column.append_option(cell.filter(|cell| is_text || !cell.is_empty()));
             }
-            lines.push(line);
-            bytes += self.record.as_slice().len();
-        }
+            lines.push(record.line);
+            bytes += record.bytes();
+            lines.len() < BATCH_ROWS && bytes < BATCH_BYTES
+        })?;
         let arrays = columns.iter_mut().map(|column| Arc::new(column.finish()) as ArrayRef);
         Ok((RecordBatch::try_from_iter(self.header.iter().zip(arrays))?, lines))
     }
 }
 
-fn explain(error: csv::Error) -> Error {
-    let problem = match error.kind() {
-        ErrorKind::Utf8 { .. } => "the text isn't UTF-8".to_owned(),
-        ErrorKind::UnequalLengths { expected_len, len, .. } => {
-            format!("the row has {len} values, but the header has {expected_len}")
+fn names(header: &Record<'_>) -> Result<Vec<String>, String> {
+    let mut seen = HashSet::new();
+    let name = |(position, name): (usize, Option<_>)| match name.unwrap_or("") {
+        "" => Err(format!("column {} has no name", position + 1)),
+        name if !seen.insert(name) => Err(format!("column {name:?} appears twice")),
+        name if name.contains([';', '\t', '|']) => {
+            Err(format!("the header {name:?} isn't separated by commas"))
         }
-        _ => error.to_string(),
+        name => Ok(name.to_owned()),
     };
-    at_line(error.position().map_or(1, csv::Position::line), Error::bad_input(problem))
+    header.cells().enumerate().map(name).collect()
 }
 
 /// Shows every value to `columns`, and returns how many rows there are.
 pub fn observe(input: &Input, columns: &mut Members) -> Result<u64> {
-    let mut records = Records::open(input)?;
-    let positions: Vec<_> = records.header.iter().map(|name| columns.position(name)).collect();
+    let mut sheet = Sheet::open(input)?;
+    let positions: Vec<_> = sheet.header.iter().map(|name| columns.position(name)).collect();
     let mut rows = 0;
-    while records.advance()? {
-        for (&position, cell) in
-            positions.iter().zip(&records.record).filter(|(_, cell)| !cell.is_empty())
-        {
-            columns.at(position).observe(|| Kind::of(cell));
+    sheet.rows(|record| {
+        for (&position, cell) in positions.iter().zip(record.cells()) {
+            if let Some(cell) = cell.filter(|cell| !cell.is_empty()) {
+                columns.at(position).observe(|| Kind::of(cell));
+            }
         }
         rows += 1;
-    }
+        true
+    })?;
     Ok(rows)
 }
 
 pub fn read(input: &Input, schema: Arc<TableSchema>) -> Result<Batches> {
-    let mut records = Records::open(input)?;
+    let mut sheet = Sheet::open(input)?;
+    let fields = schema.declared().fields().iter();
+    let texts: HashSet<_> = fields
+        .filter(|field| plain(field.data_type()).is_string())
+        .map(|field| field.name())
+        .collect();
+    let is_text: Vec<_> = sheet.header.iter().map(|name| texts.contains(name)).collect();
     let mut next = move || {
-        let (batch, lines) = records.next_batch()?;
+        let (batch, lines) = sheet.next_batch(&is_text)?;
         // A header by itself must fit the table too.
         let parsed = parse_batch(&batch, &lines, &schema)?;
         Ok((!lines.is_empty()).then_some(parsed))

@@ -9,6 +9,7 @@ mod input;
 mod json;
 mod number;
 mod parquet;
+mod records;
 mod text;
 
 use std::path::Path;
@@ -21,6 +22,7 @@ use tokio::task::spawn_blocking;
 pub use input::FileFormat;
 
 use crate::error::{Error, Result};
+use crate::history::Point;
 use crate::schema::TableSchema;
 use crate::table::{AppendableTable, EventInfo, Rows};
 use infer::Members;
@@ -43,12 +45,19 @@ type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 #[must_use]
 pub struct ImportOptions {
     format: Option<FileFormat>,
+    add_columns: bool,
 }
 
 impl ImportOptions {
     /// Tells each file's format by its content and its name.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Whether to add the columns that the table lacks. See [`Rows::add_columns`].
+    pub fn add_columns(mut self, add: bool) -> Self {
+        self.add_columns = add;
+        self
     }
 
     /// Reads every file as this format.
@@ -70,29 +79,51 @@ impl AppendableTable {
         options: ImportOptions,
     ) -> Result<EventInfo> {
         let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-        let known = self.current_schema();
+        let known = self.head().map(|_| self.table_schema(Point::Latest)).transpose()?;
         let prepare = move || -> Result<_> {
             let inputs = paths
                 .iter()
                 .map(|path| Input::open(path, options.format))
                 .collect::<Result<Vec<_>>>()?;
-            let schema = match known {
-                Some(schema) => schema,
-                None => Arc::new(TableSchema::from_arrow(&first_schema(&inputs)?)?),
-            };
+            let schema = schema_for(&inputs, known, options.add_columns)?;
             Ok((inputs, schema))
         };
         let (inputs, schema) = spawn_blocking(prepare).await??;
         let declared = schema.declared().clone();
         let batches = inputs.into_iter().flat_map(move |input| read(input, schema.clone()));
-        self.append(Rows::from_blocking(declared, batches)).await
+        self.append(Rows::from_blocking(declared, batches).add_columns(options.add_columns)).await
     }
 }
 
-fn first_schema(inputs: &[Input]) -> Result<Schema> {
+/// The columns to read the files as.
+fn schema_for(
+    inputs: &[Input],
+    known: Option<Arc<TableSchema>>,
+    add_columns: bool,
+) -> Result<Arc<TableSchema>> {
     let first = inputs.first().ok_or_else(|| Error::bad_input("there are no files to append"))?;
-    if first.format == FileFormat::Parquet {
-        return parquet::schema(first).map_err(|error| error.within(first));
+    let mut schema = match known {
+        Some(known) if !add_columns => return Ok(known),
+        Some(known) => known,
+        None => Arc::new(TableSchema::from_arrow(&own_schema(first, inputs)?)?),
+    };
+    if add_columns {
+        let is_parquet = |input: &&Input| input.format == FileFormat::Parquet;
+        // One text file stands for all of them.
+        for input in
+            inputs.iter().filter(is_parquet).chain(inputs.iter().find(|input| !is_parquet(input)))
+        {
+            let last_id = schema.walk().map(|column| column.id).max().unwrap_or(0);
+            schema = Arc::new(schema.with_columns_of(&own_schema(input, inputs)?, last_id)?);
+        }
+    }
+    Ok(schema)
+}
+
+/// A Parquet file's schema, or the one that all the text files have together.
+fn own_schema(of: &Input, inputs: &[Input]) -> Result<Schema> {
+    if of.format == FileFormat::Parquet {
+        return parquet::schema(of).map_err(|error| error.within(of));
     }
     let (mut columns, mut rows) = (Members::default(), 0);
     for input in inputs {
@@ -104,8 +135,8 @@ fn first_schema(inputs: &[Input]) -> Result<Schema> {
         rows += observed.map_err(|error| error.within(input))?;
     }
     if rows == 0 {
-        let advice = "there are no rows to take the columns' types from; create the table with a schema first";
-        return Err(Error::bad_input(advice).within(first));
+        let advice = "there are no rows to take the columns' types from; give them with create or ALTER TABLE";
+        return Err(Error::bad_input(advice).within(of));
     }
     Ok(Schema::new(columns.fields()))
 }

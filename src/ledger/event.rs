@@ -10,7 +10,7 @@ use super::json::refuse_repeated_keys;
 use super::seal::{seal, unseal};
 use super::{Digest, Id, Segment, Time};
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::schema::{BoundsPolicy, TableSchema};
+use crate::schema::{BoundsPolicy, ColumnId, TableSchema};
 
 /// The format version that this release reads and writes.
 const FORMAT: u64 = 1;
@@ -31,6 +31,20 @@ pub enum Operation {
     Compact,
     /// Gave up segment files, and with them the points that read them.
     Reclaim,
+    /// Changed the columns, without rewriting any data.
+    Alter,
+    /// Pointed a branch at an earlier, or any other, snapshot.
+    Rollback,
+    /// Started a branch at a snapshot.
+    CreateBranch,
+    /// Ended a branch.
+    DeleteBranch,
+    /// Moved `main` forward to a branch.
+    Publish,
+    /// Gave a snapshot a fixed name.
+    CreateTag,
+    /// Took a tag away.
+    DeleteTag,
 }
 
 impl fmt::Display for Operation {
@@ -50,6 +64,13 @@ pub struct Settings {
 pub struct Replacement {
     pub remove: Vec<Id>,
     pub add: Vec<Arc<Segment>>,
+}
+
+/// A column that a compaction ordered the rows by. Nulls come last.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SortKey {
+    pub id: ColumnId,
+    pub descending: bool,
 }
 
 /// Line 1 of an event.
@@ -83,6 +104,14 @@ pub struct Body {
     pub add: Vec<Arc<Segment>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reclaim: Vec<Id>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sorted_by: Vec<SortKey>,
+    /// The tag that is made or deleted, or the branch that is published.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The event that made the snapshot that a name is pointed at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<u64>,
 }
 
 /// The fields that every format version keeps, so that any reader can tell
@@ -103,7 +132,7 @@ pub struct Event {
 
 impl Body {
     /// A body that changes nothing yet, and has no place in a ledger yet.
-    pub fn draft(operation: Operation) -> Self {
+    pub fn draft(operation: Operation, branch: &str) -> Self {
         Self {
             format: FORMAT,
             table: Id::default(),
@@ -112,7 +141,7 @@ impl Body {
             commit: Id::default(),
             time: Time::default(),
             operation,
-            branch: MAIN.to_owned(),
+            branch: branch.to_owned(),
             reader_features: Vec::new(),
             writer_features: Vec::new(),
             author: None,
@@ -123,6 +152,9 @@ impl Body {
             replace: Vec::new(),
             add: Vec::new(),
             reclaim: Vec::new(),
+            sorted_by: Vec::new(),
+            name: None,
+            target: None,
         }
     }
 

@@ -24,6 +24,15 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// How many of the leading hex digits of `prefix` are this digest's.
+    pub(crate) fn shared_digits(&self, prefix: &str) -> usize {
+        let digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        digits
+            .zip(prefix.chars())
+            .take_while(|&(digit, given)| given.to_digit(16) == Some(digit.into()))
+            .count()
+    }
+
     /// The digest's 32 bytes.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0

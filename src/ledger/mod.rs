@@ -11,7 +11,7 @@ mod segment;
 mod time;
 
 pub use chain::check_link;
-pub use event::{Body, Event, MAIN, Operation, Replacement, Settings};
+pub use event::{Body, Event, MAIN, Operation, Replacement, Settings, SortKey};
 pub use hash::{Digest, Hasher, Id};
 #[cfg(feature = "import")]
 pub use json::refuse_repeated_keys;

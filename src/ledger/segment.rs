@@ -34,6 +34,11 @@ impl Segment {
         format!("data/{id}.parquet")
     }
 
+    /// The id that [`path_of`](Self::path_of) makes this path from.
+    pub fn id_at(path: &str) -> Option<Id> {
+        Id::parse(path.strip_prefix("data/")?.strip_suffix(".parquet")?)
+    }
+
     pub fn path(&self) -> String {
         Self::path_of(self.id)
     }
@@ -66,6 +71,6 @@ impl Segment {
         } else {
             return Ok(());
         };
-        Err(format!("gives segment {} {problem}", self.id))
+        Err(format!("segment {} has {problem}", self.id))
     }
 }

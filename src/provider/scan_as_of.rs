@@ -8,14 +8,17 @@ use std::task::{Context, Poll};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::prelude::{Expr, SessionContext, ident};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{DataFrame, Expr, SessionContext, ident};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::PointProvider;
 use crate::error::{Error, Result};
 use crate::history::Point;
-use crate::table::{AppendableTable, Reading, ScanStats, Verify};
+use crate::scan::prune;
+use crate::table::{AppendableTable, Reading, ScanStats, SegmentInfo, Verify};
 
 /// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
 #[derive(Clone, Debug)]
@@ -110,7 +113,39 @@ impl AppendableTable {
         options: ScanOptions,
     ) -> Result<ScanStream> {
         let reading = self.reading(point.into())?;
-        let provider = PointProvider { ordered: true, ..PointProvider::checked(reading.clone()) };
+        let frame = self.frame(&reading, options).await?;
+        Ok(ScanStream { batches: frame.execute_stream().await?, reading })
+    }
+
+    /// The scan plan: those files of `point` that the ledger's bounds don't rule out
+    /// for `filter`, in row order. They are checked as for [`scan_as_of`](Self::scan_as_of).
+    pub async fn plan(
+        &self,
+        point: impl Into<Point>,
+        filter: impl Into<Filter>,
+    ) -> Result<Vec<SegmentInfo>> {
+        let reading = self.reading(point.into())?;
+        let (session, plan) =
+            self.frame(&reading, ScanOptions::new().filter(filter)).await?.into_parts();
+        let mut segments = Vec::new();
+        session.optimize(&plan)?.apply(|node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                segments = prune(
+                    &session,
+                    &reading.snapshot.schema,
+                    &reading.snapshot.segments,
+                    &scan.filters,
+                );
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(reading.describe(&segments))
+    }
+
+    /// Binds the options to the point's own columns, and then makes the checks.
+    async fn frame(&self, reading: &Reading, options: ScanOptions) -> Result<DataFrame> {
+        let provider =
+            PointProvider { ordered: true, checked: true, ..PointProvider::new(reading.clone()) };
         let mut frame = self.engine().read_table(Arc::new(provider))?;
         for filter in options.filters {
             let filter = filter.bind(self.engine(), frame.schema())?;
@@ -125,7 +160,7 @@ impl AppendableTable {
         if reading.level() == Verify::Full {
             reading.check_afresh().await?;
         }
-        Ok(ScanStream { batches: frame.execute_stream().await?, reading })
+        Ok(frame)
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::TreeNode;
+use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{
     CastExpr, Column, DynamicFilterPhysicalExpr, InListExpr, NegativeExpr, TryCastExpr,
@@ -22,6 +23,17 @@ pub fn prunes_soundly(filter: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
     let unsound = reassign_expr_columns(filter.clone(), schema)
         .and_then(|filter| filter.exists(|node| misleads(node, schema)));
     matches!(unsound, Ok(false))
+}
+
+/// The filter that DataFusion builds from a running `min` or `max` loses rows: after
+/// a batch of nulls, and when another aggregate is over an expression. It looks
+/// just like that of a top-k sort or a join, so where it is on, none is trusted.
+pub fn may_come_from_aggregate(filter: &Arc<dyn PhysicalExpr>, config: &ConfigOptions) -> bool {
+    let is_dynamic = |node: &Arc<dyn PhysicalExpr>| {
+        Ok(node.downcast_ref::<DynamicFilterPhysicalExpr>().is_some())
+    };
+    config.optimizer.enable_aggregate_dynamic_filter_pushdown
+        && filter.exists(is_dynamic).unwrap_or(true)
 }
 
 fn misleads(node: &Arc<dyn PhysicalExpr>, schema: &Schema) -> datafusion::error::Result<bool> {

@@ -3,6 +3,7 @@
 //! A scan is self-contained: it holds paths, sizes and digests, and never looks
 //! at the ledger.
 
+mod adapter;
 mod bounds;
 mod guard;
 mod ordered;
@@ -69,7 +70,7 @@ impl Scan {
     pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
         let (total, each) =
             statistics::scan_statistics(&self.schema, &self.segments, self.projection.as_deref())?;
-        let mut views = view::Views::new(&self.schema);
+        let mut views = view::Views::new(self.schema.clone());
         let files = self.segments.iter().zip(each).map(|(live, statistics)| {
             let view = views.of(&live.schema);
             let mut file = PartitionedFile::new(live.record.path(), live.record.size)
@@ -100,9 +101,11 @@ impl Scan {
         let parquet = ParquetSource::new(self.schema.declared().clone())
             .with_table_parquet_options(options)
             .with_parquet_file_reader_factory(Arc::new(reader::ReaderFactory(reads.clone())));
+        let reshaped = Arc::new(views.reshaped());
         let config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(parquet))
                 .with_file_groups(groups)
+                .with_expr_adapter(Some(Arc::new(views)))
                 .with_statistics(if self.exact_extremes {
                     total
                 } else {
@@ -116,6 +119,7 @@ impl Scan {
             parquet: Arc::new(config),
             layout: self.layout,
             description: self.description.into(),
+            reshaped,
             reads,
         }))
     }

@@ -4,7 +4,7 @@
 //! that is serialised comes back with the stock reader, and would run unverified.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ use datafusion::execution::object_store::DefaultObjectStoreRegistry;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{
     EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr,
 };
@@ -37,6 +38,8 @@ pub struct VerifiedSource {
     pub parquet: Arc<dyn DataSource>,
     pub layout: Layout,
     pub description: Arc<[(&'static str, String)]>,
+    /// The nested columns that some segment holds in another shape.
+    pub reshaped: Arc<HashSet<String>>,
     pub reads: Arc<Reads>,
 }
 
@@ -54,13 +57,19 @@ impl VerifiedSource {
             .ok_or_else(|| internal_datafusion_err!("a verified scan lost its file list"))
     }
 
-    fn may_prune_by(&self, filter: &Arc<dyn PhysicalExpr>) -> Result<bool> {
+    fn may_prune_by(&self, filter: &Arc<dyn PhysicalExpr>, config: &ConfigOptions) -> Result<bool> {
+        if guard::may_come_from_aggregate(filter, config) {
+            return Ok(false);
+        }
         let source = self.config()?.file_source();
         let filter = match source.projection() {
             Some(projection) => projection.unproject_expr(filter)?,
             None => filter.clone(),
         };
-        Ok(guard::prunes_soundly(&filter, source.table_schema().table_schema()))
+        // The decoder would accept such a filter, and then find that it can't apply it.
+        let is_reshaped =
+            collect_columns(&filter).iter().any(|column| self.reshaped.contains(column.name()));
+        Ok(!is_reshaped && guard::prunes_soundly(&filter, source.table_schema().table_schema()))
     }
 }
 
@@ -180,8 +189,10 @@ impl DataSource for VerifiedSource {
         filters: Vec<Arc<dyn PhysicalExpr>>,
         config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn DataSource>>> {
-        let sound =
-            filters.iter().map(|filter| self.may_prune_by(filter)).collect::<Result<Vec<_>>>()?;
+        let sound = filters
+            .iter()
+            .map(|filter| self.may_prune_by(filter, config))
+            .collect::<Result<Vec<_>>>()?;
         let passed =
             filters.into_iter().zip(&sound).filter_map(|(filter, sound)| sound.then_some(filter));
         let pushed = self.parquet.try_pushdown_filters(passed.collect(), config)?;

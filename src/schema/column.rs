@@ -124,6 +124,13 @@ impl Column {
     }
 }
 
+/// The first few names, for an error that says what exists.
+pub fn list_names(columns: &[Column]) -> String {
+    let mut names: Vec<_> = columns.iter().take(20).map(|column| &column.name[..]).collect();
+    names.extend((columns.len() > names.len()).then_some("…"));
+    if names.is_empty() { "plain values".to_owned() } else { names.join(", ") }
+}
+
 /// Whether the Parquet reader can make this dictionary from any column chunk.
 fn decodes_directly(leaf: &DataType) -> bool {
     use DataType::{Binary, Dictionary, LargeBinary, LargeUtf8, Utf8};

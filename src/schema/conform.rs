@@ -9,6 +9,7 @@ use arrow::array::{
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
+use super::column::list_names;
 use super::lossless::cast_losslessly;
 use super::{Column, Form, Shape, TableSchema, plain};
 use crate::error::{Error, Result};
@@ -78,9 +79,7 @@ impl Conformer<'_> {
     }
 
     fn unknown(&self, name: &str, columns: &[Column], parent: Option<&Column>) -> Error {
-        let mut names: Vec<_> = columns.iter().take(20).map(|known| &known.name[..]).collect();
-        names.extend((columns.len() > 20).then_some("…"));
-        let names = names.join(", ");
+        let names = list_names(columns);
         match parent {
             Some(parent) => self.refuse(parent, format!("it has no field {name:?}, only {names}")),
             None => Error::bad_input(format!("the table has no column {name:?}, only {names}")),
@@ -175,7 +174,7 @@ fn list_like(target: &DataType, given: &DataType) -> Option<DataType> {
     }
 }
 
-fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, String> {
+pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, String> {
     if array.data_type() == to {
         return Ok(array.clone());
     }
@@ -184,7 +183,7 @@ fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, String> {
 }
 
 /// A list or map with the same offsets and nulls over other items.
-fn with_child(array: &ArrayRef, to: DataType, child: &ArrayRef) -> Result<ArrayRef, String> {
+pub fn with_child(array: &ArrayRef, to: DataType, child: &ArrayRef) -> Result<ArrayRef, String> {
     let data = array.to_data().into_builder().data_type(to);
     let data = data.child_data(vec![child.to_data()]).build();
     data.map(make_array).map_err(|error| error.to_string())

@@ -3,18 +3,22 @@
 //! This module is pure: it takes Arrow values and returns values.
 
 mod bounds;
+mod change;
 mod column;
 mod conform;
+mod evolution;
 mod leaves;
 mod lossless;
 mod shape;
 mod table;
 
 pub use bounds::{Bounds, BoundsCollector, BoundsPolicy, bound_values};
-pub use column::{Column, ColumnId, Form};
+pub use change::{ColumnPath, SchemaChange};
+pub use column::{Column, ColumnId, Form, list_names};
 pub use conform::conform;
 #[cfg(feature = "import")]
 pub use conform::conform_with;
+pub use evolution::{check_evolution, has_padding, reshape};
 pub use leaves::leaf_arrays;
 pub use shape::{Shape, plain};
 pub use table::TableSchema;

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
 use crate::error::Result;
 use crate::history::Point;
-use crate::provider::{LiveProvider, PointProvider};
+use crate::provider::{Follower, PointProvider};
 use crate::table::Reading;
 
 /// The plan over pinned tables, and one reading for each distinct point.
@@ -24,10 +24,8 @@ pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
         let LogicalPlan::TableScan(mut scan) = node else {
             return Ok(Transformed::no(node));
         };
-        let pinned = pins.pin(&scan).map_err(|error| error.within(&scan.table_name))?;
-        let changed = pinned.map(|reading| {
-            scan.source = provider_as_source(Arc::new(PointProvider::checked(reading)))
-        });
+        let changed =
+            pins.pin(&scan)?.map(|point| scan.source = provider_as_source(Arc::new(point)));
         Ok(Transformed::new_transformed(LogicalPlan::TableScan(scan), changed.is_some()))
     })?;
     for reading in &pins.readings {
@@ -82,29 +80,30 @@ struct Pins {
 
 impl Pins {
     /// `None` for a scan of some other kind of table.
-    fn pin(&mut self, scan: &TableScan) -> Result<Option<Reading>> {
+    fn pin(&mut self, scan: &TableScan) -> Result<Option<PointProvider>> {
         let Ok(provider) = source_as_provider(&scan.source) else {
             return Ok(None);
         };
-        let reading = match (
-            provider.downcast_ref::<LiveProvider>(),
-            provider.downcast_ref::<PointProvider>(),
-        ) {
-            (Some(live), _) => find_or_add(
-                &mut self.newest,
-                |known| known.table.is(&live.table),
-                || live.table.reading(Point::Latest),
-            )?,
-            (_, Some(point)) => point.reading.recounted(),
-            _ => return Ok(None),
+        let (reading, schema) = if let Some(Follower { followed, schema }) = provider.downcast_ref()
+        {
+            let newest = || followed.table.reading(Point::Latest);
+            (
+                find_or_add(&mut self.newest, |known| known.table.is(&followed.table), newest)?,
+                schema.clone(),
+            )
+        } else if let Some(point) = provider.downcast_ref::<PointProvider>() {
+            (point.reading.recounted(), point.schema.clone())
+        } else {
+            return Ok(None);
         };
         let identity = |reading: &Reading| {
             (reading.resolved.node, reading.resolved.as_of_event, reading.resolved.settled)
         };
         let is_same = |known: &Reading| {
-            known.table.is(&reading.table) && identity(known) == identity(&reading)
+            known.table.shares_ledger_with(&reading.table) && identity(known) == identity(&reading)
         };
-        find_or_add(&mut self.readings, is_same, || Ok(reading.clone())).map(Some)
+        let reading = find_or_add(&mut self.readings, is_same, || Ok(reading.clone()))?;
+        Ok(Some(PointProvider { schema, checked: true, ..PointProvider::new(reading) }))
     }
 }
 

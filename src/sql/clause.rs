@@ -5,7 +5,7 @@
 //! in the text can share, so `parse` can tell it from a user's.
 
 use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::Dialect;
+
 use datafusion::sql::sqlparser::keywords::{
     Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS,
 };
@@ -25,10 +25,19 @@ pub enum By {
     Branch,
 }
 
+/// What a statement wants of a table.
+#[derive(Clone, Debug)]
+pub enum Ask {
+    Rows(By, Expr),
+    Events,
+    Snapshots,
+    /// As of an event, if one is given.
+    Segments(Option<Expr>),
+}
+
 #[derive(Clone, Debug)]
 pub struct Clause {
-    pub by: By,
-    pub value: Expr,
+    pub ask: Ask,
     /// Of its first word.
     pub span: Span,
 }
@@ -58,19 +67,15 @@ pub fn misplaced(span: Span) -> Error {
 }
 
 /// The tokens with a marker in place of each clause, and the clauses in order.
-pub fn extract(
-    dialect: &dyn Dialect,
-    tokens: Vec<TokenWithSpan>,
-) -> Result<(Vec<TokenWithSpan>, Vec<Clause>)> {
-    let mut parser = Parser::new(dialect).with_tokens_with_locations(tokens);
+pub fn extract(mut parser: Parser<'_>) -> Result<(Vec<TokenWithSpan>, Vec<Clause>)> {
     let (mut kept, mut clauses) = (Vec::<TokenWithSpan>::new(), Vec::new());
-    let mut previous = Token::EOF;
+    let (mut previous, mut is_first) = (Token::EOF, true);
     loop {
         let span = parser.peek_token_ref().span;
         if let Some((words, by)) = opening(&parser, &previous, span)? {
             (0..words).for_each(|_| parser.advance_token());
             let value = parser.parse_expr().map_err(syntax_error)?;
-            clauses.push(Clause { by, value, span });
+            clauses.push(Clause { ask: Ask::Rows(by, value), span });
             let marker = [Token::Period, Token::make_word("AS OF", Some('"'))];
             kept.extend(marker.map(|token| TokenWithSpan::new(token, span)));
             // Not a name, so a second clause here is misplaced.
@@ -84,7 +89,9 @@ pub fn extract(
             };
             kept.push(token.clone());
             if !matches!(token.token, Token::Whitespace(_)) {
-                previous = token.token.clone();
+                // A statement's first word is never a name, though `copy` may be one later.
+                previous =
+                    if std::mem::take(&mut is_first) { Token::EOF } else { token.token.clone() };
                 break;
             }
         }
@@ -128,9 +135,8 @@ fn is_word(token: &Token, word: &str) -> bool {
 
 /// Tells `trades VERSION AS OF 3` from a table that is itself called `version`.
 fn ends_name(token: &Token) -> bool {
-    use Keyword::{COPY, DESC, DESCRIBE, FROM, JOIN};
     match token {
-        Token::Word(word) => ![FROM, JOIN, COPY, DESC, DESCRIBE].contains(&word.keyword),
+        Token::Word(word) => ![Keyword::FROM, Keyword::JOIN].contains(&word.keyword),
         Token::DoubleQuotedString(_) | Token::SingleQuotedString(_) => true,
         _ => false,
     }

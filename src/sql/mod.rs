@@ -7,10 +7,13 @@
 
 mod bind;
 mod clause;
+mod command;
+mod functions;
 mod parse;
 mod prepared;
 mod query;
 mod relation;
+mod reload;
 mod tokens;
 mod value;
 
@@ -18,16 +21,18 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::ParamValues;
-use datafusion::execution::SessionState;
+
 use datafusion::execution::context::SQLOptions;
-use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement};
+use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use query::Query;
 
 use crate::error::Result;
-use parse::Parsed;
-use prepared::{Action, PreparedStatements};
+use crate::provider::TableFactory;
+use parse::{Kind, Parsed};
+use prepared::PreparedStatements;
+use reload::Reloads;
 
 /// Runs SQL that may say `AS OF`, in a `SessionContext` of your own.
 ///
@@ -64,8 +69,16 @@ pub struct SqlSession {
 }
 
 impl SqlSession {
-    /// A session over `context`, which it shares rather than copies.
+    /// A session over `context`, which it shares rather than copies. It gives the
+    /// context a [`TableFactory`], unless it has one.
     pub fn new(context: SessionContext) -> Self {
+        let state = context.state_ref();
+        let factory = || Arc::new(TableFactory::default()) as _;
+        state
+            .write()
+            .table_factories_mut()
+            .entry(TableFactory::FILE_TYPE.into())
+            .or_insert_with(factory);
         Self { context, allowed: SQLOptions::new(), prepared: Arc::default() }
     }
 
@@ -89,7 +102,7 @@ impl SqlSession {
     /// Plans one statement, and refuses it here if a point that it reads is
     /// unknown, reclaimed, or at [`Verify::Full`](crate::Verify::Full) damaged.
     ///
-    /// As in DataFusion, `CREATE` and `SET` take effect now, while a query or an
+    /// As in DataFusion, `CREATE`, `ALTER` and `SET` take effect now, while a query or an
     /// `INSERT` runs when its rows are asked for.
     pub async fn sql(&self, sql: &str) -> Result<Query> {
         self.run(sql, None).await
@@ -105,41 +118,47 @@ impl SqlSession {
     }
 
     async fn run(&self, sql: &str, params: Option<ParamValues>) -> Result<Query> {
-        let state = self.context.state();
-        let parsed = Parsed::new(&state, sql)?;
-        let mut plan = match self.prepared.intercept(&state, parsed, params, self.allowed)? {
-            Action::Plan(parsed, params) => {
-                relation::plan(&state, *parsed, params.as_ref()).await?
+        let mut state = self.context.state();
+        let parsed = match Parsed::read(&state, sql)? {
+            Kind::Ours(command) => {
+                command.run(&state, self.allowed).await?;
+                return Query::without_rows(state);
             }
-            Action::Done => return Ok(Query::new(self.nothing(state)?, Vec::new())),
+            Kind::Theirs(parsed) => *parsed,
         };
+        let Some((parsed, params)) =
+            self.prepared.intercept(&state, parsed, params, self.allowed).await?
+        else {
+            return Query::without_rows(state);
+        };
+        let mut reloads = Reloads::default();
+        reloads.named_in(&state, &parsed.statement).await?;
+        let mut plan = relation::plan(&state, parsed, params.as_ref()).await?;
         self.allowed.verify_plan(&plan)?;
-        if let LogicalPlan::Statement(Statement::Execute(_)) = plan {
+        if let LogicalPlan::Statement(logical_expr::Statement::Execute(_)) = plan {
             plan = self.context.execute_logical_plan(plan).await?.into_unoptimized_plan();
         }
         let mut readings = Vec::new();
         match &mut plan {
-            // These keep their tables unpinned, to be bound each time they run.
+            // A view keeps its tables unpinned, to be bound each time it is read.
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 view.definition = Some(sql.trim().to_owned())
             }
             LogicalPlan::Statement(_) => {}
-            _ => (plan, readings) = bind::bind(plan).await?,
-        }
-        let frame = match plan {
-            LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => {
-                self.context.execute_logical_plan(plan).await?
+            _ => {
+                reloads.scanned_in(&plan).await?;
+                (plan, readings) = bind::bind(plan).await?;
             }
-            // The same state, so that `now()` is one instant in `AS OF` and in the query.
-            query => DataFrame::new(state, query),
-        };
-        Ok(Query::new(frame, readings))
-    }
-
-    /// The result of a statement that gives no rows.
-    fn nothing(&self, state: SessionState) -> Result<DataFrame> {
-        let plan = datafusion::logical_expr::LogicalPlanBuilder::empty(false).build()?;
-        Ok(DataFrame::new(state, plan))
+        }
+        if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
+            return Ok(Query::new(self.context.execute_logical_plan(plan).await?, readings));
+        }
+        // That filter loses rows, and while it is on, our scans can't trust those of
+        // sorts and joins either. See `scan::guard`.
+        state.config_mut().options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown &=
+            readings.is_empty();
+        // The same state, so that `now()` is one instant in `AS OF` and in the query.
+        Ok(Query::new(DataFrame::new(state, plan), readings))
     }
 }
 

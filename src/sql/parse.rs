@@ -11,6 +11,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::clause::{self, Clause, misplaced};
+use super::command::Command;
+use super::functions::rewrite_call;
 use super::tokens::{self, syntax_error};
 use crate::error::{Error, Result};
 
@@ -19,14 +21,27 @@ use crate::error::{Error, Result};
 pub struct Parsed {
     pub statement: Statement,
     pub clauses: Vec<Clause>,
+    /// The highest n of any `$n`.
+    pub parameters: usize,
+}
+
+/// Who can plan a statement: this crate alone, or DataFusion with our help.
+pub enum Kind {
+    Ours(Command),
+    Theirs(Box<Parsed>),
 }
 
 impl Parsed {
-    pub fn new(state: &SessionState, sql: &str) -> Result<Self> {
+    pub fn read(state: &SessionState, sql: &str) -> Result<Kind> {
         let dialect = tokens::dialect(state)?;
         let tokens = tokens::tokenize(&*dialect, sql)?;
         tokens::check_depth(&tokens)?;
-        let (tokens, clauses) = clause::extract(&*dialect, tokens)?;
+        let parameters = tokens::highest_parameter(&tokens);
+        let mut parser = Parser::new(&*dialect).with_tokens_with_locations(tokens);
+        if let Some(command) = Command::parse(state, &mut parser)? {
+            return Ok(Kind::Ours(command));
+        }
+        let (tokens, clauses) = clause::extract(parser)?;
         let parser = DFParserBuilder::new(tokens)
             .with_dialect(&*dialect)
             .with_recursion_limit(state.config_options().sql_parser.recursion_limit.get());
@@ -43,11 +58,12 @@ impl Parsed {
         let (Some(mut statement), None) = (statements.pop_front(), statements.front()) else {
             return Err(Error::bad_input("give exactly one SQL statement"));
         };
-        let mut hanger = Hanger { clauses: &clauses, hung: vec![false; clauses.len()] };
+        let mut hanger = Hanger { hung: vec![false; clauses.len()], clauses };
         hanger.statement(&mut statement)?;
-        match hanger.hung.iter().position(|hung| !hung) {
+        let Hanger { clauses, hung } = hanger;
+        match hung.iter().position(|hung| !hung) {
             Some(stray) => Err(misplaced(clauses[stray].span)),
-            None => Ok(Self { statement, clauses }),
+            None => Ok(Kind::Theirs(Box::new(Self { statement, clauses, parameters }))),
         }
     }
 }
@@ -60,12 +76,48 @@ pub fn clause_number(version: &TableVersion) -> Option<usize> {
     }
 }
 
-struct Hanger<'a> {
-    clauses: &'a [Clause],
+struct Hanger {
+    /// Those that left a marker, and after them those of function calls.
+    clauses: Vec<Clause>,
+    /// For each marker, whether its table was found.
     hung: Vec<bool>,
 }
 
-impl Hanger<'_> {
+impl Hanger {
+    fn before_table(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let TableFactor::Table { name, version, with_hints, .. } = factor else {
+            return Ok(());
+        };
+        // DataFusion would drop these, and read today's rows.
+        let option = with_hints.iter().find(|hint| matches!(hint, Expr::BinaryOp { .. }));
+        if let Some(foreign) = version
+            .as_ref()
+            .map(ToString::to_string)
+            .or(option.map(|hint| format!("WITH ({hint})")))
+        {
+            return Err(Error::bad_input(format!(
+                "{} isn't supported; to read the past, write AS OF EVENT n",
+                foreign.trim()
+            )));
+        }
+        let number = if let Some(number) = self.marker(name) {
+            name.0.pop();
+            self.hung[number] = true;
+            number
+        } else if let Some(clause) = rewrite_call(factor)? {
+            self.clauses.push(clause);
+            self.clauses.len() - 1
+        } else {
+            return Ok(());
+        };
+        if let TableFactor::Table { version, .. } = factor {
+            *version = Some(TableVersion::VersionAsOf(Expr::value(Value::Number(
+                number.to_string(),
+                false,
+            ))));
+        }
+        Ok(())
+    }
     fn statement(&mut self, statement: &mut Statement) -> Result<()> {
         let flow = match statement {
             Statement::Statement(statement) => statement.visit(self),
@@ -89,12 +141,15 @@ impl Hanger<'_> {
     /// The number of the clause whose marker ends `name`.
     fn marker(&self, name: &ObjectName) -> Option<usize> {
         let span = name.0.last()?.as_ident()?.span;
-        self.clauses.binary_search_by_key(&span, |clause| clause.span).ok()
+        self.clauses[..self.hung.len()].binary_search_by_key(&span, |clause| clause.span).ok()
     }
 
     /// The past can't be changed, and DataFusion would change the present instead.
     fn refuse_target(&self, target: &TableFactor) -> Result<()> {
         match target {
+            TableFactor::Table { name, args: Some(_), .. } => {
+                Err(Error::bad_input(format!("{name}(…) can't be written to")))
+            }
             TableFactor::Table { name, .. } => {
                 self.marker(name).map_or(Ok(()), |n| Err(misplaced(self.clauses[n].span)))
             }
@@ -132,7 +187,7 @@ impl Hanger<'_> {
     }
 }
 
-impl VisitorMut for Hanger<'_> {
+impl VisitorMut for Hanger {
     type Break = Error;
 
     fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Error> {
@@ -140,25 +195,7 @@ impl VisitorMut for Hanger<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        let TableFactor::Table { name, version, .. } = factor else {
-            return ControlFlow::Continue(());
-        };
-        if let Some(foreign) = version {
-            // DataFusion would drop it and read today's rows.
-            return ControlFlow::Break(Error::bad_input(format!(
-                "the version clause {} isn't supported; write AS OF EVENT n",
-                foreign.to_string().trim()
-            )));
-        }
-        if let Some(number) = self.marker(name) {
-            name.0.pop();
-            *version = Some(TableVersion::VersionAsOf(Expr::value(Value::Number(
-                number.to_string(),
-                false,
-            ))));
-            self.hung[number] = true;
-        }
-        ControlFlow::Continue(())
+        self.before_table(factor).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 }
 

@@ -1,10 +1,10 @@
-//! `PREPARE` and `EXECUTE` for statements that have version clauses.
+//! `PREPARE` and `EXECUTE`.
 //!
 //! DataFusion plans a statement when it is prepared. With `AS OF EVENT $1` there
-//! is no schema to plan against yet, so these are kept parsed and planned each time.
+//! is no schema to plan against yet, so they are kept parsed and planned each time.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use datafusion::common::ParamValues;
 use datafusion::execution::SessionState;
@@ -14,65 +14,71 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
 use super::parse::Parsed;
-use super::value::constant;
+use super::value::{cast_to, constant};
 use crate::error::{Error, Result};
 
-#[derive(Default)]
-pub struct PreparedStatements(Mutex<HashMap<String, (Parsed, Vec<ast::DataType>)>>);
-
-pub enum Action {
-    Plan(Box<Parsed>, Option<ParamValues>),
-    Done,
+struct Prepared {
+    parsed: Parsed,
+    types: Vec<ast::DataType>,
 }
 
+#[derive(Default)]
+pub struct PreparedStatements(Mutex<HashMap<String, Prepared>>);
+
 impl PreparedStatements {
-    /// Deals with a statement that is about one of ours, and passes any other on.
-    pub fn intercept(
+    fn kept(&self) -> MutexGuard<'_, HashMap<String, Prepared>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The statement to plan in place of `parsed`, with its values. `None` if there is nothing left to do.
+    pub async fn intercept(
         &self,
         state: &SessionState,
         parsed: Parsed,
         params: Option<ParamValues>,
         allowed: SQLOptions,
-    ) -> Result<Action> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let inner = match &parsed.statement {
-            Statement::Statement(inner) => Some(&**inner),
-            _ => None,
+    ) -> Result<Option<(Parsed, Option<ParamValues>)>> {
+        let Statement::Statement(statement) = &parsed.statement else {
+            return Ok(Some((parsed, params)));
         };
-        match inner {
-            Some(ast::Statement::Prepare { name, .. }) if kept.contains_key(&key(name)) => {
-                return Err(Error::bad_input(format!(
-                    "the prepared statement {name} already exists"
-                )));
-            }
-            Some(ast::Statement::Prepare { name, data_types, statement })
-                if !parsed.clauses.is_empty() =>
-            {
-                // Refused exactly when DataFusion's own statements about prepared plans are.
+        match &**statement {
+            ast::Statement::Prepare { name, data_types, statement } => {
+                // Allowed exactly when DataFusion's own statements about prepared plans are.
                 let like_it =
                     datafusion::logical_expr::Statement::Deallocate(Deallocate { name: key(name) });
                 allowed.verify_plan(&LogicalPlan::Statement(like_it))?;
-                let prepared = Parsed {
-                    statement: Statement::Statement(statement.clone()),
-                    clauses: parsed.clauses,
-                };
-                kept.insert(key(name), (prepared, data_types.clone()));
-                return Ok(Action::Done);
+                if parsed.clauses.is_empty() {
+                    // Mistakes show now, where they can.
+                    state.statement_to_plan(parsed.statement.clone()).await?;
+                }
+                let mut kept = self.kept();
+                if kept.contains_key(&key(name)) {
+                    return Err(Error::bad_input(format!(
+                        "the prepared statement {name} already exists"
+                    )));
+                }
+                let parsed =
+                    Parsed { statement: Statement::Statement(statement.clone()), ..parsed };
+                kept.insert(key(name), Prepared { parsed, types: data_types.clone() });
+                return Ok(None);
             }
-            Some(ast::Statement::Deallocate { name, .. }) if kept.remove(&key(name)).is_some() => {
-                return Ok(Action::Done);
+            ast::Statement::Deallocate { name, .. } if self.kept().remove(&key(name)).is_some() => {
+                return Ok(None);
             }
-            Some(ast::Statement::Execute { name: Some(name), parameters, .. }) => {
-                if let Some((prepared, types)) =
+            ast::Statement::Execute { name: Some(name), parameters, .. } => {
+                let kept = self.kept();
+                if let Some(prepared) =
                     name.0.last().and_then(|part| kept.get(&key(part.as_ident()?)))
                 {
-                    let values = arguments(state, parameters, types, params.as_ref())?;
-                    return Ok(Action::Plan(Box::new(prepared.clone()), Some(values)));
+                    return Ok(Some((
+                        prepared.parsed.clone(),
+                        Some(prepared.values(state, parameters, params.as_ref())?),
+                    )));
                 }
             }
             _ => {}
         }
-        Ok(Action::Plan(Box::new(parsed), params))
+        Ok(Some((parsed, params)))
     }
 }
 
@@ -83,28 +89,25 @@ fn key(name: &ast::Ident) -> String {
     }
 }
 
-fn arguments(
-    state: &SessionState,
-    given: &[ast::Expr],
-    types: &[ast::DataType],
-    params: Option<&ParamValues>,
-) -> Result<ParamValues> {
-    if !types.is_empty() && types.len() != given.len() {
-        return Err(Error::bad_input(format!(
-            "the statement takes {} values, not {}",
-            types.len(),
-            given.len()
-        )));
+impl Prepared {
+    fn values(
+        &self,
+        state: &SessionState,
+        given: &[ast::Expr],
+        params: Option<&ParamValues>,
+    ) -> Result<ParamValues> {
+        let wanted = self.types.len().max(self.parsed.parameters);
+        if given.len() != wanted {
+            return Err(Error::bad_input(format!(
+                "the statement takes {wanted} values, not {}",
+                given.len()
+            )));
+        }
+        let value = |(position, expr): (usize, &ast::Expr)| {
+            let cast =
+                self.types.get(position).map(|data_type| cast_to(expr.clone(), data_type.clone()));
+            constant(state, cast.as_ref().unwrap_or(expr), params)
+        };
+        Ok(given.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?.into())
     }
-    let value = |(position, expr): (usize, &ast::Expr)| {
-        let cast = types.get(position).map(|data_type| ast::Expr::Cast {
-            kind: ast::CastKind::Cast,
-            expr: Box::new(expr.clone()),
-            data_type: data_type.clone(),
-            array: false,
-            format: None,
-        });
-        constant(state, cast.as_ref().unwrap_or(expr), params)
-    };
-    Ok(given.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?.into())
 }

@@ -2,7 +2,8 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::DataFrame;
 
 use crate::error::Result;
@@ -19,6 +20,10 @@ pub struct Query {
 impl Query {
     pub(super) fn new(frame: DataFrame, readings: Vec<Reading>) -> Self {
         Self { frame, readings }
+    }
+
+    pub(super) fn without_rows(state: SessionState) -> Result<Self> {
+        Ok(Self::new(DataFrame::new(state, LogicalPlanBuilder::empty(false).build()?), Vec::new()))
     }
 
     /// The schema of the result.

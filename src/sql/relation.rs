@@ -1,24 +1,28 @@
-//! Plans a table that has a version clause as a scan of that point.
+//! Plans a table that has a version clause as a scan of that point, and a
+//! `ledger_…` function as a listing.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::{ParamValues, TableReference};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::TableFactor;
 
-use super::clause::misplaced;
+use super::clause::{Ask, By, Clause, misplaced};
 use super::parse::{Parsed, clause_number};
 use super::value;
 use crate::error::{Error, Result};
 use crate::history::Point;
-use crate::provider::{LiveProvider, PointProvider};
-use crate::table::AppendableTable;
+use crate::provider::{
+    Followed, Follower, Listing, ListingProvider, LiveProvider, PointProvider, TableFactory,
+};
 
 /// Plans the statement. A clause that planning doesn't reach is an error.
 pub async fn plan(
@@ -26,21 +30,14 @@ pub async fn plan(
     parsed: Parsed,
     params: Option<&ParamValues>,
 ) -> Result<LogicalPlan> {
-    let plan = if parsed.clauses.is_empty() {
-        state.statement_to_plan(parsed.statement).await?
-    } else {
-        let points = parsed
-            .clauses
-            .iter()
-            .map(|clause| Ok((value::point(state, clause, params)?, AtomicBool::new(false))));
-        let planner = Arc::new(VersionedTables(points.collect::<Result<_>>()?));
-        let mut state = state.clone();
-        state.register_relation_planner(planner.clone())?;
-        let plan = state.statement_to_plan(parsed.statement).await?;
-        if let Some(unused) = planner.0.iter().position(|(_, used)| !used.load(Ordering::Relaxed)) {
-            return Err(misplaced(parsed.clauses[unused].span));
+    let plan = match &parsed.statement {
+        Statement::CreateExternalTable(create)
+            if create.file_type.eq_ignore_ascii_case(TableFactory::FILE_TYPE) =>
+        {
+            value::with_plain_text(state).statement_to_plan(parsed.statement).await?
         }
-        plan
+        _ if parsed.clauses.is_empty() => state.statement_to_plan(parsed.statement).await?,
+        _ => plan_with_clauses(state.clone(), parsed, params).await?,
     };
     Ok(match params {
         Some(params) => plan.replace_params_with_values(params)?,
@@ -48,9 +45,101 @@ pub async fn plan(
     })
 }
 
-/// Each clause's point, and whether it was used.
+async fn plan_with_clauses(
+    mut state: SessionState,
+    parsed: Parsed,
+    params: Option<&ParamValues>,
+) -> Result<LogicalPlan> {
+    let requests = parsed.clauses.iter().map(|clause| Request::new(&state, clause, params));
+    let planner = Arc::new(VersionedTables(requests.collect::<Result<_>>()?));
+    state.register_relation_planner(planner.clone())?;
+    let plan = state.statement_to_plan(parsed.statement).await?;
+    for (request, clause) in planner.0.iter().zip(&parsed.clauses) {
+        if !request.used.load(Ordering::Relaxed) {
+            return Err(misplaced(clause.span));
+        }
+        if request.moves.load(Ordering::Relaxed)
+            && matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_)))
+        {
+            return Err(Error::bad_input(format!(
+                "the version clause{} could name another state later, but a view would keep today's; \
+                 use a past time, an event, a tag or a branch",
+                clause.span.start
+            )));
+        }
+    }
+    Ok(plan)
+}
+
 #[derive(Debug)]
-struct VersionedTables(Vec<(Point, AtomicBool)>);
+enum Wanted {
+    Rows(Point),
+    Listing(Listing),
+}
+
+/// A clause with its value worked out, and what planning finds out about it.
+#[derive(Debug)]
+struct Request {
+    wanted: Wanted,
+    used: AtomicBool,
+    /// Whether it depends on `now()`, or is a time that isn't settled.
+    moves: AtomicBool,
+}
+
+impl Request {
+    fn new(state: &SessionState, clause: &Clause, params: Option<&ParamValues>) -> Result<Self> {
+        let point = |by, value| {
+            let within = |error: Error| {
+                error.within(format_args!("in the version clause{}", clause.span.start))
+            };
+            value::point(state, by, value, params).map_err(within)
+        };
+        let (wanted, moves) = match &clause.ask {
+            Ask::Rows(by, value) => {
+                point(*by, value).map(|(point, moves)| (Wanted::Rows(point), moves))?
+            }
+            Ask::Events => (Wanted::Listing(Listing::Events), false),
+            Ask::Snapshots => (Wanted::Listing(Listing::Snapshots), false),
+            Ask::Segments(None) => (Wanted::Listing(Listing::Segments(Point::Latest)), false),
+            Ask::Segments(Some(event)) => {
+                (Wanted::Listing(Listing::Segments(point(By::Event, event)?.0)), false)
+            }
+        };
+        Ok(Self { wanted, used: false.into(), moves: moves.into() })
+    }
+
+    /// The provider, and a name for its scan that no other rows have. DataFusion takes
+    /// scans with equal names for equal, and merges their subqueries.
+    fn provider(
+        &self,
+        followed: &Arc<Followed>,
+        name: &TableReference,
+    ) -> Result<(Arc<dyn TableProvider>, String)> {
+        Ok(match &self.wanted {
+            Wanted::Listing(listing) => (
+                Arc::new(ListingProvider::new(followed.clone(), listing.clone())?),
+                format!("{listing:?} of {name}"),
+            ),
+            // Left to be pinned with the rest, so that a view moves with the branch.
+            Wanted::Rows(Point::Branch(branch)) => (
+                Arc::new(LiveProvider::new(followed.table.on_branch(branch), followed.reloads)?),
+                format!("{name} AS OF BRANCH {branch:?}"),
+            ),
+            Wanted::Rows(point) => {
+                let reading = followed.table.reading(point.clone())?;
+                self.moves.fetch_or(!reading.resolved.settled, Ordering::Relaxed);
+                let scan_name = match reading.resolved.as_of_event {
+                    Some(event) => format!("{name} AS OF EVENT {event}"),
+                    None => format!("{name} AS OF SNAPSHOT '{}'", reading.snapshot.id),
+                };
+                (Arc::new(PointProvider::new(reading)), scan_name)
+            }
+        })
+    }
+}
+
+#[derive(Debug)]
+struct VersionedTables(Vec<Request>);
 
 impl RelationPlanner for VersionedTables {
     fn plan_relation(
@@ -61,43 +150,45 @@ impl RelationPlanner for VersionedTables {
         let TableFactor::Table { name, alias, version, .. } = &mut relation else {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };
-        let Some((point, used)) =
-            version.take().and_then(|version| self.0.get(clause_number(&version)?))
+        let Some(request) = version.take().and_then(|version| self.0.get(clause_number(&version)?))
         else {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };
         let (name, alias) = (context.object_name_to_table_reference(name.clone())?, alias.take());
         // DataFusion finds what the bare name means here, CTEs and catalogs included.
-        let table = ledger_table(&context.plan(relation)?, &name)?;
-        let reading = table.reading(point.clone()).map_err(|error| error.within(&name))?;
-        // DataFusion takes scans with equal names for equal, and merges their subqueries.
-        let scan_name = match reading.resolved.as_of_event {
-            Some(event) => format!("{name} AS OF EVENT {event}"),
-            None => format!("{name} AS OF SNAPSHOT {}", reading.snapshot.id),
-        };
-        let source = provider_as_source(Arc::new(PointProvider::unchecked(reading)));
-        let plan = LogicalPlanBuilder::scan(TableReference::bare(scan_name), source, None)?
-            .alias(name)?
-            .build()?;
-        used.store(true, Ordering::Relaxed);
-        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias))))
+        let followed = ledger_table(&context.plan(relation)?, &name)?;
+        let (provider, scan_name) =
+            request.provider(&followed, &name).map_err(|error| error.within(&name))?;
+        let scan = LogicalPlanBuilder::scan(
+            TableReference::bare(scan_name),
+            provider_as_source(provider),
+            None,
+        )?;
+        request.used.store(true, Ordering::Relaxed);
+        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
+            scan.alias(name)?.build()?,
+            alias,
+        ))))
     }
 }
 
-fn ledger_table(plan: &LogicalPlan, name: &TableReference) -> Result<AppendableTable> {
-    let what = match plan {
-        LogicalPlan::TableScan(scan) => {
-            let provider = source_as_provider(&scan.source)?;
-            if let Some(live) = provider.downcast_ref::<LiveProvider>() {
-                return Ok(live.table.clone());
-            }
-            if provider.is::<PointProvider>() {
-                "is fixed at one point already"
-            } else {
-                "isn't a ledger table"
-            }
-        }
-        _ => "is a view or a CTE; put the clause on the table inside it",
+/// A ledger table is planned as one alias over the scan of its follower. A view or
+/// a CTE of one has more in between.
+fn ledger_table(plan: &LogicalPlan, name: &TableReference) -> Result<Arc<Followed>> {
+    let provider_of = |plan: &LogicalPlan| match plan {
+        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
+        _ => None,
     };
-    Err(Error::bad_input(format!("{name} can't take a version clause: it {what}")))
+    if let LogicalPlan::SubqueryAlias(alias) = plan
+        && let Some(provider) = provider_of(&alias.input)
+        && let Some(follower) = provider.downcast_ref::<Follower>()
+    {
+        return Ok(follower.followed.clone());
+    }
+    let what = match provider_of(plan) {
+        Some(provider) if provider.is::<PointProvider>() => "is fixed at one point already",
+        Some(_) => "isn't a ledger table",
+        None => "is a view or a CTE; ask the table inside it",
+    };
+    Err(Error::bad_input(format!("{name} has no history to read: it {what}")))
 }

@@ -28,6 +28,15 @@ pub fn tokenize(dialect: &dyn Dialect, sql: &str) -> Result<Vec<TokenWithSpan>> 
     Tokenizer::new(dialect, sql).tokenize_with_location().map_err(syntax_error)
 }
 
+/// The highest n of any `$n`.
+pub fn highest_parameter(tokens: &[TokenWithSpan]) -> usize {
+    let number = |token: &TokenWithSpan| match &token.token {
+        Token::Placeholder(name) => name.strip_prefix('$')?.parse().ok(),
+        _ => None,
+    };
+    tokens.iter().filter_map(number).max().unwrap_or(0)
+}
+
 /// The statements of a script, without those that are only space and comments.
 pub fn split<'a>(state: &SessionState, script: &'a str) -> Result<Vec<&'a str>> {
     let mut characters = script.char_indices().peekable();

@@ -3,29 +3,56 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, TimeUnit};
+use chrono::DateTime;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ParamValues, ScalarValue};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast;
 
-use super::clause::{By, Clause};
+use super::clause::By;
 use crate::error::{Error, Result};
 use crate::history::Point;
 
-pub fn point(state: &SessionState, clause: &Clause, params: Option<&ParamValues>) -> Result<Point> {
-    let within =
-        |error: Error| error.within(format_args!("in the version clause{}", clause.span.start));
-    let value = constant(state, &clause.value, params).map_err(within)?;
-    match clause.by {
-        By::Event => event(&value).map(Point::Event),
-        By::Time | By::Snapshot | By::Tag | By::Branch => {
-            Err(Error::bad_input("only AS OF EVENT n is supported"))
-        }
+/// A point, and whether the same clause could name another one later.
+pub fn point(
+    state: &SessionState,
+    by: By,
+    value: &ast::Expr,
+    params: Option<&ParamValues>,
+) -> Result<(Point, bool)> {
+    // As a literal, a timestamp would have to fit nanoseconds, which end in 2262.
+    if let (By::Time, ast::Expr::TypedString(literal)) = (by, value)
+        && let (ast::DataType::Timestamp(..), Some(text)) =
+            (&literal.data_type, literal.value.clone().into_string())
+    {
+        return Ok((Point::at(&text)?, false));
     }
-    .map_err(within)
+    let expr = plan(state, value, params)?;
+    let is_stable = |expr: &Expr| {
+        Ok(
+            matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+        )
+    };
+    let moves = expr.exists(is_stable)?;
+    let value = fold(state, expr)?.ok_or_else(|| not_constant(value))?;
+    let text = |what| {
+        let text = value.try_as_str().flatten().map(str::to_owned);
+        text.ok_or_else(|| {
+            Error::bad_input(format!("{what} is text in single quotes, not {value}"))
+        })
+    };
+    let point = match by {
+        By::Event => Point::Event(event(&value)?),
+        By::Time => time(&value)?,
+        By::Snapshot => Point::Snapshot(text("a snapshot id")?),
+        By::Tag => Point::Tag(text("a tag")?),
+        By::Branch => Point::Branch(text("a branch")?),
+    };
+    Ok((point, moves))
 }
 
 /// The value of an expression that reads no table.
@@ -34,31 +61,42 @@ pub fn constant(
     expr: &ast::Expr,
     params: Option<&ParamValues>,
 ) -> Result<ScalarValue> {
-    let not_constant = || Error::bad_input(format!("{expr} must be a constant or a parameter"));
+    fold(state, plan(state, expr, params)?)?.ok_or_else(|| not_constant(expr))
+}
+
+fn not_constant(expr: &ast::Expr) -> Error {
+    Error::bad_input(format!(
+        "{expr} must be a constant or a parameter; text goes in single quotes"
+    ))
+}
+
+fn plan(state: &SessionState, expr: &ast::Expr, params: Option<&ParamValues>) -> Result<Expr> {
     if let ast::Expr::Identifier(_) | ast::Expr::Subquery(_) = expr {
-        return Err(not_constant());
+        return Err(not_constant(expr));
     }
-    let schema = Arc::new(DFSchema::empty());
     let unaliased = ast::ExprWithAlias { expr: expr.clone(), alias: None };
-    let bound = state.create_logical_expr_from_sql_expr(unaliased, &schema)?.transform(|expr| {
-        let Expr::Placeholder(placeholder) = &expr else {
-            return Ok(Transformed::no(expr));
-        };
-        let params =
-            params.ok_or_else(|| Error::bad_input(format!("{} has no value", placeholder.id)))?;
-        Ok(Transformed::yes(Expr::Literal(
-            params.get_placeholders_with_values(&placeholder.id)?.value,
-            None,
-        )))
-    })?;
+    let bound = state.create_logical_expr_from_sql_expr(unaliased, &DFSchema::empty())?.transform(
+        |expr| {
+            let Expr::Placeholder(placeholder) = &expr else {
+                return Ok(Transformed::no(expr));
+            };
+            let params = params
+                .ok_or_else(|| Error::bad_input(format!("{} has no value", placeholder.id)))?;
+            Ok(Transformed::yes(Expr::Literal(
+                params.get_placeholders_with_values(&placeholder.id)?.value,
+                None,
+            )))
+        },
+    )?;
+    Ok(bound.data)
+}
+
+fn fold(state: &SessionState, expr: Expr) -> Result<Option<ScalarValue>> {
     let context = SimplifyContext::builder()
-        .with_config_options(state.config_options().clone())
+        .with_config_options(Arc::clone(state.config_options()))
         .with_query_execution_start_time(state.execution_props().query_execution_start_time);
     let simplifier = ExprSimplifier::new(context.build());
-    match simplifier.simplify(simplifier.coerce(bound.data, &schema)?)? {
-        Expr::Literal(value, _) => Ok(value),
-        _ => Err(not_constant()),
-    }
+    Ok(simplifier.simplify(simplifier.coerce(expr, &DFSchema::empty())?)?.as_literal().cloned())
 }
 
 fn event(value: &ScalarValue) -> Result<u64> {
@@ -67,4 +105,50 @@ fn event(value: &ScalarValue) -> Result<u64> {
     }
     let number = value.to_string().parse();
     number.map_err(|_| Error::no_such_point(format!("event {value} doesn't exist; the first is 0")))
+}
+
+/// A value without a zone is UTC, whatever zone the session has.
+fn time(value: &ScalarValue) -> Result<Point> {
+    if let Some(Some(text)) = value.try_as_str() {
+        return Point::at(text);
+    }
+    let instant = match value {
+        // A cast would round a negative count towards 1970.
+        ScalarValue::TimestampNanosecond(nanos, _) => nanos.map(DateTime::from_timestamp_nanos),
+        _ => match value.data_type() {
+            DataType::Timestamp(_, zone) => micros(value, zone)?,
+            DataType::Date32 | DataType::Date64 => micros(value, None)?,
+            _ => None,
+        },
+    };
+    instant.map(Point::Time).ok_or_else(|| {
+        Error::bad_input(format!("a time is a timestamp, a date or text, not {value:?}"))
+    })
+}
+
+fn micros(value: &ScalarValue, zone: Option<Arc<str>>) -> Result<Option<DateTime<chrono::Utc>>> {
+    Ok(match value.cast_to(&DataType::Timestamp(TimeUnit::Microsecond, zone))? {
+        ScalarValue::TimestampMicrosecond(micros, _) => {
+            micros.and_then(DateTime::from_timestamp_micros)
+        }
+        _ => None,
+    })
+}
+
+pub fn cast_to(expr: ast::Expr, data_type: ast::DataType) -> ast::Expr {
+    ast::Expr::Cast {
+        kind: ast::CastKind::Cast,
+        expr: Box::new(expr),
+        data_type,
+        array: false,
+        format: None,
+    }
+}
+
+/// The state in which to read a column's type: `VARCHAR` is then `Utf8`, as for a
+/// first append of text, instead of the view type that DataFusion computes with.
+pub fn with_plain_text(state: &SessionState) -> SessionState {
+    let mut state = state.clone();
+    state.config_mut().options_mut().sql_parser.map_string_types_to_utf8view = false;
+    state
 }

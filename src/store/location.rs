@@ -67,6 +67,12 @@ fn folder(path: &Path) -> Result<Store> {
     let root = std::path::absolute(path).map_err(|error| {
         Error::bad_input(format!("{path:?} can't be a table's folder: {error}"))
     })?;
+    if root.is_file() {
+        return Err(Error::bad_input(format!(
+            "{} is a file, but a table is a folder",
+            path.display()
+        )));
+    }
     Ok(Store {
         root: root.to_string_lossy().into(),
         objects: Arc::new(Folder::new(root)),

@@ -10,10 +10,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 pub use events::Claim;
+pub use folder::is_staged;
 pub use location::Location;
 pub use upload::Upload;
 
@@ -63,6 +65,10 @@ impl Store {
         ranges: &[Range<u64>],
     ) -> Result<Option<Vec<Bytes>>> {
         found(self.objects.get_ranges(&Path::from(path), ranges).await)
+    }
+
+    pub async fn list(&self, prefix: &str) -> Result<Vec<ObjectMeta>> {
+        Ok(self.objects.list(Some(&Path::from(prefix))).try_collect().await?)
     }
 
     /// Succeeds also if the object is already gone.

@@ -4,10 +4,20 @@ use std::sync::Arc;
 
 use super::{AppendableTable, EventInfo, Rows};
 use crate::error::{Error, Result};
-use crate::history::{History, Point, Premise};
-use crate::ledger::{Body, Operation, Settings};
+use crate::history::{History, Point};
+use crate::ledger::{Body, Operation, Segment, Settings};
 use crate::schema::TableSchema;
 use crate::segment::WriteOptions;
+
+/// What an append writes its segments for.
+struct Destination {
+    /// `None` if there was no table yet.
+    seen: Option<u64>,
+    schema: Arc<TableSchema>,
+    /// Whether the table has yet to be given `schema`.
+    alters: bool,
+    settings: Settings,
+}
 
 impl AppendableTable {
     /// Adds rows as one event, streaming them into segments of the target size.
@@ -17,56 +27,91 @@ impl AppendableTable {
     /// if none of them changes. After an error the table is as it was.
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
         let rows = rows.into();
-        let (schema, settings) = self.shape_for(&rows)?;
+        let mut to = self.destination(&rows)?;
         let options = WriteOptions {
-            bounded: settings.bounds.select(&schema),
-            schema: schema.clone(),
+            bounded: to.settings.bounds.select(&to.schema),
+            schema: to.schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
         };
         let segments = self.shared.files.write(rows.batches, &options).await?;
-        let draft = |history: &History| {
-            let mut body = Body::draft(Operation::Append);
-            body.add.clone_from(&segments);
-            match history.settings() {
-                None => {
-                    (body.schema, body.settings) = (Some(schema.clone()), Some(settings.clone()))
-                }
-                Some(theirs) if *theirs != settings => {
-                    return Err(Error::conflict(
-                        "another writer made the table meanwhile, with other settings",
-                    ));
-                }
-                Some(_) => history.check_premise(&body.branch, &Premise::Schema(schema.clone()))?,
+        let commit = async {
+            if to.alters {
+                to.seen = Some(self.commit_schema(to.seen, |_| Ok(to.schema.clone())).await?.event);
             }
-            Ok(body)
+            self.commit(to.seen, |history| self.draft_append(history, &to, &segments)).await
         };
-        self.commit_segments(&segments, draft).await
+        self.discard_on_failure(segments.iter().map(|segment| segment.id).collect(), commit.await)
+            .await
     }
 
-    /// The table's schema and settings, or those that it is about to be made with.
-    fn shape_for(&self, rows: &Rows) -> Result<(Arc<TableSchema>, Settings)> {
+    fn destination(&self, rows: &Rows) -> Result<Destination> {
         let (ledger, options) = (&self.shared.ledger, &self.shared.options);
         ledger.with(History::check_writable)?;
-        let (Some(schema), Some(settings)) =
-            (self.current_schema(), ledger.with(|history| history.settings().cloned()))
-        else {
-            let given = (rows.schema.as_ref())
+        if self.head().is_none() {
+            let given = rows
+                .schema
+                .as_ref()
                 .ok_or_else(|| Error::bad_input("a table can't be made from no batches"))?;
-            let schema = TableSchema::from_arrow(given)?;
-            let settings = options.settings(&schema)?;
-            return Ok((Arc::new(schema), settings));
-        };
-        if !options.accepts(&settings, &schema) {
-            return Err(Error::bad_input(
-                "the table keeps other bounds; they are fixed when a table is made",
-            ));
+            let schema = Arc::new(TableSchema::from_arrow(given)?);
+            return Ok(Destination {
+                seen: None,
+                settings: options.settings(&schema)?,
+                schema,
+                alters: false,
+            });
         }
-        Ok((schema, settings))
+        let resolved = self.resolve(Point::Latest)?;
+        ledger.with(|history| {
+            let (current, settings) = (history.schema(resolved.node), self.settings(history)?);
+            if !options.accepts(&settings, current) {
+                return Err(Error::bad_input(
+                    "the table keeps other bounds; they are fixed when a table is made",
+                ));
+            }
+            let schema = match rows.schema.as_ref().filter(|_| rows.add_columns) {
+                Some(given) => Arc::new(current.with_columns_of(given, history.last_column_id())?),
+                None => current.clone(),
+            };
+            Ok(Destination {
+                seen: Some(resolved.ledger_head),
+                alters: schema != *current,
+                schema,
+                settings,
+            })
+        })
     }
 
-    /// The schema that appended rows must fit. `None` before a new table's first commit.
-    pub(crate) fn current_schema(&self) -> Option<Arc<TableSchema>> {
-        let resolved = self.shared.ledger.resolve(Point::Latest).ok()?;
-        Some(self.shared.ledger.with(|history| history.schema(resolved.node).clone()))
+    pub(super) fn settings(&self, history: &History) -> Result<Settings> {
+        history
+            .settings()
+            .cloned()
+            .ok_or_else(|| super::ledger::no_such_table(self.shared.ledger.store()))
+    }
+
+    fn draft_append(
+        &self,
+        history: &History,
+        to: &Destination,
+        segments: &[Arc<Segment>],
+    ) -> Result<Body> {
+        let mut body = Body::draft(Operation::Append, &self.branch);
+        body.add = segments.to_vec();
+        match history.events().first().map(|first| &first.body) {
+            None => {
+                (body.schema, body.settings) = (Some(to.schema.clone()), Some(to.settings.clone()))
+            }
+            // Two writers set out to make the table. The loser appends if they agree.
+            Some(theirs)
+                if to.seen.is_none()
+                    && (theirs.schema.as_ref(), theirs.settings.as_ref())
+                        != (Some(&to.schema), Some(&to.settings)) =>
+            {
+                return Err(Error::conflict(
+                    "another writer made the table meanwhile, with other columns or settings",
+                ));
+            }
+            Some(_) => {}
+        }
+        Ok(body)
     }
 }

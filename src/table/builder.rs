@@ -3,13 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::datatypes::Schema;
+use chrono::{DateTime, Utc};
 
 use super::ledger::Ledger;
 use super::{AppendableTable, Note, Shared, Verified};
 use crate::error::{Error, Result};
-use crate::ledger::{Body, Operation, Settings};
+use crate::ledger::{Body, MAIN, Operation, Settings};
 use crate::schema::{BoundsPolicy, TableSchema};
 use crate::segment::Files;
 use crate::store::Location;
@@ -54,8 +56,24 @@ impl fmt::Display for Verify {
     }
 }
 
+#[derive(Clone)]
+pub(super) struct Clock(Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>);
+
+impl Clock {
+    pub fn now(&self) -> DateTime<Utc> {
+        self.0()
+    }
+}
+
+impl fmt::Debug for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Clock")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Options {
+    pub clock: Clock,
     pub level: Verify,
     pub segment_bytes: u64,
     bounds: Option<Vec<String>>,
@@ -107,6 +125,7 @@ impl TableBuilder {
             level: Verify::default(),
             segment_bytes: DEFAULT_SEGMENT_BYTES,
             bounds: None,
+            clock: Clock(Arc::new(|| SystemTime::now().into())),
         };
         Self { location, options, note: Note::default() }
     }
@@ -129,6 +148,13 @@ impl TableBuilder {
     /// asks for another is refused.
     pub fn bounds(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.options.bounds = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Where commit times, and the present for [`AppendableTable::expire`], come from.
+    /// Commit times increase whatever the clock says.
+    pub fn clock(mut self, now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
+        self.options.clock = Clock(Arc::new(now));
         self
     }
 
@@ -168,18 +194,22 @@ impl TableBuilder {
             engine: std::sync::OnceLock::new(),
         };
         shared.ledger.reload().await?;
-        Ok(AppendableTable { shared: Arc::new(shared), note: Arc::new(self.note) })
+        Ok(AppendableTable {
+            shared: Arc::new(shared),
+            note: Arc::new(self.note),
+            branch: MAIN.into(),
+        })
     }
 
     /// Makes an empty table, as its event 0.
     pub async fn create(self, schema: &Schema) -> Result<AppendableTable> {
         let schema = TableSchema::from_arrow(schema)?;
-        let mut body = Body::draft(Operation::Create);
+        let mut body = Body::draft(Operation::Create, MAIN);
         body.settings = Some(self.options.settings(&schema)?);
         body.schema = Some(Arc::new(schema));
         let table = self.open_or_new().await?;
         let place = table.shared.ledger.store();
-        let create = table.commit(|history| match history.len() {
+        let create = table.commit(None, |history| match history.len() {
             0 => Ok(body.clone()),
             _ => Err(Error::bad_input(format!("there is already a table at {place}"))),
         });

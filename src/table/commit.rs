@@ -1,13 +1,12 @@
 //! The one commit loop. Creating the next event with put-if-absent is the only
 //! point at which writers agree.
 
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::{AppendableTable, EventInfo};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::History;
-use crate::ledger::{Body, Event, Id, Segment, Time};
+use crate::ledger::{Body, Event, Id, Time};
 use crate::store::Claim;
 
 /// Each lost attempt means that another writer committed, so the table as a
@@ -18,26 +17,25 @@ const MAX_BACKOFF: Duration = Duration::from_millis(64);
 
 impl AppendableTable {
     /// Commits what `draft` makes of the newest history, asking it again after
-    /// each lost race. It refuses if the change no longer makes sense.
+    /// each lost race. `seen` is the newest event that the change was prepared against.
     pub(super) async fn commit(
         &self,
+        seen: Option<u64>,
         mut draft: impl FnMut(&History) -> Result<Body>,
     ) -> Result<EventInfo> {
-        let committed = self.commit_if_needed(|history| draft(history).map(Some)).await?;
+        let committed = self.commit_if_needed(seen, |history| draft(history).map(Some)).await?;
         committed.ok_or_else(|| Error::new(ErrorKind::Other, "a commit made no event"))
     }
 
-    /// Like [`commit`](Self::commit), for a draft that brings new segments.
-    /// They are deleted if it is certain that no event names them.
-    pub(super) async fn commit_segments<'a>(
+    /// Passes on the outcome of committing `segments`, after deleting them if it
+    /// is certain that no event names them.
+    pub(super) async fn discard_on_failure<T>(
         &self,
-        segments: impl IntoIterator<Item = &'a Arc<Segment>>,
-        draft: impl FnMut(&History) -> Result<Body>,
-    ) -> Result<EventInfo> {
-        let outcome = self.commit(draft).await;
+        segments: Vec<Id>,
+        outcome: Result<T>,
+    ) -> Result<T> {
         if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
-            let ids = segments.into_iter().map(|segment| segment.id).collect();
-            self.shared.files.discard(ids).await;
+            self.shared.files.discard(segments).await;
         }
         outcome
     }
@@ -45,6 +43,7 @@ impl AppendableTable {
     /// Like [`commit`](Self::commit), but `draft` may find nothing to do.
     pub(super) async fn commit_if_needed(
         &self,
+        seen: Option<u64>,
         mut draft: impl FnMut(&History) -> Result<Option<Body>>,
     ) -> Result<Option<EventInfo>> {
         let ledger = &self.shared.ledger;
@@ -54,7 +53,7 @@ impl AppendableTable {
         for attempt in 0..MAX_ATTEMPTS {
             let body = ledger.with(|history| {
                 history.check_writable()?;
-                draft(history)?.map(|body| self.stamp(body, history)).transpose()
+                draft(history)?.map(|body| self.stamp(body, history, seen)).transpose()
             })?;
             let Some(body) = body else {
                 return Ok(None);
@@ -80,25 +79,24 @@ impl AppendableTable {
     }
 
     /// Gives a draft its place after the newest event, and checks it there.
-    fn stamp(&self, mut body: Body, history: &History) -> Result<Body> {
+    fn stamp(&self, mut body: Body, history: &History, seen: Option<u64>) -> Result<Body> {
+        history.check_conflicts(&body, seen.unwrap_or(0))?;
         let previous = history.events().last();
         body.table = previous.map_or_else(|| Id(rand::random()), |previous| previous.body.table);
         body.event = history.len();
         body.prev = previous.map(|previous| previous.hash);
         body.commit = Id(rand::random());
-        body.time =
-            Time::after(previous.map(|previous| previous.body.time), SystemTime::now().into())
-                .ok_or_else(|| {
-                    Error::bad_input("the commit's time would lie past the year 9999")
-                })?;
+        body.time = Time::after(
+            previous.map(|previous| previous.body.time),
+            self.shared.options.clock.now(),
+        )
+        .ok_or_else(|| Error::bad_input("the commit's time would lie past the year 9999"))?;
         body.author.clone_from(&self.note.author);
         body.message.clone_from(&self.note.message);
         body.metadata.clone_from(&self.note.metadata);
-        history.check(&body).map_err(|broken| {
-            Error::conflict(format!(
-                "another writer got in first, and now this {} {broken}",
-                body.operation
-            ))
+        history.check(&body).map_err(|broken| match body.event.checked_sub(1) == seen {
+            true => Error::bad_input(broken),
+            false => Error::conflict(format!("another writer got in first, and now {broken}")),
         })?;
         Ok(body)
     }

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::{AppendableTable, EventInfo, Reading, Reclaimed};
+use super::reclaim::Strays;
+use super::{AppendableTable, EventInfo, Reading, Reclaimed, sort};
 use crate::error::{Error, Result};
-use crate::history::{LiveSegment, Point, Premise};
+use crate::history::{History, LiveSegment, Point};
 use crate::ledger::{Body, Operation, Replacement};
 use crate::segment::WriteOptions;
+
+const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
 
 /// How to compact.
 ///
@@ -20,6 +23,9 @@ use crate::segment::WriteOptions;
 pub struct CompactOptions {
     target_bytes: Option<u64>,
     reclaim: bool,
+    /// Each name with whether it descends.
+    sort_by: Vec<(String, bool)>,
+    memory_bytes: Option<u64>,
 }
 
 impl CompactOptions {
@@ -31,6 +37,25 @@ impl CompactOptions {
     /// The size of the segments to make. Those of half this size or more are left alone.
     pub fn target_bytes(mut self, bytes: u64) -> Self {
         self.target_bytes = Some(bytes);
+        self
+    }
+
+    /// Rewrites all the segments, with the rows in order of this column after any
+    /// given before. Filters on it can then skip most segments. Nulls come last.
+    pub fn sort_by(mut self, column: impl Into<String>) -> Self {
+        self.sort_by.push((column.into(), false));
+        self
+    }
+
+    /// Like [`sort_by`](Self::sort_by), from the greatest value to the least.
+    pub fn sort_by_descending(mut self, column: impl Into<String>) -> Self {
+        self.sort_by.push((column.into(), true));
+        self
+    }
+
+    /// How much a sort may hold before it spills to the temporary folder. The default is 256 MiB.
+    pub fn memory_bytes(mut self, bytes: u64) -> Self {
+        self.memory_bytes = Some(bytes);
         self
     }
 
@@ -46,7 +71,7 @@ impl CompactOptions {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Compaction {
-    /// `None` if no two small segments were neighbours.
+    /// `None` if there was nothing to do.
     pub event: Option<EventInfo>,
     /// The files deleted afterwards, if that was asked for.
     pub reclaimed: Reclaimed,
@@ -54,61 +79,66 @@ pub struct Compaction {
 
 impl AppendableTable {
     /// Streams each run of small neighbouring segments into large ones, as one
-    /// event. The rows and their order stay the same.
+    /// event. The rows stay the same, and so does their order unless a sort is asked for.
     pub async fn compact(&self, options: CompactOptions) -> Result<Compaction> {
         let reading = Arc::new(self.reading(Point::Latest)?);
-        let mut body = Body::draft(Operation::Compact);
-        let target_bytes = options.target_bytes.unwrap_or(self.shared.options.segment_bytes);
-        if let Err(error) = self.rewrite_small_runs(&reading, target_bytes, &mut body.replace).await
-        {
-            self.shared.files.discard(body.added().map(|segment| segment.id).collect()).await;
-            return Err(error);
-        }
-        if body.replace.is_empty() {
+        let mut body = Body::draft(Operation::Compact, &self.branch);
+        body.sorted_by = sort::keys(&options.sort_by, &reading.snapshot.schema)?;
+        let rewritten = self.rewrite(&reading, &options, &mut body).await;
+        let commit = async {
+            rewritten?;
+            let draft = |_: &History| Ok((!body.replace.is_empty()).then(|| body.clone()));
+            self.commit_if_needed(Some(reading.resolved.ledger_head), draft).await
+        };
+        let written = body.added().map(|segment| segment.id).collect();
+        let Some(event) = self.discard_on_failure(written, commit.await).await? else {
             return Ok(Compaction::default());
-        }
-        let premise = Premise::Schema(reading.snapshot.schema.clone());
-        let written: Vec<_> = body.added().cloned().collect();
-        let commit = self.commit_segments(&written, |history| {
-            history.check_premise(&body.branch, &premise).map(|()| body.clone())
-        });
-        let event = commit.await?;
+        };
         let mut reclaimed = Reclaimed::default();
         if options.reclaim {
             let inputs: Vec<_> = body.removed().collect();
-            reclaimed = self.reclaim(|_| inputs.clone()).await.map_err(|error| {
-                error.within(format_args!(
-                    "event {} compacted the table, but reclaiming failed",
-                    event.event
-                ))
-            })?;
+            reclaimed =
+                self.reclaim(|_| inputs.clone(), &Strays::new()).await.map_err(|error| {
+                    error.within(format_args!(
+                        "event {} compacted the table, but reclaiming failed",
+                        event.event
+                    ))
+                })?;
         }
         Ok(Compaction { event: Some(event), reclaimed })
     }
 
-    async fn rewrite_small_runs(
+    /// Writes the new segments, and notes each finished run in `body`.
+    async fn rewrite(
         &self,
         reading: &Arc<Reading>,
-        target_bytes: u64,
-        done: &mut Vec<Replacement>,
+        options: &CompactOptions,
+        body: &mut Body,
     ) -> Result<()> {
-        let schema = &reading.snapshot.schema;
-        let settings = self
-            .shared
-            .ledger
-            .with(|history| history.check_writable().map(|()| history.settings().cloned()))?;
-        let options = WriteOptions {
-            bounded: settings.map(|settings| settings.bounds.select(schema)).unwrap_or_default(),
-            schema: schema.clone(),
-            target_bytes,
+        let (ledger, snapshot) = (&self.shared.ledger, &reading.snapshot);
+        ledger.with(History::check_writable)?;
+        let write = WriteOptions {
+            bounded: ledger.with(|history| self.settings(history))?.bounds.select(&snapshot.schema),
+            schema: snapshot.schema.clone(),
+            target_bytes: options.target_bytes.unwrap_or(self.shared.options.segment_bytes),
         };
-        let is_small = |live: &LiveSegment| live.record.size < target_bytes / 2;
-        let runs = reading.snapshot.segments.chunk_by(|a, b| is_small(a) && is_small(b));
-        for run in runs.filter(|run| run.len() > 1).collect::<Vec<_>>() {
-            let rows =
-                reading.scan(run.to_vec()).into_plan()?.execute(0, self.engine().task_ctx())?;
-            done.push(Replacement {
-                add: self.shared.files.write(rows.map_err(Error::from).boxed(), &options).await?,
+        let is_small = |live: &LiveSegment| live.record.size < write.target_bytes / 2;
+        let is_sorted = ledger
+            .with(|history| history.maker(reading.resolved.node).body.sorted_by == body.sorted_by);
+        let runs: Vec<_> = if body.sorted_by.is_empty() || is_sorted {
+            snapshot
+                .segments
+                .chunk_by(|a, b| is_small(a) && is_small(b))
+                .filter(|run| run.len() > 1)
+                .collect()
+        } else {
+            snapshot.segments.chunks(usize::MAX).collect()
+        };
+        let memory_bytes = options.memory_bytes.unwrap_or(DEFAULT_SORT_MEMORY_BYTES);
+        for run in runs {
+            let rows = sort::sorted(reading.scan(run.to_vec()), &body.sorted_by, memory_bytes)?;
+            body.replace.push(Replacement {
+                add: self.shared.files.write(rows.map_err(Error::from).boxed(), &write).await?,
                 remove: run.iter().map(|live| live.record.id).collect(),
             });
         }

@@ -1,14 +1,11 @@
-//! Events and segments as users see them.
+//! Events, snapshots, names and segments as users see them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray, UInt64Array};
 use chrono::{DateTime, Utc};
 
-use crate::error::Result;
-use crate::history::History;
-use crate::ledger::{Digest, Operation, Segment};
+use crate::history::{History, NodeId};
+use crate::ledger::{Body, Digest, Operation, Segment};
 use crate::store::Store;
 
 /// One event of a table's ledger.
@@ -41,6 +38,84 @@ pub struct EventInfo {
     pub added_segments: u64,
     /// How many segments it took out of its branch.
     pub removed_segments: u64,
+    /// The tag that it made or deleted, or the branch that it published.
+    pub name: Option<String>,
+    /// The snapshot that it pointed a branch or a tag at.
+    pub target_snapshot_id: Option<Digest>,
+}
+
+/// One snapshot of a table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SnapshotInfo {
+    /// The hash of the event that made it.
+    pub snapshot_id: Digest,
+    /// The snapshot that its branch had before.
+    pub parent_snapshot_id: Option<Digest>,
+    /// The event that made it.
+    pub event: u64,
+    /// When that was committed.
+    pub time: DateTime<Utc>,
+    /// What that event did.
+    pub operation: Operation,
+    /// How many rows are new in it.
+    pub added_records: u64,
+    /// How many rows it has.
+    pub total_records: u64,
+    /// False once any of its files is reclaimed. It says nothing about damage.
+    pub readable: bool,
+    /// The branch that it was made on.
+    pub branch: String,
+}
+
+/// A branch or a tag.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NameInfo {
+    /// The name.
+    pub name: String,
+    /// The snapshot that it stands for.
+    pub snapshot_id: Digest,
+    /// The event that made that snapshot.
+    pub event: u64,
+    /// How many rows that has.
+    pub total_records: u64,
+}
+
+impl SnapshotInfo {
+    pub(super) fn all(history: &History) -> Vec<Self> {
+        let describe = |(node, readable)| {
+            let event = history.maker(node);
+            Self {
+                snapshot_id: event.hash,
+                parent_snapshot_id: history.parent(node).map(|parent| history.maker(parent).hash),
+                event: event.body.event,
+                time: event.body.time.utc(),
+                operation: event.body.operation,
+                added_records: added_records(&event.body),
+                total_records: history.rows(node),
+                readable,
+                branch: event.body.branch.clone(),
+            }
+        };
+        history.snapshots().zip(history.readability()).map(describe).collect()
+    }
+}
+
+impl NameInfo {
+    pub(super) fn of(history: &History, name: &str, node: NodeId) -> Self {
+        let maker = history.maker(node);
+        Self {
+            name: name.to_owned(),
+            snapshot_id: maker.hash,
+            event: maker.body.event,
+            total_records: history.rows(node),
+        }
+    }
+}
+
+fn added_records(body: &Body) -> u64 {
+    body.add.iter().map(|segment| segment.rows).sum()
 }
 
 /// One Parquet file of a table.
@@ -57,29 +132,11 @@ pub struct SegmentInfo {
     pub sha256: Digest,
 }
 
-fn numbers<T, N: Into<Option<u64>>>(items: &[T], of: impl Fn(&T) -> N) -> ArrayRef {
-    Arc::new(items.iter().map(|item| of(item).into()).collect::<UInt64Array>())
-}
-
-fn texts<'a, T, S: ToString>(items: &'a [T], of: impl Fn(&'a T) -> Option<S>) -> ArrayRef {
-    Arc::new(items.iter().map(|item| Some(of(item)?.to_string())).collect::<StringArray>())
-}
-
-fn times<T>(items: &[T], of: impl Fn(&T) -> DateTime<Utc>) -> ArrayRef {
-    let micros = items.iter().map(|item| of(item).timestamp_micros());
-    Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone("UTC"))
-}
-
-/// Every column is nullable, so that the schema doesn't depend on the rows.
-fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))?)
-}
-
 impl EventInfo {
     pub(super) fn of(history: &History, number: u64) -> Self {
         let event = &history.events()[number as usize];
         let body = &event.body;
-        let current = history.branch_at(&body.branch, number);
+        let current = history.branches().at(&body.branch, number);
         Self {
             event: number,
             hash: event.hash,
@@ -90,33 +147,13 @@ impl EventInfo {
             message: body.message.clone(),
             author: body.author.clone(),
             metadata: body.metadata.clone(),
-            added_records: body.add.iter().map(|segment| segment.rows).sum(),
+            added_records: added_records(body),
+            name: body.name.clone(),
+            target_snapshot_id: history.target_of(body).map(|node| history.maker(node).hash),
             total_records: current.map(|node| history.rows(node)),
             added_segments: body.added().count() as u64,
             removed_segments: body.removed().count() as u64,
         }
-    }
-
-    /// The events as Arrow rows, with `metadata` as JSON text.
-    pub fn to_batch(events: &[Self]) -> Result<RecordBatch> {
-        let json = |event: &Self| {
-            serde_json::to_string(&event.metadata).ok().filter(|_| !event.metadata.is_empty())
-        };
-        batch([
-            ("event", numbers(events, |event| event.event)),
-            ("hash", texts(events, |event| Some(event.hash))),
-            ("time", times(events, |event| event.time)),
-            ("operation", texts(events, |event| Some(event.operation))),
-            ("branch", texts(events, |event| Some(&event.branch))),
-            ("snapshot_id", texts(events, |event| event.snapshot_id)),
-            ("message", texts(events, |event| event.message.as_ref())),
-            ("author", texts(events, |event| event.author.as_ref())),
-            ("metadata", texts(events, json)),
-            ("added_records", numbers(events, |event| event.added_records)),
-            ("total_records", numbers(events, |event| event.total_records)),
-            ("added_segments", numbers(events, |event| event.added_segments)),
-            ("removed_segments", numbers(events, |event| event.removed_segments)),
-        ])
     }
 }
 
@@ -128,15 +165,5 @@ impl SegmentInfo {
             size: record.size,
             sha256: record.sha256,
         }
-    }
-
-    /// The segments as Arrow rows.
-    pub fn to_batch(segments: &[Self]) -> Result<RecordBatch> {
-        batch([
-            ("path", texts(segments, |segment| Some(&segment.path))),
-            ("rows", numbers(segments, |segment| segment.rows)),
-            ("size", numbers(segments, |segment| segment.size)),
-            ("sha256", texts(segments, |segment| Some(segment.sha256))),
-        ])
     }
 }

@@ -72,9 +72,9 @@ impl Ledger {
         state.head = state.head.max(Some(event));
     }
 
-    pub fn resolve(&self, point: Point) -> Result<Resolved> {
+    pub fn resolve(&self, point: Point, branch: &str) -> Result<Resolved> {
         let head = self.head()?;
-        self.with(|history| history.resolve(point, head))
+        self.with(|history| history.resolve(point, branch, head))
     }
 
     pub fn snapshot(&self, node: NodeId) -> Arc<Snapshot> {

@@ -1,14 +1,19 @@
 //! The handle, and the operations on it.
 
+mod alter;
 mod append;
 mod builder;
 mod commit;
 mod compact;
+mod expire;
 mod info;
 mod ledger;
+mod listing;
+mod names;
 mod reading;
 mod reclaim;
 mod rows;
+mod sort;
 mod verify;
 
 use std::collections::BTreeMap;
@@ -20,14 +25,16 @@ use datafusion::prelude::SessionContext;
 
 pub use builder::{TableBuilder, Verify};
 pub use compact::{CompactOptions, Compaction};
-pub use info::{EventInfo, SegmentInfo};
+pub use expire::{ExpireOptions, Expiry};
+pub use info::{EventInfo, NameInfo, SegmentInfo, SnapshotInfo};
 pub use reading::{Reading, ScanStats};
 pub use reclaim::Reclaimed;
 pub use rows::Rows;
 pub use verify::Verified;
 
 use crate::error::Result;
-use crate::history::Point;
+use crate::history::{Point, Resolved};
+use crate::schema::TableSchema;
 use crate::segment::Files;
 use crate::store::Location;
 use builder::Options;
@@ -60,6 +67,7 @@ use ledger::Ledger;
 pub struct AppendableTable {
     shared: Arc<Shared>,
     note: Arc<Note>,
+    branch: Arc<str>,
 }
 
 struct Shared {
@@ -108,8 +116,30 @@ impl AppendableTable {
 
     /// The columns at `point`. They stay known after the point's files are reclaimed.
     pub fn schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
-        let resolved = self.shared.ledger.resolve(point.into())?;
-        Ok(self.shared.ledger.with(|history| history.schema(resolved.node).declared().clone()))
+        Ok(self.table_schema(point.into())?.declared().clone())
+    }
+
+    pub(crate) fn table_schema(&self, point: Point) -> Result<Arc<TableSchema>> {
+        let node = self.resolve(point)?.node;
+        Ok(self.shared.ledger.with(|history| history.schema(node).clone()))
+    }
+
+    fn resolve(&self, point: Point) -> Result<Resolved> {
+        self.shared.ledger.resolve(point, &self.branch)
+    }
+
+    /// Every snapshot that this handle has seen made, oldest first, whether it is
+    /// current, abandoned or on another branch.
+    pub fn snapshots(&self) -> Vec<SnapshotInfo> {
+        let head = self.head();
+        let mut snapshots = self.shared.ledger.with(SnapshotInfo::all);
+        snapshots.retain(|snapshot| Some(snapshot.event) <= head);
+        snapshots
+    }
+
+    /// A clone that writes to this branch, and whose [`Point::Latest`] is its head.
+    pub fn on_branch(&self, branch: &str) -> Self {
+        Self { branch: branch.into(), ..self.clone() }
     }
 
     /// The events that this handle has seen, oldest first.
@@ -140,9 +170,18 @@ impl AppendableTable {
         table
     }
 
-    /// Whether both are clones of one handle.
+    /// Whether both read the same states.
     pub(crate) fn is(&self, other: &Self) -> bool {
+        self.shares_ledger_with(other) && self.branch == other.branch
+    }
+
+    /// Whether both are clones of one handle.
+    pub(crate) fn shares_ledger_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    pub(crate) fn location(&self) -> String {
+        self.shared.ledger.store().to_string()
     }
 
     /// The session for work that doesn't come from a user's own. It has one
@@ -159,7 +198,8 @@ impl AppendableTable {
 impl fmt::Debug for AppendableTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AppendableTable")
-            .field("location", &self.shared.ledger.store().to_string())
+            .field("location", &self.location())
+            .field("branch", &self.branch)
             .field("head", &self.head())
             .finish_non_exhaustive()
     }

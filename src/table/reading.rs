@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{AppendableTable, SegmentInfo, Verify};
 use crate::error::{Error, ErrorKind, Result};
-use crate::history::{LiveSegment, Point, Resolved, Snapshot};
+use crate::history::{History, LiveSegment, Point, Resolved, Snapshot};
 use crate::ledger::{Digest, Id};
 use crate::scan::{Layout, Scan, Work};
 use crate::segment::Recheck;
@@ -19,11 +19,12 @@ use crate::segment::Recheck;
 pub struct ScanStats {
     /// Where the table lives.
     pub table: String,
-    /// The event asked for, or one that gives the same read.
+    /// The event asked for, or one that gives the same read. `None` for a snapshot
+    /// that was never on `main`.
     pub as_of_event: Option<u64>,
     /// The hash of the event that made the snapshot.
     pub snapshot_id: Digest,
-    /// Whether no later commit can change what the point stands for.
+    /// False for a time after the newest event, which a commit in flight may yet precede.
     pub settled: bool,
     /// The newest event that the handle had seen.
     pub ledger_head: u64,
@@ -48,15 +49,25 @@ pub struct Reading {
 impl AppendableTable {
     /// Resolves `point`, and refuses it if it is known to be reclaimed. No I/O.
     pub(crate) fn reading(&self, point: Point) -> Result<Reading> {
-        let resolved = self.shared.ledger.resolve(point)?;
-        let reading = Reading {
-            table: self.clone(),
-            snapshot: self.shared.ledger.snapshot(resolved.node),
-            resolved,
-            work: Arc::default(),
-        };
+        let resolved = self.resolve(point)?;
+        let reading = self.reading_of(resolved);
         reading.check_unreclaimed()?;
         Ok(reading)
+    }
+
+    fn reading_of(&self, resolved: Resolved) -> Reading {
+        let snapshot = self.shared.ledger.snapshot(resolved.node);
+        Reading { table: self.clone(), snapshot, resolved, work: Arc::default() }
+    }
+
+    /// What the ledger says of the files of `point`, and whether each is reclaimed. No I/O.
+    pub(crate) fn recorded_segments(&self, point: Point) -> Result<(Vec<SegmentInfo>, Vec<bool>)> {
+        let reading = self.reading_of(self.resolve(point)?);
+        let segments = &reading.snapshot.segments;
+        let reclaimed = |history: &History| {
+            segments.iter().map(|live| history.reclaimed_by(live.record.id).is_some()).collect()
+        };
+        Ok((reading.describe(segments), self.shared.ledger.with(reclaimed)))
     }
 
     /// The files that make up `point`, in row order.
@@ -166,7 +177,7 @@ impl Reading {
     pub fn stats(&self) -> ScanStats {
         let (total, scanned) = (self.snapshot.segments.len() as u64, self.work.segments_opened());
         ScanStats {
-            table: self.table.shared.ledger.store().to_string(),
+            table: self.table.location(),
             as_of_event: self.resolved.as_of_event,
             snapshot_id: self.snapshot.id,
             settled: self.resolved.settled,

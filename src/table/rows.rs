@@ -29,6 +29,7 @@ pub struct Rows {
     /// Unknown for an empty `Vec`.
     pub(super) schema: Option<SchemaRef>,
     pub(super) batches: BoxStream<'static, Result<RecordBatch>>,
+    pub(super) add_columns: bool,
 }
 
 impl Rows {
@@ -37,7 +38,18 @@ impl Rows {
         schema: SchemaRef,
         batches: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
     ) -> Self {
-        Self { schema: Some(schema), batches: batches.map_err(Into::into).boxed() }
+        Self {
+            schema: Some(schema),
+            batches: batches.map_err(Into::into).boxed(),
+            add_columns: false,
+        }
+    }
+
+    /// Whether to add the columns and struct fields that the table lacks, instead of
+    /// refusing them. That is an event of its own, made once the rows are written.
+    #[must_use]
+    pub fn add_columns(self, add_columns: bool) -> Self {
+        Self { add_columns, ..self }
     }
 
     /// Rows from a reader that may block. It is called away from the async threads.
@@ -69,6 +81,7 @@ impl From<Vec<RecordBatch>> for Rows {
         Self {
             schema: batches.first().map(RecordBatch::schema),
             batches: futures::stream::iter(batches).map(Ok).boxed(),
+            add_columns: false,
         }
     }
 }

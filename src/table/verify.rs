@@ -12,7 +12,7 @@ use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::History;
 use crate::ledger::{Digest, Event, Id, Segment, check_link};
 use crate::segment::{Files, Recheck};
-use crate::store::Store;
+use crate::store::{CONCURRENT_REQUESTS, Store};
 
 /// What [`AppendableTable::verify`] checked and found sound.
 ///
@@ -51,8 +51,15 @@ pub(super) async fn audit(store: &Store, seen: &[Digest]) -> Result<Verified> {
     audit.read_ledger(store, seen).await?;
     let kept = audit.segments.iter().filter(|segment| !audit.reclaimed.contains(&segment.id));
     let files = Files::new(store.clone());
-    let checks: Vec<_> =
-        files.check_whole(kept.cloned().collect(), Recheck::Always).collect().await;
+    let records: Vec<_> = kept.cloned().collect();
+    let hashed =
+        files.check_whole(records.clone(), Recheck::Always).zip(futures::stream::iter(records));
+    // A file that has its digest may still contradict the rest of its record.
+    let check_tail = |((id, hashed), record): ((Id, Result<u64>), _)| {
+        let mut reader = files.reader(record);
+        async move { (id, if hashed.is_ok() { reader.metadata().await.and(hashed) } else { hashed }) }
+    };
+    let checks: Vec<_> = hashed.map(check_tail).buffered(CONCURRENT_REQUESTS).collect().await;
     if checks.iter().any(|(_, hashed)| hashed.is_err()) {
         // Another writer may have reclaimed those files meanwhile.
         audit.read_ledger(store, seen).await?;

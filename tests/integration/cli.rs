@@ -287,3 +287,123 @@ fn a_closed_pipe_is_quiet() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_commit_whose_report_cannot_be_written_does_not_invite_a_retry() {
+    let shell = Shell::new();
+    for args in [
+        &["append", "trades", "january.csv"][..],
+        &["sql", "--table", "trades", "INSERT INTO trades (id) VALUES (9)"],
+    ] {
+        let ran = shell.pipe("", &[args, &["--output", "/dev/full"]].concat());
+        assert!(ran.code == 0 && ran.err.contains("that is committed"), "{}", ran.err);
+    }
+    shell.fails(&["log", "trades", "--output", "/dev/full"], 1, "No space");
+}
+
+#[test]
+fn a_time_that_log_prints_resolves_to_its_own_event_in_a_copy_in_any_zone() {
+    let shell = Shell::new();
+    shell.ok(&["rollback", "trades", "--event", "0"]);
+    // A copy made last event first, so that its files' times run the other way.
+    let events =
+        (0..3).rev().map(|event| Path::new(&crate::support::ledger::event_path(event)).to_owned());
+    let segments = fs::read_dir(shell.path().join("trades/data"))
+        .unwrap()
+        .map(|file| Path::new("data").join(file.unwrap().file_name()));
+    for file in events.chain(segments) {
+        let copy = shell.path().join("copy").join(&file);
+        fs::create_dir_all(copy.parent().unwrap())
+            .and_then(|()| fs::copy(shell.path().join("trades").join(&file), copy))
+            .unwrap();
+    }
+    for (event, zone) in shell.json(&["log", "trades"]).as_array().unwrap().iter().zip([
+        "UTC",
+        "America/St_Johns",
+        "Asia/Kolkata",
+    ]) {
+        let sql =
+            format!("SELECT 1 FROM copy AS OF TIMESTAMP '{}'", event["time"].as_str().unwrap());
+        let stats = shell
+            .command(&["sql", "--table", "copy", "--stats", &sql])
+            .env("TZ", zone)
+            .output()
+            .unwrap()
+            .stderr;
+        assert_eq!(
+            serde_json::from_slice::<Value>(&stats).unwrap()["scans"][0]["as_of_event"],
+            event["event"]
+        );
+    }
+}
+
+#[test]
+fn history_from_the_command_line() {
+    let shell = Shell::new();
+    let count = |args: &[&str]| shell.json(args).as_array().unwrap().len();
+    shell.ok(&["tag", "create", "trades", "january", "--event", "0"]);
+    shell.ok(&["branch", "create", "trades", "staging"]);
+    let appended = shell.pipe(
+        "id,venue\n6,X\n",
+        &["append", "trades", "-", "--branch", "staging", "--add-columns"],
+    );
+    assert_eq!(
+        (&appended.out[..], &appended.err[..]),
+        ("event 5: appended 1 row in 1 segment\n", "trades has these new columns:\n  venue Utf8\n")
+    );
+    shell.ok(&[
+        "sql",
+        "--table",
+        "trades",
+        "--branch",
+        "staging",
+        "ALTER TABLE trades RENAME qty TO shares",
+    ]);
+    assert_eq!(
+        (count(&["schema", "trades"]), count(&["schema", "trades", "--branch", "staging"])),
+        (3, 4)
+    );
+    shell.ok(&["branch", "publish", "trades", "staging"]);
+    assert_eq!(
+        shell.csv("SELECT id, shares, venue FROM trades WHERE id > 4 ORDER BY id"),
+        "id,shares,venue\n5,50,\n6,,X\n"
+    );
+
+    let snapshot = shell.json(&["snapshots", "trades"])[1].clone();
+    for point in [
+        ["--snapshot", &snapshot["snapshot_id"].as_str().unwrap()[..8]],
+        ["--at", snapshot["time"].as_str().unwrap()],
+    ] {
+        assert_eq!(count(&[&["segments", "trades"][..], &point].concat()), 2);
+        assert_eq!(
+            count(&[&["segments", "trades", "--where", "qty > 100"][..], &point].concat()),
+            1
+        );
+    }
+    shell.ok(&["compact", "trades", "--sort-by", "sym,id:desc"]);
+    assert_eq!(shell.csv("SELECT id FROM trades"), "id\n3\n2\n0\n4\n1\n5\n6\n");
+
+    assert!(
+        shell
+            .ok(&["rollback", "trades", "--tag", "january"])
+            .starts_with("event 9: rolled main back to snapshot ")
+    );
+    shell.fails(&["branch", "publish", "trades", "staging"], 5, "main moved at event 9");
+    shell.ok(&["branch", "delete", "trades", "staging"]);
+    assert_eq!(shell.ok(&["expire", "trades", "--older-than", "30d"]), "nothing to expire\n");
+    let planned = shell.ok(&["expire", "trades", "--older-than", "0s", "--dry-run"]);
+    assert!(
+        planned.starts_with("would reclaim 3 files (")
+            && planned.ends_with("lost: 5 snapshots, and reads as of event 1-8\n"),
+        "{planned}"
+    );
+    assert_eq!(shell.json(&["expire", "trades", "--older-than", "0s"])[0]["event"], 11);
+    shell.fails(&["rollback", "trades", "--event", "1"], 4, "event 11 reclaimed");
+    shell.ok(&["tag", "delete", "trades", "january"]);
+    assert_eq!((count(&["tag", "list", "trades"]), count(&["branch", "list", "trades"])), (0, 1));
+
+    shell.fails(&["rollback", "trades"], 2, "say where to roll back to");
+    shell.fails(&["schema", "trades", "--event", "0", "--tag", "x"], 2, "cannot be used with");
+    shell.fails(&["expire", "trades", "--older-than", "30"], 2, "such as 30d");
+}

@@ -41,12 +41,41 @@ async fn a_compaction_and_an_append_do_not_conflict_but_two_compactions_do() {
     refused(
         loser.compact(CompactOptions::new()).await,
         ErrorKind::Conflict,
-        "which its branch doesn't hold",
+        "its branch doesn't hold it",
     );
     assert_eq!((loser.head(), store.paths("data").await.len()), (Some(1), 4));
     appender.append(trades(9..12)).await.unwrap();
     assert_eq!(segment_rows(&appender).await, [6, 3, 3]);
     assert_eq!(ids(&appender, Point::Latest).await.unwrap(), up_to(12));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sort_larger_than_its_memory_spills_and_orders_the_whole_table() {
+    let table = new_table(Location::memory()).await;
+    for start in (0..200_000).step_by(50_000) {
+        table.append(trades(start..start + 50_000)).await.unwrap();
+    }
+    // The rows take about 4 MiB.
+    let options =
+        CompactOptions::new().sort_by("sym").sort_by_descending("id").memory_bytes(2 << 20);
+    assert_eq!(table.compact(options.clone()).await.unwrap().event.unwrap().removed_segments, 4);
+    let mut expected = up_to(200_000);
+    expected.sort_by_key(|&id| (id % 3, -id));
+    assert!(
+        ids(&table, 4).await.unwrap() == expected
+            && ids(&table, 3).await.unwrap() == up_to(200_000)
+    );
+    assert_eq!(table.compact(options).await.unwrap().event, None);
+    refused(
+        table.compact(CompactOptions::new().sort_by("day")).await,
+        ErrorKind::BadInput,
+        "only id, sym, qty",
+    );
+    refused(
+        table.compact(CompactOptions::new().sort_by("id").memory_bytes(1_000)).await,
+        ErrorKind::Other,
+        "memory",
+    );
 }
 
 #[tokio::test]

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ledgerlake::{AppendableTable, CompactOptions, ErrorKind};
+use ledgerlake::arrow::datatypes::DataType;
+use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, SchemaChange};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
 
@@ -114,6 +115,67 @@ async fn a_repeated_key_or_another_spelling_of_the_seal_is_refused() {
 }
 
 #[tokio::test]
+async fn verify_refuses_a_record_that_contradicts_its_file() {
+    for (field, value, words) in [
+        ("rows", json!(7), "has 3 rows, but 7 are on record"),
+        ("tail_sha256", json!("0".repeat(64)), "has changed"),
+    ] {
+        let store = Spy::new();
+        table_of(store.location(), 1).await;
+        forge(&store, 0, |body| body["add"][0][field] = value).await;
+        refused(
+            AppendableTable::builder(store.location()).verify().await,
+            ErrorKind::Integrity,
+            words,
+        );
+    }
+}
+
+#[tokio::test]
+async fn replay_keeps_the_rules_for_names_and_columns() {
+    let store = Spy::new();
+    let table = table_of(store.location(), 2).await;
+    table.compact(CompactOptions::new().reclaim(true)).await.unwrap();
+    table.alter([SchemaChange::drop("qty")]).await.unwrap();
+    table.alter([SchemaChange::add("qty", DataType::Int64)]).await.unwrap();
+    let original = store.read(&event_path(5)).await;
+    let instead = |operation: &str, fields: Value| {
+        let mut changes = json!({"operation": operation, "schema": null});
+        changes.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        changes
+    };
+    let schema = body(&store, 5).await["schema"].clone();
+    let with = |position: usize, field: &str, value: Value| {
+        let mut schema = schema.clone();
+        schema[position][field] = value;
+        json!({"schema": schema})
+    };
+    for (changes, words) in [
+        (with(2, "id", json!(3)), "takes an id that was used before"),
+        (with(2, "nullable", json!(false)), "must be nullable"),
+        (with(0, "type", json!("int32")), "doesn't hold every value"),
+        (with(0, "nullable", json!(false)), "can't become NOT NULL"),
+        (instead("rollback", json!({"target": 0})), "has lost files"),
+        (instead("rollback", json!({"target": 3})), "event 3 made no snapshot"),
+        (instead("rollback", json!({"target": 9})), "event 9 made no snapshot"),
+        (instead("create_tag", json!({"target": 2, "name": "\n"})), "no control characters"),
+        (instead("delete_tag", json!({"name": "x"})), "doesn't exist"),
+        (instead("delete_branch", json!({})), "main can't be deleted"),
+        (
+            instead("publish", json!({"name": "main", "target": 4})),
+            "no branch that can be published",
+        ),
+    ] {
+        forge(&store, 5, |body| {
+            body.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone())
+        })
+        .await;
+        refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, words);
+        store.write(&event_path(5), original.clone()).await;
+    }
+}
+
+#[tokio::test]
 async fn a_soundly_sealed_event_that_breaks_a_rule_is_refused() {
     let store = three_events().await;
     let (original, first) = (store.read(&event_path(2)).await, body(&store, 0).await);
@@ -122,7 +184,7 @@ async fn a_soundly_sealed_event_that_breaks_a_rule_is_refused() {
         ("/table", json!("0".repeat(32)), "belongs to another table"),
         ("/time", first["time"].clone(), "isn't later than"),
         ("/prev", Value::Null, "doesn't link"),
-        ("/branch", json!("other"), "which doesn't exist"),
+        ("/branch", json!("other"), "\"other\" doesn't exist"),
         ("/operation", json!("append"), "can't have the field \"replace\""),
         ("/operation", json!("create"), "at this place"),
         ("/replace/0/remove", json!([old, old]), "twice"),

@@ -1,100 +1,286 @@
-//! Random histories against a plain model: at every event, a query gives the
-//! rows that it gives over a `MemTable` of the same data.
-//!
-//! `LEDGERLAKE_SEEDS=100..200 cargo test histories` runs other seeds.
+//! Random histories of every operation, under clocks that freeze and jump, against
+//! a plain model. After each step, every earlier answer by event, time and id is
+//! unchanged, or is refused as reclaimed where the model allows that.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
-use ledgerlake::arrow::array::RecordBatch;
-use ledgerlake::datafusion::datasource::MemTable;
-use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Location, Result};
+use ledgerlake::chrono::{DateTime, TimeDelta, Utc};
+use ledgerlake::datafusion::prelude::SessionConfig;
+use ledgerlake::{
+    AppendableTable, CompactOptions, Digest, ErrorKind, EventInfo, ExpireOptions, Location,
+    Operation, Point, Result, Verify,
+};
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 
-use crate::support::{LEVELS, lines, open, query, random, scan, session_with};
+use crate::support::clock::{Clock, hour};
+use crate::support::model::Contents;
+use crate::support::{lines, query, scan, seeds, session_with};
 
-pub fn seeds(default: Range<u64>) -> Range<u64> {
-    let chosen = std::env::var("LEDGERLAKE_SEEDS").ok();
-    let range = chosen.as_ref().and_then(|range| range.split_once(".."));
-    range.map_or(default, |(from, to)| from.parse().unwrap()..to.parse().unwrap())
+struct Snapshot {
+    id: Digest,
+    parent: Option<usize>,
+    contents: Contents,
+    /// When it last stopped being a branch's head.
+    left: Option<DateTime<Utc>>,
+    may_be_reclaimed: bool,
 }
 
-/// The rows after each event.
-async fn random_history(rng: &mut StdRng, location: &Location) -> Vec<Vec<RecordBatch>> {
-    let segment_bytes = *[1, 2_000, 1 << 20].choose(rng).unwrap();
-    let table = AppendableTable::builder(location)
-        .target_segment_bytes(segment_bytes)
-        .open_or_new()
-        .await
-        .unwrap();
-    let (mut states, mut rows, mut next_id) = (Vec::new(), Vec::new(), 0);
-    for step in 0..8 {
-        if step == 0 || rng.random_bool(0.75) {
-            let count = rng.random_range(0..if segment_bytes == 1 { 4 } else { 12 });
-            rows.push(random::rows(rng, next_id, count));
-            next_id += count as i64;
-            table.append(rows[rows.len() - 1].clone()).await.unwrap();
-        } else {
-            let target = *[16_000, 1 << 20].choose(rng).unwrap();
-            table.compact(CompactOptions::new().target_bytes(target)).await.unwrap();
+#[derive(Default)]
+struct Model {
+    snapshots: Vec<Snapshot>,
+    branches: BTreeMap<String, usize>,
+    tags: BTreeMap<String, usize>,
+    /// The branches that `main` hasn't moved from, and where they left it.
+    publishable: BTreeMap<String, usize>,
+    /// Each event's time, and `main` after it.
+    events: Vec<(DateTime<Utc>, usize)>,
+}
+
+impl Model {
+    /// Records an event that leaves `branch` at `head`.
+    fn moved(&mut self, event: &EventInfo, branch: &str, head: Option<usize>) {
+        let old = head.map_or(self.branches.get(branch).copied(), |head| {
+            self.branches.insert(branch.to_owned(), head)
+        });
+        if head.is_none() {
+            self.branches.remove(branch);
+            self.publishable.remove(branch);
         }
-        states.resize(table.head().unwrap() as usize + 1, rows.clone());
+        if let Some(old) = old.filter(|&old| Some(old) != head) {
+            self.snapshots[old].left = Some(event.time);
+            self.publishable.retain(|_, _| branch != "main");
+        }
+        self.happened(event);
     }
-    states
+
+    fn made(&mut self, event: &EventInfo, branch: &str, contents: Contents) {
+        let parent = self.branches.get(branch).copied();
+        self.snapshots.push(Snapshot {
+            id: event.hash,
+            parent,
+            contents,
+            left: None,
+            may_be_reclaimed: false,
+        });
+        self.moved(event, branch, Some(self.snapshots.len() - 1));
+    }
+
+    fn happened(&mut self, event: &EventInfo) {
+        assert_eq!(event.event, self.events.len() as u64);
+        assert!(self.events.last().is_none_or(|&(time, _)| time < event.time));
+        self.events.push((event.time, self.branches["main"]));
+    }
+
+    fn reclaimed(&mut self, event: &EventInfo, cutoff: DateTime<Utc>) {
+        let named: HashSet<_> = self.branches.values().chain(self.tags.values()).copied().collect();
+        for (at, snapshot) in self.snapshots.iter_mut().enumerate() {
+            snapshot.may_be_reclaimed |=
+                !named.contains(&at) && snapshot.left.is_none_or(|left| left <= cutoff);
+        }
+        self.happened(event);
+    }
+
+    fn can_publish(&self, branch: &str) -> bool {
+        let mut line =
+            std::iter::successors(Some(self.branches[branch]), |&at| self.snapshots[at].parent);
+        self.publishable
+            .get(branch)
+            .is_some_and(|&fork| fork == self.branches["main"] && line.any(|at| at == fork))
+    }
+
+    /// Every way to name every state.
+    fn points(&self) -> Vec<(Point, usize)> {
+        let mut points = Vec::new();
+        for (event, &(time, main)) in self.events.iter().enumerate() {
+            let until = self
+                .events
+                .get(event + 1)
+                .map_or(hour(10_000), |&(next, _)| next - TimeDelta::nanoseconds(1));
+            points.extend(
+                [Point::Event(event as u64), time.into(), until.into()].map(|point| (point, main)),
+            );
+        }
+        points.extend(
+            self.snapshots
+                .iter()
+                .enumerate()
+                .map(|(at, snapshot)| (Point::Snapshot(snapshot.id.to_string()), at)),
+        );
+        points.extend(self.tags.iter().map(|(name, &at)| (Point::Tag(name.clone()), at)));
+        points.extend(self.branches.iter().map(|(name, &at)| (Point::Branch(name.clone()), at)));
+        points
+    }
 }
 
-fn random_config(rng: &mut StdRng) -> SessionConfig {
-    let mut config = SessionConfig::new()
-        .with_target_partitions(rng.random_range(1..4))
-        .with_batch_size(*[2, 8192].choose(rng).unwrap());
-    config.options_mut().execution.parquet.pushdown_filters = rng.random();
-    config
+async fn step(
+    rng: &mut StdRng,
+    table: &AppendableTable,
+    model: &mut Model,
+    now: DateTime<Utc>,
+) -> Result<()> {
+    let any_branch = model.branches.keys().choose(rng).unwrap().clone();
+    let branch = if rng.random_bool(0.2) { "main" } else { &any_branch };
+    let (writer, mut contents) =
+        (table.on_branch(branch), model.snapshots[model.branches[branch]].contents.clone());
+    let (point, target) = model.points().choose(rng).unwrap().clone();
+    let (new_branch, new_tag) =
+        (*["x", "y"].choose(rng).unwrap(), format!("tag {}", model.events.len()));
+    // Left to chance, `main` would nearly always move before a branch is published.
+    let publishes = model.can_publish(&any_branch) && rng.random_bool(0.4);
+    match if publishes { 20 } else { rng.random_range(0..24) } {
+        0..=6 => {
+            let event = writer.append(contents.append(rng, model.events.len() as i64 * 10)).await?;
+            model.made(&event, branch, contents);
+        }
+        7..=11 => {
+            let changes: Vec<_> =
+                (0..rng.random_range(1..4)).map(|_| contents.alter(rng)).collect();
+            model.made(&writer.alter(changes).await?, branch, contents);
+        }
+        12..=14 => {
+            let mut options = CompactOptions::new().reclaim(rng.random_bool(0.3));
+            if rng.random_bool(0.3) {
+                options = options.sort_by_descending("id");
+                contents.rows.sort_by_key(|row| -row.id);
+            }
+            let done = writer.compact(options).await?;
+            done.event.inspect(|event| model.made(event, branch, contents));
+            done.reclaimed.event.inspect(|event| model.reclaimed(event, DateTime::<Utc>::MAX_UTC));
+        }
+        15 | 16 => model.moved(&writer.rollback(point).await?, branch, Some(target)),
+        17 | 18 if !model.branches.contains_key(new_branch) => {
+            let (point, target) = if rng.random_bool(0.7) {
+                (Point::Latest, model.branches["main"])
+            } else {
+                (point, target)
+            };
+            model.moved(&table.create_branch(new_branch, point).await?, new_branch, Some(target));
+            model.publishable.insert(new_branch.to_owned(), target);
+        }
+        17..=20 if any_branch != "main" => match table.publish(&any_branch).await {
+            Ok(event) => {
+                assert!(model.can_publish(&any_branch));
+                model.moved(&event, "main", Some(model.branches[&any_branch]));
+                model.publishable.insert(any_branch.clone(), model.branches["main"]);
+            }
+            Err(error) => {
+                assert!(
+                    error.kind() == ErrorKind::Conflict && !model.can_publish(&any_branch),
+                    "{error}"
+                );
+                model.moved(&table.delete_branch(&any_branch).await?, &any_branch, None);
+            }
+        },
+        21 => {
+            model.happened(&table.create_tag(&new_tag, point).await?);
+            model.tags.insert(new_tag, target);
+        }
+        22 if !model.tags.is_empty() => {
+            let (name, _) = model.tags.pop_first().unwrap();
+            model.happened(&table.delete_tag(&name).await?);
+        }
+        _ => {
+            let hours = *[0, 1, 3].choose(rng).unwrap();
+            let done =
+                table.expire(ExpireOptions::older_than(Duration::from_secs(hours * 3600))).await?;
+            let cutoff = if hours == 0 {
+                DateTime::<Utc>::MAX_UTC
+            } else {
+                now - TimeDelta::hours(hours as i64)
+            };
+            done.reclaimed.event.inspect(|event| model.reclaimed(event, cutoff));
+        }
+    }
+    Ok(())
 }
 
-async fn in_memory(rows: &[RecordBatch], sql: &str) -> Result<Vec<String>> {
-    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
-    context
-        .register_table("t", Arc::new(MemTable::try_new(rows[0].schema(), vec![rows.to_vec()])?))?;
-    Ok(lines(&context.sql(sql).await?.collect().await?))
-}
-
-fn sorted(rows: Result<Vec<String>>) -> Result<Vec<String>, ErrorKind> {
-    let mut rows = rows.map_err(|error| error.kind())?;
-    rows.sort();
-    Ok(rows)
+/// Returns how many points were refused.
+async fn check(rng: &mut StdRng, table: &AppendableTable, model: &Model) -> usize {
+    let (listed, mut read, mut refusals) = (table.snapshots(), HashSet::new(), 0);
+    let ids = |at: Option<usize>| at.map(|at| model.snapshots[at].id);
+    let expected = model
+        .snapshots
+        .iter()
+        .map(|snapshot| (snapshot.id, ids(snapshot.parent), snapshot.contents.rows.len() as u64));
+    assert!(
+        listed
+            .iter()
+            .map(|found| (found.snapshot_id, found.parent_snapshot_id, found.total_records))
+            .eq(expected)
+    );
+    for (point, at) in model.points() {
+        let snapshot = &model.snapshots[at];
+        let expected = snapshot.contents.batch();
+        assert_eq!(table.schema(point.clone()).unwrap(), expected.schema(), "{point}");
+        if !listed[at].readable {
+            assert!(snapshot.may_be_reclaimed, "{point}");
+            assert_eq!(scan(table, point).await.unwrap_err().kind(), ErrorKind::Reclaimed);
+            refusals += 1;
+        } else if read.insert(at) {
+            assert_eq!(
+                lines(&scan(table, point.clone()).await.unwrap()),
+                lines(&[expected]),
+                "{point}"
+            );
+        } else {
+            // The rows of this snapshot have just been compared, so its files are enough.
+            let by_id = Point::Snapshot(snapshot.id.to_string());
+            assert_eq!(
+                table.segments_as_of(point).await.unwrap(),
+                table.segments_as_of(by_id).await.unwrap()
+            );
+        }
+    }
+    let config = SessionConfig::new()
+        .set_bool("datafusion.execution.parquet.pushdown_filters", rng.random());
+    let session = session_with(table, config);
+    let mut read: Vec<_> = read.into_iter().collect();
+    read.sort_unstable();
+    for snapshot in
+        read.iter().rev().take(2).chain(read.choose(rng)).map(|&at| &model.snapshots[at])
+    {
+        let (filter, expected) = snapshot.contents.filter(rng);
+        // A list's items can be reached only with the functions that the program brings.
+        if cfg!(feature = "cli") || !filter.starts_with("(l") {
+            let sql = format!(
+                "SELECT id FROM t AS OF SNAPSHOT '{}' WHERE {filter} ORDER BY id",
+                snapshot.id
+            );
+            assert_eq!(query(&session, &sql).await.unwrap(), expected, "{sql}");
+        }
+    }
+    refusals
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn every_event_answers_like_a_memtable() {
-    let (mut asked, mut answered) = (0, 0);
-    for seed in seeds(0..8) {
-        let (rng, location) = (&mut StdRng::seed_from_u64(seed), Location::memory());
-        let states = random_history(rng, &location).await;
-        let table = open(&location, *LEVELS.choose(rng).unwrap()).await.unwrap();
-        for (event, rows) in states.iter().enumerate() {
-            assert_eq!(
-                lines(&scan(&table, event as u64).await.unwrap()),
-                lines(rows),
-                "seed {seed}, event {event}"
+async fn no_operation_changes_an_earlier_answer() {
+    let (mut operations, mut refusals) = (HashSet::<Operation>::new(), 0);
+    for seed in seeds(0..6) {
+        println!("seed {seed}");
+        let (rng, location, clock) =
+            (&mut StdRng::seed_from_u64(seed), Location::memory(), Clock::at(hour(0)));
+        let builder = clock.builder(&location).verification(Verify::OnRead);
+        let (table, mut model) = (
+            builder.clone().create(&Contents::new().batch().schema()).await.unwrap(),
+            Model::default(),
+        );
+        model.made(&table.log()[0], "main", Contents::new());
+        for _ in 0..30 {
+            clock.set(
+                clock.now() + TimeDelta::minutes(*[0, 0, -90, 20, 60, 120].choose(rng).unwrap()),
             );
-            let session = session_with(&table, random_config(rng));
-            for _ in 0..12 {
-                let sql = random::query(rng);
-                let expected = sorted(in_memory(rows, &sql.replace("{t}", "t")).await);
-                let sql = sql.replace("{t}", &format!("t AS OF EVENT {event}"));
-                let found = query(&session, &sql).await;
-                asked += 1;
-                // A row that makes the model fail may rightly be pruned away.
-                if expected.is_ok() {
-                    let error = found.as_ref().err().cloned();
-                    assert_eq!(sorted(found), expected, "seed {seed}: {sql} {error:?}");
-                    answered += 1;
-                }
+            if let Err(error) = step(rng, &table, &mut model, clock.now()).await {
+                assert_eq!(error.kind(), ErrorKind::Reclaimed, "{error}");
             }
+            let reader =
+                if rng.random() { table.clone() } else { builder.clone().open().await.unwrap() };
+            refusals += check(rng, &reader, &model).await;
         }
+        table.verify().await.unwrap();
+        operations.extend(table.log().iter().map(|event| event.operation));
     }
-    assert!(answered * 10 > asked * 9, "only {answered} of {asked} queries were valid");
+    assert!(operations.len() == 11 && refusals > 0, "the seeds reach only {operations:?}");
 }

@@ -101,6 +101,17 @@ async fn csv_json_lines_and_parquet_go_into_one_event() {
 }
 
 #[tokio::test]
+async fn csv_tells_empty_text_from_null() {
+    let table = new_table(Location::memory()).await;
+    let rows = append(&table, &[("a.csv", "n,s\n\"\",\"\"\n\n1,\r2,x")]).await.unwrap();
+    assert_eq!(rows, ["NULL ", "1 NULL", "2 x"]);
+    assert_eq!(
+        append(&table, &[("b.csv", "n\r\n3\r\n\r\n4\r\n")]).await.unwrap()[3..],
+        ["3 NULL", "NULL NULL", "4 NULL"]
+    );
+}
+
+#[tokio::test]
 async fn json_keeps_its_nesting_its_strings_and_its_long_numbers() {
     let table = new_table(Location::memory()).await;
     let json = r#"{"z": "12", "n": 9007199254740993, "o": {"tags": ["a"], "on": "2026-03-01"}}
@@ -135,6 +146,11 @@ async fn a_bad_file_names_the_place_and_commits_nothing() {
         ("b.csv", b"id,id\n1,2\n", "\"id\" appears twice"),
         ("b.csv", b"sym\ncaf\xe9\n", "line 2: the text isn't UTF-8"),
         ("b.csv", b"", "b.csv is empty"),
+        (
+            "b.csv",
+            b"id,sym\r\n\r\n1,\"x\r\n2,y\r\n",
+            "line 3: a quote opens in this row and is never closed",
+        ),
         (
             "b.jsonl",
             b"{\"id\":1}\n\n{\"id\":1.5}",

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use ledgerlake::arrow::array::{
-    ArrayRef, Float64Array, Int64Array, StringArray, TimestampSecondArray,
+    ArrayRef, Float64Array, Int64Array, StringArray, StructArray, TimestampSecondArray,
 };
+use ledgerlake::arrow::datatypes::{DataType, Field};
 use ledgerlake::datafusion::prelude::SessionConfig;
 use ledgerlake::{AppendableTable, Location};
 
-use crate::support::{batch, query, session_with};
+use crate::support::{batch, lines, new_table, query, session_with};
 
 /// Asks with and without bounds in the ledger, and with filters above and inside the decoder.
 async fn assert_answers(segments: &[ArrayRef], cases: &[(&str, &str)]) {
@@ -77,6 +78,53 @@ async fn a_cast_that_does_not_keep_order_prunes_nothing() {
         ("SELECT max(o) FROM (SELECT CAST(c AS VARCHAR) AS o FROM t)", "9"),
     ];
     assert_answers(&[Arc::new(Int64Array::from(vec![i64::MIN, 0, 9, 10]))], &cases).await;
+}
+
+#[tokio::test]
+async fn a_running_minimum_or_maximum_skips_nothing() {
+    let table = new_table(Location::memory()).await;
+    for (n, value) in
+        [None, Some(100), Some(100), Some(100), Some(100), Some(5)].into_iter().enumerate()
+    {
+        let column = |value| Arc::new(Int64Array::from(vec![value; 20_000])) as ArrayRef;
+        table.append(batch([("n", column(Some(n as i64))), ("c", column(value))])).await.unwrap();
+    }
+    let session = session_with(&table, SessionConfig::new().with_target_partitions(2));
+    for (sql, expected) in [
+        ("SELECT min(c), max(c) FROM t WHERE n >= 0", "5 100"),
+        ("SELECT min(n), max(n + 1) FROM t", "0 6"),
+    ] {
+        assert_eq!(query(&session, sql).await.unwrap(), [expected]);
+        assert_eq!(
+            lines(&session.context().sql(sql).await.unwrap().collect().await.unwrap()),
+            [expected]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_required_field_of_a_null_struct_is_null() {
+    let field = Field::new("i", DataType::Int64, false);
+    let structs = StructArray::new(
+        vec![field].into(),
+        vec![Arc::new(Int64Array::from(vec![5, 0, 7]))],
+        Some(vec![true, false, true].into()),
+    );
+    let table = new_table(Location::memory()).await;
+    table.append(batch([("c", Arc::new(structs))])).await.unwrap();
+    for inside_decoder in [false, true] {
+        let session = session_with(
+            &table,
+            SessionConfig::new()
+                .set_bool("datafusion.execution.parquet.pushdown_filters", inside_decoder),
+        );
+        assert_eq!(query(&session, "SELECT c.i FROM t").await.unwrap(), ["5", "NULL", "7"]);
+        assert_eq!(query(&session, "SELECT c FROM t WHERE c.i <> 5").await.unwrap(), ["{i: 7}"]);
+        assert_eq!(
+            query(&session, "SELECT count(*) FROM t WHERE c.i IS NULL").await.unwrap(),
+            ["1"]
+        );
+    }
 }
 
 #[tokio::test]

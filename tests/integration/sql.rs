@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use ledgerlake::datafusion::execution::context::SQLOptions;
 use ledgerlake::datafusion::prelude::SessionConfig;
 use ledgerlake::datafusion::scalar::ScalarValue;
-use ledgerlake::{Error, ErrorKind, Location, SqlSession};
+use ledgerlake::{AppendableTable, Error, ErrorKind, Location, SqlSession};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
-use crate::support::{cells, lines, query, refused, session, session_with, table_of};
+use crate::support::clock::{hour, hourly};
+use crate::support::{cells, lines, query, refused, session, session_with, table_of, trades};
 
 struct Database(SqlSession);
 
@@ -27,18 +28,33 @@ impl AsyncDB for Database {
     async fn shutdown(&mut self) {}
 }
 
-/// In each file, event n of `t` appended the ids 3n to 3n + 2, for n from 0 to 2.
+/// After the three hourly appends: event 3 tags event 1 as `q1`, event 4 starts
+/// `staging`, event 5 appends the id 9 to it, and event 6 rolls back to event 0 at 6 o'clock.
+async fn eventful() -> AppendableTable {
+    let (table, clock) = hourly(Location::memory()).await;
+    table.create_tag("q1", 1).await.unwrap();
+    table.create_branch("staging", 2).await.unwrap();
+    table.on_branch("staging").append(trades(9..10)).await.unwrap();
+    clock.set(hour(6));
+    table.rollback(0).await.unwrap();
+    table
+}
+
+/// In each file, event n of `t` appended the ids 3n to 3n + 2 at n o'clock UTC on
+/// 1 March 2026, for n from 0 to 2. Later commits come just after 3 o'clock.
+/// `h` is that and more: see [`eventful`]. `${__TEST_DIR__}` is an empty folder.
 #[tokio::test]
 async fn slt_files() {
     let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")).unwrap();
     let files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     assert!(!files.is_empty());
     for file in files {
-        let table = table_of(Location::memory(), 3).await;
+        let (table, _) = hourly(Location::memory()).await;
         let session = session_with(&table, SessionConfig::new().with_information_schema(true));
         for name in ["\"Odd name\"", "version"] {
             session.context().register_table(name, table.provider().unwrap()).unwrap();
         }
+        session.context().register_table("h", eventful().await.provider().unwrap()).unwrap();
         let mut runner = Runner::new(|| async { Ok(Database(session.clone())) });
         runner
             .run_file_async(&file)
@@ -76,11 +92,17 @@ async fn no_dialect_ignores_a_version_clause() {
         for clause in ["AS OF EVENT 1", "VERSION AS OF 1", "FOR VERSION AS OF 1 x"] {
             assert_eq!(count(clause).await.unwrap(), ["6"], "{dialect}: {clause}");
         }
-        refused(count("VERSION AS OF 99").await, ErrorKind::NoSuchPoint, "event 99");
         for clause in [
+            "AS OF TIMESTAMP '1999-01-01'",
             "TIMESTAMP AS OF '1999-01-01'",
             "FOR SYSTEM_TIME AS OF TIMESTAMP '1999-01-01'",
+        ] {
+            refused(count(clause).await, ErrorKind::NoSuchPoint, "didn't exist at 1999");
+        }
+        refused(count("VERSION AS OF 99").await, ErrorKind::NoSuchPoint, "event 99");
+        for clause in [
             "FOR SYSTEM_TIME ALL",
+            "WITH (version = 0)",
             "AT(OFFSET => -60)",
             "BEFORE(STATEMENT => 'x')",
             "CHANGES(INFORMATION => DEFAULT) AT(OFFSET => -60)",
@@ -142,6 +164,12 @@ async fn a_session_can_be_kept_from_writing() {
     );
     query(&session, "PREPARE p AS INSERT INTO t SELECT * FROM t AS OF EVENT $1").await.unwrap();
     refused(query(&session, "EXECUTE p(0)").await, ErrorKind::BadInput, "DML not supported");
+    let session = session.with_options(SQLOptions::new().with_allow_ddl(false));
+    refused(
+        query(&session, "ALTER TABLE t DROP COLUMN qty").await,
+        ErrorKind::BadInput,
+        "DDL not supported",
+    );
     assert_eq!(table.head(), Some(0));
 }
 

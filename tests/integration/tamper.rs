@@ -18,7 +18,7 @@ use crate::support::ledger::{event_path, forge, sha256};
 use crate::support::spy::Spy;
 use crate::support::{
     LEVELS, batch, ids, lines, new_table, noisy_trades, open, query, refused, scan, session,
-    table_of, trades, up_to,
+    table_of, up_to,
 };
 
 #[track_caller]
@@ -30,12 +30,20 @@ fn assert_integrity<T: std::fmt::Debug>(result: Result<T>, what: &str) {
     );
 }
 
+/// Whether to ask in SQL as well as through `scan_as_of`.
+#[derive(PartialEq)]
+enum Sql {
+    Too,
+    No,
+}
+
 /// `full` and `verify` must refuse. `on-read` must refuse or be right; returns whether it refused.
 async fn check_damaged(
     location: &Location,
     columns: &[&str],
     expected: &[String],
     what: &str,
+    asked_in: Sql,
 ) -> bool {
     let read = async |level| {
         let options = ScanOptions::new().select(columns.iter().copied());
@@ -45,6 +53,18 @@ async fn check_damaged(
     assert_integrity(read(Verify::Full).await, what);
     assert_integrity(AppendableTable::builder(location).verify().await, what);
     let on_read: Result<_> = read(Verify::OnRead).await;
+    if asked_in == Sql::Too {
+        let sql = format!("SELECT {} FROM t", columns.join(", "));
+        let ask = async |level| {
+            query(&session(&open(location, level).await?), &sql).await.map(|rows| rows.len())
+        };
+        assert_integrity(ask(Verify::Full).await, what);
+        assert_eq!(
+            ask(Verify::OnRead).await.map_err(|error| error.kind()),
+            on_read.as_ref().map(Vec::len).map_err(Error::kind),
+            "{what}"
+        );
+    }
     match &on_read {
         Ok(rows) => assert!(rows == expected, "{what}: wrong rows"),
         Err(_) => assert_integrity(on_read.clone(), what),
@@ -65,8 +85,14 @@ async fn every_byte_of_a_small_table_is_guarded() {
         for at in 0..original.len() {
             store.flip(&path, at).await;
             assert!(
-                check_damaged(&store.location(), &COLUMNS, &expected, &format!("{path} at {at}"))
-                    .await
+                check_damaged(
+                    &store.location(),
+                    &COLUMNS,
+                    &expected,
+                    &format!("{path} at {at}"),
+                    if at % 16 == 0 { Sql::Too } else { Sql::No }
+                )
+                .await
             );
             store.write(&path, original.clone()).await;
         }
@@ -107,10 +133,10 @@ async fn every_block_of_a_large_segment_is_guarded() {
     for at in edges.chain((tail..original.len()).step_by(97)).chain([original.len() - 1]) {
         store.flip(&path, at).await;
         let what = format!("byte {at}");
-        assert!(check_damaged(&store.location(), &["digit", "noise"], &[], &what).await);
+        assert!(check_damaged(&store.location(), &["digit", "noise"], &[], &what, Sql::Too).await);
         // `digit` lies in the first block, so only that and the tail matter to it.
         assert_eq!(
-            check_damaged(&store.location(), &["digit"], &digits, &what).await,
+            check_damaged(&store.location(), &["digit"], &digits, &what, Sql::Too).await,
             at < 1 << 16 || at >= tail
         );
         store.write(&path, original.clone()).await;
@@ -134,14 +160,27 @@ async fn files_that_are_cut_grown_deleted_or_swapped_are_refused() {
             let mut changed = original.clone();
             changed.resize(length, b'\n');
             fs::write(path, changed).unwrap();
-            check_damaged(&location, &COLUMNS, &expected, &format!("{path:?} with {length} bytes"))
-                .await;
+            check_damaged(
+                &location,
+                &COLUMNS,
+                &expected,
+                &format!("{path:?} with {length} bytes"),
+                Sql::Too,
+            )
+            .await;
         }
         // Losing the newest event has a test of its own.
         if position != 3 {
             fs::remove_file(path).unwrap();
             assert!(
-                check_damaged(&location, &COLUMNS, &expected, &format!("{path:?} deleted")).await
+                check_damaged(
+                    &location,
+                    &COLUMNS,
+                    &expected,
+                    &format!("{path:?} deleted"),
+                    Sql::Too
+                )
+                .await
             );
         }
         for other in &paths[position + 1..] {
@@ -152,7 +191,8 @@ async fn files_that_are_cut_grown_deleted_or_swapped_are_refused() {
                     &location,
                     &COLUMNS,
                     &expected,
-                    &format!("{path:?} and {other:?} swapped")
+                    &format!("{path:?} and {other:?} swapped"),
+                    Sql::Too
                 )
                 .await
             );
@@ -170,7 +210,9 @@ async fn blocks_that_are_reordered_are_refused() {
     let mut bytes = store.read(&path).await;
     bytes[1 << 16..3 << 16].rotate_left(1 << 16);
     store.write(&path, bytes).await;
-    assert!(check_damaged(&store.location(), &["noise"], &[], "blocks 1 and 2 swapped").await);
+    assert!(
+        check_damaged(&store.location(), &["noise"], &[], "blocks 1 and 2 swapped", Sql::Too).await
+    );
 }
 
 /// A chain can't show by itself that its end is gone, but no point gives a wrong answer.

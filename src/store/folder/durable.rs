@@ -10,6 +10,8 @@ use std::sync::{Mutex, PoisonError};
 
 use object_store::PutPayload;
 
+use crate::ledger::Segment;
+
 /// A table's folders, and which of them are known to be durable.
 #[derive(Debug)]
 pub struct Folders {
@@ -52,6 +54,12 @@ impl Folders {
 fn sync_folder(folder: &Path) -> io::Result<()> {
     // Only Unix can open a folder to sync it.
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Whether this is the temporary name of a segment.
+pub fn is_staged(path: &str) -> bool {
+    let target = path.strip_suffix(".tmp").and_then(|rest| rest.rsplit_once('.'));
+    target.is_some_and(|(target, nonce)| nonce.len() == 16 && Segment::id_at(target).is_some())
 }
 
 /// A file under a temporary name, which is removed unless it is published.

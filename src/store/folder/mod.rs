@@ -23,6 +23,7 @@ use object_store::{
     PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 
+pub use durable::is_staged;
 use durable::{Folders, StagedFile};
 
 const STORED: PutResult = PutResult { e_tag: None, version: None };

@@ -1,6 +1,8 @@
 //! Small tables, and ways to look at what they return.
 
+pub mod clock;
 pub mod ledger;
+pub mod model;
 pub mod random;
 pub mod spy;
 
@@ -18,6 +20,13 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 pub const LEVELS: [Verify; 2] = [Verify::Full, Verify::OnRead];
+
+/// `LEDGERLAKE_SEEDS=100..200 cargo test` runs the random tests with other seeds.
+pub fn seeds(default: Range<u64>) -> Range<u64> {
+    let chosen = std::env::var("LEDGERLAKE_SEEDS").ok();
+    let range = chosen.as_ref().and_then(|range| range.split_once(".."));
+    range.map_or(default, |(from, to)| from.parse().unwrap()..to.parse().unwrap())
+}
 
 pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))

@@ -44,7 +44,7 @@ pub fn rows(rng: &mut StdRng, first_id: i64, rows: usize) -> RecordBatch {
     let text_as =
         |rng: &mut StdRng, to| cast(&StringArray::from(draw(rng, &texts(), rows)), &to).unwrap();
     let (inner, present) = (draw(rng, &INTEGERS, rows), draw(rng, &[()], rows));
-    // DataFusion reads a field without looking at whether its struct is null.
+    // A `MemTable` would show what lies under a null struct, so that must be null too.
     let inner: ArrayRef = Arc::new(
         inner
             .iter()
@@ -176,7 +176,10 @@ pub fn query(rng: &mut StdRng) -> String {
         ["i", "u", "f", "g", "d", "s", "v", "k", "x", "ts", "tz", "day", "b"].choose(rng).unwrap();
     let filter = filter(rng, 2);
     let order = ["ASC", "DESC", "ASC NULLS FIRST", "DESC NULLS LAST"].choose(rng).unwrap();
-    match rng.random_range(0..10) {
+    match rng.random_range(0..12) {
+        // Without a count beside them, DataFusion filters the scan by what it has found so far.
+        10 => format!("SELECT min({column}), max({column}) FROM {{t}} WHERE id >= 0 OR {filter}"),
+        11 => format!("SELECT min(id), max({operand}) FROM {{t}} WHERE id % 2 = 0"),
         0 => format!("SELECT * FROM {{t}} WHERE {filter}"),
         1..=3 => format!("SELECT id, {operand} AS o FROM {{t}} WHERE {filter}"),
         4 => format!("SELECT count(*), count({column}), min({column}), max({column}) FROM {{t}}"),

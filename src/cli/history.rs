@@ -1,0 +1,210 @@
+//! The commands that move names and give up history: `rollback`, `tag`, `branch` and `expire`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Subcommand;
+use ledgerlake::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
+use ledgerlake::{AppendableTable, EventInfo, ExpireOptions, Expiry, NameInfo, Point, Reclaimed};
+
+use crate::args::{Inspect, PointArgs, Write};
+use crate::failure::{Failure, Outcome};
+use crate::inspect::list;
+use crate::units::{count, parse_age, size};
+use crate::write::report;
+
+#[derive(clap::Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    write: Write,
+    #[command(flatten)]
+    point: PointArgs,
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    #[command(flatten)]
+    write: Write,
+    /// The name
+    name: String,
+}
+
+#[derive(clap::Args)]
+pub struct NamedPoint {
+    #[command(flatten)]
+    named: Named,
+    #[command(flatten)]
+    point: PointArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Tag {
+    /// Give a point a fixed name, which keeps its files from being reclaimed
+    Create(NamedPoint),
+    /// Take a tag away; its name can't be given to another snapshot
+    Delete(Named),
+    /// List the tags
+    List(Inspect),
+}
+
+#[derive(Subcommand)]
+pub enum Branch {
+    /// Start a branch at a point
+    Create(NamedPoint),
+    /// End a branch
+    Delete(Named),
+    /// List the branches
+    List(Inspect),
+    /// Move main forward to a branch, if main hasn't moved since the fork
+    Publish(Named),
+}
+
+#[derive(clap::Args)]
+pub struct Expire {
+    #[command(flatten)]
+    write: Write,
+    /// Give up the states that stopped being current this long ago, such as 30d or 0s
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    older_than: Duration,
+    /// Remove files that no event names once they are this old; a write still using one then fails
+    #[arg(long, value_name = "AGE", value_parser = parse_age, default_value = "1d")]
+    stray_grace: Duration,
+    /// Say what would go, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// Makes one event, and says `did` about it, with the snapshot that it points at.
+async fn commit(
+    write: &Write,
+    did: String,
+    make: impl AsyncFnOnce(AppendableTable) -> ledgerlake::Result<EventInfo>,
+) -> Outcome {
+    let output = write.output.open()?;
+    let event = make(write.builder().open().await?).await?;
+    let target =
+        event.target_snapshot_id.map(|id| format!(" snapshot {id:.12}")).unwrap_or_default();
+    let words = format!("event {}: {did}{target}", event.event);
+    report(output, &[event], &words)
+}
+
+pub async fn rollback(args: Rollback) -> Outcome {
+    let point = args.point.point();
+    if point == Point::Latest {
+        return Err(Failure::Usage(
+            "say where to roll back to, with --event, --at, --snapshot, --tag or --branch"
+                .to_owned(),
+        ));
+    }
+    commit(&args.write, "rolled main back to".to_owned(), async move |table| {
+        table.rollback(point).await
+    })
+    .await
+}
+
+pub async fn tag(command: Tag) -> Outcome {
+    match command {
+        Tag::Create(NamedPoint { named: Named { write, name }, point }) => {
+            commit(&write, format!("gave the tag {name} to"), async move |table| {
+                table.create_tag(&name, point.point()).await
+            })
+            .await
+        }
+        Tag::Delete(Named { write, name }) => {
+            commit(&write, format!("deleted the tag {name}"), async move |table| {
+                table.delete_tag(&name).await
+            })
+            .await
+        }
+        Tag::List(args) => list(args, &[], |table| NameInfo::to_batch(&table.tags())).await,
+    }
+}
+
+pub async fn branch(command: Branch) -> Outcome {
+    match command {
+        Branch::Create(NamedPoint { named: Named { write, name }, point }) => {
+            commit(&write, format!("started the branch {name} at"), async move |table| {
+                table.create_branch(&name, point.point()).await
+            })
+            .await
+        }
+        Branch::Delete(Named { write, name }) => {
+            commit(&write, format!("deleted the branch {name}"), async move |table| {
+                table.delete_branch(&name).await
+            })
+            .await
+        }
+        Branch::Publish(Named { write, name }) => {
+            commit(&write, format!("published {name}; main is at"), async move |table| {
+                table.publish(&name).await
+            })
+            .await
+        }
+        Branch::List(args) => list(args, &[], |table| NameInfo::to_batch(&table.branches())).await,
+    }
+}
+
+pub async fn expire(args: Expire) -> Outcome {
+    let output = args.write.output.open()?;
+    let options = ExpireOptions::older_than(args.older_than)
+        .stray_grace(args.stray_grace)
+        .dry_run(args.dry_run);
+    let done = args.write.builder().open().await?.expire(options).await?;
+    let mut lines = Vec::new();
+    if done.reclaimed.files > 0 {
+        lines.push(in_words(&done.reclaimed));
+    }
+    if done.leftover_files > 0 {
+        let verb = if args.dry_run { "would remove" } else { "removed" };
+        lines.push(format!(
+            "{verb} {} ({})",
+            count(done.leftover_files, "leftover file"),
+            size(done.leftover_bytes)
+        ));
+    }
+    let words = if lines.is_empty() { "nothing to expire".to_owned() } else { lines.join("\n") };
+    output.say_or_list(&words, &summary(&done, args.dry_run)?)
+}
+
+/// What a reclaim did, or without an event would do.
+pub fn in_words(reclaimed: &Reclaimed) -> String {
+    let did = reclaimed
+        .event
+        .as_ref()
+        .map_or("would reclaim".to_owned(), |event| format!("event {}: reclaimed", event.event));
+    let lost = match (reclaimed.lost_snapshots.len(), lost_events(reclaimed)) {
+        (0, _) => "no point is lost".to_owned(),
+        (snapshots, events) if events.is_empty() => {
+            format!("lost: {}, none on main", count(snapshots as u64, "snapshot"))
+        }
+        (snapshots, events) => {
+            format!("lost: {}, and reads as of event {events}", count(snapshots as u64, "snapshot"))
+        }
+    };
+    format!("{did} {} ({}); {lost}", count(reclaimed.files, "file"), size(reclaimed.bytes))
+}
+
+/// `0-3, 7`.
+fn lost_events(reclaimed: &Reclaimed) -> String {
+    let stretches = reclaimed.lost_events.iter().map(|events| match events.clone().into_inner() {
+        (first, last) if first == last => first.to_string(),
+        (first, last) => format!("{first}-{last}"),
+    });
+    stretches.collect::<Vec<_>>().join(", ")
+}
+
+fn summary(done: &Expiry, dry_run: bool) -> Outcome<RecordBatch> {
+    let number = |number: Option<u64>| Arc::new(UInt64Array::from(vec![number])) as ArrayRef;
+    let text = |text: String| Arc::new(StringArray::from(vec![text])) as ArrayRef;
+    let snapshots: Vec<_> = done.reclaimed.lost_snapshots.iter().map(ToString::to_string).collect();
+    Ok(RecordBatch::try_from_iter([
+        ("event", number(done.reclaimed.event.as_ref().map(|event| event.event))),
+        ("dry_run", Arc::new(BooleanArray::from(vec![dry_run]))),
+        ("files", number(Some(done.reclaimed.files))),
+        ("bytes", number(Some(done.reclaimed.bytes))),
+        ("lost_events", text(lost_events(&done.reclaimed))),
+        ("lost_snapshots", text(snapshots.join(", "))),
+        ("leftover_files", number(Some(done.leftover_files))),
+        ("leftover_bytes", number(Some(done.leftover_bytes))),
+    ])?)
+}

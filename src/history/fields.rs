@@ -1,0 +1,46 @@
+//! Each operation has its own fields, and no others.
+
+use crate::ledger::{Body, MAIN, Operation};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    Never,
+    Optional,
+    Always,
+}
+
+pub fn check_fields(body: &Body, first: bool) -> Result<(), String> {
+    use Operation::*;
+    use Presence::{Always, Never, Optional};
+    let operation = body.operation;
+    let is = |operations: &[Operation]| operations.contains(&operation);
+    if !(if first { is(&[Create, Append]) } else { operation != Create }) {
+        return Err(format!("{operation} can't stand at this place in the ledger"));
+    }
+    if (first || is(&[Publish, CreateTag, DeleteTag, Reclaim])) && body.branch != MAIN {
+        return Err(format!("this {operation} must be on the branch {MAIN}"));
+    }
+    let only_if = |condition, presence| if condition { presence } else { Never };
+    let fields = [
+        ("settings", body.settings.is_some(), only_if(first, Always)),
+        ("schema", body.schema.is_some(), only_if(first || is(&[Alter]), Always)),
+        ("add", !body.add.is_empty(), only_if(is(&[Append]), Optional)),
+        ("replace", !body.replace.is_empty(), only_if(is(&[Compact]), Always)),
+        ("sorted_by", !body.sorted_by.is_empty(), only_if(is(&[Compact]), Optional)),
+        ("reclaim", !body.reclaim.is_empty(), only_if(is(&[Reclaim]), Always)),
+        ("name", body.name.is_some(), only_if(is(&[Publish, CreateTag, DeleteTag]), Always)),
+        (
+            "target",
+            body.target.is_some(),
+            only_if(is(&[Rollback, CreateBranch, Publish, CreateTag]), Always),
+        ),
+    ];
+    for (name, present, rule) in fields {
+        match (present, rule) {
+            (false, Always) => return Err(format!("this {operation} lacks the field {name:?}")),
+            (true, Never) => return Err(format!("this {operation} can't have the field {name:?}")),
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Branches or tags: which snapshot each name stood for, from which event on.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::NodeId;
+use crate::error::Error;
+
+const MAX_NAME_BYTES: usize = 255;
+/// How many other names an error suggests.
+const SUGGESTIONS: usize = 5;
+
+/// From this event on, the name stands for this snapshot, or for nothing.
+pub type Entry = (u64, Option<NodeId>);
+
+#[derive(Default)]
+pub struct Names {
+    logs: BTreeMap<String, Vec<Entry>>,
+    /// The last entry of each log, where that is a snapshot.
+    current: BTreeMap<String, NodeId>,
+}
+
+pub fn check_name(name: &str) -> Result<(), String> {
+    if (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control) {
+        return Ok(());
+    }
+    Err(format!("a name has 1 to {MAX_NAME_BYTES} bytes and no control characters"))
+}
+
+impl Names {
+    /// Pointing a name where it already points is no move, and isn't logged.
+    pub fn point(&mut self, name: &str, event: u64, node: Option<NodeId>) {
+        if let (Some(current), Some(log), Some(node)) =
+            (self.current.get_mut(name), self.logs.get_mut(name), node)
+        {
+            log.extend((std::mem::replace(current, node) != node).then_some((event, Some(node))));
+            return;
+        }
+        self.logs.entry(name.to_owned()).or_default().push((event, node));
+        match node {
+            Some(node) => self.current.insert(name.to_owned(), node),
+            None => self.current.remove(name),
+        };
+    }
+
+    pub fn log(&self, name: &str) -> &[Entry] {
+        self.logs.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn logs(&self) -> impl Iterator<Item = &[Entry]> {
+        self.logs.values().map(Vec::as_slice)
+    }
+
+    /// The entry in force just after `event`.
+    fn entry_at(&self, name: &str, event: u64) -> Option<Entry> {
+        let log = self.log(name);
+        Some(log[log.partition_point(|&(since, _)| since <= event).checked_sub(1)?])
+    }
+
+    pub fn at(&self, name: &str, event: u64) -> Option<NodeId> {
+        self.entry_at(name, event)?.1
+    }
+
+    /// Every name that stood for something just after `event`, in order.
+    pub fn all_at(&self, event: u64) -> impl Iterator<Item = (&str, NodeId)> {
+        self.logs.keys().filter_map(move |name| Some((&name[..], self.at(name, event)?)))
+    }
+
+    /// What `name` stands for after the newest event.
+    pub fn current(&self, name: &str) -> Option<NodeId> {
+        self.current.get(name).copied()
+    }
+
+    pub fn all_current(&self) -> impl Iterator<Item = NodeId> {
+        self.current.values().copied()
+    }
+
+    /// What `name` stood for just after `event`, or an error that says what exists instead.
+    pub fn find(&self, sort: &str, name: &str, event: u64) -> Result<NodeId, Error> {
+        let mut message = match self.entry_at(name, event) {
+            Some((_, Some(node))) => return Ok(node),
+            Some((deleted, None)) => format!("the {sort} {name:?} was deleted by event {deleted}"),
+            None => format!("there is no {sort} {name:?}"),
+        };
+        let mut others: Vec<_> = self.all_at(event).map(|(other, _)| other).collect();
+        let wanted = format!("{name:.MAX_NAME_BYTES$}");
+        others.sort_by_cached_key(|other| strsim::levenshtein(&wanted, other));
+        let _ = match others.len() {
+            0 => write!(message, "; the table has none"),
+            1..=SUGGESTIONS => write!(message, "; the table has {others:?}"),
+            all => write!(
+                message,
+                "; of the table's {all}, the nearest are {:?}",
+                &others[..SUGGESTIONS]
+            ),
+        };
+        Err(Error::no_such_point(message))
+    }
+}

@@ -1,0 +1,119 @@
+//! `CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE`.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Fields, Schema};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
+use datafusion::logical_expr::CreateExternalTable;
+
+use crate::error::{Error, Result};
+use crate::history::Point;
+use crate::table::{AppendableTable, Verify};
+
+/// Opens or makes a table for `CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE`.
+///
+/// [`SqlSession`](crate::SqlSession) installs one. For a stock context:
+///
+/// ```
+/// use std::sync::Arc;
+/// use ledgerlake::TableFactory;
+/// use ledgerlake::datafusion::execution::SessionStateBuilder;
+///
+/// let state = SessionStateBuilder::new_with_default_features()
+///     .with_table_factory(TableFactory::FILE_TYPE.into(), Arc::new(TableFactory::default()))
+///     .build();
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct TableFactory {
+    level: Verify,
+}
+
+impl TableFactory {
+    /// What follows `STORED AS`.
+    pub const FILE_TYPE: &str = "LEDGERLAKE";
+
+    /// A factory whose tables have this level, unless their `OPTIONS` give another.
+    pub fn new(level: Verify) -> Self {
+        Self { level }
+    }
+
+    async fn provider(&self, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+        let unsupported = [
+            ("PARTITIONED BY", !command.table_partition_cols.is_empty()),
+            ("WITH ORDER", !command.order_exprs.is_empty()),
+            ("UNBOUNDED", command.unbounded),
+            ("a key", !command.constraints.is_empty()),
+            ("DEFAULT", !command.column_defaults.is_empty()),
+            ("more than one location", command.locations.len() != 1),
+        ];
+        if let Some((what, _)) = unsupported.iter().find(|(_, given)| *given) {
+            return Err(Error::bad_input(format!("a ledger table can't have {what}")));
+        }
+        let mut builder = AppendableTable::builder(&command.locations[0]).verification(self.level);
+        let (mut branch, mut reloads) = (None, false);
+        for (key, value) in &command.options {
+            match (key.strip_prefix("format.").unwrap_or(key), &value[..]) {
+                ("verify", level) => builder = builder.verification(level.parse()?),
+                ("bounds", "none") => builder = builder.bounds([""; 0]),
+                ("bounds", columns) => builder = builder.bounds(columns.split(',').map(str::trim)),
+                ("branch", name) => branch = Some(name),
+                ("reload", "true" | "false") => reloads = value == "true",
+                (key, _) => {
+                    return Err(Error::bad_input(format!(
+                        "the option {key} {value:?} is unknown; there are verify, bounds, branch, and reload true or false"
+                    )));
+                }
+            }
+        }
+        let columns = command.schema.as_arrow();
+        let mut table = if columns.fields().is_empty() {
+            builder.clone().open().await?
+        } else {
+            builder.clone().open_or_new().await?
+        };
+        if table.head().is_none() && branch.is_none() {
+            table = builder.create(columns).await?;
+        }
+        let table = branch.map_or(table.clone(), |branch| table.on_branch(branch));
+        check_columns(columns, &*table.schema(Point::Latest)?)?;
+        if reloads { table.reloading_provider() } else { table.provider() }
+    }
+}
+
+#[async_trait]
+impl TableProviderFactory for TableFactory {
+    async fn create(
+        &self,
+        _: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> datafusion::error::Result<Arc<dyn TableProvider>> {
+        Ok(self.provider(command).await?)
+    }
+}
+
+/// Columns that are given for an existing table must be its own.
+fn check_columns(given: &Schema, found: &Schema) -> Result<()> {
+    // SQL has one name for Arrow's several kinds of text.
+    let alike =
+        |a: &DataType, b: &DataType| a.equals_datatype(b) || (a.is_string() && b.is_string());
+    let pairs = given.fields().iter().zip(found.fields());
+    let same = given.fields().len() == found.fields().len()
+        && pairs
+            .into_iter()
+            .all(|(a, b)| a.name() == b.name() && alike(a.data_type(), b.data_type()));
+    if same || given.fields().is_empty() {
+        return Ok(());
+    }
+    let spell = |fields: &Fields| {
+        fields
+            .iter()
+            .map(|field| format!("{} {}", field.name(), field.data_type()))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    Err(Error::bad_input(format!(
+        "the table exists, with other columns: {}; leave the columns out to open it",
+        spell(found.fields())
+    )))
+}

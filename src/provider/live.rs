@@ -1,0 +1,196 @@
+//! The table as it moves with its handle.
+//!
+//! DataFusion asks for a provider's schema while it plans, and later scans it by
+//! column position. If the schema changed in between, it would get other columns.
+//! So the registered [`LiveProvider`], whose schema moves, is never scanned by a
+//! plan. It hands the planner a [`Follower`], whose schema stays.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Statistics, TableReference};
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableType,
+};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::insert;
+use super::point::{PointProvider, all_inexact};
+use crate::error::Result;
+use crate::history::Point;
+use crate::schema::TableSchema;
+use crate::table::{AppendableTable, Reading};
+
+#[derive(Debug)]
+pub struct Followed {
+    pub table: AppendableTable,
+    pub reloads: bool,
+    /// Unlike that of any other table, since DataFusion takes scans with equal names for equal.
+    pub scan_name: String,
+    /// The state given to each query whose plan is alive, by the query's start time.
+    queries: Mutex<Vec<(DateTime<Utc>, Weak<Reading>)>>,
+}
+
+impl Followed {
+    /// A query that names the table twice gets the same state both times, even
+    /// if a commit comes in between.
+    async fn reading_for(&self, session: &dyn Session) -> Result<Arc<Reading>> {
+        let started = session.execution_props().query_execution_start_time;
+        let is_known = self.pinned(started).is_some();
+        if self.reloads && !is_known {
+            self.table.reload().await?;
+        }
+        // Both sides of a join may be planned at once, so the first to get here decides.
+        let fresh = Arc::new(self.table.reading(Point::Latest)?);
+        self.queries().extend(started.map(|time| (time, Arc::downgrade(&fresh))));
+        Ok(self.pinned(started).unwrap_or(fresh))
+    }
+
+    fn pinned(&self, started: Option<DateTime<Utc>>) -> Option<Arc<Reading>> {
+        let mut queries = self.queries();
+        queries.retain(|(_, reading)| reading.strong_count() > 0);
+        queries
+            .iter()
+            .filter(|(time, _)| Some(*time) == started)
+            .find_map(|(_, reading)| reading.upgrade())
+    }
+
+    fn queries(&self) -> MutexGuard<'_, Vec<(DateTime<Utc>, Weak<Reading>)>> {
+        self.queries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Debug)]
+pub struct LiveProvider(Follower);
+
+/// The newest state, under the schema that the table had when a plan was made.
+#[derive(Debug)]
+pub struct Follower {
+    pub followed: Arc<Followed>,
+    pub schema: Arc<TableSchema>,
+}
+
+impl LiveProvider {
+    pub fn new(table: AppendableTable, reloads: bool) -> Result<Self> {
+        let location = table.location();
+        let folder = location.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let scan_name = format!("{folder}#{:012x}", rand::random::<u64>() >> 16);
+        let schema = table.table_schema(Point::Latest)?;
+        Ok(Self(Follower {
+            followed: Arc::new(Followed { table, reloads, scan_name, queries: Mutex::default() }),
+            schema,
+        }))
+    }
+
+    pub fn followed(&self) -> &Arc<Followed> {
+        &self.0.followed
+    }
+
+    /// If the branch has been deleted, the scan is what says so.
+    fn follower(&self) -> Follower {
+        let schema = self
+            .followed()
+            .table
+            .table_schema(Point::Latest)
+            .unwrap_or_else(|_| self.0.schema.clone());
+        Follower { followed: self.followed().clone(), schema }
+    }
+}
+
+#[async_trait]
+impl TableProvider for LiveProvider {
+    fn schema(&self) -> SchemaRef {
+        self.follower().schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
+        let name = TableReference::bare(self.followed().scan_name.clone());
+        let scan =
+            LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(self.follower())), None);
+        scan.and_then(LogicalPlanBuilder::build).ok().map(Cow::Owned)
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        all_inexact(filters)
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        self.follower().statistics()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        self.follower().scan(session, projection, filters, limit).await
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        if self.followed().reloads {
+            self.followed().table.reload().await?;
+        }
+        Ok(insert::plan(self.followed().table.clone(), input, operation)?)
+    }
+}
+
+impl Follower {
+    pub fn at(&self, reading: impl Into<Arc<Reading>>) -> PointProvider {
+        PointProvider { schema: self.schema.clone(), ..PointProvider::new(reading) }
+    }
+}
+
+#[async_trait]
+impl TableProvider for Follower {
+    fn schema(&self) -> SchemaRef {
+        self.schema.declared().clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        all_inexact(filters)
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        self.at(self.followed.table.reading(Point::Latest).ok()?).statistics()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        self.at(self.followed.reading_for(session).await?)
+            .scan(session, projection, filters, limit)
+            .await
+    }
+}

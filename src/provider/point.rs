@@ -1,0 +1,149 @@
+//! One snapshot as a table.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use crate::error::{Error, Result};
+use crate::history::LiveSegment;
+use crate::scan::{Layout, Scan, prune, table_statistics};
+use crate::schema::{Column, TableSchema};
+use crate::table::Reading;
+
+#[derive(Clone, Debug)]
+pub struct PointProvider {
+    pub reading: Arc<Reading>,
+    /// The schema that the query was planned with. It is the snapshot's own,
+    /// except in a view or a plan that has outlived a schema change.
+    pub schema: Arc<TableSchema>,
+    /// Whether the checks before the first row have been made for the one query that this serves.
+    pub checked: bool,
+    /// Whether to give rows in segment and row order, in one partition.
+    pub ordered: bool,
+    /// See [`Scan::exact_extremes`].
+    pub exact_extremes: bool,
+}
+
+impl PointProvider {
+    pub fn new(reading: impl Into<Arc<Reading>>) -> Self {
+        let reading = reading.into();
+        Self {
+            schema: reading.snapshot.schema.clone(),
+            reading,
+            checked: false,
+            ordered: false,
+            exact_extremes: false,
+        }
+    }
+
+    /// Columns are read by id, so an older plan may go on as long as those that
+    /// it reads are still there, and hold what it expects.
+    fn check_columns(&self, projection: Option<&Vec<usize>>) -> Result<()> {
+        let current = &self.reading.snapshot.schema;
+        let is_same = |planned: &Column| {
+            let same =
+                |now: &Column| (&now.shape, now.nullable) == (&planned.shape, planned.nullable);
+            current.column(planned.id).is_some_and(same)
+        };
+        let columns = self.schema.columns().iter().enumerate().filter(|_| self.schema != *current);
+        let read =
+            columns.filter(|(position, _)| projection.is_none_or(|read| read.contains(position)));
+        match read.flat_map(|(_, column)| column.walk()).find(|planned| !is_same(planned)) {
+            None => Ok(()),
+            Some(changed) => Err(Error::conflict(format!(
+                "column {:?} was dropped or changed after this query or view was planned; plan it again",
+                self.schema.dotted_name(changed.id)
+            ))),
+        }
+    }
+}
+
+/// The first segments that together have `rows` rows.
+fn enough_for(mut segments: Vec<LiveSegment>, rows: usize) -> Vec<LiveSegment> {
+    let mut wanted = rows as u64;
+    segments.retain(|live| {
+        let needed = wanted > 0;
+        wanted = wanted.saturating_sub(live.record.rows);
+        needed
+    });
+    segments
+}
+
+/// Bounds and row groups narrow a scan, and DataFusion then filters the rows.
+pub fn all_inexact(filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+    Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+}
+
+#[async_trait]
+impl TableProvider for PointProvider {
+    fn schema(&self) -> SchemaRef {
+        self.schema.declared().clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        all_inexact(filters)
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        self.check_columns(None)
+            .and_then(|()| table_statistics(&self.schema, &self.reading.snapshot.segments))
+            .ok()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        self.check_columns(projection)?;
+        if !self.checked {
+            self.reading.check().await?;
+        }
+        let mut segments = prune(session, &self.schema, &self.reading.snapshot.segments, filters);
+        // The limit counts rows that pass the filters, and those are applied above this scan.
+        let limit = limit.filter(|_| filters.is_empty());
+        if let Some(rows) = limit {
+            segments = enough_for(segments, rows);
+        }
+        let mut scan = Scan {
+            schema: self.schema.clone(),
+            projection: projection.cloned(),
+            exact_extremes: self.exact_extremes,
+            limit,
+            parquet: session.config_options().execution.parquet.clone(),
+            ..self.reading.scan(segments)
+        };
+        if !self.ordered {
+            scan.layout = Layout::Parallel(session.config().target_partitions());
+        }
+        Ok(scan.into_plan()?)
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        _: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Err(Error::bad_input(
+            "this table is fixed at one point of its history, so it can't be written to",
+        )
+        .into())
+    }
+}

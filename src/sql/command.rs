@@ -1,0 +1,152 @@
+//! `ALTER TABLE` and `REFRESH TABLE`, which DataFusion can't plan.
+//!
+//! They are parsed here too, since its parser takes no dotted path for a column.
+
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::{DdlStatement, DropTable, ExprSchemable, LogicalPlan};
+use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
+use datafusion::sql::sqlparser::ast::{self, Ident};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::reload::look_up;
+use super::tokens::syntax_error;
+use super::value::{cast_to, with_plain_text};
+use crate::error::{Error, ErrorKind, Result};
+use crate::provider::LiveProvider;
+use crate::schema::SchemaChange;
+
+pub struct Command {
+    table: TableReference,
+    /// `None` for a refresh.
+    changes: Option<Vec<SchemaChange>>,
+}
+
+impl Command {
+    /// `None`, with nothing consumed, if the statement is of another kind.
+    pub fn parse(state: &SessionState, parser: &mut Parser<'_>) -> Result<Option<Self>> {
+        let alters = parser.parse_keywords(&[Keyword::ALTER, Keyword::TABLE]);
+        if !alters && !parser.parse_keywords(&[Keyword::REFRESH, Keyword::TABLE]) {
+            return Ok(None);
+        }
+        let normalizes = state.config_options().sql_parser.enable_ident_normalization;
+        let table = object_name_to_table_reference(
+            parser.parse_object_name(true).map_err(syntax_error)?,
+            normalizes,
+        )?;
+        let mut reader = ChangeReader { state, parser, names: IdentNormalizer::new(normalizes) };
+        let mut changes = Vec::new();
+        while alters && (changes.is_empty() || reader.parser.consume_token(&Token::Comma)) {
+            changes.push(reader.change()?);
+        }
+        while parser.consume_token(&Token::SemiColon) {}
+        parser.expect_token(&Token::EOF).map_err(syntax_error)?;
+        Ok(Some(Self { table, changes: alters.then_some(changes) }))
+    }
+
+    pub async fn run(self, state: &SessionState, allowed: SQLOptions) -> Result<()> {
+        let name = self.table;
+        let provider = look_up(state, name.clone()).await?;
+        let provider = provider.ok_or_else(|| {
+            Error::new(ErrorKind::NoSuchTable, format!("table '{name}' not found"))
+        })?;
+        let live = provider.downcast_ref::<LiveProvider>();
+        let followed = live
+            .ok_or_else(|| {
+                Error::bad_input(format!("{name} isn't a ledger table, or is fixed at one point"))
+            })?
+            .followed();
+        let Some(changes) = self.changes else {
+            return followed.table.reload().await;
+        };
+        // Allowed exactly when DataFusion's own changes to tables are.
+        let like_it = DropTable { name, if_exists: false, schema: DFSchema::empty().into() };
+        let forbidden = |_| Error::bad_input("DDL not supported: ALTER TABLE");
+        allowed
+            .verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(like_it)))
+            .map_err(forbidden)?;
+        if followed.reloads {
+            followed.table.reload().await?;
+        }
+        followed.table.alter(changes).await.map(drop)
+    }
+}
+
+struct ChangeReader<'a, 'b> {
+    state: &'a SessionState,
+    parser: &'a mut Parser<'b>,
+    names: IdentNormalizer,
+}
+
+impl ChangeReader<'_, '_> {
+    fn change(&mut self) -> Result<SchemaChange> {
+        use Keyword::*;
+        let verb = self
+            .parser
+            .expect_one_of_keywords(&[ADD, DROP, RENAME, ALTER])
+            .map_err(syntax_error)?;
+        let _ = self.parser.parse_keyword(COLUMN);
+        let optional = match verb {
+            ADD => self.parser.parse_keywords(&[IF, NOT, EXISTS]),
+            DROP => self.parser.parse_keywords(&[IF, EXISTS]),
+            _ => false,
+        };
+        let mut path = vec![self.name()?];
+        while self.parser.consume_token(&Token::Period) {
+            path.push(self.name()?);
+        }
+        let change = match verb {
+            ADD => {
+                let data_type = self.data_type()?;
+                if !self.parser.parse_keyword(NULL)
+                    && self.parser.parse_one_of_keywords(&[NOT, DEFAULT]).is_some()
+                {
+                    return Err(Error::bad_input(
+                        "a new column is null in earlier rows, so it can't be NOT NULL or have a DEFAULT",
+                    ));
+                }
+                SchemaChange::add(path, data_type)
+            }
+            DROP => SchemaChange::drop(path),
+            RENAME => {
+                self.parser.expect_keyword(TO).map_err(syntax_error)?;
+                SchemaChange::rename(path, self.name()?)
+            }
+            _ if self.parser.parse_keywords(&[DROP, NOT, NULL]) => {
+                SchemaChange::make_nullable(path)
+            }
+            _ if self.parser.parse_keyword(TYPE)
+                || self.parser.parse_keywords(&[SET, DATA, TYPE]) =>
+            {
+                SchemaChange::widen(path, self.data_type()?)
+            }
+            _ => {
+                return self
+                    .parser
+                    .expected("TYPE or DROP NOT NULL", self.parser.peek_token())
+                    .map_err(syntax_error);
+            }
+        };
+        Ok(change.optional(optional))
+    }
+
+    fn name(&mut self) -> Result<String> {
+        let name: Ident = self.parser.parse_identifier().map_err(syntax_error)?;
+        Ok(self.names.normalize(name))
+    }
+
+    /// A SQL type means what it would mean in a cast.
+    fn data_type(&mut self) -> Result<arrow::datatypes::DataType> {
+        let cast = cast_to(
+            ast::Expr::value(ast::Value::Null),
+            self.parser.parse_data_type().map_err(syntax_error)?,
+        );
+        let (cast, schema) = (ast::ExprWithAlias { expr: cast, alias: None }, DFSchema::empty());
+        Ok(with_plain_text(self.state)
+            .create_logical_expr_from_sql_expr(cast, &schema)?
+            .get_type(&schema)?)
+    }
+}

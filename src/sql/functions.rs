@@ -1,0 +1,71 @@
+//! `ledger_events('t')` and its kin.
+//!
+//! DataFusion's table functions can't wait for a catalog. So a call is turned into
+//! the table that it names, with a clause that asks for the listing.
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::clause::{Ask, Clause};
+use crate::error::{Error, Result};
+
+/// Rewrites `factor` if it calls one of our functions, and returns its clause.
+pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
+    let TableFactor::Table { name, alias, args, .. } = factor else {
+        return Ok(None);
+    };
+    let (Some(call), [function]) = (&args, &name.0[..]) else {
+        return Ok(None);
+    };
+    let Some(function) = function.as_ident().cloned() else {
+        return Ok(None);
+    };
+    let values: Option<Vec<_>> = call.args.iter().map(unnamed).collect();
+    let (table, ask) = match (&function.value.to_ascii_lowercase()[..], values.as_deref()) {
+        ("ledger_events", Some([table])) => (table, Ask::Events),
+        ("ledger_snapshots", Some([table])) => (table, Ask::Snapshots),
+        ("ledger_segments", Some([table])) => (table, Ask::Segments(None)),
+        ("ledger_segments", Some([table, event])) => (table, Ask::Segments(Some((*event).clone()))),
+        ("ledger_events" | "ledger_snapshots", _) => return Err(usage(&function, "")),
+        ("ledger_segments", _) => return Err(usage(&function, " [, event]")),
+        _ => return Ok(None),
+    };
+    *name = table_name(table).ok_or_else(|| usage(&function, ""))?;
+    *args = None;
+    let span = function.span;
+    alias.get_or_insert(TableAlias {
+        explicit: true,
+        name: function,
+        columns: Vec::new(),
+        at: None,
+    });
+    Ok(Some(Clause { ask, span }))
+}
+
+fn usage(function: &Ident, more: &str) -> Error {
+    Error::bad_input(format!("write it as {function}('table'{more})"))
+}
+
+fn unnamed(argument: &FunctionArg) -> Option<&Expr> {
+    match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    }
+}
+
+/// The text is read as it would be after `FROM`, or else as one quoted name.
+fn table_name(argument: &Expr) -> Option<ObjectName> {
+    let Expr::Value(value) = argument else {
+        return None;
+    };
+    let text = value.clone().into_string()?;
+    let parsed = Parser::new(&GenericDialect).try_with_sql(&text).and_then(|mut parser| {
+        let name = parser.parse_object_name(false)?;
+        parser.expect_token(&Token::EOF).map(|_| name)
+    });
+    Some(parsed.unwrap_or_else(|_| Ident::with_quote('"', text).into()))
+}

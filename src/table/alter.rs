@@ -1,0 +1,54 @@
+//! Changing the columns.
+
+use std::sync::Arc;
+
+use super::{AppendableTable, EventInfo};
+use crate::error::Result;
+use crate::history::{History, Point};
+use crate::ledger::{Body, Operation};
+use crate::schema::{SchemaChange, TableSchema};
+
+impl AppendableTable {
+    /// Makes the changes in order, as one event. No data is rewritten, and
+    /// earlier points keep their own names and types.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
+    /// use ledgerlake::{AppendableTable, Location, SchemaChange};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let schema = Schema::new(vec![Field::new("qty", DataType::Int32, false)]);
+    /// let trades = AppendableTable::create(Location::memory(), &schema).await?;
+    /// trades.alter([SchemaChange::widen("qty", DataType::Int64), SchemaChange::rename("qty", "shares")]).await?;
+    ///
+    /// assert_eq!(trades.schema(0)?.field(0).name(), "qty");
+    /// assert_eq!(trades.schema(1)?.field(0).name(), "shares");
+    /// # Ok(()) }
+    /// ```
+    pub async fn alter(
+        &self,
+        changes: impl IntoIterator<Item = SchemaChange>,
+    ) -> Result<EventInfo> {
+        let changes: Vec<_> = changes.into_iter().collect();
+        let resolved = self.resolve(Point::Latest)?;
+        // New ids are taken on each attempt, since another branch may have taken some.
+        let schema = |history: &History| {
+            history.schema(resolved.node).changed(&changes, history.last_column_id()).map(Arc::new)
+        };
+        self.commit_schema(Some(resolved.ledger_head), schema).await
+    }
+
+    pub(super) async fn commit_schema(
+        &self,
+        seen: Option<u64>,
+        schema: impl Fn(&History) -> Result<Arc<TableSchema>>,
+    ) -> Result<EventInfo> {
+        let draft = |history: &History| {
+            Ok(Body {
+                schema: Some(schema(history)?),
+                ..Body::draft(Operation::Alter, &self.branch)
+            })
+        };
+        self.commit(seen, draft).await
+    }
+}

@@ -1,0 +1,98 @@
+//! What is known about a table's history, as Arrow rows.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanArray, RecordBatch, StringArray, TimestampMicrosecondArray, UInt64Array,
+};
+use chrono::{DateTime, Utc};
+
+use super::{EventInfo, NameInfo, SegmentInfo, SnapshotInfo};
+use crate::error::Result;
+
+fn numbers<T, N: Into<Option<u64>>>(items: &[T], of: impl Fn(&T) -> N) -> ArrayRef {
+    Arc::new(items.iter().map(|item| of(item).into()).collect::<UInt64Array>())
+}
+
+fn texts<'a, T, S: ToString>(items: &'a [T], of: impl Fn(&'a T) -> Option<S>) -> ArrayRef {
+    Arc::new(items.iter().map(|item| Some(of(item)?.to_string())).collect::<StringArray>())
+}
+
+fn times<T>(items: &[T], of: impl Fn(&T) -> DateTime<Utc>) -> ArrayRef {
+    let micros = items.iter().map(|item| of(item).timestamp_micros());
+    Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone("UTC"))
+}
+
+/// Every column is nullable, so that the schema doesn't depend on the rows.
+fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))?)
+}
+
+impl EventInfo {
+    /// The events as Arrow rows, with `metadata` as JSON text.
+    pub fn to_batch(events: &[Self]) -> Result<RecordBatch> {
+        let json = |event: &Self| {
+            serde_json::to_string(&event.metadata).ok().filter(|_| !event.metadata.is_empty())
+        };
+        batch([
+            ("event", numbers(events, |event| event.event)),
+            ("hash", texts(events, |event| Some(event.hash))),
+            ("time", times(events, |event| event.time)),
+            ("operation", texts(events, |event| Some(event.operation))),
+            ("branch", texts(events, |event| Some(&event.branch))),
+            ("snapshot_id", texts(events, |event| event.snapshot_id)),
+            ("message", texts(events, |event| event.message.as_ref())),
+            ("author", texts(events, |event| event.author.as_ref())),
+            ("metadata", texts(events, json)),
+            ("added_records", numbers(events, |event| event.added_records)),
+            ("total_records", numbers(events, |event| event.total_records)),
+            ("added_segments", numbers(events, |event| event.added_segments)),
+            ("removed_segments", numbers(events, |event| event.removed_segments)),
+            ("name", texts(events, |event| event.name.as_ref())),
+            ("target_snapshot_id", texts(events, |event| event.target_snapshot_id)),
+        ])
+    }
+}
+
+impl SegmentInfo {
+    /// The segments as Arrow rows.
+    pub fn to_batch(segments: &[Self]) -> Result<RecordBatch> {
+        batch([
+            ("path", texts(segments, |segment| Some(&segment.path))),
+            ("rows", numbers(segments, |segment| segment.rows)),
+            ("size", numbers(segments, |segment| segment.size)),
+            ("sha256", texts(segments, |segment| Some(segment.sha256))),
+        ])
+    }
+}
+
+impl SnapshotInfo {
+    /// The snapshots as Arrow rows.
+    pub fn to_batch(snapshots: &[Self]) -> Result<RecordBatch> {
+        let readable: BooleanArray =
+            snapshots.iter().map(|snapshot| Some(snapshot.readable)).collect();
+        batch([
+            ("snapshot_id", texts(snapshots, |snapshot| Some(snapshot.snapshot_id))),
+            ("parent_snapshot_id", texts(snapshots, |snapshot| snapshot.parent_snapshot_id)),
+            ("event", numbers(snapshots, |snapshot| snapshot.event)),
+            ("time", times(snapshots, |snapshot| snapshot.time)),
+            ("operation", texts(snapshots, |snapshot| Some(snapshot.operation))),
+            ("added_records", numbers(snapshots, |snapshot| snapshot.added_records)),
+            ("total_records", numbers(snapshots, |snapshot| snapshot.total_records)),
+            ("readable", Arc::new(readable)),
+            ("branch", texts(snapshots, |snapshot| Some(&snapshot.branch))),
+        ])
+    }
+}
+
+impl NameInfo {
+    /// The names as Arrow rows.
+    pub fn to_batch(names: &[Self]) -> Result<RecordBatch> {
+        batch([
+            ("name", texts(names, |name| Some(&name.name))),
+            ("snapshot_id", texts(names, |name| Some(name.snapshot_id))),
+            ("event", numbers(names, |name| name.event)),
+            ("total_records", numbers(names, |name| name.total_records)),
+        ])
+    }
+}
