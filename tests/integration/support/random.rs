@@ -171,7 +171,7 @@ pub fn filter(rng: &mut StdRng, depth: u32) -> String {
 /// A query with one right answer, up to row order. `{t}` stands for the table.
 pub fn query(rng: &mut StdRng) -> String {
     let operands = operands();
-    let (operand, _) = operands.choose(rng).unwrap();
+    let (operand, constants) = operands.choose(rng).unwrap();
     let column =
         ["i", "u", "f", "g", "d", "s", "v", "k", "x", "ts", "tz", "day", "b"].choose(rng).unwrap();
     let filter = filter(rng, 2);
@@ -185,6 +185,10 @@ pub fn query(rng: &mut StdRng) -> String {
         4 => format!("SELECT count(*), count({column}), min({column}), max({column}) FROM {{t}}"),
         5 => format!("SELECT count(o), min(o), max(o) FROM (SELECT {operand} AS o FROM {{t}})"),
         6 => format!("SELECT count(*) FROM (SELECT id FROM {{t}} WHERE {filter} LIMIT 3)"),
+        // DataFusion's top-k sort orders the two zeros by how rows fall into batches.
+        7 if constants[0].contains("Float") => format!(
+            "SELECT CASE WHEN o = 0 THEN 0 ELSE o END FROM (SELECT {operand} AS o FROM {{t}} ORDER BY o {order} LIMIT 2)"
+        ),
         7 => format!("SELECT id FROM {{t}} ORDER BY {operand} {order}, id LIMIT 2"),
         8 => format!("SELECT count(*), count({column}), max(id) FROM {{t}} WHERE {filter}"),
         _ => format!(
