@@ -69,7 +69,7 @@ pub enum Command {
     /// Moving names for snapshots, to write, audit and then publish
     #[command(subcommand)]
     Branch(history::Branch),
-    /// Check every event and every unreclaimed segment, and list all damage
+    /// Check every event, pack and unreclaimed segment, and list all damage
     Verify(Inspect),
 }
 

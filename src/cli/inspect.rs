@@ -114,6 +114,7 @@ fn summary(sound: &Verified) -> Outcome<RecordBatch> {
     let number = |number| Arc::new(UInt64Array::from(vec![number])) as ArrayRef;
     Ok(RecordBatch::try_from_iter([
         ("events", number(sound.events)),
+        ("packs", number(sound.packs)),
         ("segments", number(sound.segments)),
         ("bytes", number(sound.bytes)),
         ("head_hash", texts(&[sound.head_hash], |&hash: &Digest| Some(hash))),

@@ -11,6 +11,7 @@ mod output;
 mod query;
 mod schema_text;
 mod units;
+mod warnings;
 mod write;
 
 use std::process::ExitCode;
@@ -28,6 +29,7 @@ const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
     let args = Args::parse();
+    let _ = tracing::subscriber::set_global_default(warnings::Warnings);
     // Panics in a dependency's decoder are caught and reported as errors.
     // Printing them as well would bury the message.
     if std::env::var_os("LEDGERLAKE_DEBUG").is_none() {

@@ -12,13 +12,15 @@ pub enum Subject {
     Event(u64),
     /// The segment at this path inside the table, such as `data/<id>.parquet`.
     Segment(String),
+    /// The pack at this path inside the table. It is only a copy of events.
+    Pack(String),
 }
 
 /// One place where what is stored differs from what is on record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
-    /// The event or segment.
+    /// The event, segment or pack.
     pub subject: Subject,
     /// What is wrong with it, in words.
     pub problem: String,
@@ -47,6 +49,7 @@ impl fmt::Display for Subject {
         match self {
             Self::Event(number) => write!(f, "event {number}"),
             Self::Segment(path) => write!(f, "segment {path}"),
+            Self::Pack(path) => write!(f, "pack {path}"),
         }
     }
 }

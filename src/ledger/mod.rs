@@ -6,6 +6,7 @@ mod chain;
 mod event;
 mod hash;
 mod json;
+mod pack;
 mod seal;
 mod segment;
 mod time;
@@ -15,6 +16,7 @@ pub use event::{Body, Event, MAIN, Operation, Replacement, Settings, SortKey};
 pub use hash::{Digest, Hasher, Id};
 #[cfg(feature = "import")]
 pub use json::refuse_repeated_keys;
+pub use pack::Pack;
 pub use seal::sealed_hash;
 pub use segment::Segment;
 pub use time::Time;

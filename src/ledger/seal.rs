@@ -23,7 +23,7 @@ pub struct Unsealed<'a> {
 /// Checks the body against the seal. The rest of the seal is left to
 /// [`Unsealed::check_spelling`], because a newer format may put more in it.
 pub fn unseal(number: u64, stored: &[u8]) -> Result<Unsealed<'_>, Damage> {
-    let newline = stored.iter().position(|&byte| byte == b'\n');
+    let newline = memchr::memchr(b'\n', stored);
     let (body, seal) = stored.split_at(newline.map_or(stored.len(), |at| at + 1));
     let (sealed, after_hash) = (seal.strip_prefix(OPENING))
         .and_then(|rest| rest.split_at_checked(64))

@@ -3,6 +3,7 @@
 mod events;
 mod folder;
 mod location;
+mod packs;
 mod upload;
 
 use std::fmt;
@@ -17,6 +18,7 @@ use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 pub use events::Claim;
 pub use folder::is_staged;
 pub use location::Location;
+pub use packs::MAX_PACK_BYTES;
 pub use upload::Upload;
 
 use crate::error::Result;

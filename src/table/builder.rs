@@ -25,11 +25,13 @@ const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verify {
-    /// Hashes every segment of the snapshot whole, also those that a filter
-    /// skips. Any damage to the snapshot is a refusal.
+    /// Reads every event from its own object, and hashes every segment of the
+    /// snapshot whole, also those that a filter skips. Any damage to the history or
+    /// the snapshot is a refusal.
     #[default]
     Full,
-    /// Hashes only the blocks that a query reads, so a query may fail part-way.
+    /// Reads the chain from packs, and hashes only the blocks that a query reads,
+    /// so a query may fail part-way.
     OnRead,
 }
 
@@ -189,11 +191,11 @@ impl TableBuilder {
         let store = self.location.connect()?;
         let shared = Shared {
             files: Files::new(store.clone()),
-            ledger: Ledger::new(store),
+            ledger: Ledger::open(store, self.options.level).await?,
             options: self.options,
             engine: std::sync::OnceLock::new(),
         };
-        shared.ledger.reload().await?;
+
         Ok(AppendableTable {
             shared: Arc::new(shared),
             note: Arc::new(self.note),

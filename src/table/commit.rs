@@ -47,7 +47,7 @@ impl AppendableTable {
         mut draft: impl FnMut(&History) -> Result<Option<Body>>,
     ) -> Result<Option<EventInfo>> {
         let ledger = &self.shared.ledger;
-        let _turn = ledger.committing.lock().await;
+        let turn = ledger.committing.lock().await;
         // Without this, a table dropped and made again would get an event that links to nothing.
         ledger.confirm_newest().await?;
         for attempt in 0..MAX_ATTEMPTS {
@@ -68,6 +68,8 @@ impl AppendableTable {
                     )
                 })?;
                 ledger.advance_to(number);
+                drop(turn);
+                ledger.pack_after(number).await;
                 return Ok(Some(ledger.with(|history| EventInfo::of(history, number))));
             }
             back_off(attempt).await;

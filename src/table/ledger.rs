@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use futures::StreamExt;
 use lru::LruCache;
 
+use super::Verify;
+use super::opening::{Opened, read_ledger};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::{History, NodeId, Point, Resolved, Snapshot};
-use crate::ledger::{Digest, Event, sealed_hash};
+use crate::ledger::{Digest, Event, Pack, sealed_hash};
 use crate::store::Store;
 
 /// Enough for a join of a few points, queried again and again.
@@ -18,13 +20,14 @@ pub struct Ledger {
     store: Store,
     state: RwLock<State>,
     snapshots: Mutex<LruCache<NodeId, Arc<Snapshot>>>,
+    /// Those that were passed over on opening, and haven't been made again.
+    pub damaged_packs: Mutex<Vec<Pack>>,
     /// Held while committing, so that one handle's writers don't race each other.
     pub committing: tokio::sync::Mutex<()>,
 }
 
 /// The history can run past `head`. A commit that fails, or a read that finds a
 /// file gone, learns of newer events without moving the handle.
-#[derive(Default)]
 struct State {
     history: History,
     head: Option<u64>,
@@ -43,13 +46,15 @@ pub fn forked(number: u64, seen: Digest, found: Digest) -> Damage {
 }
 
 impl Ledger {
-    pub fn new(store: Store) -> Self {
-        Self {
+    pub async fn open(store: Store, level: Verify) -> Result<Self> {
+        let Opened { history, damaged_packs } = read_ledger(&store, level).await?;
+        Ok(Self {
             store,
-            state: RwLock::default(),
+            state: RwLock::new(State { head: history.len().checked_sub(1), history }),
             snapshots: Mutex::new(LruCache::new(SNAPSHOTS_KEPT)),
+            damaged_packs: Mutex::new(damaged_packs),
             committing: tokio::sync::Mutex::new(()),
-        }
+        })
     }
 
     pub fn store(&self) -> &Store {
@@ -127,12 +132,17 @@ impl Ledger {
     async fn confirm(&self, numbers: std::ops::Range<u64>) -> Result<()> {
         let mut events = self.store.read_events(numbers);
         while let Some((number, stored)) = events.next().await {
-            let found = sealed_hash(number, &stored?)?;
-            let seen = self.with(|history| history.events()[number as usize].hash);
-            if found != seen {
-                return Err(forked(number, seen, found).into());
-            }
+            self.check_seen(number, &stored?)?;
         }
         Ok(())
+    }
+
+    /// Checks that these are the bytes of a known event.
+    pub fn check_seen(&self, number: u64, stored: &[u8]) -> Result<()> {
+        let (seen, found) = (
+            self.with(|history| history.events()[number as usize].hash),
+            sealed_hash(number, stored)?,
+        );
+        if found == seen { Ok(()) } else { Err(forked(number, seen, found).into()) }
     }
 }

@@ -10,6 +10,8 @@ mod info;
 mod ledger;
 mod listing;
 mod names;
+mod opening;
+mod packing;
 mod reading;
 mod reclaim;
 mod rows;

@@ -8,9 +8,10 @@ use futures::StreamExt;
 
 use super::AppendableTable;
 use super::ledger::{forked, no_such_table};
+use super::opening::{cut_off, read_pack};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::History;
-use crate::ledger::{Digest, Event, Id, Segment, check_link};
+use crate::ledger::{Digest, Event, Id, Pack, Segment, check_link};
 use crate::segment::{Files, Recheck};
 use crate::store::{CONCURRENT_REQUESTS, Store};
 
@@ -26,6 +27,8 @@ pub struct Verified {
     pub events: u64,
     /// The hash of the newest.
     pub head_hash: Digest,
+    /// How many packs were compared with them.
+    pub packs: u64,
     /// How many segments were hashed: all that weren't reclaimed.
     pub segments: u64,
     /// Their size in bytes.
@@ -33,7 +36,7 @@ pub struct Verified {
 }
 
 impl AppendableTable {
-    /// Reads and hashes every event and every unreclaimed segment in the store,
+    /// Reads and hashes every event, pack and unreclaimed segment in the store,
     /// also those of commits that this handle hasn't seen.
     ///
     /// Any damage is an error, and [`Error::damage`] lists all of it.
@@ -48,7 +51,15 @@ impl AppendableTable {
 /// `seen` are the hashes that the ledger must start with.
 pub(super) async fn audit(store: &Store, seen: &[Digest]) -> Result<Verified> {
     let mut audit = Audit::default();
+    // Packs first: each is made after its events, so a later listing has those.
+    let packs = store.list_packs().await?;
     audit.read_ledger(store, seen).await?;
+    for &pack in &packs {
+        let checked = read_pack(store, pack)
+            .await
+            .and_then(|events| audit.check_copies(pack, &events.unwrap_or_default()));
+        checked.or_else(|error| audit.note(error))?;
+    }
     let kept = audit.segments.iter().filter(|segment| !audit.reclaimed.contains(&segment.id));
     let files = Files::new(store.clone());
     let records: Vec<_> = kept.cloned().collect();
@@ -75,9 +86,13 @@ pub(super) async fn audit(store: &Store, seen: &[Digest]) -> Result<Verified> {
     match audit.previous {
         _ if !audit.damage.is_empty() => Err(Error::damaged(audit.damage)),
         None => Err(no_such_table(store)),
-        Some(newest) => {
-            Ok(Verified { events: audit.next, head_hash: newest.hash, segments, bytes })
-        }
+        Some(newest) => Ok(Verified {
+            events: audit.next,
+            packs: packs.len() as u64,
+            head_hash: newest.hash,
+            segments,
+            bytes,
+        }),
     }
 }
 
@@ -125,6 +140,25 @@ impl Audit {
             }
         }
         Ok(())
+    }
+
+    /// Compares a pack's events with those of the ledger, as far as that is sound.
+    fn check_copies(&self, pack: Pack, copies: &[Event]) -> Result<()> {
+        let differs = |copy: &&Event| {
+            self.history
+                .events()
+                .get(copy.body.event as usize)
+                .is_some_and(|own| own.hash != copy.hash)
+        };
+        match copies.iter().find(differs) {
+            Some(copy) => {
+                Err(pack.damage(format_args!("its event {} isn't the ledger's", copy.body.event)))
+            }
+            None if !copies.is_empty() && pack.events().end > self.next => {
+                Err(cut_off(pack, self.next).into())
+            }
+            None => Ok(()),
+        }
     }
 
     fn take(&mut self, number: u64, stored: Result<Bytes>, seen: Option<&Digest>) -> Result<()> {

@@ -407,3 +407,19 @@ fn history_from_the_command_line() {
     shell.fails(&["schema", "trades", "--event", "0", "--tag", "x"], 2, "cannot be used with");
     shell.fails(&["expire", "trades", "--older-than", "30"], 2, "such as 30d");
 }
+
+#[test]
+fn a_damaged_pack_is_a_warning() {
+    let shell = Shell::new();
+    shell.csv(&"INSERT INTO trades SELECT * FROM trades LIMIT 0;".repeat(25));
+    fs::write(shell.path().join("trades/_packs/000000000000-000000000024.jsonl"), "junk").unwrap();
+    let ran = shell.pipe("", &["schema", "trades", "--verify", "on-read"]);
+    assert!(
+        ran.code == 0
+            && ran
+                .err
+                .starts_with("warning: pack _packs/000000000000-000000000024.jsonl is damaged"),
+        "{}",
+        ran.err
+    );
+}

@@ -16,6 +16,7 @@ mod histories;
 mod import;
 mod isolation;
 mod names;
+mod packs;
 mod provider;
 mod pruning;
 mod pushdown;

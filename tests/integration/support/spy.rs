@@ -49,8 +49,13 @@ impl Spy {
 
     /// How many bytes of each segment were read since the last call.
     pub fn take_segment_reads(&self) -> BTreeMap<String, u64> {
+        self.take_reads("data/")
+    }
+
+    /// How many bytes of each object under `prefix` were read since the last call.
+    pub fn take_reads(&self, prefix: &str) -> BTreeMap<String, u64> {
         let mut reads = std::mem::take(&mut *self.bytes_read.lock().unwrap());
-        reads.retain(|path, _| path.starts_with("data/"));
+        reads.retain(|path, _| path.starts_with(prefix));
         reads
     }
 

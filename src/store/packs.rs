@@ -1,0 +1,41 @@
+//! Pack objects.
+
+use std::cmp::Reverse;
+
+use bytes::Bytes;
+use object_store::ObjectStoreExt;
+
+use super::Store;
+use crate::error::Result;
+use crate::ledger::Pack;
+
+/// A pack is read whole. Events too large for this are read from their own objects.
+pub const MAX_PACK_BYTES: u64 = 256 << 20;
+
+impl Store {
+    /// In event order, with a large pack before the small ones that it replaces.
+    pub async fn list_packs(&self) -> Result<Vec<Pack>> {
+        let objects = self.list("_packs").await?;
+        let mut packs: Vec<_> =
+            objects.iter().filter_map(|object| Pack::at(object.location.as_ref())).collect();
+        packs.sort_unstable_by_key(|pack| (pack.events().start, Reverse(pack.events().end)));
+        Ok(packs)
+    }
+
+    /// `None` if it is gone, as when a writer has just replaced it with a large one.
+    pub async fn read_pack(&self, pack: Pack) -> Result<Option<Bytes>> {
+        match self.get(&pack.path()).await? {
+            None => Ok(None),
+            Some(object) if object.meta.size > MAX_PACK_BYTES => {
+                Err(pack.damage("it is larger than any pack can be"))
+            }
+            Some(object) => Ok(Some(object.bytes().await?)),
+        }
+    }
+
+    /// Every writer would store the same bytes, so they need not agree on who does.
+    pub async fn write_pack(&self, pack: Pack, stored: Vec<u8>) -> Result<()> {
+        self.objects.put(&pack.path().into(), stored.into()).await?;
+        Ok(())
+    }
+}

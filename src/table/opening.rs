@@ -1,0 +1,125 @@
+//! Reads a whole ledger for a new handle, from packs where the level allows.
+//!
+//! The newest event always comes from its own object, and the chain back from it
+//! vouches for whatever the packs held. Until that last link holds, their events
+//! are believed by nothing, which is why only a new history is built from packs.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use tokio::task::spawn_blocking;
+
+use super::Verify;
+use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::history::History;
+use crate::ledger::{Event, Pack};
+use crate::store::Store;
+
+pub struct Opened {
+    pub history: History,
+    /// The packs that were passed over. A later commit makes them again.
+    pub damaged_packs: Vec<Pack>,
+}
+
+pub async fn read_ledger(store: &Store, level: Verify) -> Result<Opened> {
+    // Packs first: each is made after its events, so a later listing has those.
+    let packs = store.list_packs().await?;
+    if level == Verify::OnRead && !packs.is_empty() {
+        match through_packs(store, &packs).await {
+            Ok(Some(opened)) => return Ok(opened),
+            Err(error) if !is_about_content(&error) => return Err(error),
+            // The events' own objects tell whether the fault is theirs or a pack's.
+            _ => {}
+        }
+    }
+    let mut history = History::default();
+    let end = store.list_events(0).await?.last().map_or(0, |newest| newest + 1);
+    read_own_objects(store, 0..end, &mut history).await?;
+    check_none_runs_past(store, &packs, end).await?;
+    let is_misled = level == Verify::OnRead && !packs.is_empty();
+    if is_misled {
+        tracing::warn!(
+            "the packs of {store} don't match its events, and were passed over; verify names them"
+        );
+    }
+    Ok(Opened { history, damaged_packs: if is_misled { packs } else { Vec::new() } })
+}
+
+fn is_about_content(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Integrity | ErrorKind::NewerFormat)
+}
+
+/// `None` if no event is listed from the end of the packs on.
+async fn through_packs(store: &Store, packs: &[Pack]) -> Result<Option<Opened>> {
+    let packed = packs.iter().map(|pack| pack.events().end).max().unwrap_or(0);
+    let Some(&newest) = store.list_events(packed.saturating_sub(1)).await?.last() else {
+        return Ok(None);
+    };
+    let mut outermost = packs.to_vec();
+    outermost.dedup_by(|next, kept| next.events().end <= kept.events().end);
+    let at_once = 2 * std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let read = |pack| {
+        let store = store.clone();
+        async move { (pack, tokio::spawn(async move { read_pack(&store, pack).await }).await) }
+    };
+    let mut decoded = futures::stream::iter(outermost).map(read).buffered(at_once.max(8));
+    let mut opened = Opened { history: History::default(), damaged_packs: Vec::new() };
+    while let Some((pack, events)) = decoded.next().await {
+        let events = match events? {
+            Ok(events) => events.unwrap_or_default(),
+            Err(error) if error.kind() == ErrorKind::Integrity => {
+                tracing::warn!(
+                    "{}",
+                    error.damage().iter().map(Damage::to_string).collect::<String>()
+                );
+                opened.damaged_packs.push(pack);
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        read_own_objects(store, opened.history.len()..pack.events().start, &mut opened.history)
+            .await?;
+        for event in events.into_iter().filter(|event| event.body.event < newest) {
+            opened.history.push(Arc::new(event))?;
+        }
+    }
+    read_own_objects(store, opened.history.len()..newest + 1, &mut opened.history).await?;
+    Ok(Some(opened))
+}
+
+/// `None` if the pack is gone.
+pub async fn read_pack(store: &Store, pack: Pack) -> Result<Option<Vec<Event>>> {
+    let Some(stored) = store.read_pack(pack).await? else {
+        return Ok(None);
+    };
+    spawn_blocking(move || pack.decode(&stored).map(Some)).await?
+}
+
+async fn read_own_objects(store: &Store, numbers: Range<u64>, history: &mut History) -> Result<()> {
+    let mut events = store.read_events(numbers);
+    while let Some((number, stored)) = events.next().await {
+        history.push(Arc::new(Event::decode(number, &stored?)?))?;
+    }
+    Ok(())
+}
+
+/// A sound pack that holds events from `end` on shows that the ledger was cut off.
+async fn check_none_runs_past(store: &Store, packs: &[Pack], end: u64) -> Result<()> {
+    for &pack in packs.iter().filter(|pack| pack.events().end > end) {
+        match read_pack(store, pack).await {
+            Ok(Some(_)) => return Err(cut_off(pack, end).into()),
+            Err(error) if error.kind() != ErrorKind::Integrity => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub fn cut_off(pack: Pack, end: u64) -> Damage {
+    Damage::event(
+        end,
+        format!("is missing: the ledger was cut off, since {} runs past it", pack.path()),
+    )
+}
