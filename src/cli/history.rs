@@ -15,6 +15,9 @@ use crate::write::report;
 
 #[derive(clap::Args)]
 pub struct Rollback {
+    /// The branch to move
+    #[arg(long, value_name = "BRANCH", default_value = "main")]
+    on: String,
     #[command(flatten)]
     write: Write,
     #[command(flatten)]
@@ -96,8 +99,8 @@ pub async fn rollback(args: Rollback) -> Outcome {
                 .to_owned(),
         ));
     }
-    commit(&args.write, "rolled main back to".to_owned(), async move |table| {
-        table.rollback(point).await
+    commit(&args.write, format!("rolled {} back to", args.on), async move |table| {
+        table.on_branch(&args.on).rollback(point).await
     })
     .await
 }

@@ -1,7 +1,7 @@
 //! The commands that commit.
 
 use ledgerlake::arrow::datatypes::FieldRef;
-use ledgerlake::{CompactOptions, EventInfo, ImportOptions, Point};
+use ledgerlake::{CompactOptions, EventInfo, ImportOptions, Operation, Point};
 
 use crate::args::{Append, Compact, Create};
 use crate::failure::{Failure, Outcome};
@@ -41,7 +41,7 @@ pub async fn append(args: Append) -> Outcome {
     let table = if args.no_create { builder.open().await? } else { builder.open_or_new().await? };
     let options = args.input_format.into_iter().fold(ImportOptions::new(), ImportOptions::format);
     let table = table.on_branch(&args.branch);
-    let before = table.schema(Point::Latest).ok();
+    let (before, seen) = (table.schema(Point::Latest).ok(), table.head());
     let event = table.append_files(&args.files, options.add_columns(args.add_columns)).await?;
     let after = table.schema(Point::Latest)?;
     let is_new = |field: &&FieldRef| {
@@ -60,8 +60,21 @@ pub async fn append(args: Append) -> Outcome {
     }
     let (rows, segments) =
         (count(event.added_records, "row"), count(event.added_segments, "segment"));
-    let words = format!("event {}: appended {rows} in {segments}", event.event);
-    report(output, &[event], &words)
+    let mut words = format!("event {}: appended {rows} in {segments}", event.event);
+    let mut events = vec![event];
+    if args.add_columns {
+        // Another writer's change to this branch's columns would have been a conflict.
+        let is_ours = |event: &EventInfo| {
+            Some(event.event) > seen
+                && event.operation == Operation::Alter
+                && event.branch == args.branch
+        };
+        if let Some(alter) = table.log().into_iter().find(is_ours) {
+            words.insert_str(0, &format!("event {}: added columns\n", alter.event));
+            events.insert(0, alter);
+        }
+    }
+    report(output, &events, &words)
 }
 
 pub async fn compact(args: Compact) -> Outcome {

@@ -175,3 +175,41 @@ impl History {
         )))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::datatypes::{DataType, Field, Schema};
+
+    use super::*;
+    use crate::ledger::{Body, Digest, Event, Operation, Settings, Time};
+    use crate::schema::TableSchema;
+
+    /// Real hashes that share eight digits would take too long to find.
+    #[test]
+    fn an_ambiguous_prefix_names_the_snapshots_that_have_it() {
+        let mut history = History::default();
+        for event in 0..2 {
+            let mut body = Body { event, ..Body::draft(Operation::Append, MAIN) };
+            let previous = history.events().last();
+            body.prev = previous.map(|previous| previous.hash);
+            body.time =
+                Time::after(previous.map(|previous| previous.body.time), DateTime::UNIX_EPOCH)
+                    .unwrap();
+            if event == 0 {
+                let schema = Schema::new(vec![Field::new("a", DataType::Int8, true)]);
+                body.schema = Some(Arc::new(TableSchema::from_arrow(&schema).unwrap()));
+                body.settings = Some(Settings { bounds: Default::default() });
+            }
+            let hash = Digest::parse(format!("abababab{event}{:055}", 0)).unwrap();
+            history.push(Arc::new(Event { hash, body })).unwrap();
+        }
+        let resolve = |id: &str| history.resolve(Point::Snapshot(id.to_owned()), MAIN, 1);
+        assert_eq!(
+            resolve("abababab").unwrap_err().to_string(),
+            "2 snapshots start with \"abababab\"; the nearest are abababab10000000 (event 1), abababab00000000 (event 0)"
+        );
+        assert_eq!(resolve("abababab0").unwrap().as_of_event, Some(0));
+    }
+}

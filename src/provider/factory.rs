@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Fields, Schema};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::logical_expr::CreateExternalTable;
@@ -92,23 +92,43 @@ impl TableProviderFactory for TableFactory {
     }
 }
 
+fn are_alike(given: &[FieldRef], found: &[FieldRef]) -> bool {
+    // Where NOT NULL isn't said, it isn't denied: SQL can't say it of a struct's field.
+    let alike = |(a, b): (&FieldRef, &FieldRef)| {
+        a.name() == b.name()
+            && (a.is_nullable() || !b.is_nullable())
+            && is_alike(a.data_type(), b.data_type())
+    };
+    given.len() == found.len() && given.iter().zip(found).all(alike)
+}
+
+fn is_alike(given: &DataType, found: &DataType) -> bool {
+    match (given, found) {
+        (DataType::Struct(given), DataType::Struct(found)) => are_alike(given, found),
+        (DataType::List(given), DataType::List(found)) => {
+            is_alike(given.data_type(), found.data_type())
+        }
+        // SQL has one name for Arrow's several kinds of text.
+        _ => given.equals_datatype(found) || (given.is_string() && found.is_string()),
+    }
+}
+
 /// Columns that are given for an existing table must be its own.
 fn check_columns(given: &Schema, found: &Schema) -> Result<()> {
-    // SQL has one name for Arrow's several kinds of text.
-    let alike =
-        |a: &DataType, b: &DataType| a.equals_datatype(b) || (a.is_string() && b.is_string());
-    let pairs = given.fields().iter().zip(found.fields());
-    let same = given.fields().len() == found.fields().len()
-        && pairs
-            .into_iter()
-            .all(|(a, b)| a.name() == b.name() && alike(a.data_type(), b.data_type()));
-    if same || given.fields().is_empty() {
+    if given.fields().is_empty() || are_alike(given.fields(), found.fields()) {
         return Ok(());
     }
     let spell = |fields: &Fields| {
         fields
             .iter()
-            .map(|field| format!("{} {}", field.name(), field.data_type()))
+            .map(|field| {
+                format!(
+                    "{} {}{}",
+                    field.name(),
+                    field.data_type(),
+                    if field.is_nullable() { "" } else { " NOT NULL" }
+                )
+            })
             .collect::<Vec<_>>()
             .join(", ")
     };

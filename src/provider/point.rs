@@ -44,20 +44,25 @@ impl PointProvider {
     }
 
     /// Columns are read by id, so an older plan may go on as long as those that
-    /// it reads are still there, and hold what it expects.
-    fn check_columns(&self, projection: Option<&Vec<usize>>) -> Result<()> {
+    /// it reads are still there, and hold what it expects. It relies on a NOT NULL column
+    /// even without reading it: the optimiser may have folded `IS NULL` away.
+    pub fn check_columns(&self, projection: Option<&[usize]>) -> Result<()> {
         let current = &self.reading.snapshot.schema;
+        if self.schema == *current {
+            return Ok(());
+        }
         let is_same = |planned: &Column| {
-            let same =
-                |now: &Column| (&now.shape, now.nullable) == (&planned.shape, planned.nullable);
-            current.column(planned.id).is_some_and(same)
+            current.column(planned.id).is_some_and(|now| {
+                now.shape == planned.shape && (planned.nullable || !now.nullable)
+            })
         };
-        let columns = self.schema.columns().iter().enumerate().filter(|_| self.schema != *current);
-        let read =
-            columns.filter(|(position, _)| projection.is_none_or(|read| read.contains(position)));
-        match read.flat_map(|(_, column)| column.walk()).find(|planned| !is_same(planned)) {
+        let relied_on = self.schema.columns().iter().enumerate().flat_map(|(position, column)| {
+            let is_read = projection.is_none_or(|read| read.contains(&position));
+            column.walk().filter(move |column| is_read || !column.nullable)
+        });
+        match relied_on.filter(|planned| !is_same(planned)).min_by_key(|planned| planned.id) {
             None => Ok(()),
-            Some(changed) => Err(Error::conflict(format!(
+            Some(changed) => Err(Error::bad_input(format!(
                 "column {:?} was dropped or changed after this query or view was planned; plan it again",
                 self.schema.dotted_name(changed.id)
             ))),
@@ -111,7 +116,7 @@ impl TableProvider for PointProvider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        self.check_columns(projection)?;
+        self.check_columns(projection.map(Vec::as_slice))?;
         if !self.checked {
             self.reading.check().await?;
         }

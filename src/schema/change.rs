@@ -110,6 +110,8 @@ impl SchemaChange {
         match (&self.action, position(holder, name, is_struct)) {
             (Action::Add(_), Some(_)) | (Action::Drop, None) if self.optional => {}
             (Action::Add(_), Some(_)) => return refuse("already exists"),
+            (Action::Add(_), _) if name.is_empty() => return refuse("needs a name"),
+            (Action::Rename(to), _) if to.is_empty() => return refuse("needs a name"),
             (Action::Add(_), None) if !is_struct => {
                 return refuse("can't be added: only a struct has fields");
             }

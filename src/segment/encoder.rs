@@ -83,9 +83,17 @@ impl Encoder {
         })
     }
 
-    /// About how large the file would be if it ended here.
-    pub fn estimated_bytes(&self) -> u64 {
-        (self.file.bytes_written() + self.group.encoded_bytes()) as u64
+    /// Whether the file is near enough to `target_bytes` to end here.
+    ///
+    /// The open row group's size is only an estimate from before compression, so the
+    /// group is closed to find out. A file that ended far short of the target would be
+    /// taken for small, and be rewritten by every compaction.
+    pub fn reaches(&mut self, target_bytes: u64) -> Result<bool> {
+        if ((self.file.bytes_written() + self.group.encoded_bytes()) as u64) < target_bytes {
+            return Ok(false);
+        }
+        self.close_group()?;
+        Ok(self.file.bytes_written() as u64 >= target_bytes - target_bytes / 4)
     }
 
     /// The part of the file that has become final since the last call.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use reader::SegmentReader;
 pub use whole::Recheck;
-pub use writer::WriteOptions;
+pub use writer::{WriteOptions, batch_bytes};
 
 use crate::store::Store;
 

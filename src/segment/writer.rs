@@ -85,8 +85,8 @@ impl Writer<'_> {
             for piece in
                 spawn_blocking(move || cut(&conform(&batch, &schema)?, piece_bytes)).await??
             {
-                let encoder = self.encode(open.take(), piece).await?;
-                if encoder.estimated_bytes() >= self.options.target_bytes {
+                let (encoder, is_full) = self.encode(open.take(), piece).await?;
+                if is_full {
                     self.finish(encoder).await?;
                 } else {
                     open = Some(encoder);
@@ -99,17 +99,29 @@ impl Writer<'_> {
         }
     }
 
-    async fn encode(&mut self, open: Option<Encoder>, piece: RecordBatch) -> Result<Encoder> {
+    /// Also returns whether the segment has reached its size.
+    async fn encode(
+        &mut self,
+        open: Option<Encoder>,
+        piece: RecordBatch,
+    ) -> Result<(Encoder, bool)> {
         let mut encoder = match open {
             Some(encoder) => encoder,
             None => Encoder::new(self.options.schema.clone(), &self.options.bounded)?,
         };
-        let mut encoder = spawn_blocking(move || encoder.write(&piece).map(|()| encoder)).await??;
+        let target_bytes = self.options.target_bytes;
+        let write = move || {
+            encoder
+                .write(&piece)
+                .and_then(|()| encoder.reaches(target_bytes))
+                .map(|is_full| (encoder, is_full))
+        };
+        let (mut encoder, is_full) = spawn_blocking(write).await??;
         let bytes = encoder.take_bytes();
         if !bytes.is_empty() {
             self.upload().1.write(bytes).await?;
         }
-        Ok(encoder)
+        Ok((encoder, is_full))
     }
 
     async fn finish(&mut self, encoder: Encoder) -> Result<()> {
@@ -132,13 +144,19 @@ impl Writer<'_> {
     }
 }
 
+/// The size of a batch's own values, however large the buffers that it shares.
+pub fn batch_bytes(batch: &RecordBatch) -> Result<usize> {
+    batch
+        .columns()
+        .iter()
+        .map(|column| Ok(leaf_arrays(column)?.iter().map(value_bytes).sum::<usize>()))
+        .sum()
+}
+
 /// Slices a batch into pieces of about `piece_bytes` of values.
 fn cut(batch: &RecordBatch, piece_bytes: u64) -> Result<Vec<RecordBatch>> {
     let rows = batch.num_rows();
-    let mut bytes = 1;
-    for column in batch.columns() {
-        bytes += leaf_arrays(column)?.iter().map(value_bytes).sum::<usize>();
-    }
+    let bytes = batch_bytes(batch)?.max(1);
     let step = (rows.saturating_mul(piece_bytes as usize) / bytes).clamp(1, PIECE_ROWS);
     let starts = (0..rows).step_by(step);
     Ok(starts.map(|start| batch.slice(start, step.min(rows - start))).collect())

@@ -103,7 +103,10 @@ impl Pins {
             known.table.shares_ledger_with(&reading.table) && identity(known) == identity(&reading)
         };
         let reading = find_or_add(&mut self.readings, is_same, || Ok(reading.clone()))?;
-        Ok(Some(PointProvider { schema, checked: true, ..PointProvider::new(reading) }))
+        let point = PointProvider { schema, checked: true, ..PointProvider::new(reading) };
+        // Which columns are read is known only at the scan, and there may be none.
+        point.check_columns(Some(&[]))?;
+        Ok(Some(point))
     }
 }
 

@@ -71,6 +71,10 @@ impl Command {
         if followed.reloads {
             followed.table.reload().await?;
         }
+        // A script that says IF NOT EXISTS on each run must not get in other writers' way.
+        if followed.table.is_unchanged_by(&changes)? {
+            return Ok(());
+        }
         followed.table.alter(changes).await.map(drop)
     }
 }

@@ -9,6 +9,7 @@ mod bind;
 mod clause;
 mod command;
 mod functions;
+mod insert;
 mod parse;
 mod prepared;
 mod query;
@@ -135,6 +136,7 @@ impl SqlSession {
         reloads.named_in(&state, &parsed.statement).await?;
         let mut plan = relation::plan(&state, parsed, params.as_ref()).await?;
         self.allowed.verify_plan(&plan)?;
+        insert::check_casts(&plan)?;
         if let LogicalPlan::Statement(logical_expr::Statement::Execute(_)) = plan {
             plan = self.context.execute_logical_plan(plan).await?.into_unoptimized_plan();
         }

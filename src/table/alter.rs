@@ -38,6 +38,12 @@ impl AppendableTable {
         self.commit_schema(Some(resolved.ledger_head), schema).await
     }
 
+    /// Whether the changes would leave the columns as they are.
+    pub(crate) fn is_unchanged_by(&self, changes: &[SchemaChange]) -> Result<bool> {
+        let schema = self.table_schema(Point::Latest)?;
+        Ok(schema.changed(changes, self.shared.ledger.with(History::last_column_id))? == *schema)
+    }
+
     pub(super) async fn commit_schema(
         &self,
         seen: Option<u64>,

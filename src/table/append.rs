@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{AppendableTable, EventInfo, Rows};
 use crate::error::{Error, Result};
 use crate::history::{History, Point};
-use crate::ledger::{Body, Operation, Segment, Settings};
+use crate::ledger::{Body, MAIN, Operation, Segment, Settings};
 use crate::schema::TableSchema;
 use crate::segment::WriteOptions;
 
@@ -24,30 +24,48 @@ impl AppendableTable {
     ///
     /// Columns are matched by name, in any order, and a nullable one that is
     /// missing is filled with nulls. Values of another type are converted only
-    /// if none of them changes. After an error the table is as it was.
+    /// if none of them changes. After an error no row has been added, though
+    /// with [`Rows::add_columns`] the columns may have been; the error then says so.
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
         let rows = rows.into();
-        let mut to = self.destination(&rows)?;
+        let to = self.destination(&rows)?;
         let options = WriteOptions {
             bounded: to.settings.bounds.select(&to.schema),
             schema: to.schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
         };
         let segments = self.shared.files.write(rows.batches, &options).await?;
-        let commit = async {
-            if to.alters {
-                to.seen = Some(self.commit_schema(to.seen, |_| Ok(to.schema.clone())).await?.event);
-            }
-            self.commit(to.seen, |history| self.draft_append(history, &to, &segments)).await
+        let outcome = self.commit_append(&to, &segments).await;
+        self.discard_on_failure(segments.iter().map(|segment| segment.id).collect(), outcome).await
+    }
+
+    async fn commit_append(
+        &self,
+        to: &Destination,
+        segments: &[Arc<Segment>],
+    ) -> Result<EventInfo> {
+        if !to.alters {
+            return self.commit(to.seen, |history| self.draft_append(history, to, segments)).await;
+        }
+        // The columns are added only if the rows could follow.
+        let schema = |history: &History| {
+            let broken = history.check(&self.draft_append(history, to, segments)?).err();
+            broken.map_or(Ok(to.schema.clone()), |broken| {
+                Err(Error::conflict(format!("another writer got in first, and now {broken}")))
+            })
         };
-        self.discard_on_failure(segments.iter().map(|segment| segment.id).collect(), commit.await)
-            .await
+        let altered = self.commit_schema(to.seen, schema).await?.event;
+        let appended =
+            self.commit(Some(altered), |history| self.draft_append(history, to, segments)).await;
+        appended.map_err(|error| {
+            error.within(format_args!("event {altered} added the columns, but the append failed"))
+        })
     }
 
     fn destination(&self, rows: &Rows) -> Result<Destination> {
         let (ledger, options) = (&self.shared.ledger, &self.shared.options);
         ledger.with(History::check_writable)?;
-        if self.head().is_none() {
+        if self.head().is_none() && &*self.branch == MAIN {
             let given = rows
                 .schema
                 .as_ref()

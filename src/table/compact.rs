@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
-
 use super::reclaim::Strays;
 use super::{AppendableTable, EventInfo, Reading, Reclaimed, sort};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::history::{History, LiveSegment, Point};
 use crate::ledger::{Body, Operation, Replacement};
 use crate::segment::WriteOptions;
@@ -123,22 +121,24 @@ impl AppendableTable {
             target_bytes: options.target_bytes.unwrap_or(self.shared.options.segment_bytes),
         };
         let is_small = |live: &LiveSegment| live.record.size < write.target_bytes / 2;
-        let is_sorted = ledger
-            .with(|history| history.maker(reading.resolved.node).body.sorted_by == body.sorted_by);
-        let runs: Vec<_> = if body.sorted_by.is_empty() || is_sorted {
-            snapshot
+        // An append that raced with the last sort is in its snapshot, but wasn't sorted.
+        let maker = ledger.with(|history| history.maker(reading.resolved.node).clone());
+        let is_sorted = maker.body.sorted_by == body.sorted_by
+            && maker.body.added().count() == snapshot.segments.len();
+        let runs: Vec<_> = match (body.sorted_by.is_empty(), is_sorted) {
+            (true, _) => snapshot
                 .segments
                 .chunk_by(|a, b| is_small(a) && is_small(b))
                 .filter(|run| run.len() > 1)
-                .collect()
-        } else {
-            snapshot.segments.chunks(usize::MAX).collect()
+                .collect(),
+            (false, true) => Vec::new(),
+            (false, false) => snapshot.segments.chunks(usize::MAX).collect(),
         };
         let memory_bytes = options.memory_bytes.unwrap_or(DEFAULT_SORT_MEMORY_BYTES);
         for run in runs {
-            let rows = sort::sorted(reading.scan(run.to_vec()), &body.sorted_by, memory_bytes)?;
+            let rows = sort::sorted(reading, run, &body.sorted_by, memory_bytes).await?;
             body.replace.push(Replacement {
-                add: self.shared.files.write(rows.map_err(Error::from).boxed(), &write).await?,
+                add: self.shared.files.write(rows, &write).await?,
                 remove: run.iter().map(|live| live.record.id).collect(),
             });
         }

@@ -2,22 +2,32 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
+use datafusion::error::DataFusionError;
+use datafusion::execution::TaskContext;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column as ColumnExpr;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::prelude::SessionConfig;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 
-use crate::error::{Error, Result};
+use super::Reading;
+use crate::error::{Error, ErrorKind, Result};
+use crate::history::LiveSegment;
 use crate::ledger::SortKey;
 use crate::scan::Scan;
 use crate::schema::{TableSchema, list_names};
+use crate::segment::batch_bytes;
 
-/// Smaller than usual, since merging holds a batch or two of every spilled run.
-const BATCH_ROWS: usize = 2048;
+/// Merging holds a batch or two of every spilled run, so a batch may take only
+/// this share of the memory, and has at most this many rows.
+const BATCHES_IN_MEMORY: usize = 64;
+const MAX_BATCH_ROWS: usize = 2048;
+const SAMPLE_ROWS: usize = 32;
 
 /// The keys for these names, each with whether it descends.
 pub fn keys(names: &[(String, bool)], schema: &TableSchema) -> Result<Vec<SortKey>> {
@@ -34,14 +44,18 @@ pub fn keys(names: &[(String, bool)], schema: &TableSchema) -> Result<Vec<SortKe
     names.iter().map(key).collect()
 }
 
-/// The scan's rows, in the order of `keys` if there are any.
-pub fn sorted(
-    mut scan: Scan,
+/// The rows of `segments`, in the order of `keys` if there are any.
+pub async fn sorted(
+    reading: &Arc<Reading>,
+    segments: &[LiveSegment],
     keys: &[SortKey],
     memory_bytes: u64,
-) -> Result<SendableRecordBatchStream> {
+) -> Result<BoxStream<'static, Result<RecordBatch>>> {
     // Rows from many row groups meet in one batch, which a dictionary's keys might not cover.
-    scan.schema = Arc::new(scan.schema.unencoded()?);
+    let schema = Arc::new(reading.snapshot.schema.unencoded()?);
+    let scan_of =
+        |segments: Vec<LiveSegment>| Scan { schema: schema.clone(), ..reading.scan(segments) };
+    let scan = scan_of(segments.to_vec());
     let ordering = LexOrdering::new(keys.iter().filter_map(|key| {
         let (position, column) =
             scan.schema.columns().iter().enumerate().find(|(_, column)| column.id == key.id)?;
@@ -49,16 +63,40 @@ pub fn sorted(
         Some(PhysicalSortExpr::new(Arc::new(ColumnExpr::new(&column.name, position)), order))
     }));
     let Some(ordering) = ordering else {
-        return Ok(scan.into_plan()?.execute(0, Arc::default())?);
+        return Ok(scan.into_plan()?.execute(0, Arc::default())?.map_err(Error::from).boxed());
     };
     let memory_bytes = usize::try_from(memory_bytes).unwrap_or(usize::MAX);
+    let widest = segments.iter().max_by_key(|live| live.record.size / live.record.rows);
+    let row_bytes = sample_row_bytes(scan_of(widest.into_iter().cloned().collect())).await?;
+    let batch_rows = (memory_bytes / BATCHES_IN_MEMORY / row_bytes).clamp(1, MAX_BATCH_ROWS);
     let config = SessionConfig::new()
-        .with_batch_size(BATCH_ROWS)
+        .with_batch_size(batch_rows)
         .with_sort_spill_reservation_bytes(memory_bytes / 4);
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_limit(memory_bytes, 1.0)
         .with_max_temp_directory_size(u64::MAX);
     let context =
         TaskContext::default().with_session_config(config).with_runtime(runtime.build_arc()?);
-    Ok(SortExec::new(ordering, scan.into_plan()?).execute(0, Arc::new(context))?)
+    let rows = SortExec::new(ordering, scan.into_plan()?).execute(0, Arc::new(context))?;
+    // DataFusion's own advice is about settings that this sort doesn't use.
+    let explain = move |error: DataFusionError| match error.find_root() {
+        DataFusionError::ResourcesExhausted(_) => Error::new(
+            ErrorKind::Other,
+            format!(
+                "these rows can't be sorted in {memory_bytes} bytes of memory; raise the compaction's memory limit"
+            ),
+        ),
+        _ => error.into(),
+    };
+    Ok(rows.map_err(explain).boxed())
+}
+
+/// The size in memory of one of the scan's first rows. A file's size says little about it.
+async fn sample_row_bytes(scan: Scan) -> Result<usize> {
+    let mut batches =
+        Scan { limit: Some(SAMPLE_ROWS), ..scan }.into_plan()?.execute(0, Arc::default())?;
+    let Some(sample) = batches.try_next().await? else {
+        return Ok(1);
+    };
+    Ok((batch_bytes(&sample)? / sample.num_rows().max(1)).max(1))
 }

@@ -350,7 +350,10 @@ fn history_from_the_command_line() {
     );
     assert_eq!(
         (&appended.out[..], &appended.err[..]),
-        ("event 5: appended 1 row in 1 segment\n", "trades has these new columns:\n  venue Utf8\n")
+        (
+            "event 4: added columns\nevent 5: appended 1 row in 1 segment\n",
+            "trades has these new columns:\n  venue Utf8\n"
+        )
     );
     shell.ok(&[
         "sql",
@@ -403,6 +406,13 @@ fn history_from_the_command_line() {
     shell.ok(&["tag", "delete", "trades", "january"]);
     assert_eq!((count(&["tag", "list", "trades"]), count(&["branch", "list", "trades"])), (0, 1));
 
+    shell.ok(&["branch", "create", "trades", "side"]);
+    assert!(
+        shell
+            .ok(&["rollback", "trades", "--on", "side", "--event", "0"])
+            .contains("rolled side back")
+    );
+    shell.fails(&["append", "new", "january.csv", "--branch", "side"], 1, "there is no table");
     shell.fails(&["rollback", "trades"], 2, "say where to roll back to");
     shell.fails(&["schema", "trades", "--event", "0", "--tag", "x"], 2, "cannot be used with");
     shell.fails(&["expire", "trades", "--older-than", "30"], 2, "such as 30d");

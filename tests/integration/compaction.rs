@@ -1,11 +1,14 @@
 //! Compacting, and reclaiming the inputs.
 
+use std::sync::Arc;
+
+use ledgerlake::arrow::array::{RecordBatch, StringArray};
 use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{AppendableTable, CompactOptions, Error, ErrorKind, Location, Operation, Point};
 
 use crate::support::spy::Spy;
 use crate::support::{
-    LEVELS, ids, new_table, open, query, refused, session, table_of, trades, up_to,
+    LEVELS, batch, ids, new_table, open, query, refused, session, table_of, trades, up_to,
 };
 
 async fn segment_rows(table: &AppendableTable) -> Vec<u64> {
@@ -71,11 +74,54 @@ async fn a_sort_larger_than_its_memory_spills_and_orders_the_whole_table() {
         ErrorKind::BadInput,
         "only id, sym, qty",
     );
+}
+
+#[tokio::test]
+async fn rows_appended_during_a_sort_are_sorted_by_the_next() {
+    let location = Location::memory();
+    let (appender, sorter) = (table_of(&location, 2).await, new_table(&location).await);
+    appender.append(trades(6..9)).await.unwrap();
+    for _ in 0..2 {
+        sorter
+            .compact(CompactOptions::new().sort_by_descending("id").target_bytes(1))
+            .await
+            .unwrap();
+    }
+    assert_eq!(ids(&sorter, Point::Latest).await.unwrap(), [8, 7, 6, 5, 4, 3, 2, 1, 0]);
+}
+
+/// Rows whose text is `width` bytes long, and shrinks to almost nothing in a file.
+fn padded(rows: i64, width: usize) -> RecordBatch {
+    let text = StringArray::from_iter_values((0..rows).map(|id| format!("{id:0width$}")));
+    batch([("id", trades(0..rows).column(0).clone()), ("text", Arc::new(text))])
+}
+
+#[tokio::test]
+async fn wide_rows_are_sorted_in_smaller_batches() {
+    let table = new_table(Location::memory()).await;
+    table.append(padded(600, 20_000)).await.unwrap();
+    table
+        .compact(CompactOptions::new().sort_by_descending("id").memory_bytes(4 << 20))
+        .await
+        .unwrap();
+    assert!(ids(&table, 1).await.unwrap().into_iter().eq((0..600).rev()));
+    let narrower_than_a_row = CompactOptions::new().sort_by("id").memory_bytes(1_000);
     refused(
-        table.compact(CompactOptions::new().sort_by("id").memory_bytes(1_000)).await,
+        table.compact(narrower_than_a_row).await,
         ErrorKind::Other,
-        "memory",
+        "raise the compaction's memory limit",
     );
+}
+
+#[tokio::test]
+async fn segments_that_compress_well_reach_their_size_and_are_then_left_alone() {
+    let table = AppendableTable::builder(Location::memory())
+        .target_segment_bytes(64 << 10)
+        .open_or_new()
+        .await
+        .unwrap();
+    assert!(table.append(padded(20_000, 100)).await.unwrap().added_segments > 1);
+    assert_eq!(table.compact(CompactOptions::new()).await.unwrap().event, None);
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use ledgerlake::{
 
 use crate::support::clock::{hour, hourly};
 use crate::support::spy::Spy;
-use crate::support::{ids, new_table, refused, table_of, trades, up_to};
+use crate::support::{batch, ids, new_table, refused, table_of, trades, up_to};
 
 fn older_than(hours: u64) -> ExpireOptions {
     ExpireOptions::older_than(Duration::from_secs(hours * 3600))
@@ -118,6 +118,11 @@ async fn interrupted_deletes_are_finished_and_only_old_strays_go() {
 
 #[tokio::test]
 async fn a_slow_writer_whose_file_was_taken_for_a_stray_conflicts() {
+    lose_to_an_expiry(false).await;
+    lose_to_an_expiry(true).await;
+}
+
+async fn lose_to_an_expiry(adds_columns: bool) {
     let location = Location::memory();
     let expirer = table_of(&location, 1).await;
     let slow = AppendableTable::builder(&location).target_segment_bytes(1).open().await.unwrap();
@@ -128,10 +133,16 @@ async fn a_slow_writer_whose_file_was_taken_for_a_stray_conflicts() {
         );
         Ok::<_, Error>(trades(4..5))
     });
-    let rows = Rows::from_stream(
-        trades(0..0).schema(),
-        futures::stream::iter([Ok(trades(3..4))]).chain(stall),
+    // It doesn't get as far as adding its column.
+    let wider =
+        batch([("id", trades(0..0).column(0).clone()), ("new", trades(0..0).column(0).clone())]);
+    let rows =
+        Rows::from_stream(wider.schema(), futures::stream::iter([Ok(trades(3..4))]).chain(stall));
+    refused(
+        slow.append(rows.add_columns(adds_columns)).await,
+        ErrorKind::Conflict,
+        "since event 1 reclaimed it",
     );
-    refused(slow.append(rows).await, ErrorKind::Conflict, "since event 1 reclaimed it");
+    assert_eq!(slow.head(), Some(0));
     assert_eq!(slow.verify().await.unwrap().segments, 1);
 }

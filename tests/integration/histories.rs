@@ -74,11 +74,16 @@ impl Model {
         self.events.push((event.time, self.branches["main"]));
     }
 
+    /// The snapshots that are named, or were current after `cutoff`.
+    fn protected(&self, cutoff: DateTime<Utc>) -> HashSet<usize> {
+        let recent = (0..self.snapshots.len()).filter(|&at| self.snapshots[at].left > Some(cutoff));
+        self.branches.values().chain(self.tags.values()).copied().chain(recent).collect()
+    }
+
     fn reclaimed(&mut self, event: &EventInfo, cutoff: DateTime<Utc>) {
-        let named: HashSet<_> = self.branches.values().chain(self.tags.values()).copied().collect();
+        let protected = self.protected(cutoff);
         for (at, snapshot) in self.snapshots.iter_mut().enumerate() {
-            snapshot.may_be_reclaimed |=
-                !named.contains(&at) && snapshot.left.is_none_or(|left| left <= cutoff);
+            snapshot.may_be_reclaimed |= !protected.contains(&at);
         }
         self.happened(event);
     }
@@ -192,6 +197,16 @@ async fn step(
                 now - TimeDelta::hours(hours as i64)
             };
             done.reclaimed.event.inspect(|event| model.reclaimed(event, cutoff));
+            // Exactly the files of the named and the recent states are left.
+            let mut needed = HashSet::new();
+            for at in model.protected(cutoff) {
+                let files =
+                    table.segments_as_of(Point::Snapshot(model.snapshots[at].id.to_string())).await;
+                // A longer age than last time can take in a state that is lost already.
+                let Ok(files) = files else { return Ok(()) };
+                needed.extend(files.into_iter().map(|file| file.path));
+            }
+            assert_eq!(table.verify().await?.segments, needed.len() as u64);
         }
     }
     Ok(())

@@ -67,7 +67,7 @@ async fn a_reloading_provider_sees_each_commit() {
         .unwrap();
     refused(
         stock("SELECT count(sym) FROM t").await,
-        ErrorKind::Conflict,
+        ErrorKind::BadInput,
         "\"sym\" was dropped or changed",
     );
     assert_eq!(stock("SELECT count(sym) FROM t").await.unwrap(), ["0"]);
@@ -85,7 +85,7 @@ async fn a_plan_that_outlives_a_schema_change_never_gets_another_column() {
     assert_eq!(lines(&quantities.collect().await.unwrap()), ["20"]);
     refused(
         ids.collect().await.map_err(Error::from),
-        ErrorKind::Conflict,
+        ErrorKind::BadInput,
         "\"id\" was dropped or changed",
     );
     assert_eq!(
