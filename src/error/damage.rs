@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::ledger::Digest;
+use crate::ledger::{Digest, Pack};
 
 /// The stored object that failed a check.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,8 +12,13 @@ pub enum Subject {
     Event(u64),
     /// The segment at this path inside the table, such as `data/<id>.parquet`.
     Segment(String),
-    /// The pack at this path inside the table. It is only a copy of events.
-    Pack(String),
+    /// The pack that is a copy of these events.
+    Pack {
+        /// The number of its first event.
+        first: u64,
+        /// The number of its last.
+        last: u64,
+    },
 }
 
 /// One place where what is stored differs from what is on record.
@@ -49,7 +54,7 @@ impl fmt::Display for Subject {
         match self {
             Self::Event(number) => write!(f, "event {number}"),
             Self::Segment(path) => write!(f, "segment {path}"),
-            Self::Pack(path) => write!(f, "pack {path}"),
+            Self::Pack { first, last } => write!(f, "pack {}", Pack::path_of(*first, *last)),
         }
     }
 }

@@ -24,6 +24,16 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// The digest of each block of `bytes`. The last block may be shorter.
+    pub(crate) fn of_blocks(bytes: &[u8], block_size: usize) -> impl Iterator<Item = Self> {
+        bytes.chunks(2 * block_size).flat_map(move |pair| {
+            let (first, second) = pair.split_at(block_size.min(pair.len()));
+            let (mut left, mut right) = (Hasher::default(), Hasher::default());
+            Hasher::update_both((&mut left, first), (&mut right, second));
+            std::iter::once(left.take()).chain((!second.is_empty()).then(|| right.take()))
+        })
+    }
+
     /// How many of the leading hex digits of `prefix` are this digest's.
     pub(crate) fn shared_digits(&self, prefix: &str) -> usize {
         let digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
@@ -42,6 +52,24 @@ impl Digest {
 impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
+    }
+
+    /// Updates two hashers by turns. Each step of SHA-256 waits for the one before,
+    /// so the processor gets through two inputs together in less time than apart.
+    pub fn update_both(
+        (left, left_bytes): (&mut Self, &[u8]),
+        (right, right_bytes): (&mut Self, &[u8]),
+    ) {
+        const TURN_BYTES: usize = 128;
+        let together = left_bytes.len().min(right_bytes.len()) / TURN_BYTES * TURN_BYTES;
+        let (lefts, rights) =
+            (left_bytes.as_chunks::<TURN_BYTES>().0, right_bytes.as_chunks::<TURN_BYTES>().0);
+        for (left_turn, right_turn) in lefts.iter().zip(rights) {
+            left.update(left_turn);
+            right.update(right_turn);
+        }
+        left.update(&left_bytes[together..]);
+        right.update(&right_bytes[together..]);
     }
 
     /// The digest of all that was given since the last call.
@@ -92,3 +120,22 @@ macro_rules! spelled_in_hex {
 
 spelled_in_hex!(Digest, "64 lower-case hex digits");
 spelled_in_hex!(Id, "32 lower-case hex digits");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_hashed_in_pairs_have_the_digests_that_they_have_alone() {
+        let bytes: Vec<u8> = (0..5_000).map(|at| (at % 251) as u8).collect();
+        for block_size in [1_000, 1_024] {
+            for length in [0, 1, 1_023, 1_024, 1_025, 1_200, 2_048, 3_000, 5_000] {
+                let alone = bytes[..length].chunks(block_size).map(Digest::of);
+                assert!(
+                    Digest::of_blocks(&bytes[..length], block_size).eq(alone),
+                    "{length} by {block_size}"
+                );
+            }
+        }
+    }
+}

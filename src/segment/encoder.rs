@@ -16,6 +16,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::dictionary::DistinctValues;
+use super::parallel::in_parallel;
 use super::sink::{BLOCK_BYTES, HashingSink};
 use crate::error::{Error, Result};
 use crate::ledger::{Id, Segment};
@@ -28,6 +29,9 @@ const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
 const ROW_GROUP_ARROW_BYTES: usize = 1 << 30;
 
 const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
+
+/// Less than this takes about as long to encode as a thread takes to start.
+const BYTES_PER_THREAD: usize = 128 << 10;
 
 pub struct Encoder {
     schema: Arc<TableSchema>,
@@ -111,17 +115,19 @@ impl Encoder {
             self.group.writers =
                 self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
-        let mut writers = self.group.writers.iter_mut();
+        let mut levels = Vec::with_capacity(arrays.len());
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            for (values, writer) in compute_leaves(field, column)?.iter().zip(&mut writers) {
-                writer.write(values)?;
-            }
+            levels.extend(compute_leaves(field, column)?);
         }
-        for (leaf, array) in self.leaves.iter_mut().zip(&arrays) {
+        let bytes: usize = arrays.iter().map(value_bytes).sum();
+        let columns =
+            self.group.writers.iter_mut().zip(&mut self.leaves).zip(levels.iter().zip(&arrays));
+        in_parallel(columns, bytes / BYTES_PER_THREAD, |((writer, leaf), (levels, array))| {
+            writer.write(levels)?;
             leaf.nan_in_group |= has_nan(array);
-            leaf.bounds.as_mut().map(|bounds| bounds.update(array)).transpose()?;
-            self.group.arrow_bytes += value_bytes(array);
-        }
+            leaf.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(array))
+        })?;
+        self.group.arrow_bytes += bytes;
         self.group.rows += batch.num_rows();
         self.rows += batch.num_rows() as u64;
         if self.group.is_full() { self.close_group() } else { Ok(()) }

@@ -4,6 +4,7 @@
 mod cache;
 mod dictionary;
 mod encoder;
+mod parallel;
 mod reader;
 mod sink;
 mod whole;

@@ -151,10 +151,9 @@ fn block_runs(ranges: &[Range<u64>], block_size: u64, tail_offset: u64) -> Vec<R
 fn check_blocks(record: &Segment, tail: &Tail, start: u64, bytes: &[u8]) -> Result<(), Damage> {
     // `Segment::check` has made sure that the tail holds a digest for each block.
     let (digests, _) = tail.bytes.as_chunks::<32>();
-    for (number, block) in
-        (start / record.block_size..).zip(bytes.chunks(record.block_size as usize))
-    {
-        let (expected, found) = (Digest(digests[number as usize]), Digest::of(block));
+    let blocks = Digest::of_blocks(bytes, record.block_size as usize);
+    for (number, found) in (start / record.block_size..).zip(blocks) {
+        let expected = Digest(digests[number as usize]);
         if found != expected {
             let problem =
                 format!("has changed in the block at byte {}", number * record.block_size);

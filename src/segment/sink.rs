@@ -70,8 +70,7 @@ impl Write for HashingSink {
         }
         self.pending.extend_from_slice(bytes);
         self.size += bytes.len() as u64;
-        self.whole.update(bytes);
-        self.part.update(bytes);
+        Hasher::update_both((&mut self.whole, bytes), (&mut self.part, bytes));
         if fills_block {
             self.close_block();
         }

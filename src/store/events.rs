@@ -2,13 +2,15 @@
 
 use std::future::ready;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, PutMode};
 
+use super::folder::read_file;
 use super::{CONCURRENT_REQUESTS, Store};
 use crate::error::{Damage, Error, ErrorKind, Result};
 
@@ -27,6 +29,32 @@ fn event_path(number: u64) -> String {
 fn event_number(path: &Path) -> Option<u64> {
     let number = path.filename()?.strip_suffix(".json")?.parse().ok()?;
     (number < 10_u64.pow(12) && event_path(number) == path.as_ref()).then_some(number)
+}
+
+fn check_size(number: u64, size: u64) -> Result<()> {
+    if size > MAX_EVENT_BYTES {
+        return Err(Damage::event(number, "is larger than any event can be").into());
+    }
+    Ok(())
+}
+
+/// Handing each small file to a blocking thread costs more than reading it, so
+/// they go in runs.
+fn find_in_folder(
+    folder: Arc<std::path::Path>,
+    numbers: Range<u64>,
+) -> BoxStream<'static, (u64, Result<Option<Bytes>>)> {
+    let read_run = move |run: Vec<u64>| {
+        let (folder, first) = (folder.clone(), run[0]);
+        let read = move |number| {
+            (number, read_file(&folder.join(event_path(number)), |size| check_size(number, size)))
+        };
+        let task = tokio::task::spawn_blocking(move || run.into_iter().map(read).collect());
+        task.map(move |found| {
+            stream::iter(found.unwrap_or_else(|error| vec![(first, Err(error.into()))]))
+        })
+    };
+    stream::iter(numbers).chunks(CONCURRENT_REQUESTS).map(read_run).buffered(4).flatten().boxed()
 }
 
 /// What came of trying to create an event.
@@ -56,27 +84,30 @@ impl Store {
         Ok(numbers)
     }
 
-    /// The stored bytes of an event that ought to exist.
-    pub async fn read_event(&self, number: u64) -> Result<Bytes> {
-        let bytes = self.find_event(number).await?;
-        bytes.ok_or_else(|| Damage::event(number, "is missing from the ledger").into())
-    }
-
     async fn find_event(&self, number: u64) -> Result<Option<Bytes>> {
-        match self.get(&event_path(number)).await? {
-            None => Ok(None),
-            Some(object) if object.meta.size > MAX_EVENT_BYTES => {
-                Err(Damage::event(number, "is larger than any event can be").into())
-            }
-            Some(object) => Ok(Some(object.bytes().await?)),
-        }
+        let Some(object) = self.get(&event_path(number)).await? else {
+            return Ok(None);
+        };
+        check_size(number, object.meta.size)?;
+        Ok(Some(object.bytes().await?))
     }
 
-    /// Reads events from their own objects, several at a time, and yields them in order.
+    /// Reads events that ought to exist from their own objects, several at a time,
+    /// and yields them in order.
     pub fn read_events(&self, numbers: Range<u64>) -> BoxStream<'_, (u64, Result<Bytes>)> {
-        let reads = futures::stream::iter(numbers);
-        let reads = reads.map(move |number| async move { (number, self.read_event(number).await) });
-        reads.buffered(CONCURRENT_REQUESTS).boxed()
+        let found = match &self.folder {
+            Some(folder) => find_in_folder(folder.clone(), numbers),
+            None => {
+                let find = move |number| async move { (number, self.find_event(number).await) };
+                stream::iter(numbers).map(find).buffered(CONCURRENT_REQUESTS).boxed()
+            }
+        };
+        let missing = |number| Damage::event(number, "is missing from the ledger").into();
+        found
+            .map(move |(number, found)| {
+                (number, found.and_then(|found| found.ok_or_else(|| missing(number))))
+            })
+            .boxed()
     }
 
     /// Creates event `number` unless it exists. After an error of any kind but
@@ -100,9 +131,11 @@ impl Store {
         match self.find_event(number).await {
             Ok(Some(found)) if found != stored => Ok(Claim::Lost),
             // In a folder, our event is there after a failure only if its sync failed.
-            Ok(Some(_)) if !self.is_folder => Ok(Claim::Won),
+            Ok(Some(_)) if self.folder.is_none() => Ok(Claim::Won),
             Ok(None) if taken => Ok(Claim::Lost),
-            Ok(None) if self.is_folder || failure.kind() != ErrorKind::Unavailable => Err(failure),
+            Ok(None) if self.folder.is_some() || failure.kind() != ErrorKind::Unavailable => {
+                Err(failure)
+            }
             _ => Err(Error::new(
                 ErrorKind::OutcomeUnknown,
                 format!(

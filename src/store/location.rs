@@ -57,7 +57,7 @@ impl Location {
             Place::Prefix(store, prefix) => Ok(Store {
                 objects: Arc::new(PrefixStore::new(store.clone(), prefix.clone())),
                 root: prefix.as_ref().into(),
-                is_folder: false,
+                folder: None,
             }),
         }
     }
@@ -75,8 +75,8 @@ fn folder(path: &Path) -> Result<Store> {
     }
     Ok(Store {
         root: root.to_string_lossy().into(),
+        folder: Some(root.as_path().into()),
         objects: Arc::new(Folder::new(root)),
-        is_folder: true,
     })
 }
 

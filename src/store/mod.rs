@@ -33,7 +33,8 @@ pub struct Store {
     objects: Arc<dyn ObjectStore>,
     /// The root as other tools would name it.
     root: Arc<str>,
-    is_folder: bool,
+    /// Set if the table is in a local folder.
+    folder: Option<Arc<std::path::Path>>,
 }
 
 fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {

@@ -75,6 +75,24 @@ fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
     Ok(bytes.into())
 }
 
+/// A whole file, if it is there and `check_size` lets it be read. This blocks.
+pub fn read_file(
+    path: &std::path::Path,
+    check_size: impl FnOnce(u64) -> crate::Result<()>,
+) -> crate::Result<Option<Bytes>> {
+    let failed = |error| store_error(path, error);
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+    let Some((found, mut file)) =
+        super::found(opened.map_err(failed))?.filter(|(found, _)| found.is_file())
+    else {
+        return Ok(None);
+    };
+    check_size(found.len())?;
+    let mut bytes = vec![0; found.len() as usize];
+    file.read_exact(&mut bytes).map_err(failed)?;
+    Ok(Some(bytes.into()))
+}
+
 fn store_error(path: &std::path::Path, error: io::Error) -> object_store::Error {
     let path = path.display().to_string();
     let source = Box::new(PathError { path: path.clone(), error });

@@ -1,14 +1,11 @@
 //! TPC-H Q1 and Q6 as of a past event, beside plain DataFusion on the same files.
-//!
-//! Run it with `cargo bench --bench tpch`.
 
-use std::time::{Duration, Instant};
-
-use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::datafusion::prelude::{ParquetReadOptions, SessionContext};
 use ledgerlake::{AppendableTable, Result, Rows, SqlSession, Verify};
 use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
+
+use crate::{median_ms, timed};
 
 const APPENDS: i32 = 20;
 const RUNS: usize = 51;
@@ -30,21 +27,7 @@ const QUERIES: [(&str, &str); 2] = [
     ),
 ];
 
-async fn timed(
-    run: impl Future<Output = Result<Vec<RecordBatch>>>,
-) -> Result<(Duration, Vec<RecordBatch>)> {
-    let start = Instant::now();
-    let rows = run.await?;
-    Ok((start.elapsed(), rows))
-}
-
-fn median_ms(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1e3
-}
-
-#[tokio::main]
-async fn main() -> Result<()> {
+pub async fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let table =
         AppendableTable::builder(folder.path()).verification(Verify::OnRead).open_or_new().await?;
@@ -68,7 +51,7 @@ async fn main() -> Result<()> {
     let ours = SqlSession::new(SessionContext::new());
     ours.context().register_table("lineitem", table.provider()?)?;
 
-    println!("| query | DataFusion | ledgerlake, on-read | ratio |\n| --- | --- | --- | --- |");
+    println!("\n| query | DataFusion | ledgerlake, on-read | ratio |\n| --- | --- | --- | --- |");
     for (name, sql) in QUERIES {
         let (mut theirs_took, mut ours_took) = (Vec::new(), Vec::new());
         for _ in 0..RUNS {
