@@ -433,3 +433,9 @@ fn a_damaged_pack_is_a_warning() {
         ran.err
     );
 }
+
+#[test]
+fn a_statement_just_inside_the_limit_on_chains_runs() {
+    let sql = format!("SELECT max(id{}) AS most FROM trades AS OF EVENT 0", " + 1".repeat(1_990));
+    assert_eq!(Shell::new().csv(&sql), "most\n1992\n");
+}
