@@ -52,7 +52,10 @@ impl Point {
         let parsed = string_to_datetime(&Utc, time)
             .or_else(|error| string_to_datetime(&Utc, &with_seconds.ok_or(error)?));
         parsed.map(Self::Time).map_err(|_| {
-            Error::bad_input(format!("{time:?} isn't one instant; write it as 2026-03-01T09:30:00+01:00, or without the zone for UTC"))
+            Error::bad_input(format!(
+                "{time:?} isn't one instant; \
+                write it as 2026-03-01T09:30:00+01:00, or without the zone for UTC"
+            ))
         })
     }
 }
@@ -208,7 +211,8 @@ mod tests {
         let resolve = |id: &str| history.resolve(Point::Snapshot(id.to_owned()), MAIN, 1);
         assert_eq!(
             resolve("abababab").unwrap_err().to_string(),
-            "2 snapshots start with \"abababab\"; the nearest are abababab10000000 (event 1), abababab00000000 (event 0)"
+            "2 snapshots start with \"abababab\"; \
+             the nearest are abababab10000000 (event 1), abababab00000000 (event 0)"
         );
         assert_eq!(resolve("abababab0").unwrap().as_of_event, Some(0));
     }

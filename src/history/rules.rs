@@ -121,7 +121,8 @@ impl History {
         require(target == Some(head), || format!("that isn't the head of the branch {branch:?}"))?;
         require(moved_at <= forked_at, || {
             format!(
-                "{MAIN} moved at event {moved_at}, after {branch:?} forked at event {forked_at}; redo the work on a new branch"
+                "{MAIN} moved at event {moved_at}, after {branch:?} forked at event {forked_at}; \
+                 redo the work on a new branch"
             )
         })?;
         require(main == Some(base) && self.tree.descends(head, base), || {

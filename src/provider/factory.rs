@@ -61,7 +61,8 @@ impl TableFactory {
                 ("reload", "true" | "false") => reloads = value == "true",
                 (key, _) => {
                     return Err(Error::bad_input(format!(
-                        "the option {key} {value:?} is unknown; there are verify, bounds, branch, and reload true or false"
+                        "the option {key} {value:?} is unknown; \
+                         there are verify, bounds, branch, and reload true or false"
                     )));
                 }
             }

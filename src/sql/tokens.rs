@@ -139,7 +139,8 @@ pub fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
         }
         if level.depth() + outer.len() > MAX_CHAIN {
             return Err(Error::bad_input(format!(
-                "the statement chains more than {MAX_CHAIN} operators, joins or set operations; use IN, VALUES or a table instead"
+                "the statement chains more than {MAX_CHAIN} operators, joins or set operations; \
+                 use IN, VALUES or a table instead"
             )));
         }
     }

@@ -139,7 +139,8 @@ impl Store {
             _ => Err(Error::new(
                 ErrorKind::OutcomeUnknown,
                 format!(
-                    "event {number} may or may not have been committed; look at the log before trying again: {failure}"
+                    "event {number} may or may not have been committed; \
+                     look at the log before trying again: {failure}"
                 ),
             )),
         }

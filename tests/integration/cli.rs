@@ -149,7 +149,8 @@ fn listings_have_their_columns() {
 #[test]
 fn every_format_holds_the_same_rows() {
     let shell = Shell::new();
-    let sql = "SELECT a.id, b.id, 'NaN'::DOUBLE AS f, '' AS e, NULL::INT AS n, ['x,y'] AS l FROM trades a JOIN trades b ON a.id = b.id + 5";
+    let sql = "SELECT a.id, b.id, 'NaN'::DOUBLE AS f, '' AS e, NULL::INT AS n, ['x,y'] AS l FROM \
+        trades a JOIN trades b ON a.id = b.id + 5";
     let run = |format| shell.pipe("", &["sql", "--table", "trades", "--format", format, sql]);
     let object = r#"{"a.id":5,"b.id":0,"f":"NaN","e":"","n":null,"l":["x,y"]}"#;
     assert_eq!(run("csv").out, "a.id,b.id,f,e,n,l\n5,0,NaN,\"\",,\"[\"\"x,y\"\"]\"\n");

@@ -158,7 +158,8 @@ async fn reclaimed_points_are_refused_with_the_event_and_the_nearest_that_reads(
         let table = open(store.location(), level).await.unwrap();
         for (event, nearest) in [(1, 0), (2, 0), (3, 5), (4, 5)] {
             let words = format!(
-                "event {event} can't be read: event 6 reclaimed its files; the nearest point that still reads is event {nearest}"
+                "event {event} can't be read: event 6 reclaimed its files; \
+                 the nearest point that still reads is event {nearest}"
             );
             let reclaim =
                 refused(ids(&table, event).await, ErrorKind::Reclaimed, &words).reclaim().unwrap();

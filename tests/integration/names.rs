@@ -189,6 +189,7 @@ async fn every_kind_of_point_is_pruned_and_verified_alike() {
         refused(query(&session, sql).await, ErrorKind::Integrity, "is missing");
     }
     refused(table.rollback(2).await, ErrorKind::Integrity, "is missing");
-    let listings = "SELECT (SELECT count(*) FROM ledger_events('t')) a, (SELECT count(*) FROM ledger_snapshots('t')) b, count(*) FROM ledger_segments('t')";
+    let listings = "SELECT (SELECT count(*) FROM ledger_events('t')) a, (SELECT count(*) FROM \
+        ledger_snapshots('t')) b, count(*) FROM ledger_segments('t')";
     assert_eq!(query(&session, listings).await.unwrap(), ["6 4 4"]);
 }

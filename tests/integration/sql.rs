@@ -140,7 +140,8 @@ async fn stats_have_one_record_for_each_point_read_also_through_a_view() {
     let session = session(&table_of(Location::memory(), 3).await);
     query(&session, "CREATE VIEW v AS SELECT * FROM t AS OF EVENT 0").await.unwrap();
     for _ in 0..2 {
-        let sql = "SELECT a.id FROM t AS OF EVENT 1 a JOIN v USING (id) JOIN t AS OF EVENT 1 b USING (id) WHERE a.id IN (SELECT id FROM t)";
+        let sql = "SELECT a.id FROM t AS OF EVENT 1 a JOIN v USING (id) JOIN t AS OF EVENT 1 b \
+            USING (id) WHERE a.id IN (SELECT id FROM t)";
         let statement = session.sql(sql).await.unwrap();
         statement.collect().await.unwrap();
         let mut points: Vec<_> = statement

@@ -24,8 +24,10 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 /// Arrow drops a fraction's trailing zeros. An instant in UTC microseconds, such
 /// as a commit time, always gets all six digits.
 pub fn fixed_time_format(data_type: &DataType) -> Option<&'static str> {
-    let is_utc = matches!(data_type, DataType::Timestamp(TimeUnit::Microsecond, Some(zone)) if ["UTC", "+00:00"].contains(&&**zone));
-    is_utc.then_some("%Y-%m-%dT%H:%M:%S%.6fZ")
+    let DataType::Timestamp(TimeUnit::Microsecond, Some(zone)) = data_type else {
+        return None;
+    };
+    ["UTC", "+00:00"].contains(&&**zone).then_some("%Y-%m-%dT%H:%M:%S%.6fZ")
 }
 
 /// A column's values as text. Lists, structs and maps become JSON.

@@ -187,12 +187,14 @@ pub fn query(rng: &mut StdRng) -> String {
         6 => format!("SELECT count(*) FROM (SELECT id FROM {{t}} WHERE {filter} LIMIT 3)"),
         // DataFusion's top-k sort orders the two zeros by how rows fall into batches.
         7 if constants[0].contains("Float") => format!(
-            "SELECT CASE WHEN o = 0 THEN 0 ELSE o END FROM (SELECT {operand} AS o FROM {{t}} ORDER BY o {order} LIMIT 2)"
+            "SELECT CASE WHEN o = 0 THEN 0 ELSE o END FROM (SELECT {operand} AS o FROM {{t}} \
+             ORDER BY o {order} LIMIT 2)"
         ),
         7 => format!("SELECT id FROM {{t}} ORDER BY {operand} {order}, id LIMIT 2"),
         8 => format!("SELECT count(*), count({column}), max(id) FROM {{t}} WHERE {filter}"),
         _ => format!(
-            "SELECT a.id, z.id FROM (SELECT id, {column} FROM {{t}} WHERE {filter}) a JOIN {{t}} z ON a.{column} = z.{column}"
+            "SELECT a.id, z.id FROM (SELECT id, {column} FROM {{t}} WHERE {filter}) a JOIN {{t}} \
+             z ON a.{column} = z.{column}"
         ),
     }
 }
