@@ -39,14 +39,18 @@ pub struct Followed {
 }
 
 impl Followed {
+    pub async fn reload_if_asked(&self) -> Result<()> {
+        if self.reloads { self.table.reload().await } else { Ok(()) }
+    }
+
     /// A query that names the table twice gets the same state both times, even
     /// if a commit comes in between.
     async fn reading_for(&self, session: &dyn Session) -> Result<Arc<Reading>> {
         let started = session.execution_props().query_execution_start_time;
-        let is_known = self.pinned(started).is_some();
-        if self.reloads && !is_known {
-            self.table.reload().await?;
+        if let Some(reading) = self.pinned(started) {
+            return Ok(reading);
         }
+        self.reload_if_asked().await?;
         // Both sides of a join may be planned at once, so the first to get here decides.
         let fresh = Arc::new(self.table.reading(Point::Latest)?);
         self.queries().extend(started.map(|time| (time, Arc::downgrade(&fresh))));
@@ -148,9 +152,7 @@ impl TableProvider for LiveProvider {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        if self.followed().reloads {
-            self.followed().table.reload().await?;
-        }
+        self.followed().reload_if_asked().await?;
         Ok(insert::plan(self.followed().table.clone(), input, operation)?)
     }
 }

@@ -12,6 +12,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use parallel::cores;
 pub use reader::SegmentReader;
 pub use whole::Recheck;
 pub use writer::{WriteOptions, batch_bytes};

@@ -1,10 +1,17 @@
 //! Spreads the columns of one batch over the cores.
 
 use std::num::NonZeroUsize;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// Asked only once, since on Linux each asking reads several files.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get));
+    *CORES
+}
 
 /// Does every job, on this thread and up to `threads - 1` others. Each takes the
 /// next job when it is free, since columns differ widely in what they cost.
@@ -13,10 +20,7 @@ pub fn in_parallel<J>(
     threads: usize,
     work: impl Fn(J) -> Result<()> + Sync,
 ) -> Result<()> {
-    let mut threads = threads.min(jobs.len());
-    if threads > 1 {
-        threads = threads.min(thread::available_parallelism().map_or(1, NonZeroUsize::get));
-    }
+    let threads = threads.min(jobs.len()).min(cores());
     let jobs = Mutex::new(jobs);
     let drain = || {
         std::iter::from_fn(|| jobs.lock().unwrap_or_else(PoisonError::into_inner).next())

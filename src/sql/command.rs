@@ -68,9 +68,7 @@ impl Command {
         allowed
             .verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(like_it)))
             .map_err(forbidden)?;
-        if followed.reloads {
-            followed.table.reload().await?;
-        }
+        followed.reload_if_asked().await?;
         // A script that says IF NOT EXISTS on each run must not get in other writers' way.
         if followed.table.is_unchanged_by(&changes)? {
             return Ok(());

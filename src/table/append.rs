@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::commit::overtaken;
 use super::{AppendableTable, EventInfo, Rows};
 use crate::error::{Error, Result};
 use crate::history::{History, Point};
@@ -49,10 +50,9 @@ impl AppendableTable {
         }
         // The columns are added only if the rows could follow.
         let schema = |history: &History| {
-            let broken = history.check(&self.draft_append(history, to, segments)?).err();
-            broken.map_or(Ok(to.schema.clone()), |broken| {
-                Err(Error::conflict(format!("another writer got in first, and now {broken}")))
-            })
+            let append = self.draft_append(history, to, segments)?;
+            history.check(&append).map_err(|broken| overtaken(&broken))?;
+            Ok(to.schema.clone())
         };
         let altered = self.commit_schema(to.seen, schema).await?.event;
         let appended =

@@ -98,10 +98,15 @@ impl AppendableTable {
         body.metadata.clone_from(&self.note.metadata);
         history.check(&body).map_err(|broken| match body.event.checked_sub(1) == seen {
             true => Error::bad_input(broken),
-            false => Error::conflict(format!("another writer got in first, and now {broken}")),
+            false => overtaken(&broken),
         })?;
         Ok(body)
     }
+}
+
+/// The conflict for a rule that a change breaks only because of events that it hadn't seen.
+pub(super) fn overtaken(broken: &str) -> Error {
+    Error::conflict(format!("another writer got in first, and now {broken}"))
 }
 
 /// The first loss costs no wait: the handle was probably only behind.

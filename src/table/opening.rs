@@ -4,7 +4,6 @@
 //! vouches for whatever the packs held. Until that last link holds, their events
 //! are believed by nothing, which is why only a new history is built from packs.
 
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use super::Verify;
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::History;
 use crate::ledger::{Event, Pack};
+use crate::segment::cores;
 use crate::store::Store;
 
 pub struct Opened {
@@ -59,7 +59,7 @@ async fn through_packs(store: &Store, packs: &[Pack]) -> Result<Option<Opened>> 
     };
     let mut outermost = packs.to_vec();
     outermost.dedup_by(|next, kept| next.events().end <= kept.events().end);
-    let at_once = 2 * std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let at_once = 2 * cores();
     let read = |pack| {
         let store = store.clone();
         async move { (pack, tokio::spawn(async move { read_pack(&store, pack).await }).await) }

@@ -64,7 +64,10 @@ impl Ledger {
     /// The bytes for `pack`, from the small packs that it replaces where they are
     /// sound. `None` if it would be too large.
     async fn gather(&self, pack: Pack, listed: &HashSet<Pack>) -> Result<Option<Vec<u8>>> {
-        let parts: Vec<_> = pack.parts().collect();
+        let mut parts: Vec<_> = pack.parts().collect();
+        if parts.is_empty() {
+            parts.push(pack);
+        }
         let read = |part: Pack| async move {
             let copy = if part != pack && listed.contains(&part) {
                 self.store().read_pack(part).await.ok().flatten()
@@ -78,9 +81,7 @@ impl Ledger {
                 None => self.read_seen(part.events()).await,
             }
         };
-        let mut pieces = futures::stream::iter(if parts.is_empty() { vec![pack] } else { parts })
-            .map(read)
-            .buffered(8);
+        let mut pieces = futures::stream::iter(parts).map(read).buffered(8);
         let mut stored = Vec::new();
         while let Some(piece) = pieces.try_next().await? {
             piece.iter().for_each(|bytes| stored.extend_from_slice(bytes));

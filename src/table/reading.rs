@@ -1,6 +1,5 @@
 //! A point pinned for reading: its snapshot, its checks and its stats.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt};
@@ -11,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::history::{History, LiveSegment, Point, Resolved, Snapshot};
 use crate::ledger::{Digest, Id};
 use crate::scan::{Layout, Scan, Work};
-use crate::segment::Recheck;
+use crate::segment::{Recheck, cores};
 
 /// Which point a read saw, and what it took. The counts grow until the last row is read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -156,9 +155,7 @@ impl Reading {
             projection: None,
             limit: None,
             exact_extremes: false,
-            layout: Layout::Ordered(
-                std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
-            ),
+            layout: Layout::Ordered(cores()),
             parquet: Default::default(),
             description: description.collect(),
             work: self.work.clone(),
