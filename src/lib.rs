@@ -26,6 +26,7 @@ mod segment;
 mod sql;
 mod store;
 mod table;
+mod threads;
 
 pub use {arrow, chrono, datafusion, object_store};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::json::refuse_repeated_keys;
+use super::json::{is_plainly_unrepeated, refuse_repeated_keys};
 use super::seal::{seal, unseal};
 use super::{Digest, Id, Segment, Time};
 use crate::error::{Damage, Error, ErrorKind, Result};
@@ -173,25 +173,29 @@ impl Body {
 
 impl Event {
     /// Seals `body`, and returns the event with the bytes to store.
-    pub fn encode(body: Body) -> Result<(Self, Vec<u8>)> {
+    pub fn encode(body: Body) -> Result<(Arc<Self>, Vec<u8>)> {
         let mut stored = serde_json::to_vec(&body)
             .map_err(|error| Error::bad_input(format!("can't write the event: {error}")))?;
         stored.push(b'\n');
         let hash = seal(&mut stored);
-        Ok((Self { hash, body }, stored))
+        Ok((Arc::new(Self { hash, body }), stored))
     }
 
     /// Reads the bytes stored as event `number`. The hash is checked before
     /// anything that they say is believed.
-    pub fn decode(number: u64, stored: &[u8]) -> Result<Self> {
+    pub fn decode(number: u64, stored: &[u8]) -> Result<Arc<Self>> {
         let unsealed = unseal(number, stored)?;
         let malformed = |error| Damage::event(number, format!("is malformed: {error}"));
-        refuse_repeated_keys(unsealed.body).map_err(malformed)?;
-        let body = serde_json::from_slice::<Body>(unsealed.body).map_err(malformed);
+        let text = str::from_utf8(unsealed.body)
+            .map_err(|error| Damage::event(number, format!("is malformed: {error}")))?;
+        if !is_plainly_unrepeated(unsealed.body) {
+            refuse_repeated_keys(unsealed.body).map_err(malformed)?;
+        }
+        let body = serde_json::from_str::<Body>(text).map_err(malformed);
         match &body {
             Ok(body) => check_readable(number, body.format, &body.reader_features)?,
             Err(_) => {
-                let demands: Demands = serde_json::from_slice(unsealed.body).map_err(malformed)?;
+                let demands: Demands = serde_json::from_str(text).map_err(malformed)?;
                 check_readable(number, demands.format, &demands.reader_features)?;
             }
         }
@@ -201,7 +205,7 @@ impl Event {
             let problem = format!("is out of place: its file holds event {}", body.event);
             return Err(Damage::event(number, problem).into());
         }
-        Ok(Self { hash: unsealed.hash, body })
+        Ok(Arc::new(Self { hash: unsealed.hash, body }))
     }
 }
 

@@ -78,10 +78,17 @@ impl Hasher {
     }
 }
 
+/// It has no branch for any digit, so that it is compiled to vector instructions.
+/// Opening a table reads 400 digits for each event.
 fn from_lower_hex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
-    let mut bytes = [0; N];
-    let lower = !text.iter().any(u8::is_ascii_uppercase);
-    (lower && hex::decode_to_slice(text, &mut bytes).is_ok()).then_some(bytes)
+    let (pairs, []) = text.as_chunks::<2>() else {
+        return None;
+    };
+    let pairs: &[[u8; 2]; N] = pairs.try_into().ok()?;
+    let is_digit = |byte: u8| (byte.wrapping_sub(b'0') < 10) | (byte.wrapping_sub(b'a') < 6);
+    let value = |byte: u8| (byte & 15) + 9 * (byte >> 6);
+    let is_hex = pairs.as_flattened().iter().fold(true, |all, &byte| all & is_digit(byte));
+    is_hex.then(|| std::array::from_fn(|at| value(pairs[at][0]) << 4 | value(pairs[at][1])))
 }
 
 macro_rules! spelled_in_hex {
@@ -124,6 +131,18 @@ spelled_in_hex!(Id, "32 lower-case hex digits");
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_lower_case_hex_of_the_right_length_is_read() {
+        for pair in (0..=u16::MAX).map(u16::to_be_bytes) {
+            let expected =
+                hex::decode(pair).ok().filter(|_| !pair.iter().any(u8::is_ascii_uppercase));
+            assert_eq!(from_lower_hex::<1>(&pair).map(Vec::from), expected);
+        }
+        for text in ["", "0", "000", "0000"] {
+            assert_eq!(from_lower_hex::<1>(text.as_bytes()), None);
+        }
+    }
 
     #[test]
     fn blocks_hashed_in_pairs_have_the_digests_that_they_have_alone() {

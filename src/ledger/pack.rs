@@ -4,6 +4,7 @@
 //! the same with it or without it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Event, check_link};
 use crate::error::{Damage, Error, Result, Subject};
@@ -24,6 +25,12 @@ impl Pack {
     /// Whether the commit of this event completes a pack.
     pub fn is_due_after(event: u64) -> bool {
         (event + 1).is_multiple_of(SMALL)
+    }
+
+    /// The small pack that is due after this event.
+    pub fn small_ending_with(event: u64) -> Self {
+        let first = event - event % SMALL;
+        Self { first, end: first + SMALL }
     }
 
     /// The fewest packs that cover as many of the first `events` as packs can, in order.
@@ -83,8 +90,8 @@ impl Pack {
 
     /// The events, each sound and linked to the one before. That they belong to
     /// the table shows only once the newest event links back to them.
-    pub fn decode(self, stored: &[u8]) -> Result<Vec<Event>> {
-        let mut events: Vec<Event> = Vec::new();
+    pub fn decode(self, stored: &[u8]) -> Result<Vec<Arc<Event>>> {
+        let mut events: Vec<Arc<Event>> = Vec::new();
         for (number, stored) in self.events().zip(self.split(stored)?) {
             let event = Event::decode(number, stored).map_err(|error| match error.damage() {
                 [damage] => self.damage(damage),

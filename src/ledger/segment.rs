@@ -7,6 +7,7 @@ use crate::error::{Damage, Subject};
 use crate::schema::{Bounds, ColumnId};
 
 const MAX_BYTES: u64 = 1 << 40;
+const SMALL_BYTES: u64 = 256 << 10;
 const MAX_ROWS: u64 = 1 << 40;
 const BLOCK_BYTES: std::ops::RangeInclusive<u64> = (1 << 10)..=(1 << 26);
 
@@ -43,6 +44,15 @@ impl Segment {
         Self::path_of(self.id)
     }
 
+    pub fn tail_bytes(&self) -> u64 {
+        self.size - self.tail_offset
+    }
+
+    /// Whether this is a small file that one digest covers, as a whole and as a tail.
+    pub fn is_all_tail(&self) -> bool {
+        self.tail_offset == 0 && self.tail_sha256 == self.sha256 && self.size <= SMALL_BYTES
+    }
+
     pub fn bounds_of(&self, column: ColumnId) -> Option<&Bounds> {
         let at = self.bounds.binary_search_by_key(&column, |bounds| bounds.id);
         at.ok().map(|at| &self.bounds[at])
@@ -61,7 +71,7 @@ impl Segment {
         } else if !BLOCK_BYTES.contains(&self.block_size) {
             "an impossible block size"
         } else if self.tail_offset >= self.size
-            || self.tail_offset.div_ceil(self.block_size) * 32 > self.size - self.tail_offset
+            || self.tail_offset.div_ceil(self.block_size) * 32 > self.tail_bytes()
         {
             "a tail too short for its block digests"
         } else if !self.bounds.is_sorted_by(|a, b| a.id < b.id) {

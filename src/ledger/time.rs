@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, NaiveDate, SecondsFormat, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::json::parse_text;
@@ -33,13 +33,21 @@ impl Time {
 
     fn parse(text: &str) -> Option<Self> {
         let spelling = b"0000-00-00T00:00:00.000000Z";
-        let fits = |(byte, model): (u8, &u8)| byte == *model || *model == b'0';
+        let fits = |(byte, &model): (u8, &u8)| match model {
+            b'0' => byte.is_ascii_digit(),
+            _ => byte == model,
+        };
         if text.len() != spelling.len() || !text.bytes().zip(spelling).all(fits) {
             return None;
         }
-        let time = DateTime::parse_from_rfc3339(text).ok()?;
-        let is_leap_second = time.timestamp_subsec_micros() > 999_999;
-        Self::from_micros(time.timestamp_micros()).filter(|_| !is_leap_second)
+        let number = |at: usize, digits: usize| {
+            let digits = text.as_bytes()[at..at + digits].iter();
+            digits.fold(0, |number, digit| number * 10 + u32::from(digit - b'0'))
+        };
+        let day = NaiveDate::from_ymd_opt(number(0, 4).cast_signed(), number(5, 2), number(8, 2))?;
+        let time =
+            day.and_hms_micro_opt(number(11, 2), number(14, 2), number(17, 2), number(20, 6))?;
+        Self::from_micros(time.and_utc().timestamp_micros())
     }
 }
 
@@ -75,6 +83,9 @@ mod tests {
             "2026-03-01 08:30:00.000001Z",
             "2026-03-01T08:30:00.0+01:00",
             "2016-12-31T23:59:60.000000Z",
+            "2026-02-30T08:30:00.000000Z",
+            "2026-03-01T24:00:00.000000Z",
+            "+026-03-01T08:30:00.000000Z",
             "1969-12-31T23:59:59.000000Z",
         ] {
             assert_eq!(Time::parse(other), None, "{other}");

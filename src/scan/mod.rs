@@ -4,6 +4,7 @@
 //! at the ledger.
 
 mod adapter;
+mod ahead;
 mod bounds;
 mod guard;
 mod ordered;
@@ -15,6 +16,7 @@ mod view;
 mod work;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::config::{ParquetOptions, TableParquetOptions};
@@ -44,7 +46,7 @@ pub type Diagnose = Arc<dyn Fn(Id, Error) -> BoxFuture<'static, Error> + Send + 
 pub enum Layout {
     /// Over this many partitions, in any order.
     Parallel(usize),
-    /// In one partition, in segment and row order, reading this many segments ahead.
+    /// In one partition, in segment and row order, decoding this many segments, or runs of small ones, ahead.
     Ordered(usize),
 }
 
@@ -71,23 +73,25 @@ impl Scan {
         let (total, each) =
             statistics::scan_statistics(&self.schema, &self.segments, self.projection.as_deref())?;
         let mut views = view::Views::new(self.schema.clone());
-        let files = self.segments.iter().zip(each).map(|(live, statistics)| {
-            let view = views.of(&live.schema);
-            let mut file = PartitionedFile::new(live.record.path(), live.record.size)
-                .with_arrow_schema(view.decoded.clone())
-                .with_extension(reader::PlannedSegment { record: live.record.clone(), view });
-            file.statistics = Some(Arc::new(statistics));
-            file
-        });
-        let files = FileGroup::new(files.collect());
-        let mut groups = match self.layout {
-            Layout::Parallel(partitions) => deal(files.into_inner(), partitions),
-            Layout::Ordered(_) => deal(files.into_inner(), usize::MAX),
-        };
+        let files =
+            self.segments.iter().zip(each).enumerate().map(|(position, (live, statistics))| {
+                let view = views.of(&live.schema);
+                let mut file = PartitionedFile::new(live.record.path(), live.record.size)
+                    .with_arrow_schema(view.decoded.clone())
+                    .with_extension(reader::PlannedSegment {
+                        position,
+                        record: live.record.clone(),
+                        view,
+                    });
+                file.statistics = Some(Arc::new(statistics));
+                file
+            });
+        let mut groups = deal(files.collect(), self.layout);
         if groups.is_empty() {
             groups.push(FileGroup::default());
         }
-        let reads = Arc::new(reader::Reads::new(self.files, self.work, self.diagnose));
+        let records = self.segments.iter().map(|live| live.record.clone()).collect();
+        let reads = Arc::new(reader::Reads::new(self.files, records, self.work, self.diagnose));
         let options = TableParquetOptions {
             global: ParquetOptions {
                 // Segments have neither bloom filters nor INT96 columns.
@@ -125,12 +129,33 @@ impl Scan {
     }
 }
 
-/// Cuts the files into at most `groups` runs, keeping their order.
-fn deal(files: Vec<PartitionedFile>, groups: usize) -> Vec<FileGroup> {
-    let each = files.len().div_ceil(groups.max(1));
-    let mut files = files.into_iter().peekable();
-    let next = || files.peek().is_some().then(|| files.by_ref().take(each).collect());
-    std::iter::from_fn(next).collect()
+/// Cuts the files into partitions, keeping their order.
+fn deal(files: Vec<PartitionedFile>, layout: Layout) -> Vec<FileGroup> {
+    let (count, bytes) = match layout {
+        Layout::Parallel(partitions) => (files.len().div_ceil(partitions.max(1)), u64::MAX),
+        Layout::Ordered(_) => (ordered::BATCHES_AHEAD, ordered::RUN_BYTES),
+    };
+    let runs: Vec<_> = runs(&files, count, bytes, |file| file.object_meta.size).collect();
+    let mut files = files.into_iter();
+    runs.into_iter().map(|run| files.by_ref().take(run.len()).collect()).collect()
+}
+
+/// Cuts `items` into runs, each of which ends at `count` items or once it has `bytes`.
+fn runs<T>(
+    items: &[T],
+    count: usize,
+    bytes: u64,
+    size: fn(&T) -> u64,
+) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (start, mut taken) = (end, 0_u64);
+        while end < items.len() && end - start < count && taken < bytes {
+            taken = taken.saturating_add(size(&items[end]));
+            end += 1;
+        }
+        (end > start).then_some(start..end)
+    })
 }
 
 impl fmt::Debug for Scan {

@@ -9,7 +9,10 @@ use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchSt
 use futures::{StreamExt, TryStreamExt};
 
 /// How many batches a partition may decode before its turn.
-const BATCHES_AHEAD: usize = 16;
+pub const BATCHES_AHEAD: usize = 16;
+
+/// Segments share a partition up to this size, since each partition costs a task.
+pub const RUN_BYTES: u64 = 64 << 10;
 
 pub fn concatenate(
     source: Arc<dyn DataSource>,

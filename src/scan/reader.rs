@@ -16,6 +16,7 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::ParquetMetaData;
 
+use super::ahead::ReadAhead;
 use super::view::View;
 use super::{Diagnose, Work};
 use crate::error::{Error, ErrorKind, Result};
@@ -24,6 +25,8 @@ use crate::segment::{Files, SegmentReader};
 
 /// What travels with each file of the plan.
 pub struct PlannedSegment {
+    /// Its place among the scan's segments.
+    pub position: usize,
     pub record: Arc<Segment>,
     pub view: Arc<View>,
 }
@@ -31,14 +34,21 @@ pub struct PlannedSegment {
 /// What all the readers of one scan share.
 pub struct Reads {
     files: Files,
+    ahead: ReadAhead,
     work: Arc<Work>,
     diagnose: Diagnose,
     refusal: OnceLock<Error>,
 }
 
 impl Reads {
-    pub fn new(files: Files, work: Arc<Work>, diagnose: Diagnose) -> Self {
-        Self { files, work, diagnose, refusal: OnceLock::new() }
+    pub fn new(
+        files: Files,
+        records: Vec<Arc<Segment>>,
+        work: Arc<Work>,
+        diagnose: Diagnose,
+    ) -> Self {
+        let ahead = ReadAhead::new(files.clone(), records);
+        Self { files, ahead, work, diagnose, refusal: OnceLock::new() }
     }
 
     /// The first refusal that any reader met. It is kept here because
@@ -70,6 +80,7 @@ impl ParquetFileReaderFactory for ReaderFactory {
         })?;
         Ok(Box::new(Reader {
             segment: self.0.files.reader(planned.record.clone()),
+            position: planned.position,
             view: planned.view.clone(),
             reads: self.0.clone(),
             bytes_verified: MetricBuilder::new(metrics).counter("bytes_verified", partition),
@@ -79,17 +90,25 @@ impl ParquetFileReaderFactory for ReaderFactory {
 
 struct Reader {
     segment: SegmentReader,
+    position: usize,
     view: Arc<View>,
     reads: Arc<Reads>,
     bytes_verified: Count,
 }
 
 impl Reader {
+    /// Adds hashed bytes to the stats and to the plan's metrics.
+    fn counter(&self) -> impl Fn(u64) + Clone + Send + Sync + use<> {
+        let (work, metric) = (self.reads.work.clone(), self.bytes_verified.clone());
+        move |hashed| {
+            work.note_verified(hashed);
+            metric.add(hashed as usize);
+        }
+    }
+
     /// Accounts for a read, and latches it if it was refused.
     async fn settle<T>(&mut self, result: Result<T>) -> ParquetResult<T> {
-        let hashed = self.segment.take_bytes_hashed();
-        self.reads.work.note_verified(hashed);
-        self.bytes_verified.add(hashed as usize);
+        self.counter()(self.segment.take_bytes_hashed());
         match result {
             Err(error) if error.kind() == ErrorKind::Integrity => {
                 let error = (self.reads.diagnose)(self.segment.record().id, error).await;
@@ -122,6 +141,7 @@ impl AsyncFileReader for Reader {
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
         Box::pin(async move {
             self.reads.work.note_opened(self.segment.record().id);
+            self.reads.ahead.reach(self.position, self.counter()).await;
             let footer = self.segment.metadata().await;
             let presented =
                 footer.and_then(|footer| self.view.present(self.segment.record(), footer));

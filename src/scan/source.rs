@@ -34,7 +34,7 @@ use super::{Layout, guard, ordered};
 
 #[derive(Clone, Debug)]
 pub struct VerifiedSource {
-    /// Always a `FileScanConfig`. When ordered, it has one partition a segment.
+    /// Always a `FileScanConfig`. When ordered, its partitions are read one after another.
     pub parquet: Arc<dyn DataSource>,
     pub layout: Layout,
     pub description: Arc<[(&'static str, String)]>,

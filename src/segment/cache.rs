@@ -12,24 +12,25 @@ use crate::ledger::{Digest, Segment};
 const CAPACITY_BYTES: usize = 128 << 20;
 
 /// The end of a segment, whose digest matched the ledger's.
-pub struct Tail {
+#[derive(Clone)]
+pub struct Cached {
     pub bytes: Bytes,
-    /// The footer and page index in `bytes`.
-    pub metadata: Arc<ParquetMetaData>,
+    /// The footer and page index in `bytes`, once a reader has parsed and checked them.
+    pub metadata: Option<Arc<ParquetMetaData>>,
 }
 
-/// Content is found by its digest, so nothing that happens in the store can
-/// make an entry wrong.
-type Key = (Digest, u64, u64);
+/// Content is found by its digest and by all that it was checked against, so
+/// nothing that happens in the store can make an entry wrong.
+type Key = (Digest, [u64; 3]);
 
 fn key(record: &Segment) -> Key {
-    (record.tail_sha256, record.tail_offset, record.size)
+    (record.tail_sha256, [record.tail_offset, record.size, record.rows])
 }
 
 pub struct TailCache(Mutex<Entries>);
 
 struct Entries {
-    tails: LruCache<Key, (Arc<Tail>, usize)>,
+    tails: LruCache<Key, (Cached, usize)>,
     bytes: usize,
 }
 
@@ -38,12 +39,13 @@ impl TailCache {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn get(&self, record: &Segment) -> Option<Arc<Tail>> {
+    pub fn get(&self, record: &Segment) -> Option<Cached> {
         self.entries().tails.get(&key(record)).map(|(tail, _)| tail.clone())
     }
 
-    pub fn insert(&self, record: &Segment, tail: Arc<Tail>) {
-        let bytes = tail.bytes.len() + tail.metadata.memory_size();
+    pub fn insert(&self, record: &Segment, tail: Cached) {
+        let bytes =
+            tail.bytes.len() + tail.metadata.as_ref().map_or(0, |parsed| parsed.memory_size());
         let mut entries = self.entries();
         let replaced = entries.tails.put(key(record), (tail, bytes));
         entries.bytes = entries.bytes + bytes - replaced.map_or(0, |(_, bytes)| bytes);

@@ -16,11 +16,11 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::dictionary::DistinctValues;
-use super::parallel::in_parallel;
 use super::sink::{BLOCK_BYTES, HashingSink};
 use crate::error::{Error, Result};
 use crate::ledger::{Id, Segment};
 use crate::schema::{BoundsCollector, ColumnId, TableSchema, leaf_arrays};
+use crate::threads::in_parallel;
 
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// A row group is held in memory until it is complete.
@@ -29,9 +29,6 @@ const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
 const ROW_GROUP_ARROW_BYTES: usize = 1 << 30;
 
 const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
-
-/// Less than this takes about as long to encode as a thread takes to start.
-const BYTES_PER_THREAD: usize = 128 << 10;
 
 pub struct Encoder {
     schema: Arc<TableSchema>,
@@ -101,7 +98,7 @@ impl Encoder {
     }
 
     /// The part of the file that has become final since the last call.
-    pub fn take_bytes(&mut self) -> Bytes {
+    pub fn take_bytes(&mut self) -> Vec<Bytes> {
         self.file.inner_mut().take_bytes()
     }
 
@@ -119,10 +116,11 @@ impl Encoder {
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             levels.extend(compute_leaves(field, column)?);
         }
-        let bytes: usize = arrays.iter().map(value_bytes).sum();
+        let sizes: Vec<_> = arrays.iter().map(value_bytes).collect();
+        let bytes: usize = sizes.iter().sum();
         let columns =
             self.group.writers.iter_mut().zip(&mut self.leaves).zip(levels.iter().zip(&arrays));
-        in_parallel(columns, bytes / BYTES_PER_THREAD, |((writer, leaf), (levels, array))| {
+        in_parallel(columns.zip(sizes).collect(), |((writer, leaf), (levels, array))| {
             writer.write(levels)?;
             leaf.nan_in_group |= has_nan(array);
             leaf.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(array))
@@ -188,7 +186,7 @@ impl Encoder {
     }
 
     /// Returns the rest of the file, and its record.
-    pub fn finish(mut self, id: Id) -> Result<(Bytes, Segment)> {
+    pub fn finish(mut self, id: Id) -> Result<(Vec<Bytes>, Segment)> {
         self.close_group()?;
         self.file.flush()?;
         let block_digests = self.file.inner_mut().start_tail();

@@ -8,25 +8,44 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::StreamExt;
 use parquet::DecodeResult;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
 use super::Files;
-use super::cache::Tail;
+use super::cache::Cached;
 use crate::error::{Damage, Error, Result};
 use crate::ledger::{Digest, Segment};
+
+/// A segment's verified end, and the footer and page index in it.
+#[derive(Clone)]
+struct Tail {
+    bytes: Bytes,
+    metadata: Arc<ParquetMetaData>,
+}
 
 pub struct SegmentReader {
     files: Files,
     record: Arc<Segment>,
-    tail: Option<Arc<Tail>>,
+    tail: Option<Tail>,
     bytes_hashed: u64,
 }
 
 impl Files {
     pub fn reader(&self, record: Arc<Segment>) -> SegmentReader {
         SegmentReader { files: self.clone(), record, tail: None, bytes_hashed: 0 }
+    }
+
+    /// Brings these segments' tails into the cache, and returns how many bytes that hashed.
+    /// A failure is left for the segment's own reader to meet.
+    pub async fn preload(&self, mut records: Vec<Arc<Segment>>) -> u64 {
+        records.retain(|record| self.tails.get(record).is_none());
+        let loads = self.each(records, Segment::tail_bytes, |files, record| async move {
+            let mut reader = files.reader(record);
+            reader.tail().await.map(|_| reader.bytes_hashed)
+        });
+        loads.fold(0, async |sum, (_, hashed)| sum + hashed.unwrap_or(0)).await
     }
 }
 
@@ -42,7 +61,7 @@ impl SegmentReader {
 
     /// The footer and the page index.
     pub async fn metadata(&mut self) -> Result<Arc<ParquetMetaData>> {
-        Ok(self.tail().await?.metadata.clone())
+        Ok(self.tail().await?.metadata)
     }
 
     pub async fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -71,18 +90,29 @@ impl SegmentReader {
         Ok(ranges.iter().map(cut).collect())
     }
 
-    async fn tail(&mut self) -> Result<Arc<Tail>> {
-        let tail = match self.tail.take().or_else(|| self.files.tails.get(&self.record)) {
-            Some(tail) => tail,
+    async fn tail(&mut self) -> Result<Tail> {
+        if let Some(tail) = &self.tail {
+            return Ok(tail.clone());
+        }
+        let Cached { bytes, metadata } = match self.files.tails.get(&self.record) {
+            Some(cached) => cached,
             None => {
                 let range = self.record.tail_offset..self.record.size;
                 let bytes = self.fetch(&[range]).await?.pop().unwrap_or_default();
-                let tail = Arc::new(check_tail(&self.record, bytes)?);
-                self.files.tails.insert(&self.record, tail.clone());
-                tail
+                check_tail(&self.record, &bytes)?;
+                Cached { bytes, metadata: None }
             }
         };
-        Ok(self.tail.insert(tail).clone())
+        let metadata = match metadata {
+            Some(metadata) => metadata,
+            None => {
+                let metadata = Arc::new(read_footer(&self.record, bytes.clone())?);
+                let parsed = Cached { bytes: bytes.clone(), metadata: Some(metadata.clone()) };
+                self.files.tails.insert(&self.record, parsed);
+                metadata
+            }
+        };
+        Ok(self.tail.insert(Tail { bytes, metadata }).clone())
     }
 
     /// Exactly these ranges, which the caller goes on to hash.
@@ -163,8 +193,8 @@ fn check_blocks(record: &Segment, tail: &Tail, start: u64, bytes: &[u8]) -> Resu
     Ok(())
 }
 
-fn check_tail(record: &Segment, bytes: Bytes) -> Result<Tail, Damage> {
-    let found = Digest::of(&bytes);
+fn check_tail(record: &Segment, bytes: &[u8]) -> Result<(), Damage> {
+    let found = Digest::of(bytes);
     if found != record.tail_sha256 {
         let problem = match record.tail_offset {
             0 => "has changed".to_owned(),
@@ -172,13 +202,17 @@ fn check_tail(record: &Segment, bytes: Bytes) -> Result<Tail, Damage> {
         };
         return Err(record.damage(problem).digests(record.tail_sha256, found));
     }
-    let metadata = parse_footer(record, bytes.clone())
+    Ok(())
+}
+
+fn read_footer(record: &Segment, tail: Bytes) -> Result<ParquetMetaData, Damage> {
+    let metadata = parse_footer(record, tail)
         .map_err(|error| record.damage(format!("has a tail that isn't Parquet: {error}")))?;
     let rows = metadata.file_metadata().num_rows();
     if u64::try_from(rows) != Ok(record.rows) {
         return Err(record.damage(format!("has {rows} rows, but {} are on record", record.rows)));
     }
-    Ok(Tail { bytes, metadata: Arc::new(metadata) })
+    Ok(metadata)
 }
 
 fn parse_footer(record: &Segment, tail: Bytes) -> Result<ParquetMetaData, ParquetError> {

@@ -8,8 +8,12 @@ use crate::ledger::{Digest, Hasher};
 
 pub const BLOCK_BYTES: u64 = 64 << 10;
 
+/// Bytes wait in pieces of this size, since one growing buffer would take up to twice their room.
+const PIECE_BYTES: usize = 1 << 20;
+
 #[derive(Default)]
 pub struct HashingSink {
+    pieces: Vec<Bytes>,
     pending: Vec<u8>,
     size: u64,
     whole: Hasher,
@@ -28,8 +32,11 @@ pub struct Digests {
 
 impl HashingSink {
     /// The bytes written since the last call.
-    pub fn take_bytes(&mut self) -> Bytes {
-        std::mem::take(&mut self.pending).into()
+    pub fn take_bytes(&mut self) -> Vec<Bytes> {
+        if !self.pending.is_empty() {
+            self.pieces.push(std::mem::take(&mut self.pending).into());
+        }
+        std::mem::take(&mut self.pieces)
     }
 
     /// Ends the blocks. Returns their digests, which must be written next.
@@ -68,6 +75,10 @@ impl Write for HashingSink {
         if fills_block {
             bytes = &bytes[..room];
         }
+        if self.pending.len() + bytes.len() > PIECE_BYTES {
+            self.pieces
+                .push(std::mem::replace(&mut self.pending, Vec::with_capacity(PIECE_BYTES)).into());
+        }
         self.pending.extend_from_slice(bytes);
         self.size += bytes.len() as u64;
         Hasher::update_both((&mut self.whole, bytes), (&mut self.part, bytes));
@@ -89,13 +100,13 @@ mod tests {
     #[test]
     fn digests_cover_the_file_at_every_block_boundary() {
         let block = BLOCK_BYTES as usize;
-        for size in [1, block - 1, block, block + 1, 3 * block] {
+        for size in [1, block - 1, block, block + 1, 3 * block, PIECE_BYTES + 1] {
             let data: Vec<u8> = (0..size).map(|at| (at % 251) as u8).collect();
             let mut sink = HashingSink::default();
             data.chunks(9_973).for_each(|piece| sink.write_all(piece).unwrap());
             let list = sink.start_tail();
             sink.write_all(&[&list[..], b"footer"].concat()).unwrap();
-            let (file, digests) = (sink.take_bytes(), sink.finish());
+            let (file, digests) = (sink.take_bytes().concat(), sink.finish());
 
             let (blocks, tail) = file.split_at(digests.tail_offset as usize);
             assert_eq!(blocks.len(), if size < block { 0 } else { size });

@@ -4,16 +4,15 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use object_store::{GetResultPayload, ObjectMeta};
-use tokio::task::spawn_blocking;
+use object_store::{GetResult, GetResultPayload, ObjectMeta};
 
 use super::Files;
+use super::cache::Cached;
 use super::reader::{check_size, missing};
 use crate::error::Result;
 use crate::ledger::{Digest, Hasher, Id, Segment};
-use crate::store::CONCURRENT_REQUESTS;
 
 /// Small enough to stay in the processor's cache between reading and hashing.
 const BUFFER_BYTES: u64 = 256 << 10;
@@ -22,6 +21,9 @@ const BUFFER_BYTES: u64 = 256 << 10;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Recheck {
     Always,
+    /// Always, and check its tail too: a file that has its digest may still
+    /// contradict the rest of its record.
+    WithTail,
     /// Only if the store now reports another size, e-tag or time.
     IfTouched,
 }
@@ -43,57 +45,72 @@ impl Files {
         &self,
         records: Vec<Arc<Segment>>,
         recheck: Recheck,
-    ) -> BoxStream<'_, (Id, Result<u64>)> {
-        let check = move |record: Arc<Segment>| async move {
-            (record.id, self.check_one(&record, recheck).await)
-        };
-        futures::stream::iter(records).map(check).buffered(CONCURRENT_REQUESTS).boxed()
+    ) -> BoxStream<'static, (Id, Result<u64>)> {
+        self.each(
+            records,
+            |record| record.size,
+            move |files, record| async move {
+                let hashed = files.check_one(&record, recheck).await?;
+                if recheck == Recheck::WithTail {
+                    files.reader(record).metadata().await?;
+                }
+                Ok(hashed)
+            },
+        )
     }
 
     async fn check_one(&self, record: &Segment, recheck: Recheck) -> Result<u64> {
-        let before = self.hashed.seen().get(&record.id).cloned();
-        if recheck == Recheck::IfTouched
-            && before.is_some()
-            && self.store.head(&record.path()).await? == before
-        {
+        let before =
+            self.hashed.seen().get(&record.id).filter(|_| recheck == Recheck::IfTouched).cloned();
+        if before.is_some() && self.store.head(&record.path()).await? == before {
             return Ok(0);
         }
         self.hashed.seen().remove(&record.id);
         let object = self.store.get(&record.path()).await?.ok_or_else(|| missing(record))?;
         check_size(record, object.meta.size)?;
-        let found = hash(object.payload, record.size).await?;
+        let meta = object.meta.clone();
+        let (found, bytes) = if record.is_all_tail() {
+            let bytes = self.store.bytes_of(object).await?;
+            (Digest::of(&bytes), Some(bytes))
+        } else {
+            (self.hash(object).await?, None)
+        };
         if found != record.sha256 {
             return Err(record.damage("has changed").digests(record.sha256, found).into());
         }
-        self.hashed.seen().insert(record.id, object.meta);
+        // The query that follows decodes these bytes, without reading them again.
+        if let Some(bytes) = bytes.filter(|_| self.tails.get(record).is_none()) {
+            self.tails.insert(record, Cached { bytes, metadata: None });
+        }
+        self.hashed.seen().insert(record.id, meta);
         Ok(record.size)
     }
-}
 
-async fn hash(payload: GetResultPayload, size: u64) -> Result<Digest> {
-    let mut hasher = Hasher::default();
-    match payload {
-        GetResultPayload::File(mut file, _) => {
-            let read_all = move || {
-                let mut buffer = vec![0; size.min(BUFFER_BYTES) as usize];
-                loop {
-                    match file.read(&mut buffer)? {
-                        0 => return Ok(hasher.take()),
-                        read => hasher.update(&buffer[..read]),
+    async fn hash(&self, object: GetResult) -> Result<Digest> {
+        let (mut hasher, size) = (Hasher::default(), object.meta.size);
+        match object.payload {
+            GetResultPayload::File(mut file, _) => {
+                let read_all = move || {
+                    let mut buffer = vec![0; size.min(BUFFER_BYTES) as usize];
+                    loop {
+                        match file.read(&mut buffer)? {
+                            0 => return Ok(hasher.take()),
+                            read => hasher.update(&buffer[..read]),
+                        }
                     }
-                }
-            };
-            spawn_blocking(read_all).await?
-        }
-        GetResultPayload::Stream(mut pieces) => {
-            while let Some(piece) = pieces.try_next().await? {
-                let update = move || {
-                    hasher.update(&piece);
-                    hasher
                 };
-                hasher = spawn_blocking(update).await?;
+                self.store.block(read_all).await
             }
-            Ok(hasher.take())
+            GetResultPayload::Stream(mut pieces) => {
+                while let Some(piece) = pieces.try_next().await? {
+                    let update = move || {
+                        hasher.update(&piece);
+                        Ok(hasher)
+                    };
+                    hasher = self.store.compute(size, update).await?;
+                }
+                Ok(hasher.take())
+            }
         }
     }
 }

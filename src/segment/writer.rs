@@ -1,59 +1,58 @@
 //! Streams rows into segment files of a target size.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use tokio::task::spawn_blocking;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::Files;
-use super::encoder::{Encoder, value_bytes};
+use super::series::{Output, Series, WriteOptions};
 use crate::error::Result;
 use crate::ledger::{Id, Segment};
-use crate::schema::{ColumnId, TableSchema, conform, leaf_arrays};
-use crate::store::{CONCURRENT_REQUESTS, Upload};
+use crate::store::{CONCURRENT_REQUESTS, Store, Upload};
 
-/// Sizes are checked after each piece of a batch, and a piece is about this large at most.
-const PIECE_BYTES: u64 = 4 << 20;
-const PIECE_ROWS: usize = 1 << 16;
-
-pub struct WriteOptions {
-    pub schema: Arc<TableSchema>,
-    /// The columns that get bounds.
-    pub bounded: HashSet<ColumnId>,
-    pub target_bytes: u64,
-}
+/// How many batches are gathered for the encoder at most, however small they are.
+const GATHERED_BATCHES: usize = 1 << 10;
 
 struct Writer<'a> {
-    files: &'a Files,
-    options: &'a WriteOptions,
+    store: &'a Store,
     /// The segment being written.
-    upload: Option<(Id, Upload)>,
+    upload: Option<Upload>,
     /// Every file that may exist, finished or not.
     started: Vec<Id>,
     finished: Vec<Arc<Segment>>,
 }
 
+/// Batches that are encoded together.
+struct Gathered {
+    batches: Vec<RecordBatch>,
+    is_end: bool,
+}
+
 impl Files {
     /// Writes the rows, in order, as durable segments. After an error none are left.
+    ///
+    /// `check` runs while the last segment is stored, which saves it a round trip
+    /// of its own. Its failure is the write's.
     pub async fn write(
         &self,
         batches: BoxStream<'_, Result<RecordBatch>>,
-        options: &WriteOptions,
+        options: &Arc<WriteOptions>,
+        check: impl Future<Output = Result<()>>,
     ) -> Result<Vec<Arc<Segment>>> {
-        let mut writer = Writer {
-            files: self,
-            options,
-            upload: None,
-            started: Vec::new(),
-            finished: Vec::new(),
+        let mut writer =
+            Writer { store: &self.store, upload: None, started: Vec::new(), finished: Vec::new() };
+        let written = async {
+            writer.run(batches, options).await?;
+            // Both run to their end, or the file might appear after it was cleared away.
+            let (stored, checked) = futures::join!(writer.finish_upload(), check);
+            checked.and(stored)
         };
-        let Err(error) = writer.run(batches).await else {
+        let Err(error) = written.await else {
             return Ok(writer.finished);
         };
-        if let Some((_, upload)) = writer.upload {
+        if let Some(upload) = writer.upload {
             upload.abort().await;
         }
         self.discard(writer.started).await;
@@ -77,87 +76,74 @@ impl Files {
 }
 
 impl Writer<'_> {
-    async fn run(&mut self, mut batches: BoxStream<'_, Result<RecordBatch>>) -> Result<()> {
-        let mut open = None;
-        while let Some(batch) = batches.try_next().await? {
-            let (schema, piece_bytes) =
-                (self.options.schema.clone(), self.options.target_bytes.min(PIECE_BYTES));
-            for piece in
-                spawn_blocking(move || cut(&conform(&batch, &schema)?, piece_bytes)).await??
-            {
-                let (encoder, is_full) = self.encode(open.take(), piece).await?;
-                if is_full {
-                    self.finish(encoder).await?;
-                } else {
-                    open = Some(encoder);
-                }
+    /// Leaves the last upload unfinished. The next batches are read while the last are encoded.
+    async fn run(
+        &mut self,
+        mut batches: BoxStream<'_, Result<RecordBatch>>,
+        options: &Arc<WriteOptions>,
+    ) -> Result<()> {
+        let mut series = Series::new(options.clone());
+        let mut gathered = gather(&mut batches, options.piece_bytes()).await?;
+        while !gathered.is_end {
+            // An error in the input waits for the upload. One in the rows needn't wait for the input.
+            let next = gather(&mut batches, options.piece_bytes()).map(Ok);
+            let (advanced, next) = futures::try_join!(self.encode(series, gathered), next)?;
+            (series, gathered) = (advanced, next?);
+        }
+        self.encode(series, gathered).await.map(drop)
+    }
+
+    async fn encode(&mut self, mut series: Series, gathered: Gathered) -> Result<Series> {
+        let Gathered { mut batches, is_end } = gathered;
+        loop {
+            let fresh = std::mem::take(&mut batches);
+            let advance = move || {
+                series.push(fresh)?;
+                series.advance(is_end).map(|output| (series, output))
+            };
+            let output;
+            (series, output) = self.store.block(advance).await?;
+            if let Some(output) = output {
+                self.send(output, is_end && series.is_idle()).await?;
+            }
+            if series.is_idle() {
+                return Ok(series);
             }
         }
-        match open {
-            Some(encoder) => self.finish(encoder).await,
+    }
+
+    async fn send(&mut self, output: Output, is_last: bool) -> Result<()> {
+        let upload = self.upload.get_or_insert_with(|| {
+            self.started.push(output.id);
+            self.store.upload(&Segment::path_of(output.id))
+        });
+        for bytes in output.bytes {
+            upload.write(bytes).await?;
+        }
+        let Some(record) = output.record else {
+            return Ok(());
+        };
+        self.finished.push(Arc::new(record));
+        if is_last { Ok(()) } else { self.finish_upload().await }
+    }
+
+    async fn finish_upload(&mut self) -> Result<()> {
+        match self.upload.take() {
+            Some(upload) => upload.finish().await,
             None => Ok(()),
         }
     }
-
-    /// Also returns whether the segment has reached its size.
-    async fn encode(
-        &mut self,
-        open: Option<Encoder>,
-        piece: RecordBatch,
-    ) -> Result<(Encoder, bool)> {
-        let mut encoder = match open {
-            Some(encoder) => encoder,
-            None => Encoder::new(self.options.schema.clone(), &self.options.bounded)?,
-        };
-        let target_bytes = self.options.target_bytes;
-        let write = move || {
-            encoder
-                .write(&piece)
-                .and_then(|()| encoder.reaches(target_bytes))
-                .map(|is_full| (encoder, is_full))
-        };
-        let (mut encoder, is_full) = spawn_blocking(write).await??;
-        let bytes = encoder.take_bytes();
-        if !bytes.is_empty() {
-            self.upload().1.write(bytes).await?;
-        }
-        Ok((encoder, is_full))
-    }
-
-    async fn finish(&mut self, encoder: Encoder) -> Result<()> {
-        let id = self.upload().0;
-        let (bytes, record) = spawn_blocking(move || encoder.finish(id)).await??;
-        self.upload().1.write(bytes).await?;
-        if let Some((_, upload)) = self.upload.take() {
-            upload.finish().await?;
-        }
-        self.finished.push(Arc::new(record));
-        Ok(())
-    }
-
-    fn upload(&mut self) -> &mut (Id, Upload) {
-        self.upload.get_or_insert_with(|| {
-            let id = Id(rand::random());
-            self.started.push(id);
-            (id, self.files.store.upload(&Segment::path_of(id)))
-        })
-    }
 }
 
-/// The size of a batch's own values, however large the buffers that it shares.
-pub fn batch_bytes(batch: &RecordBatch) -> Result<usize> {
-    batch
-        .columns()
-        .iter()
-        .map(|column| Ok(leaf_arrays(column)?.iter().map(value_bytes).sum::<usize>()))
-        .sum()
-}
-
-/// Slices a batch into pieces of about `piece_bytes` of values.
-fn cut(batch: &RecordBatch, piece_bytes: u64) -> Result<Vec<RecordBatch>> {
-    let rows = batch.num_rows();
-    let bytes = batch_bytes(batch)?.max(1);
-    let step = (rows.saturating_mul(piece_bytes as usize) / bytes).clamp(1, PIECE_ROWS);
-    let starts = (0..rows).step_by(step);
-    Ok(starts.map(|start| batch.slice(start, step.min(rows - start))).collect())
+/// The next batches, until they hold on to `bytes` of memory.
+async fn gather(input: &mut BoxStream<'_, Result<RecordBatch>>, bytes: usize) -> Result<Gathered> {
+    let (mut batches, mut held) = (Vec::new(), 0);
+    while let Some(batch) = input.try_next().await? {
+        held += batch.get_array_memory_size();
+        batches.push(batch);
+        if held >= bytes || batches.len() == GATHERED_BATCHES {
+            return Ok(Gathered { batches, is_end: false });
+        }
+    }
+    Ok(Gathered { batches, is_end: true })
 }

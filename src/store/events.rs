@@ -2,16 +2,14 @@
 
 use std::future::ready;
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, PutMode};
+use object_store::{ObjectStore, PutMode};
 
-use super::folder::read_file;
-use super::{CONCURRENT_REQUESTS, Store};
+use super::Store;
 use crate::error::{Damage, Error, ErrorKind, Result};
 
 const LEDGER: &str = "_ledger";
@@ -26,35 +24,9 @@ fn event_path(number: u64) -> String {
     format!("{LEDGER}/{:09}/{number:012}.json", number / EVENTS_PER_FOLDER)
 }
 
-fn event_number(path: &Path) -> Option<u64> {
-    let number = path.filename()?.strip_suffix(".json")?.parse().ok()?;
-    (number < 10_u64.pow(12) && event_path(number) == path.as_ref()).then_some(number)
-}
-
-fn check_size(number: u64, size: u64) -> Result<()> {
-    if size > MAX_EVENT_BYTES {
-        return Err(Damage::event(number, "is larger than any event can be").into());
-    }
-    Ok(())
-}
-
-/// Handing each small file to a blocking thread costs more than reading it, so
-/// they go in runs.
-fn find_in_folder(
-    folder: Arc<std::path::Path>,
-    numbers: Range<u64>,
-) -> BoxStream<'static, (u64, Result<Option<Bytes>>)> {
-    let read_run = move |run: Vec<u64>| {
-        let (folder, first) = (folder.clone(), run[0]);
-        let read = move |number| {
-            (number, read_file(&folder.join(event_path(number)), |size| check_size(number, size)))
-        };
-        let task = tokio::task::spawn_blocking(move || run.into_iter().map(read).collect());
-        task.map(move |found| {
-            stream::iter(found.unwrap_or_else(|error| vec![(first, Err(error.into()))]))
-        })
-    };
-    stream::iter(numbers).chunks(CONCURRENT_REQUESTS).map(read_run).buffered(4).flatten().boxed()
+fn event_number(path: &str) -> Option<u64> {
+    let number = path.rsplit_once('/')?.1.strip_suffix(".json")?.parse().ok()?;
+    (number < 10_u64.pow(12) && event_path(number) == path).then_some(number)
 }
 
 /// What came of trying to create an event.
@@ -71,43 +43,47 @@ impl Store {
     /// A listing that races with writers can skip a name, so only reading an
     /// event shows that it is missing.
     pub async fn list_events(&self, first: u64) -> Result<Vec<u64>> {
-        let prefix = Path::from(LEDGER);
-        let listing = match first.checked_sub(1) {
-            Some(known) => self.objects.list_with_offset(Some(&prefix), &event_path(known).into()),
-            None => self.objects.list(Some(&prefix)),
+        let after = first.checked_sub(1).map(event_path);
+        let number = move |path: &str| event_number(path).filter(|&number| number >= first);
+        let mut numbers: Vec<u64> = match &self.folder {
+            Some(folder) => folder.pick_names(LEDGER, after.unwrap_or_default(), number).await?,
+            None => {
+                let prefix = Path::from(LEDGER);
+                let listing = match after {
+                    Some(after) => self.objects.list_with_offset(Some(&prefix), &after.into()),
+                    None => self.objects.list(Some(&prefix)),
+                };
+                let numbers =
+                    listing.try_filter_map(|object| ready(Ok(number(object.location.as_ref()))));
+                numbers.try_collect().await?
+            }
         };
-        let number =
-            |object: ObjectMeta| event_number(&object.location).filter(|&number| number >= first);
-        let mut numbers: Vec<u64> =
-            listing.try_filter_map(|object| ready(Ok(number(object)))).try_collect().await?;
         numbers.sort_unstable();
         Ok(numbers)
     }
 
     async fn find_event(&self, number: u64) -> Result<Option<Bytes>> {
-        let Some(object) = self.get(&event_path(number)).await? else {
-            return Ok(None);
-        };
-        check_size(number, object.meta.size)?;
-        Ok(Some(object.bytes().await?))
+        match self.get(&event_path(number)).await? {
+            None => Ok(None),
+            Some(object) if object.meta.size > MAX_EVENT_BYTES => {
+                Err(Damage::event(number, "is larger than any event can be").into())
+            }
+            Some(object) => self.bytes_of(object).await.map(Some),
+        }
     }
 
-    /// Reads events that ought to exist from their own objects, several at a time,
-    /// and yields them in order.
-    pub fn read_events(&self, numbers: Range<u64>) -> BoxStream<'_, (u64, Result<Bytes>)> {
-        let found = match &self.folder {
-            Some(folder) => find_in_folder(folder.clone(), numbers),
-            None => {
-                let find = move |number| async move { (number, self.find_event(number).await) };
-                stream::iter(numbers).map(find).buffered(CONCURRENT_REQUESTS).boxed()
-            }
-        };
-        let missing = |number| Damage::event(number, "is missing from the ledger").into();
-        found
-            .map(move |(number, found)| {
-                (number, found.and_then(|found| found.ok_or_else(|| missing(number))))
-            })
-            .boxed()
+    /// Reads events that ought to exist from their own objects, many at a time,
+    /// and yields in order what `decode` makes of them.
+    pub fn read_events<T: Send + 'static>(
+        &self,
+        numbers: Range<u64>,
+        decode: fn(u64, Bytes) -> Result<T>,
+    ) -> BoxStream<'static, (u64, Result<T>)> {
+        self.each(numbers.map(|number| (number, 0)), move |store, number| async move {
+            let missing = || Damage::event(number, "is missing from the ledger");
+            let stored = store.find_event(number).await?.ok_or_else(missing)?;
+            store.compute(stored.len() as u64, move || decode(number, stored)).await
+        })
     }
 
     /// Creates event `number` unless it exists. After an error of any kind but

@@ -73,11 +73,7 @@ fn folder(path: &Path) -> Result<Store> {
             path.display()
         )));
     }
-    Ok(Store {
-        root: root.to_string_lossy().into(),
-        folder: Some(root.as_path().into()),
-        objects: Arc::new(Folder::new(root)),
-    })
+    Ok(Store::of_folder(Folder::new(root)))
 }
 
 /// The messages leave the URL out, since it may hold a password.

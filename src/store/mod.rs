@@ -3,17 +3,19 @@
 mod events;
 mod folder;
 mod location;
+mod many;
 mod packs;
 mod upload;
 
 use std::fmt;
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetResult, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 pub use events::Claim;
 pub use folder::is_staged;
@@ -22,6 +24,7 @@ pub use packs::MAX_PACK_BYTES;
 pub use upload::Upload;
 
 use crate::error::Result;
+use folder::Folder;
 
 /// How many requests one operation has in flight at most.
 pub const CONCURRENT_REQUESTS: usize = 32;
@@ -34,7 +37,7 @@ pub struct Store {
     /// The root as other tools would name it.
     root: Arc<str>,
     /// Set if the table is in a local folder.
-    folder: Option<Arc<std::path::Path>>,
+    folder: Option<Arc<Folder>>,
 }
 
 fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
@@ -46,6 +49,11 @@ fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
 }
 
 impl Store {
+    fn of_folder(folder: Folder) -> Self {
+        let folder = Arc::new(folder);
+        Self { root: folder.to_string().into(), objects: folder.clone(), folder: Some(folder) }
+    }
+
     /// How other tools name the object at `path`.
     pub fn full_path(&self, path: &str) -> String {
         match &*self.root {
@@ -60,6 +68,21 @@ impl Store {
 
     pub async fn get(&self, path: &str) -> Result<Option<GetResult>> {
         found(self.objects.get(&Path::from(path)).await)
+    }
+
+    /// All of an object, whose size the caller has looked at.
+    pub async fn bytes_of(&self, object: GetResult) -> Result<Bytes> {
+        let size = object.meta.size;
+        let GetResultPayload::File(file, path) = object.payload else {
+            return Ok(object.bytes().await?);
+        };
+        let read = move || {
+            let mut bytes = Vec::with_capacity(size as usize);
+            let read = file.take(size).read_to_end(&mut bytes);
+            read.map_err(|error| folder::store_error(&path, error))?;
+            Ok(bytes.into())
+        };
+        self.block(read).await
     }
 
     pub async fn get_ranges(

@@ -29,7 +29,7 @@ impl Store {
             Some(object) if object.meta.size > MAX_PACK_BYTES => {
                 Err(pack.damage("it is larger than any pack can be"))
             }
-            Some(object) => Ok(Some(object.bytes().await?)),
+            Some(object) => self.bytes_of(object).await.map(Some),
         }
     }
 

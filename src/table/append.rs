@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::commit::overtaken;
+use super::commit::{made, overtaken};
 use super::{AppendableTable, EventInfo, Rows};
 use crate::error::{Error, Result};
 use crate::history::{History, Point};
@@ -30,12 +30,13 @@ impl AppendableTable {
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
         let rows = rows.into();
         let to = self.destination(&rows)?;
-        let options = WriteOptions {
+        let options = Arc::new(WriteOptions {
             bounded: to.settings.bounds.select(&to.schema),
             schema: to.schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
-        };
-        let segments = self.shared.files.write(rows.batches, &options).await?;
+        });
+        let confirm = self.shared.ledger.confirm_newest();
+        let segments = self.shared.files.write(rows.batches, &options, confirm).await?;
         let outcome = self.commit_append(&to, &segments).await;
         self.discard_on_failure(segments.iter().map(|segment| segment.id).collect(), outcome).await
     }
@@ -46,7 +47,8 @@ impl AppendableTable {
         segments: &[Arc<Segment>],
     ) -> Result<EventInfo> {
         if !to.alters {
-            return self.commit(to.seen, |history| self.draft_append(history, to, segments)).await;
+            let draft = |history: &History| self.draft_append(history, to, segments).map(Some);
+            return made(self.commit_confirmed(to.seen, draft).await?);
         }
         // The columns are added only if the rows could follow.
         let schema = |history: &History| {

@@ -23,8 +23,7 @@ impl AppendableTable {
         seen: Option<u64>,
         mut draft: impl FnMut(&History) -> Result<Body>,
     ) -> Result<EventInfo> {
-        let committed = self.commit_if_needed(seen, |history| draft(history).map(Some)).await?;
-        committed.ok_or_else(|| Error::new(ErrorKind::Other, "a commit made no event"))
+        made(self.commit_if_needed(seen, |history| draft(history).map(Some)).await?)
     }
 
     /// Passes on the outcome of committing `segments`, after deleting them if it
@@ -44,12 +43,22 @@ impl AppendableTable {
     pub(super) async fn commit_if_needed(
         &self,
         seen: Option<u64>,
+        draft: impl FnMut(&History) -> Result<Option<Body>>,
+    ) -> Result<Option<EventInfo>> {
+        // Without this, a table dropped and made again would get an event that links to nothing.
+        self.shared.ledger.confirm_newest().await?;
+        self.commit_confirmed(seen, draft).await
+    }
+
+    /// Like [`commit_if_needed`](Self::commit_if_needed), for a caller that has just
+    /// confirmed the newest event itself.
+    pub(super) async fn commit_confirmed(
+        &self,
+        seen: Option<u64>,
         mut draft: impl FnMut(&History) -> Result<Option<Body>>,
     ) -> Result<Option<EventInfo>> {
         let ledger = &self.shared.ledger;
         let turn = ledger.committing.lock().await;
-        // Without this, a table dropped and made again would get an event that links to nothing.
-        ledger.confirm_newest().await?;
         for attempt in 0..MAX_ATTEMPTS {
             let body = ledger.with(|history| {
                 history.check_writable()?;
@@ -102,6 +111,11 @@ impl AppendableTable {
         })?;
         Ok(body)
     }
+}
+
+/// The event of a commit whose draft always has something to do.
+pub(super) fn made(committed: Option<EventInfo>) -> Result<EventInfo> {
+    committed.ok_or_else(|| Error::new(ErrorKind::Other, "a commit made no event"))
 }
 
 /// The conflict for a rule that a change breaks only because of events that it hadn't seen.

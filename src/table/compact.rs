@@ -115,11 +115,11 @@ impl AppendableTable {
     ) -> Result<()> {
         let (ledger, snapshot) = (&self.shared.ledger, &reading.snapshot);
         ledger.with(History::check_writable)?;
-        let write = WriteOptions {
+        let write = Arc::new(WriteOptions {
             bounded: ledger.with(|history| self.settings(history))?.bounds.select(&snapshot.schema),
             schema: snapshot.schema.clone(),
             target_bytes: options.target_bytes.unwrap_or(self.shared.options.segment_bytes),
-        };
+        });
         let is_small = |live: &LiveSegment| live.record.size < write.target_bytes / 2;
         // An append that raced with the last sort is in its snapshot, but wasn't sorted.
         let maker = ledger.with(|history| history.maker(reading.resolved.node).clone());
@@ -138,7 +138,7 @@ impl AppendableTable {
         for run in runs {
             let rows = sort::sorted(reading, run, &body.sorted_by, memory_bytes).await?;
             body.replace.push(Replacement {
-                add: self.shared.files.write(rows, &write).await?,
+                add: self.shared.files.write(rows, &write, async { Ok(()) }).await?,
                 remove: run.iter().map(|live| live.record.id).collect(),
             });
         }

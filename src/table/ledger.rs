@@ -7,7 +7,7 @@ use futures::StreamExt;
 use lru::LruCache;
 
 use super::Verify;
-use super::opening::{Opened, read_ledger};
+use super::opening::{Opened, decode_events, read_ledger};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::{History, NodeId, Point, Resolved, Snapshot};
 use crate::ledger::{Digest, Event, Pack, sealed_hash};
@@ -88,10 +88,10 @@ impl Ledger {
     }
 
     /// Takes in an event that is durable in the store. Another task may have been first.
-    pub fn absorb(&self, event: Event) -> Result<()> {
+    pub fn absorb(&self, event: Arc<Event>) -> Result<()> {
         let history = &mut self.state.write().unwrap_or_else(PoisonError::into_inner).history;
         match history.events().get(event.body.event as usize) {
-            None => history.push(Arc::new(event)),
+            None => history.push(event),
             Some(seen) if seen.hash == event.hash => Ok(()),
             Some(seen) => Err(forked(event.body.event, seen.hash, event.hash).into()),
         }
@@ -110,10 +110,10 @@ impl Ledger {
         let known = self.with(History::len);
         let (listed, ()) =
             futures::try_join!(self.store.list_events(known), self.confirm_newest())?;
-        let mut events =
-            self.store.read_events(known..listed.last().map_or(known, |newest| newest + 1));
-        while let Some((number, stored)) = events.next().await {
-            self.absorb(Event::decode(number, &stored?)?)?;
+        let end = listed.last().map_or(known, |newest| newest + 1);
+        let mut events = decode_events(&self.store, known..end);
+        while let Some((_, event)) = events.next().await {
+            self.absorb(event?)?;
         }
         Ok(())
     }
@@ -130,19 +130,21 @@ impl Ledger {
     }
 
     async fn confirm(&self, numbers: std::ops::Range<u64>) -> Result<()> {
-        let mut events = self.store.read_events(numbers);
-        while let Some((number, stored)) = events.next().await {
-            self.check_seen(number, &stored?)?;
+        let mut hashes =
+            self.store.read_events(numbers, |number, stored| Ok(sealed_hash(number, &stored)?));
+        while let Some((number, found)) = hashes.next().await {
+            self.check_hash(number, found?)?;
         }
         Ok(())
     }
 
     /// Checks that these are the bytes of a known event.
     pub fn check_seen(&self, number: u64, stored: &[u8]) -> Result<()> {
-        let (seen, found) = (
-            self.with(|history| history.events()[number as usize].hash),
-            sealed_hash(number, stored)?,
-        );
+        self.check_hash(number, sealed_hash(number, stored)?)
+    }
+
+    fn check_hash(&self, number: u64, found: Digest) -> Result<()> {
+        let seen = self.with(|history| history.events()[number as usize].hash);
         if found == seen { Ok(()) } else { Err(forked(number, seen, found).into()) }
     }
 }

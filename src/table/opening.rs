@@ -8,14 +8,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use tokio::task::spawn_blocking;
+use futures::stream::BoxStream;
 
 use super::Verify;
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::History;
 use crate::ledger::{Event, Pack};
-use crate::segment::cores;
 use crate::store::Store;
+
+const USUAL_EVENT_BYTES: u64 = 2 << 10;
 
 pub struct Opened {
     pub history: History,
@@ -59,16 +60,11 @@ async fn through_packs(store: &Store, packs: &[Pack]) -> Result<Option<Opened>> 
     };
     let mut outermost = packs.to_vec();
     outermost.dedup_by(|next, kept| next.events().end <= kept.events().end);
-    let at_once = 2 * cores();
-    let read = |pack| {
-        let store = store.clone();
-        async move { (pack, tokio::spawn(async move { read_pack(&store, pack).await }).await) }
-    };
-    let mut decoded = futures::stream::iter(outermost).map(read).buffered(at_once.max(8));
+    let mut decoded = read_packs(store, outermost);
     let mut opened = Opened { history: History::default(), damaged_packs: Vec::new() };
     while let Some((pack, events)) = decoded.next().await {
-        let events = match events? {
-            Ok(events) => events.unwrap_or_default(),
+        let events = match events {
+            Ok(events) => events,
             Err(error) if error.kind() == ErrorKind::Integrity => {
                 tracing::warn!(
                     "{}",
@@ -82,34 +78,51 @@ async fn through_packs(store: &Store, packs: &[Pack]) -> Result<Option<Opened>> 
         read_own_objects(store, opened.history.len()..pack.events().start, &mut opened.history)
             .await?;
         for event in events.into_iter().filter(|event| event.body.event < newest) {
-            opened.history.push(Arc::new(event))?;
+            opened.history.push(event)?;
         }
     }
     read_own_objects(store, opened.history.len()..newest + 1, &mut opened.history).await?;
     Ok(Some(opened))
 }
 
-/// `None` if the pack is gone.
-pub async fn read_pack(store: &Store, pack: Pack) -> Result<Option<Vec<Event>>> {
-    let Some(stored) = store.read_pack(pack).await? else {
-        return Ok(None);
-    };
-    spawn_blocking(move || pack.decode(&stored).map(Some)).await?
+/// The events of each pack, in order. One that is gone has none.
+pub fn read_packs(
+    store: &Store,
+    packs: Vec<Pack>,
+) -> BoxStream<'static, (Pack, Result<Vec<Arc<Event>>>)> {
+    let sized =
+        packs.into_iter().map(|pack| (pack, pack.events().count() as u64 * USUAL_EVENT_BYTES));
+    store.each(sized, |store, pack| async move {
+        let Some(stored) = store.read_pack(pack).await? else {
+            return Ok(Vec::new());
+        };
+        store.compute(stored.len() as u64, move || pack.decode(&stored)).await
+    })
+}
+
+/// Reads events from their own objects.
+pub fn decode_events(
+    store: &Store,
+    numbers: Range<u64>,
+) -> BoxStream<'static, (u64, Result<Arc<Event>>)> {
+    store.read_events(numbers, |number, stored| Event::decode(number, &stored))
 }
 
 async fn read_own_objects(store: &Store, numbers: Range<u64>, history: &mut History) -> Result<()> {
-    let mut events = store.read_events(numbers);
-    while let Some((number, stored)) = events.next().await {
-        history.push(Arc::new(Event::decode(number, &stored?)?))?;
+    let mut events = decode_events(store, numbers);
+    while let Some((_, event)) = events.next().await {
+        history.push(event?)?;
     }
     Ok(())
 }
 
 /// A sound pack that holds events from `end` on shows that the ledger was cut off.
 async fn check_none_runs_past(store: &Store, packs: &[Pack], end: u64) -> Result<()> {
-    for &pack in packs.iter().filter(|pack| pack.events().end > end) {
-        match read_pack(store, pack).await {
-            Ok(Some(_)) => return Err(cut_off(pack, end).into()),
+    let past = packs.iter().filter(|pack| pack.events().end > end);
+    let mut past = read_packs(store, past.copied().collect());
+    while let Some((pack, events)) = past.next().await {
+        match events {
+            Ok(events) if !events.is_empty() => return Err(cut_off(pack, end).into()),
             Err(error) if error.kind() != ErrorKind::Integrity => return Err(error),
             _ => {}
         }

@@ -28,7 +28,11 @@ impl Ledger {
     }
 
     async fn pack_through(&self, event: u64) -> Result<()> {
-        let listed: HashSet<_> = self.store().list_packs().await?.into_iter().collect();
+        let (listed, newest) = futures::try_join!(
+            self.store().list_packs(),
+            self.read_seen(Pack::small_ending_with(event).events())
+        )?;
+        let listed: HashSet<_> = listed.into_iter().collect();
         let damaged = self.damaged_packs.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let is_there = |pack: &Pack| listed.contains(pack) && !damaged.contains(pack);
         // Newest first, since those that are too large to make stay missing for good.
@@ -42,7 +46,7 @@ impl Ledger {
             .collect();
         let mut whole: Vec<_> = wanted.into_iter().filter(is_there).collect();
         for pack in missing {
-            if let Some(stored) = self.gather(pack, &listed).await? {
+            if let Some(stored) = self.gather(pack, &listed, (event, &newest)).await? {
                 self.store().write_pack(pack, stored).await?;
                 self.damaged_packs
                     .lock()
@@ -62,13 +66,21 @@ impl Ledger {
     }
 
     /// The bytes for `pack`, from the small packs that it replaces where they are
-    /// sound. `None` if it would be too large.
-    async fn gather(&self, pack: Pack, listed: &HashSet<Pack>) -> Result<Option<Vec<u8>>> {
+    /// sound. `newest` is the small pack through `event`. `None` if it would be too large.
+    async fn gather(
+        &self,
+        pack: Pack,
+        listed: &HashSet<Pack>,
+        (event, newest): (u64, &[Bytes]),
+    ) -> Result<Option<Vec<u8>>> {
         let mut parts: Vec<_> = pack.parts().collect();
         if parts.is_empty() {
             parts.push(pack);
         }
         let read = |part: Pack| async move {
+            if part.events().contains(&event) {
+                return Ok(newest.to_vec());
+            }
             let copy = if part != pack && listed.contains(&part) {
                 self.store().read_pack(part).await.ok().flatten()
             } else {
@@ -100,6 +112,6 @@ impl Ledger {
         let confirm = |(number, stored): (u64, Result<Bytes>)| {
             stored.and_then(|stored| self.check_seen(number, &stored).map(|()| stored))
         };
-        self.store().read_events(numbers).map(confirm).try_collect().await
+        self.store().read_events(numbers, |_, stored| Ok(stored)).map(confirm).try_collect().await
     }
 }

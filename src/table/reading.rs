@@ -10,7 +10,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::history::{History, LiveSegment, Point, Resolved, Snapshot};
 use crate::ledger::{Digest, Id};
 use crate::scan::{Layout, Scan, Work};
-use crate::segment::{Recheck, cores};
+use crate::segment::Recheck;
+use crate::threads::cores;
 
 /// Which point a read saw, and what it took. The counts grow until the last row is read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -3,17 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures::StreamExt;
 
 use super::AppendableTable;
 use super::ledger::{forked, no_such_table};
-use super::opening::{cut_off, read_pack};
+use super::opening::{cut_off, decode_events, read_packs};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::History;
 use crate::ledger::{Digest, Event, Id, Pack, Segment, check_link};
 use crate::segment::{Files, Recheck};
-use crate::store::{CONCURRENT_REQUESTS, Store};
+use crate::store::Store;
 
 /// What [`AppendableTable::verify`] checked and found sound.
 ///
@@ -54,23 +53,14 @@ pub(super) async fn audit(store: &Store, seen: &[Digest]) -> Result<Verified> {
     // Packs first: each is made after its events, so a later listing has those.
     let packs = store.list_packs().await?;
     audit.read_ledger(store, seen).await?;
-    for &pack in &packs {
-        let checked = read_pack(store, pack)
-            .await
-            .and_then(|events| audit.check_copies(pack, &events.unwrap_or_default()));
+    let mut copies = read_packs(store, packs.clone());
+    while let Some((pack, events)) = copies.next().await {
+        let checked = events.and_then(|events| audit.check_copies(pack, &events));
         checked.or_else(|error| audit.note(error))?;
     }
     let kept = audit.segments.iter().filter(|segment| !audit.reclaimed.contains(&segment.id));
-    let files = Files::new(store.clone());
-    let records: Vec<_> = kept.cloned().collect();
-    let hashed =
-        files.check_whole(records.clone(), Recheck::Always).zip(futures::stream::iter(records));
-    // A file that has its digest may still contradict the rest of its record.
-    let check_tail = |((id, hashed), record): ((Id, Result<u64>), _)| {
-        let mut reader = files.reader(record);
-        async move { (id, if hashed.is_ok() { reader.metadata().await.and(hashed) } else { hashed }) }
-    };
-    let checks: Vec<_> = hashed.map(check_tail).buffered(CONCURRENT_REQUESTS).collect().await;
+    let checks = Files::new(store.clone()).check_whole(kept.cloned().collect(), Recheck::WithTail);
+    let checks: Vec<_> = checks.collect().await;
     if checks.iter().any(|(_, hashed)| hashed.is_err()) {
         // Another writer may have reclaimed those files meanwhile.
         audit.read_ledger(store, seen).await?;
@@ -119,11 +109,11 @@ impl Audit {
         let listed = store.list_events(self.next).await?;
         let end = listed.last().map_or(0, |newest| newest + 1).max(seen.len() as u64);
         while self.next < end {
-            let mut events = store.read_events(self.next..end);
-            while let Some((number, stored)) = events.next().await {
-                let is_gap = stored.is_err() && listed.binary_search(&number).is_err();
+            let mut events = decode_events(store, self.next..end);
+            while let Some((number, event)) = events.next().await {
+                let is_gap = event.is_err() && listed.binary_search(&number).is_err();
                 self.next = number + 1;
-                if let Err(error) = self.take(number, stored, seen.get(number as usize)) {
+                if let Err(error) = self.take(number, event, seen.get(number as usize)) {
                     self.note(error)?;
                 }
                 if is_gap {
@@ -143,8 +133,8 @@ impl Audit {
     }
 
     /// Compares a pack's events with those of the ledger, as far as that is sound.
-    fn check_copies(&self, pack: Pack, copies: &[Event]) -> Result<()> {
-        let differs = |copy: &&Event| {
+    fn check_copies(&self, pack: Pack, copies: &[Arc<Event>]) -> Result<()> {
+        let differs = |copy: &&Arc<Event>| {
             self.history
                 .events()
                 .get(copy.body.event as usize)
@@ -161,9 +151,14 @@ impl Audit {
         }
     }
 
-    fn take(&mut self, number: u64, stored: Result<Bytes>, seen: Option<&Digest>) -> Result<()> {
+    fn take(
+        &mut self,
+        number: u64,
+        event: Result<Arc<Event>>,
+        seen: Option<&Digest>,
+    ) -> Result<()> {
         let previous = self.previous.take();
-        let event = Arc::new(Event::decode(number, &stored?)?);
+        let event = event?;
         self.previous = Some(event.clone());
         self.segments.extend(event.body.added().filter(|segment| segment.check().is_ok()).cloned());
         self.reclaimed.extend(&event.body.reclaim);

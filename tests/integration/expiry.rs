@@ -123,10 +123,14 @@ async fn a_slow_writer_whose_file_was_taken_for_a_stray_conflicts() {
 }
 
 async fn lose_to_an_expiry(adds_columns: bool) {
-    let location = Location::memory();
+    let store = Spy::new();
+    let location = store.location();
     let expirer = table_of(&location, 1).await;
     let slow = AppendableTable::builder(&location).target_segment_bytes(1).open().await.unwrap();
     let stall = futures::stream::once(async move {
+        while store.paths("data").await.len() < 2 {
+            tokio::task::yield_now().await;
+        }
         assert_eq!(
             expirer.expire(older_than(1).stray_grace(Duration::ZERO)).await?.reclaimed.files,
             1

@@ -21,6 +21,7 @@ mod provider;
 mod pruning;
 mod pushdown;
 mod queries;
+mod requests;
 mod sql;
 mod tamper;
 mod time;

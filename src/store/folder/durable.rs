@@ -73,8 +73,18 @@ pub struct StagedFile {
 
 impl StagedFile {
     pub fn create(target: &Path, folders: &Folders) -> io::Result<Self> {
-        folders.ensure(folder_of(target))?;
         let staged = target.with_added_extension(format!("{:016x}.tmp", rand::random::<u64>()));
+        Self::at(staged, target, folders)
+    }
+
+    /// Without a temporary name, which saves a change to the folder. That suits a segment
+    /// that is written at once: its name is new, and nothing reads it until an event names it.
+    pub fn in_place(target: &Path, folders: &Folders) -> io::Result<Self> {
+        Self::at(target.to_owned(), target, folders)
+    }
+
+    fn at(staged: PathBuf, target: &Path, folders: &Folders) -> io::Result<Self> {
+        folders.ensure(folder_of(target))?;
         Ok(Self {
             file: Mutex::new(File::create_new(&staged)?),
             staged,
@@ -91,7 +101,9 @@ impl StagedFile {
 
     pub fn publish(&self) -> io::Result<()> {
         self.sync()?;
-        fs::rename(&self.staged, &self.target)?;
+        if self.staged != self.target {
+            fs::rename(&self.staged, &self.target)?;
+        }
         self.gone.store(true, Ordering::Relaxed);
         sync_folder(folder_of(&self.target))
     }

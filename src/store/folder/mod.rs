@@ -1,28 +1,30 @@
 //! A local folder as an object store whose writes survive a power cut.
 //!
-//! `LocalFileSystem` never syncs, so writing is done here.
+//! `LocalFileSystem` never syncs, and reads each file in two or three trips to a
+//! blocking thread. This does only what a table asks of a store.
 
 mod durable;
 mod listing;
 
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
+    CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    UploadPart,
 };
 
+use crate::ledger::Segment;
 pub use durable::is_staged;
 use durable::{Folders, StagedFile};
 
@@ -32,26 +34,55 @@ const STORED: PutResult = PutResult { e_tag: None, version: None };
 pub struct Folder {
     root: PathBuf,
     folders: Arc<Folders>,
-    /// Made on first use, because it needs the folder to exist.
-    reader: OnceLock<LocalFileSystem>,
+    /// Whether reads block the thread that asks for them.
+    blocks: bool,
 }
 
 impl Folder {
     pub fn new(root: PathBuf) -> Self {
-        Self { folders: Arc::new(Folders::under(root.clone())), root, reader: OnceLock::new() }
+        Self { folders: Arc::new(Folders::under(root.clone())), root, blocks: false }
     }
 
-    fn reader(&self) -> Result<&LocalFileSystem> {
-        if let Some(reader) = self.reader.get() {
-            return Ok(reader);
+    /// The same folder, for a thread that may block.
+    pub fn blocking(&self) -> Self {
+        Self { root: self.root.clone(), folders: self.folders.clone(), blocks: true }
+    }
+
+    pub fn blocks(&self) -> bool {
+        self.blocks
+    }
+
+    /// What `pick` makes of the paths under `prefix` that sort after `after`. That is
+    /// quicker than a listing, which must ask for each file's size.
+    pub async fn pick_names<T: Send + 'static>(
+        &self,
+        prefix: &'static str,
+        after: String,
+        pick: impl Fn(&str) -> Option<T> + Send + 'static,
+    ) -> Result<Vec<T>> {
+        let root = self.root.clone();
+        let walk = move |_: &_| listing::walk(&root, prefix, &after, |path| Ok(pick(path)));
+        blocking(self.root.join(prefix), walk).await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        location: &Path,
+        work: impl FnOnce(&std::path::Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let path = self.file(location);
+        match self.blocks {
+            true => work(&path).map_err(|error| store_error(&path, error)),
+            false => blocking(path, work).await,
         }
-        std::fs::metadata(&self.root).map_err(|error| store_error(&self.root, error))?;
-        let reader = LocalFileSystem::new_with_prefix(&self.root)?;
-        Ok(self.reader.get_or_init(|| reader))
     }
 
     fn file(&self, location: &Path) -> PathBuf {
         self.root.join(location.as_ref())
+    }
+
+    fn unsupported(&self, location: &Path) -> object_store::Error {
+        store_error(&self.file(location), io::ErrorKind::Unsupported.into())
     }
 
     fn list_after(
@@ -65,35 +96,20 @@ impl Folder {
     }
 }
 
-/// Shorter than `range` if the file is. `LocalFileSystem` would fill the buffer
-/// with zeros first, which shows in a scan's time.
-fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
-    let length = range.end.min(file.metadata()?.len()).saturating_sub(range.start);
-    let mut bytes = Vec::with_capacity(length as usize);
-    file.seek(SeekFrom::Start(range.start))?;
-    file.take(length).read_to_end(&mut bytes)?;
-    Ok(bytes.into())
-}
-
-/// A whole file, if it is there and `check_size` lets it be read. This blocks.
-pub fn read_file(
-    path: &std::path::Path,
-    check_size: impl FnOnce(u64) -> crate::Result<()>,
-) -> crate::Result<Option<Bytes>> {
-    let failed = |error| store_error(path, error);
-    let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
-    let Some((found, mut file)) =
-        super::found(opened.map_err(failed))?.filter(|(found, _)| found.is_file())
-    else {
-        return Ok(None);
+/// Each is shorter than asked for if the file is.
+fn read_ranges(mut file: &File, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+    let size = file.metadata()?.len();
+    let read = |range: &Range<u64>| {
+        let length = range.end.min(size).saturating_sub(range.start);
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.seek(SeekFrom::Start(range.start))?;
+        file.take(length).read_to_end(&mut bytes)?;
+        Ok(bytes.into())
     };
-    check_size(found.len())?;
-    let mut bytes = vec![0; found.len() as usize];
-    file.read_exact(&mut bytes).map_err(failed)?;
-    Ok(Some(bytes.into()))
+    ranges.iter().map(read).collect()
 }
 
-fn store_error(path: &std::path::Path, error: io::Error) -> object_store::Error {
+pub fn store_error(path: &std::path::Path, error: io::Error) -> object_store::Error {
     let path = path.display().to_string();
     let source = Box::new(PathError { path: path.clone(), error });
     match source.error.kind() {
@@ -144,9 +160,13 @@ impl ObjectStore for Folder {
         payload: PutPayload,
         opts: PutOptions,
     ) -> Result<PutResult> {
-        let folders = self.folders.clone();
+        let (folders, is_segment) =
+            (self.folders.clone(), Segment::id_at(location.as_ref()).is_some());
         let put = move |path: &std::path::Path| {
-            let staged = StagedFile::create(path, &folders)?;
+            let staged = match is_segment {
+                true => StagedFile::in_place(path, &folders)?,
+                false => StagedFile::create(path, &folders)?,
+            };
             staged.write_at(0, &payload)?;
             match opts.mode {
                 PutMode::Create => staged.publish_if_absent(),
@@ -168,16 +188,29 @@ impl ObjectStore for Folder {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        self.reader()?.get_opts(location, options).await
+        if options.range.is_some() {
+            return Err(self.unsupported(location));
+        }
+        let name = location.clone();
+        let get = move |path: &std::path::Path| {
+            let (found, payload) = if options.head {
+                (fs::metadata(path)?, GetResultPayload::Stream(futures::stream::empty().boxed()))
+            } else {
+                let file = File::open(path)?;
+                (file.metadata()?, GetResultPayload::File(file, path.to_owned()))
+            };
+            if found.is_dir() {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+            let meta = listing::describe(name, &found)?;
+            Ok(GetResult { payload, range: 0..meta.size, meta, attributes: Default::default() })
+        };
+        self.read(location, get).await
     }
 
     async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let ranges = ranges.to_vec();
-        let read = move |path: &std::path::Path| {
-            let file = File::open(path)?;
-            ranges.into_iter().map(|range| read_range(&file, range)).collect()
-        };
-        blocking(self.file(location), read).await
+        self.read(location, move |path| read_ranges(&File::open(path)?, &ranges)).await
     }
 
     fn delete_stream(
@@ -186,9 +219,7 @@ impl ObjectStore for Folder {
     ) -> BoxStream<'static, Result<Path>> {
         let root = self.root.clone();
         let delete = move |location: Path| {
-            blocking(root.join(location.as_ref()), |path| {
-                std::fs::remove_file(path).map(|()| location)
-            })
+            blocking(root.join(location.as_ref()), |path| fs::remove_file(path).map(|()| location))
         };
         locations.and_then(delete).boxed()
     }
@@ -205,13 +236,12 @@ impl ObjectStore for Folder {
         self.list_after(prefix, offset.to_string())
     }
 
-    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.reader()?.list_with_delimiter(prefix).await
+    async fn list_with_delimiter(&self, _: Option<&Path>) -> Result<ListResult> {
+        Err(self.unsupported(&Path::default()))
     }
 
     async fn copy_opts(&self, _: &Path, to: &Path, _: CopyOptions) -> Result<()> {
-        // `LocalFileSystem`'s copy would not be durable, and tables never copy.
-        Err(store_error(&self.file(to), io::ErrorKind::Unsupported.into()))
+        Err(self.unsupported(to))
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Spy {
     bytes_read: Mutex<BTreeMap<String, u64>>,
     fault: Mutex<Option<Fault>>,
     down: Mutex<bool>,
+    /// How many gets and puts are under way, and the most that were.
+    in_flight: Mutex<(usize, usize)>,
 }
 
 fn timed_out() -> Error {
@@ -57,6 +59,23 @@ impl Spy {
         let mut reads = std::mem::take(&mut *self.bytes_read.lock().unwrap());
         reads.retain(|path, _| path.starts_with(prefix));
         reads
+    }
+
+    /// The most gets and puts that were under way at once since the last call.
+    pub fn take_most_in_flight(&self) -> usize {
+        std::mem::take(&mut self.in_flight.lock().unwrap().1)
+    }
+
+    /// Lets other requests start before this one is answered.
+    async fn travel(&self) {
+        let count = |change: isize| {
+            let (now, most) = &mut *self.in_flight.lock().unwrap();
+            *now = now.strict_add_signed(change);
+            *most = (*most).max(*now);
+        };
+        count(1);
+        tokio::task::yield_now().await;
+        count(-1);
     }
 
     pub fn fail_next_commit(&self, fault: Fault) {
@@ -106,6 +125,7 @@ impl ObjectStore for Spy {
         payload: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
+        self.travel().await;
         let fault = self.fault.lock().unwrap().take_if(|_| path.as_ref().starts_with("_ledger"));
         if matches!(fault, Some(Fault::AnswerLost | Fault::SentTwice)) {
             self.objects.put_opts(path, payload.clone(), options.clone()).await?;
@@ -125,6 +145,7 @@ impl ObjectStore for Spy {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        self.travel().await;
         if *self.down.lock().unwrap() {
             return Err(timed_out());
         }

@@ -1,10 +1,14 @@
-//! Spreads the columns of one batch over the cores.
+//! Spreads blocking work over the cores.
 
+use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// Less than this takes about as long to encode as a thread takes to start.
+const BYTES_PER_THREAD: usize = 128 << 10;
 
 /// Asked only once, since on Linux each asking reads several files.
 pub fn cores() -> usize {
@@ -13,15 +17,16 @@ pub fn cores() -> usize {
     *CORES
 }
 
-/// Does every job, on this thread and up to `threads - 1` others. Each takes the
-/// next job when it is free, since columns differ widely in what they cost.
-pub fn in_parallel<J>(
-    jobs: impl ExactSizeIterator<Item = J> + Send,
-    threads: usize,
+/// Does every job, on this thread and as many others as their sizes in bytes call for.
+/// Each takes the largest job left when it is free, so that all end at about the same time.
+pub fn in_parallel<J: Send>(
+    mut jobs: Vec<(J, usize)>,
     work: impl Fn(J) -> Result<()> + Sync,
 ) -> Result<()> {
-    let threads = threads.min(jobs.len()).min(cores());
-    let jobs = Mutex::new(jobs);
+    let bytes: usize = jobs.iter().map(|(_, bytes)| bytes).sum();
+    let threads = (bytes / BYTES_PER_THREAD).min(jobs.len()).min(cores());
+    jobs.sort_by_key(|&(_, bytes)| Reverse(bytes));
+    let jobs = Mutex::new(jobs.into_iter().map(|(job, _)| job));
     let drain = || {
         std::iter::from_fn(|| jobs.lock().unwrap_or_else(PoisonError::into_inner).next())
             .try_for_each(&work)

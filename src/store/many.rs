@@ -1,0 +1,90 @@
+//! Doing one job on many objects.
+//!
+//! A remote store answers slowly, so it gets many requests at once. A folder answers
+//! in less time than it takes to hand a request to a blocking thread, so there each
+//! thread takes a run of jobs, with a store whose calls simply block.
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use tokio::task::spawn_blocking;
+
+use super::{CONCURRENT_REQUESTS, Store};
+use crate::error::Result;
+use crate::threads::cores;
+
+const RUN_JOBS: usize = 64;
+const RUN_BYTES: u64 = 1 << 20;
+
+/// Work on this much is too short to hold up an async thread.
+const SHORT_WORK_BYTES: u64 = 64 << 10;
+
+impl Store {
+    /// Does `job` for each item, and yields the outcomes in order. Each item comes with
+    /// about how many bytes its job reads. A job must wait only for the store that it is given.
+    pub fn each<I, T, F>(
+        &self,
+        items: impl Iterator<Item = (I, u64)> + Send + 'static,
+        job: impl Fn(Self, I) -> F + Send + Sync + 'static,
+    ) -> BoxStream<'static, (I, Result<T>)>
+    where
+        I: Clone + Send + 'static,
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let start =
+            move |store: &Self, item: I| job(store.clone(), item.clone()).map(|done| (item, done));
+        let Some(folder) = &self.folder else {
+            let store = self.clone();
+            let jobs = items.map(move |(item, _)| start(&store, item));
+            return stream::iter(jobs).buffered(CONCURRENT_REQUESTS).boxed();
+        };
+        let (store, start) = (Self::of_folder(folder.blocking()), Arc::new(start));
+        let spawn = move |run: Vec<I>| {
+            let (store, start, all) = (store.clone(), start.clone(), run.clone());
+            let finish = move |item| futures::executor::block_on(start(&store, item));
+            spawn_blocking(move || run.into_iter().map(finish).collect()).map(|outcomes| {
+                stream::iter(outcomes.unwrap_or_else(|panic| {
+                    let error = crate::Error::from(panic);
+                    all.into_iter().map(|item| (item, Err(error.clone()))).collect::<Vec<_>>()
+                }))
+            })
+        };
+        stream::iter(runs(items)).map(spawn).buffered(2 * cores()).flatten().boxed()
+    }
+
+    /// Does work that blocks, away from the async threads.
+    pub async fn block<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match &self.folder {
+            Some(folder) if folder.blocks() => work(),
+            _ => spawn_blocking(work).await?,
+        }
+    }
+
+    /// Computes with about this many bytes, away from the async threads unless they are few.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        bytes: u64,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if bytes <= SHORT_WORK_BYTES { work() } else { self.block(work).await }
+    }
+}
+
+fn runs<I>(mut items: impl Iterator<Item = (I, u64)>) -> impl Iterator<Item = Vec<I>> {
+    std::iter::from_fn(move || {
+        let (mut run, mut run_bytes) = (Vec::new(), 0);
+        while run.len() < RUN_JOBS
+            && run_bytes < RUN_BYTES
+            && let Some((item, bytes)) = items.next()
+        {
+            run.push(item);
+            run_bytes += bytes;
+        }
+        (!run.is_empty()).then_some(run)
+    })
+}
