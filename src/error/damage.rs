@@ -33,11 +33,12 @@ pub struct Damage {
     pub expected: Option<Digest>,
     /// The digest that was found in its place.
     pub found: Option<Digest>,
+    in_block: bool,
 }
 
 impl Damage {
     pub(crate) fn new(subject: Subject, problem: impl Into<String>) -> Self {
-        Self { subject, problem: problem.into(), expected: None, found: None }
+        Self { subject, problem: problem.into(), expected: None, found: None, in_block: false }
     }
 
     pub(crate) fn event(number: u64, problem: impl Into<String>) -> Self {
@@ -46,6 +47,10 @@ impl Damage {
 
     pub(crate) fn digests(self, expected: Digest, found: Digest) -> Self {
         Self { expected: Some(expected), found: Some(found), ..self }
+    }
+
+    pub(crate) fn block_digests(self, expected: Digest, found: Digest) -> Self {
+        Self { in_block: true, ..self.digests(expected, found) }
     }
 }
 
@@ -64,7 +69,8 @@ impl fmt::Display for Damage {
         write!(f, "{} {}", self.subject, self.problem)?;
         match (self.expected, self.found) {
             (Some(expected), Some(found)) => {
-                write!(f, " (expected SHA-256 {expected}, found {found})")
+                let algorithm = if self.in_block { "BLAKE3" } else { "SHA-256" };
+                write!(f, " (expected {algorithm} {expected}, found {found})")
             }
             _ => Ok(()),
         }

@@ -25,8 +25,8 @@ impl History {
         use Operation::*;
         // A publish is about the branch that it reads. Its rule looks after `main`.
         let branch =
-            mine.name.as_ref().filter(|_| mine.operation == Publish).unwrap_or(&mine.branch);
-        if theirs.branch != *branch {
+            mine.name.as_deref().filter(|_| mine.operation == Publish).unwrap_or(&mine.branch);
+        if theirs.branch != branch {
             return false;
         }
         match (mine.operation, theirs.operation) {

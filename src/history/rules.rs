@@ -67,6 +67,8 @@ impl History {
     fn check_segments(&self, body: &Body, head: Option<NodeId>) -> Verdict {
         let room = MAX_TABLE_ROWS - head.map_or(0, |head| self.rows(head));
         let (mut added, mut removed, mut seen) = (0, 0, HashSet::new());
+        // Most events name one segment, and needn't fill a set to find a repeat.
+        let is_lone = body.add.len() == 1 && body.replace.is_empty();
         for segment in body.added() {
             let id = segment.id;
             segment.check()?;
@@ -75,7 +77,7 @@ impl History {
                     "segment {id} can't be added, since event {event} reclaimed it"
                 ));
             }
-            require(self.segment(id).is_none() && seen.insert(id), || {
+            require(self.segment(id).is_none() && (is_lone || seen.insert(id)), || {
                 format!("segment {id} is added a second time")
             })?;
             added += segment.rows;

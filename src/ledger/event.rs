@@ -5,8 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
-use super::json::{is_plainly_unrepeated, refuse_repeated_keys};
+use super::json::refuse_repeated_keys;
+use super::plain::read_plain;
 use super::seal::{seal, unseal};
 use super::{Digest, Id, Segment, Time};
 use crate::error::{Damage, Error, ErrorKind, Result};
@@ -83,7 +85,7 @@ pub struct Body {
     pub commit: Id,
     pub time: Time,
     pub operation: Operation,
-    pub branch: String,
+    pub branch: SmolStr,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reader_features: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -141,7 +143,7 @@ impl Body {
             commit: Id::default(),
             time: Time::default(),
             operation,
-            branch: branch.to_owned(),
+            branch: branch.into(),
             reader_features: Vec::new(),
             writer_features: Vec::new(),
             author: None,
@@ -185,28 +187,29 @@ impl Event {
     /// anything that they say is believed.
     pub fn decode(number: u64, stored: &[u8]) -> Result<Arc<Self>> {
         let unsealed = unseal(number, stored)?;
-        let malformed = |error| Damage::event(number, format!("is malformed: {error}"));
-        let text = str::from_utf8(unsealed.body)
-            .map_err(|error| Damage::event(number, format!("is malformed: {error}")))?;
-        if !is_plainly_unrepeated(unsealed.body) {
-            refuse_repeated_keys(unsealed.body).map_err(malformed)?;
-        }
-        let body = serde_json::from_str::<Body>(text).map_err(malformed);
-        match &body {
-            Ok(body) => check_readable(number, body.format, &body.reader_features)?,
-            Err(_) => {
-                let demands: Demands = serde_json::from_str(text).map_err(malformed)?;
-                check_readable(number, demands.format, &demands.reader_features)?;
-            }
-        }
+        let body = match read_plain(unsealed.body) {
+            Some(body) => body,
+            None => read_any_spelling(number, unsealed.body)?,
+        };
+        check_readable(number, body.format, &body.reader_features)?;
         unsealed.check_spelling(number)?;
-        let body = body?;
         if body.event != number {
             let problem = format!("is out of place: its file holds event {}", body.event);
             return Err(Damage::event(number, problem).into());
         }
         Ok(Arc::new(Self { hash: unsealed.hash, body }))
     }
+}
+
+/// What can't be parsed is damage, unless it says that it needs a newer reader.
+fn read_any_spelling(number: u64, line: &[u8]) -> Result<Body> {
+    let malformed = |error| Damage::event(number, format!("is malformed: {error}"));
+    refuse_repeated_keys(line).map_err(malformed)?;
+    serde_json::from_slice(line).or_else(|error| {
+        let demands: Demands = serde_json::from_slice(line).map_err(malformed)?;
+        check_readable(number, demands.format, &demands.reader_features)?;
+        Err(malformed(error).into())
+    })
 }
 
 fn check_readable(number: u64, format: u64, features: &[String]) -> Result<()> {

@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::json::parse_text;
 
-/// A SHA-256 digest. It prints as 64 lower-case hex digits.
+/// A SHA-256 digest, or for a block of a segment a BLAKE3 one. It prints as 64 lower-case hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Digest(pub(crate) [u8; 32]);
 
@@ -24,14 +24,10 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The digest of each block of `bytes`. The last block may be shorter.
-    pub(crate) fn of_blocks(bytes: &[u8], block_size: usize) -> impl Iterator<Item = Self> {
-        bytes.chunks(2 * block_size).flat_map(move |pair| {
-            let (first, second) = pair.split_at(block_size.min(pair.len()));
-            let (mut left, mut right) = (Hasher::default(), Hasher::default());
-            Hasher::update_both((&mut left, first), (&mut right, second));
-            std::iter::once(left.take()).chain((!second.is_empty()).then(|| right.take()))
-        })
+    /// A block's digest is BLAKE3, since every query pays for it. That is about four times as
+    /// fast as SHA-256 where the processor has instructions for SHA-256, and more elsewhere.
+    pub(crate) fn of_block(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes).into())
     }
 
     /// How many of the leading hex digits of `prefix` are this digest's.
@@ -145,16 +141,13 @@ mod tests {
     }
 
     #[test]
-    fn blocks_hashed_in_pairs_have_the_digests_that_they_have_alone() {
+    fn inputs_hashed_together_have_the_digests_that_they_have_alone() {
         let bytes: Vec<u8> = (0..5_000).map(|at| (at % 251) as u8).collect();
-        for block_size in [1_000, 1_024] {
-            for length in [0, 1, 1_023, 1_024, 1_025, 1_200, 2_048, 3_000, 5_000] {
-                let alone = bytes[..length].chunks(block_size).map(Digest::of);
-                assert!(
-                    Digest::of_blocks(&bytes[..length], block_size).eq(alone),
-                    "{length} by {block_size}"
-                );
-            }
+        for split in [0, 1, 127, 128, 129, 2_500, 5_000] {
+            let ((first, second), [mut left, mut right]) =
+                (bytes.split_at(split), Default::default());
+            Hasher::update_both((&mut left, first), (&mut right, second));
+            assert_eq!([left.take(), right.take()], [first, second].map(Digest::of), "{split}");
         }
     }
 }

@@ -7,6 +7,7 @@ mod event;
 mod hash;
 mod json;
 mod pack;
+mod plain;
 mod seal;
 mod segment;
 mod time;

@@ -36,13 +36,21 @@ struct Adapter {
     file: SchemaRef,
 }
 
+/// By name. A column is mostly where the expression has it, which spares a wide table the search.
+fn find<'a>(schema: &'a Schema, column: &ColumnExpr) -> Option<(usize, &'a FieldRef)> {
+    let in_place =
+        schema.fields().get(column.index()).filter(|field| field.name() == column.name());
+    in_place.map(|field| (column.index(), field)).or_else(|| schema.fields().find(column.name()))
+}
+
 impl Adapter {
-    fn adapt(&self, name: &str) -> Result<Arc<dyn PhysicalExpr>> {
-        let Some((position, field)) = self.scanned.declared().fields().find(name) else {
+    fn adapt(&self, column: &ColumnExpr) -> Result<Arc<dyn PhysicalExpr>> {
+        let name = column.name();
+        let Some((position, field)) = find(self.scanned.declared(), column) else {
             // One of DataFusion's own, such as the row number.
             return Ok(Arc::new(ColumnExpr::new_with_schema(name, &self.file)?));
         };
-        let Some((at, decoded)) = self.file.fields().find(name) else {
+        let Some((at, decoded)) = find(&self.file, column) else {
             return Ok(Arc::new(Literal::new(ScalarValue::try_new_null(field.data_type())?)));
         };
         let (from, to) = (&self.view.written.columns()[at], &self.scanned.columns()[position]);
@@ -61,7 +69,7 @@ impl Adapter {
 impl PhysicalExprAdapter for Adapter {
     fn rewrite(&self, expr: Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
         let adapt = |node: Arc<dyn PhysicalExpr>| match node.downcast_ref::<ColumnExpr>() {
-            Some(column) => self.adapt(column.name()).map(Transformed::yes),
+            Some(column) => self.adapt(column).map(Transformed::yes),
             None => Ok(Transformed::no(node)),
         };
         expr.transform_up(adapt).data()

@@ -1,5 +1,6 @@
 //! Skips segments by the ledger's bounds, without touching them.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -25,19 +26,19 @@ pub fn prune(
     segments: &[LiveSegment],
     filters: &[Expr],
 ) -> Vec<LiveSegment> {
-    let mut kept = segments.to_vec();
+    let mut kept = Cow::Borrowed(segments);
     for filter in filters.iter().flat_map(split_conjunction) {
         match may_match(session, schema, &kept, filter) {
             Ok(Some(verdicts)) => {
                 let mut verdicts = verdicts.into_iter();
-                kept.retain(|_| verdicts.next().unwrap_or(true));
+                kept = kept.iter().filter(|_| verdicts.next().unwrap_or(true)).cloned().collect();
             }
             Ok(None) => {}
             // A bound that a cast can't take, say. Reading more is always right.
             Err(error) => tracing::debug!(%error, "a filter can't be used to skip segments"),
         }
     }
-    kept
+    kept.into_owned()
 }
 
 fn may_match(

@@ -31,7 +31,9 @@ pub fn scan_statistics(
     segments: &[LiveSegment],
     projection: Option<&[usize]>,
 ) -> Result<(Statistics, Vec<Statistics>)> {
-    let mut total = sizes(schema, segments);
+    // The files' size says little about some of their columns in memory, and would keep
+    // DataFusion from choosing a join by its rows.
+    let mut total = sizes(schema, segments).with_total_byte_size(Precision::Absent);
     let mut each: Vec<_> = segments.chunks(1).map(|one| sizes(schema, one)).collect();
     let all: Vec<_> = (0..schema.columns().len()).collect();
     for &position in projection.unwrap_or(&all).iter().filter(|&&position| position < all.len()) {

@@ -11,7 +11,7 @@ use parquet::arrow::arrow_writer::{
 };
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding, Type};
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
@@ -22,13 +22,18 @@ use crate::ledger::{Id, Segment};
 use crate::schema::{BoundsCollector, ColumnId, TableSchema, leaf_arrays};
 use crate::threads::in_parallel;
 
-const ROW_GROUP_ROWS: usize = 1 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 19;
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
 /// Keeps what a reader decodes from one row group within Arrow's 32-bit offsets.
 const ROW_GROUP_ARROW_BYTES: usize = 1 << 30;
 
+/// So few rows gain nothing from a dictionary or a page index.
+const TINY_ROWS: usize = 256;
+
 const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
+/// How many columns may fall back to deltas. The encoder of each takes 1 MiB from the start.
+const DELTA_COLUMNS: usize = 32;
 
 pub struct Encoder {
     schema: Arc<TableSchema>,
@@ -55,10 +60,15 @@ struct RowGroup {
 }
 
 impl Encoder {
-    pub fn new(schema: Arc<TableSchema>, bounded: &HashSet<ColumnId>) -> Result<Self> {
+    /// `rows` is how many the file will have, if that is known.
+    pub fn new(
+        schema: Arc<TableSchema>,
+        bounded: &HashSet<ColumnId>,
+        rows: Option<usize>,
+    ) -> Result<Self> {
         let layout = ArrowSchemaConverter::new().convert(schema.written())?;
         let options = ArrowWriterOptions::new()
-            .with_properties(properties(&layout))
+            .with_properties(properties(&layout, rows.is_some_and(|rows| rows <= TINY_ROWS)))
             .with_parquet_schema(layout);
         let writer = ArrowWriter::try_new_with_options(
             HashingSink::default(),
@@ -102,32 +112,50 @@ impl Encoder {
         self.file.inner_mut().take_bytes()
     }
 
-    /// Adds a batch that has the written schema and at least one row.
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let arrays = batch.columns().iter().map(leaf_arrays).collect::<Result<Vec<_>>>()?.concat();
-        if let Some(overflowing) = self.admit(&arrays)? {
-            return self.write_in_new_group(batch, overflowing);
+    /// Adds batches that have the written schema and at least one row.
+    pub fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        match self.leaves.iter().any(|leaf| leaf.distinct.is_some()) {
+            true => batches.iter().try_for_each(|batch| self.write_admitted(batch)),
+            false => self.encode(batches),
         }
+    }
+
+    fn write_admitted(&mut self, batch: &RecordBatch) -> Result<()> {
+        match self.admit(&leaves_of(batch)?)? {
+            Some(overflowing) => self.write_in_new_group(batch, overflowing),
+            None => self.encode(std::slice::from_ref(batch)),
+        }
+    }
+
+    fn encode(&mut self, batches: &[RecordBatch]) -> Result<()> {
         if self.group.rows == 0 {
             self.group.writers =
                 self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
-        let mut levels = Vec::with_capacity(arrays.len());
-        for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            levels.extend(compute_leaves(field, column)?);
+        let columns = self.group.writers.iter_mut().zip(&mut self.leaves);
+        let mut jobs: Vec<_> = columns.map(|column| ((column, Vec::new()), 0)).collect();
+        for batch in batches {
+            let mut levels = Vec::with_capacity(jobs.len());
+            for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+                levels.extend(compute_leaves(field, column)?);
+            }
+            for (((_, parts), bytes), part) in
+                jobs.iter_mut().zip(levels.into_iter().zip(leaves_of(batch)?))
+            {
+                *bytes += value_bytes(&part.1);
+                parts.push(part);
+            }
+            self.group.rows += batch.num_rows();
+            self.rows += batch.num_rows() as u64;
         }
-        let sizes: Vec<_> = arrays.iter().map(value_bytes).collect();
-        let bytes: usize = sizes.iter().sum();
-        let columns =
-            self.group.writers.iter_mut().zip(&mut self.leaves).zip(levels.iter().zip(&arrays));
-        in_parallel(columns.zip(sizes).collect(), |((writer, leaf), (levels, array))| {
-            writer.write(levels)?;
-            leaf.nan_in_group |= has_nan(array);
-            leaf.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(array))
+        self.group.arrow_bytes += jobs.iter().map(|(_, bytes)| bytes).sum::<usize>();
+        in_parallel(jobs, |((writer, leaf), parts)| {
+            parts.iter().try_for_each(|(levels, array)| {
+                writer.write(levels)?;
+                leaf.nan_in_group |= has_nan(array);
+                leaf.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(array))
+            })
         })?;
-        self.group.arrow_bytes += bytes;
-        self.group.rows += batch.num_rows();
-        self.rows += batch.num_rows() as u64;
         if self.group.is_full() { self.close_group() } else { Ok(()) }
     }
 
@@ -147,14 +175,14 @@ impl Encoder {
         let was_alone = self.group.rows == 0;
         self.close_group()?;
         match (was_alone, batch.num_rows()) {
-            (false, _) => self.write(batch),
+            (false, _) => self.write_admitted(batch),
             (true, 1) => Err(Error::bad_input(format!(
                 "column {:?}: one row has more distinct values than its dictionary's keys can count",
                 self.schema.dotted_name(overflowing)
             ))),
             (true, rows) => {
-                self.write(&batch.slice(0, rows / 2))?;
-                self.write(&batch.slice(rows / 2, rows - rows / 2))
+                self.write_admitted(&batch.slice(0, rows / 2))?;
+                self.write_admitted(&batch.slice(rows / 2, rows - rows / 2))
             }
         }
     }
@@ -211,19 +239,29 @@ impl Encoder {
 }
 
 /// Every byte that a query reads is hashed, so small columns matter more here than elsewhere.
-fn properties(layout: &SchemaDescriptor) -> WriterProperties {
+fn properties(layout: &SchemaDescriptor, is_tiny: bool) -> WriterProperties {
     let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-    for leaf in layout
+    if is_tiny {
+        properties = properties
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+    }
+    let integers = layout
         .columns()
         .iter()
-        .filter(|leaf| matches!(leaf.physical_type(), Type::INT32 | Type::INT64))
-    {
+        .filter(|leaf| matches!(leaf.physical_type(), Type::INT32 | Type::INT64));
+    for leaf in integers.take(DELTA_COLUMNS) {
         // Past a few thousand distinct integers, deltas are smaller and quicker than a dictionary.
         properties = properties
             .set_column_dictionary_page_size_limit(leaf.path().clone(), INTEGER_DICTIONARY_BYTES)
             .set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED);
     }
     properties.build()
+}
+
+pub fn leaves_of(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    Ok(batch.columns().iter().map(leaf_arrays).collect::<Result<Vec<_>>>()?.concat())
 }
 
 impl RowGroup {

@@ -12,15 +12,14 @@ mod writer;
 
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::stream::BoxStream;
 
 pub use reader::SegmentReader;
 pub use series::{WriteOptions, batch_bytes};
 pub use whole::Recheck;
+pub use writer::{LastUpload, Written};
 
 use crate::error::Result;
-use crate::ledger::{Id, Segment};
 use crate::store::Store;
 
 /// The segment files of one table, and what has been learnt about them.
@@ -36,18 +35,19 @@ impl Files {
         Self { store, tails: Arc::default(), hashed: Arc::default() }
     }
 
-    /// Does `job` for each segment, many at a time. See [`Store::each`].
-    fn each<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+    /// Does `job` for each item, many at a time. See [`Store::each`].
+    fn each<
+        I: Clone + Send + 'static,
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    >(
         &self,
-        records: Vec<Arc<Segment>>,
-        bytes: fn(&Segment) -> u64,
-        job: impl Fn(Self, Arc<Segment>) -> F + Send + Sync + 'static,
-    ) -> BoxStream<'static, (Id, Result<T>)> {
+        items: Vec<(I, u64)>,
+        job: impl Fn(Self, I) -> F + Send + Sync + 'static,
+    ) -> BoxStream<'static, (I, Result<T>)> {
         let (tails, hashed) = (self.tails.clone(), self.hashed.clone());
-        let sized = records.into_iter().map(move |record| (record.clone(), bytes(&record)));
-        let outcomes = self.store.each(sized, move |store, record| {
-            job(Self { store, tails: tails.clone(), hashed: hashed.clone() }, record)
-        });
-        outcomes.map(|(record, outcome)| (record.id, outcome)).boxed()
+        self.store.each(items.into_iter(), move |store, item| {
+            job(Self { store, tails: tails.clone(), hashed: hashed.clone() }, item)
+        })
     }
 }

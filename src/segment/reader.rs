@@ -39,9 +39,10 @@ impl Files {
 
     /// Brings these segments' tails into the cache, and returns how many bytes that hashed.
     /// A failure is left for the segment's own reader to meet.
-    pub async fn preload(&self, mut records: Vec<Arc<Segment>>) -> u64 {
-        records.retain(|record| self.tails.get(record).is_none());
-        let loads = self.each(records, Segment::tail_bytes, |files, record| async move {
+    pub async fn preload(&self, records: Vec<Arc<Segment>>) -> u64 {
+        let unread = records.into_iter().filter(|record| self.tails.get(record).is_none());
+        let sized = unread.map(|record| (record.clone(), record.tail_bytes())).collect();
+        let loads = self.each(sized, |files, record| async move {
             let mut reader = files.reader(record);
             reader.tail().await.map(|_| reader.bytes_hashed)
         });
@@ -181,13 +182,13 @@ fn block_runs(ranges: &[Range<u64>], block_size: u64, tail_offset: u64) -> Vec<R
 fn check_blocks(record: &Segment, tail: &Tail, start: u64, bytes: &[u8]) -> Result<(), Damage> {
     // `Segment::check` has made sure that the tail holds a digest for each block.
     let (digests, _) = tail.bytes.as_chunks::<32>();
-    let blocks = Digest::of_blocks(bytes, record.block_size as usize);
+    let blocks = bytes.chunks(record.block_size as usize).map(Digest::of_block);
     for (number, found) in (start / record.block_size..).zip(blocks) {
         let expected = Digest(digests[number as usize]);
         if found != expected {
             let problem =
                 format!("has changed in the block at byte {}", number * record.block_size);
-            return Err(record.damage(problem).digests(expected, found));
+            return Err(record.damage(problem).block_digests(expected, found));
         }
     }
     Ok(())

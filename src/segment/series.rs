@@ -4,20 +4,20 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
 use bytes::Bytes;
 
-use super::encoder::{Encoder, value_bytes};
+use super::encoder::{Encoder, leaves_of, value_bytes};
 use crate::error::Result;
 use crate::ledger::{Id, Segment};
-use crate::schema::{ColumnId, TableSchema, conform, leaf_arrays};
+use crate::schema::{ColumnId, TableSchema, conform};
 
-/// Sizes are checked after each piece of a batch, and a piece is about this large at most.
+/// Rows are encoded in pieces of about this size at most, which are cut from large batches and
+/// made up of small ones. Sizes are checked after each.
 const PIECE_BYTES: u64 = 4 << 20;
 const PIECE_ROWS: usize = 1 << 16;
 
-/// Batches below this are joined, so that there is enough to share among the cores.
-const SMALL_BATCH_BYTES: usize = 512 << 10;
+/// Starting and ending a column takes about as long as encoding this much.
+const COLUMN_WORK_BYTES: usize = 4 << 10;
 
 pub struct WriteOptions {
     pub schema: Arc<TableSchema>,
@@ -40,9 +40,16 @@ pub struct Output {
     pub record: Option<Segment>,
 }
 
+#[derive(Default)]
+struct Piece {
+    slices: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+}
+
 pub struct Series {
     options: Arc<WriteOptions>,
-    pieces: VecDeque<RecordBatch>,
+    pieces: VecDeque<Piece>,
     open: Option<(Id, Encoder)>,
 }
 
@@ -51,28 +58,37 @@ impl Series {
         Self { options, pieces: VecDeque::new(), open: None }
     }
 
+    /// About how many bytes' worth of work it is to encode `batches`, and to end their segment.
+    pub fn work_for(&self, batches: &[RecordBatch]) -> u64 {
+        if self.open.is_some() || !self.is_idle() {
+            return u64::MAX;
+        }
+        let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
+        (bytes + self.options.schema.walk().count() * COLUMN_WORK_BYTES) as u64
+    }
+
     /// Whether all that was pushed is encoded.
     pub fn is_idle(&self) -> bool {
         self.pieces.is_empty()
     }
 
     pub fn push(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        let schema = &self.options.schema;
-        let measure =
-            |batch| conform(&batch, schema).and_then(|batch| Ok((batch_bytes(&batch)?, batch)));
-        let batches = batches.into_iter().map(measure).collect::<Result<Vec<_>>>()?;
-        for run in batches.chunk_by(|(a, _), (b, _)| *a.max(b) < SMALL_BATCH_BYTES) {
-            let batch = match run {
-                [(_, batch)] => batch.clone(),
-                _ => concat_batches(schema.written(), run.iter().map(|(_, batch)| batch))?,
-            };
-            let (rows, bytes) =
-                (batch.num_rows(), run.iter().map(|(bytes, _)| bytes).sum::<usize>());
-            let step = (rows.saturating_mul(self.options.piece_bytes()) / bytes.max(1))
-                .clamp(1, PIECE_ROWS);
-            self.pieces.extend(
-                (0..rows).step_by(step).map(|start| batch.slice(start, step.min(rows - start))),
-            );
+        let piece_bytes = self.options.piece_bytes();
+        for batch in batches {
+            let batch = conform(&batch, &self.options.schema)?;
+            let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch)?.max(1));
+            let step = (rows.saturating_mul(piece_bytes) / bytes).clamp(1, PIECE_ROWS);
+            for start in (0..rows).step_by(step) {
+                let slice = batch.slice(start, step.min(rows - start));
+                let bytes = bytes.saturating_mul(slice.num_rows()) / rows;
+                let has_room = |last: &mut Piece| {
+                    last.rows + slice.num_rows() <= PIECE_ROWS && last.bytes + bytes <= piece_bytes
+                };
+                let mut piece = self.pieces.pop_back_if(has_room).unwrap_or_default();
+                (piece.rows, piece.bytes) = (piece.rows + slice.num_rows(), piece.bytes + bytes);
+                piece.slices.push(slice);
+                self.pieces.push_back(piece);
+            }
         }
         Ok(())
     }
@@ -81,15 +97,20 @@ impl Series {
     /// last piece ends its segment.
     pub fn advance(&mut self, is_end: bool) -> Result<Option<Output>> {
         while let Some(piece) = self.pieces.pop_front() {
+            let is_last = is_end && self.pieces.is_empty();
             let (id, encoder) = match &mut self.open {
                 Some(open) => open,
                 None => {
-                    let encoder = Encoder::new(self.options.schema.clone(), &self.options.bounded)?;
+                    let encoder = Encoder::new(
+                        self.options.schema.clone(),
+                        &self.options.bounded,
+                        is_last.then_some(piece.rows),
+                    )?;
                     self.open.insert((Id(rand::random()), encoder))
                 }
             };
-            encoder.write(&piece)?;
-            if (is_end && self.pieces.is_empty()) || encoder.reaches(self.options.target_bytes)? {
+            encoder.write(&piece.slices)?;
+            if is_last || encoder.reaches(self.options.target_bytes)? {
                 return self.close();
             }
             let bytes = encoder.take_bytes();
@@ -111,9 +132,5 @@ impl Series {
 
 /// The size of a batch's own values, however large the buffers that it shares.
 pub fn batch_bytes(batch: &RecordBatch) -> Result<usize> {
-    batch
-        .columns()
-        .iter()
-        .map(|column| Ok(leaf_arrays(column)?.iter().map(value_bytes).sum::<usize>()))
-        .sum()
+    Ok(leaves_of(batch)?.iter().map(value_bytes).sum())
 }

@@ -8,17 +8,17 @@ use crate::ledger::{Digest, Hasher};
 
 pub const BLOCK_BYTES: u64 = 64 << 10;
 
-/// Bytes wait in pieces of this size, since one growing buffer would take up to twice their room.
-const PIECE_BYTES: usize = 1 << 20;
+/// Bytes wait in pieces of this many whole blocks. One growing buffer would take up to twice
+/// their room.
+const PIECE_BYTES: usize = 16 * BLOCK_BYTES as usize;
 
 #[derive(Default)]
 pub struct HashingSink {
+    /// Hashed, and not yet taken.
     pieces: Vec<Bytes>,
     pending: Vec<u8>,
     size: u64,
     whole: Hasher,
-    /// The open block, and after that the tail.
-    part: Hasher,
     block_digests: Vec<u8>,
     tail_offset: Option<u64>,
 }
@@ -31,60 +31,56 @@ pub struct Digests {
 }
 
 impl HashingSink {
-    /// The bytes written since the last call.
+    /// The bytes that have been hashed since the last call.
     pub fn take_bytes(&mut self) -> Vec<Bytes> {
-        if !self.pending.is_empty() {
-            self.pieces.push(std::mem::take(&mut self.pending).into());
-        }
         std::mem::take(&mut self.pieces)
     }
 
     /// Ends the blocks. Returns their digests, which must be written next.
     pub fn start_tail(&mut self) -> Vec<u8> {
-        if self.size < BLOCK_BYTES {
-            // The open block becomes the tail: a small segment is read in one piece.
-            self.tail_offset = Some(0);
-            return Vec::new();
+        // Less than a block stays pending, as part of the tail: a small segment is read at once.
+        if self.size >= BLOCK_BYTES {
+            self.close_blocks(Vec::new());
         }
-        if !self.size.is_multiple_of(BLOCK_BYTES) {
-            self.close_block();
-        }
-        self.tail_offset = Some(self.size);
+        self.tail_offset = Some(self.size - self.pending.len() as u64);
         std::mem::take(&mut self.block_digests)
     }
 
     pub fn finish(&mut self) -> Digests {
+        let tail = std::mem::take(&mut self.pending);
+        let tail_sha256 = Digest::of(&tail);
+        self.release(tail);
         Digests {
             size: self.size,
             sha256: self.whole.take(),
             tail_offset: self.tail_offset.unwrap_or(0),
-            tail_sha256: self.part.take(),
+            tail_sha256,
         }
     }
 
-    fn close_block(&mut self) {
-        self.block_digests.extend(self.part.take().as_bytes());
+    fn close_blocks(&mut self, next: Vec<u8>) {
+        let blocks = std::mem::replace(&mut self.pending, next);
+        let digests = blocks.chunks(BLOCK_BYTES as usize).map(Digest::of_block);
+        self.block_digests.extend(digests.flat_map(|digest| digest.0));
+        self.release(blocks);
+    }
+
+    fn release(&mut self, piece: Vec<u8>) {
+        self.whole.update(&piece);
+        self.pieces.push(piece.into());
     }
 }
 
 impl Write for HashingSink {
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
-        let in_blocks = self.tail_offset.is_none();
-        let room = (BLOCK_BYTES - self.size % BLOCK_BYTES) as usize;
-        let fills_block = in_blocks && bytes.len() >= room;
-        if fills_block {
-            bytes = &bytes[..room];
-        }
-        if self.pending.len() + bytes.len() > PIECE_BYTES {
-            self.pieces
-                .push(std::mem::replace(&mut self.pending, Vec::with_capacity(PIECE_BYTES)).into());
+        if self.tail_offset.is_none() {
+            if self.pending.len() == PIECE_BYTES {
+                self.close_blocks(Vec::with_capacity(PIECE_BYTES));
+            }
+            bytes = &bytes[..bytes.len().min(PIECE_BYTES - self.pending.len())];
         }
         self.pending.extend_from_slice(bytes);
         self.size += bytes.len() as u64;
-        Hasher::update_both((&mut self.whole, bytes), (&mut self.part, bytes));
-        if fills_block {
-            self.close_block();
-        }
         Ok(bytes.len())
     }
 
@@ -100,18 +96,18 @@ mod tests {
     #[test]
     fn digests_cover_the_file_at_every_block_boundary() {
         let block = BLOCK_BYTES as usize;
-        for size in [1, block - 1, block, block + 1, 3 * block, PIECE_BYTES + 1] {
+        for size in [1, block - 1, block, block + 1, 3 * block, PIECE_BYTES, PIECE_BYTES + 1] {
             let data: Vec<u8> = (0..size).map(|at| (at % 251) as u8).collect();
             let mut sink = HashingSink::default();
             data.chunks(9_973).for_each(|piece| sink.write_all(piece).unwrap());
             let list = sink.start_tail();
             sink.write_all(&[&list[..], b"footer"].concat()).unwrap();
-            let (file, digests) = (sink.take_bytes().concat(), sink.finish());
+            let (digests, file) = (sink.finish(), sink.take_bytes().concat());
 
             let (blocks, tail) = file.split_at(digests.tail_offset as usize);
             assert_eq!(blocks.len(), if size < block { 0 } else { size });
             let expected: Vec<u8> =
-                blocks.chunks(block).flat_map(|block| Digest::of(block).0).collect();
+                blocks.chunks(block).flat_map(|block| Digest::of_block(block).0).collect();
             assert_eq!(list, expected);
             assert_eq!(digests.tail_sha256, Digest::of(tail));
             assert_eq!((digests.sha256, digests.size), (Digest::of(&file), file.len() as u64));

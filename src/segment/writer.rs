@@ -30,27 +30,35 @@ struct Gathered {
     is_end: bool,
 }
 
+/// Segments that are durable, but for the last, whose upload is left to be finished.
+/// A commit does that beside work of its own, which saves a round trip.
+pub struct Written {
+    pub segments: Vec<Arc<Segment>>,
+    pub last: LastUpload,
+}
+
+pub struct LastUpload(Option<Upload>);
+
+impl LastUpload {
+    pub async fn finish(self) -> Result<()> {
+        match self.0 {
+            Some(upload) => upload.finish().await,
+            None => Ok(()),
+        }
+    }
+}
+
 impl Files {
-    /// Writes the rows, in order, as durable segments. After an error none are left.
-    ///
-    /// `check` runs while the last segment is stored, which saves it a round trip
-    /// of its own. Its failure is the write's.
+    /// Writes the rows, in order, as segments. After an error none are left.
     pub async fn write(
         &self,
         batches: BoxStream<'_, Result<RecordBatch>>,
         options: &Arc<WriteOptions>,
-        check: impl Future<Output = Result<()>>,
-    ) -> Result<Vec<Arc<Segment>>> {
+    ) -> Result<Written> {
         let mut writer =
             Writer { store: &self.store, upload: None, started: Vec::new(), finished: Vec::new() };
-        let written = async {
-            writer.run(batches, options).await?;
-            // Both run to their end, or the file might appear after it was cleared away.
-            let (stored, checked) = futures::join!(writer.finish_upload(), check);
-            checked.and(stored)
-        };
-        let Err(error) = written.await else {
-            return Ok(writer.finished);
+        let Err(error) = writer.run(batches, options).await else {
+            return Ok(Written { segments: writer.finished, last: LastUpload(writer.upload) });
         };
         if let Some(upload) = writer.upload {
             upload.abort().await;
@@ -97,12 +105,13 @@ impl Writer<'_> {
         let Gathered { mut batches, is_end } = gathered;
         loop {
             let fresh = std::mem::take(&mut batches);
+            let work = series.work_for(&fresh);
             let advance = move || {
                 series.push(fresh)?;
                 series.advance(is_end).map(|output| (series, output))
             };
             let output;
-            (series, output) = self.store.block(advance).await?;
+            (series, output) = self.store.compute(work, advance).await?;
             if let Some(output) = output {
                 self.send(output, is_end && series.is_idle()).await?;
             }
@@ -124,14 +133,7 @@ impl Writer<'_> {
             return Ok(());
         };
         self.finished.push(Arc::new(record));
-        if is_last { Ok(()) } else { self.finish_upload().await }
-    }
-
-    async fn finish_upload(&mut self) -> Result<()> {
-        match self.upload.take() {
-            Some(upload) => upload.finish().await,
-            None => Ok(()),
-        }
+        if is_last { Ok(()) } else { LastUpload(self.upload.take()).finish().await }
     }
 }
 

@@ -86,17 +86,31 @@ impl Store {
         })
     }
 
-    /// Creates event `number` unless it exists. After an error of any kind but
+    /// Creates event `number` unless it exists, once `ready` has succeeded. After an error of any kind but
     /// [`ErrorKind::OutcomeUnknown`], the event was not created.
-    pub async fn claim_event(&self, number: u64, stored: Bytes) -> Result<Claim> {
+    pub async fn claim_event(
+        &self,
+        number: u64,
+        stored: Bytes,
+        ready: impl Future<Output = Result<()>>,
+    ) -> Result<Claim> {
         if stored.len() as u64 > MAX_EVENT_BYTES {
             return Err(Error::bad_input(format!(
                 "the event would be larger than {MAX_EVENT_BYTES} bytes; commit less at a time"
             )));
         }
         let path = event_path(number).into();
-        let put = self.objects.put_opts(&path, stored.clone().into(), PutMode::Create.into());
-        let Err(failure) = put.await else {
+        let put = match &self.folder {
+            Some(folder) => folder.create_after(&path, stored.clone(), ready).await?,
+            None => {
+                ready.await?;
+                self.objects
+                    .put_opts(&path, stored.clone().into(), PutMode::Create.into())
+                    .await
+                    .map(drop)
+            }
+        };
+        let Err(failure) = put else {
             return Ok(Claim::Won);
         };
         let taken = matches!(failure, object_store::Error::AlreadyExists { .. });

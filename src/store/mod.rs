@@ -54,6 +54,10 @@ impl Store {
         Self { root: folder.to_string().into(), objects: folder.clone(), folder: Some(folder) }
     }
 
+    pub fn is_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
     /// How other tools name the object at `path`.
     pub fn full_path(&self, path: &str) -> String {
         match &*self.root {

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::history::{History, Point};
 use crate::ledger::{Body, MAIN, Operation, Segment, Settings};
 use crate::schema::TableSchema;
-use crate::segment::WriteOptions;
+use crate::segment::{LastUpload, WriteOptions, Written};
 
 /// What an append writes its segments for.
 struct Destination {
@@ -35,9 +35,8 @@ impl AppendableTable {
             schema: to.schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
         });
-        let confirm = self.shared.ledger.confirm_newest();
-        let segments = self.shared.files.write(rows.batches, &options, confirm).await?;
-        let outcome = self.commit_append(&to, &segments).await;
+        let Written { segments, last } = self.shared.files.write(rows.batches, &options).await?;
+        let outcome = self.commit_append(&to, &segments, last).await;
         self.discard_on_failure(segments.iter().map(|segment| segment.id).collect(), outcome).await
     }
 
@@ -45,11 +44,13 @@ impl AppendableTable {
         &self,
         to: &Destination,
         segments: &[Arc<Segment>],
+        last: LastUpload,
     ) -> Result<EventInfo> {
         if !to.alters {
             let draft = |history: &History| self.draft_append(history, to, segments).map(Some);
-            return made(self.commit_confirmed(to.seen, draft).await?);
+            return made(self.commit_after(last.finish(), to.seen, draft).await?);
         }
+        last.finish().await?;
         // The columns are added only if the rows could follow.
         let schema = |history: &History| {
             let append = self.draft_append(history, to, segments)?;

@@ -3,6 +3,9 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::join;
+
 use super::{AppendableTable, EventInfo};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::History;
@@ -45,19 +48,36 @@ impl AppendableTable {
         seen: Option<u64>,
         draft: impl FnMut(&History) -> Result<Option<Body>>,
     ) -> Result<Option<EventInfo>> {
-        // Without this, a table dropped and made again would get an event that links to nothing.
-        self.shared.ledger.confirm_newest().await?;
-        self.commit_confirmed(seen, draft).await
+        self.commit_after(async { Ok(()) }, seen, draft).await
     }
 
-    /// Like [`commit_if_needed`](Self::commit_if_needed), for a caller that has just
-    /// confirmed the newest event itself.
-    pub(super) async fn commit_confirmed(
+    /// Like [`commit_if_needed`](Self::commit_if_needed), but no event is created before
+    /// `stored` has made the last of its segments durable.
+    pub(super) async fn commit_after(
         &self,
+        stored: impl Future<Output = Result<()>>,
+        seen: Option<u64>,
+        draft: impl FnMut(&History) -> Result<Option<Body>>,
+    ) -> Result<Option<EventInfo>> {
+        // Unconfirmed, a table dropped and made again would get an event that links to nothing.
+        let both = join(self.shared.ledger.confirm_newest(), stored);
+        let ready = both.map(|(confirmed, stored)| confirmed.and(stored)).shared();
+        // All run to their end, or a file might appear after it was cleared away.
+        let (ready, committed) = join(ready.clone(), self.contend(ready, seen, draft)).await;
+        ready.and(committed)
+    }
+
+    async fn contend(
+        &self,
+        ready: impl Future<Output = Result<()>> + Clone,
         seen: Option<u64>,
         mut draft: impl FnMut(&History) -> Result<Option<Body>>,
     ) -> Result<Option<EventInfo>> {
         let ledger = &self.shared.ledger;
+        // Only a folder can start on the event early. Elsewhere that would just hold up others.
+        if !ledger.store().is_folder() {
+            ready.clone().await?;
+        }
         let turn = ledger.committing.lock().await;
         for attempt in 0..MAX_ATTEMPTS {
             let body = ledger.with(|history| {
@@ -69,7 +89,9 @@ impl AppendableTable {
             };
             let number = body.event;
             let (event, stored) = Event::encode(body)?;
-            if let Claim::Won = ledger.store().claim_event(number, stored.into()).await? {
+            if let Claim::Won =
+                ledger.store().claim_event(number, stored.into(), ready.clone()).await?
+            {
                 ledger.absorb(event).map_err(|error| {
                     Error::new(
                         ErrorKind::OutcomeUnknown,

@@ -7,7 +7,7 @@ use super::{AppendableTable, EventInfo, Reading, Reclaimed, sort};
 use crate::error::Result;
 use crate::history::{History, LiveSegment, Point};
 use crate::ledger::{Body, Operation, Replacement};
-use crate::segment::WriteOptions;
+use crate::segment::{WriteOptions, Written};
 
 const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
 
@@ -137,10 +137,10 @@ impl AppendableTable {
         let memory_bytes = options.memory_bytes.unwrap_or(DEFAULT_SORT_MEMORY_BYTES);
         for run in runs {
             let rows = sort::sorted(reading, run, &body.sorted_by, memory_bytes).await?;
-            body.replace.push(Replacement {
-                add: self.shared.files.write(rows, &write, async { Ok(()) }).await?,
-                remove: run.iter().map(|live| live.record.id).collect(),
-            });
+            let Written { segments, last } = self.shared.files.write(rows, &write).await?;
+            let remove = run.iter().map(|live| live.record.id).collect();
+            body.replace.push(Replacement { add: segments, remove });
+            last.finish().await?;
         }
         Ok(())
     }

@@ -95,7 +95,7 @@ impl SnapshotInfo {
                 added_records: added_records(&event.body),
                 total_records: history.rows(node),
                 readable,
-                branch: event.body.branch.clone(),
+                branch: event.body.branch.to_string(),
             }
         };
         history.snapshots().zip(history.readability()).map(describe).collect()
@@ -142,7 +142,7 @@ impl EventInfo {
             hash: event.hash,
             time: body.time.utc(),
             operation: body.operation,
-            branch: body.branch.clone(),
+            branch: body.branch.to_string(),
             snapshot_id: current.map(|node| history.maker(node).hash),
             message: body.message.clone(),
             author: body.author.clone(),

@@ -5,10 +5,11 @@
 //! are believed by nothing, which is why only a new history is built from packs.
 
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 
 use super::Verify;
 use crate::error::{Damage, Error, ErrorKind, Result};
@@ -55,12 +56,15 @@ fn is_about_content(error: &Error) -> bool {
 /// `None` if no event is listed from the end of the packs on.
 async fn through_packs(store: &Store, packs: &[Pack]) -> Result<Option<Opened>> {
     let packed = packs.iter().map(|pack| pack.events().end).max().unwrap_or(0);
-    let Some(&newest) = store.list_events(packed.saturating_sub(1)).await?.last() else {
-        return Ok(None);
-    };
     let mut outermost = packs.to_vec();
     outermost.dedup_by(|next, kept| next.events().end <= kept.events().end);
-    let mut decoded = read_packs(store, outermost);
+    // The first packs are on their way while the newest events are listed and read.
+    let mut decoded = pin!(read_packs(store, outermost).peekable());
+    let (last, _) = futures::join!(read_unpacked(store, packed), decoded.as_mut().peek());
+    let last = last?;
+    let Some(first_own) = last.first().map(|event| event.body.event) else {
+        return Ok(None);
+    };
     let mut opened = Opened { history: History::default(), damaged_packs: Vec::new() };
     while let Some((pack, events)) = decoded.next().await {
         let events = match events {
@@ -77,12 +81,21 @@ async fn through_packs(store: &Store, packs: &[Pack]) -> Result<Option<Opened>> 
         };
         read_own_objects(store, opened.history.len()..pack.events().start, &mut opened.history)
             .await?;
-        for event in events.into_iter().filter(|event| event.body.event < newest) {
+        for event in events.into_iter().filter(|event| event.body.event < first_own) {
             opened.history.push(event)?;
         }
     }
-    read_own_objects(store, opened.history.len()..newest + 1, &mut opened.history).await?;
+    read_own_objects(store, opened.history.len()..first_own, &mut opened.history).await?;
+    last.into_iter().try_for_each(|event| opened.history.push(event))?;
     Ok(Some(opened))
+}
+
+/// The events that follow the first `packed`, or else the last of those, which is then the newest.
+async fn read_unpacked(store: &Store, packed: u64) -> Result<Vec<Arc<Event>>> {
+    let Some(&newest) = store.list_events(packed.saturating_sub(1)).await?.last() else {
+        return Ok(Vec::new());
+    };
+    decode_events(store, packed.min(newest)..newest + 1).map(|(_, event)| event).try_collect().await
 }
 
 /// The events of each pack, in order. One that is gone has none.

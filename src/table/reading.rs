@@ -13,6 +13,9 @@ use crate::scan::{Layout, Scan, Work};
 use crate::segment::Recheck;
 use crate::threads::cores;
 
+/// Each holds a row group in memory.
+const MAX_SEGMENTS_AHEAD: usize = 4;
+
 /// Which point a read saw, and what it took. The counts grow until the last row is read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -156,7 +159,7 @@ impl Reading {
             projection: None,
             limit: None,
             exact_extremes: false,
-            layout: Layout::Ordered(cores()),
+            layout: Layout::Ordered(cores().min(MAX_SEGMENTS_AHEAD)),
             parquet: Default::default(),
             description: description.collect(),
             work: self.work.clone(),

@@ -19,7 +19,7 @@ use super::Reading;
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::LiveSegment;
 use crate::ledger::SortKey;
-use crate::scan::Scan;
+use crate::scan::{Layout, Scan};
 use crate::schema::{TableSchema, list_names};
 use crate::segment::batch_bytes;
 
@@ -28,6 +28,8 @@ use crate::segment::batch_bytes;
 const BATCHES_IN_MEMORY: usize = 64;
 const MAX_BATCH_ROWS: usize = 2048;
 const SAMPLE_ROWS: usize = 32;
+
+const LARGE_BYTES: u64 = 8 << 20;
 
 /// The keys for these names, each with whether it descends.
 pub fn keys(names: &[(String, bool)], schema: &TableSchema) -> Result<Vec<SortKey>> {
@@ -55,7 +57,11 @@ pub async fn sorted(
     let schema = Arc::new(reading.snapshot.schema.unencoded()?);
     let scan_of =
         |segments: Vec<LiveSegment>| Scan { schema: schema.clone(), ..reading.scan(segments) };
-    let scan = scan_of(segments.to_vec());
+    let mut scan = scan_of(segments.to_vec());
+    // One large segment is decoded faster than it is encoded, so reading ahead only costs memory.
+    if segments.iter().any(|live| live.record.size > LARGE_BYTES) {
+        scan.layout = Layout::Ordered(0);
+    }
     let ordering = LexOrdering::new(keys.iter().filter_map(|key| {
         let (position, column) =
             scan.schema.columns().iter().enumerate().find(|(_, column)| column.id == key.id)?;

@@ -35,8 +35,8 @@ async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
             (&json!(sha256(&file)), &json!(sha256(tail)))
         );
         assert_eq!(blocks.is_empty(), number == 0);
-        let digests: String =
-            blocks.chunks(segment["block_size"].as_u64().unwrap() as usize).map(sha256).collect();
+        let blocks = blocks.chunks(segment["block_size"].as_u64().unwrap() as usize);
+        let digests: String = blocks.map(|block| blake3::hash(block).to_string()).collect();
         assert!(hex::encode(tail).starts_with(&digests));
 
         let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(file)).unwrap();

@@ -1,13 +1,18 @@
-//! Many small objects are read together, once each, and no less strictly for it.
+//! Objects are read together, once each, and no less strictly for it.
 
-use ledgerlake::arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use ledgerlake::arrow::array::{Int64Array, RecordBatch};
 use ledgerlake::datafusion::prelude::SessionConfig;
 use ledgerlake::{AppendableTable, ErrorKind, Point, Subject, Verify};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 use crate::support::ledger::event_path;
 use crate::support::spy::Spy;
 use crate::support::{
-    LEVELS, ids, new_table, open, query, refused, session, session_with, table_of, trades, up_to,
+    LEVELS, batch, ids, new_table, open, query, refused, session, session_with, table_of, trades,
+    up_to,
 };
 
 const SEGMENTS: i64 = 70;
@@ -108,4 +113,40 @@ async fn batches_of_very_different_sizes_keep_their_order() {
     let table = new_table(Spy::new().location()).await;
     assert_eq!(table.append(batches).await.unwrap().added_segments, 1);
     assert_eq!(ids(&table, 0).await.unwrap(), up_to(end));
+}
+
+/// With two for each core, they are hashed in pairs.
+#[tokio::test]
+async fn damage_to_either_of_two_large_files_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = new_table(folder.path()).await;
+    let rng = &mut StdRng::seed_from_u64(4);
+    for number in 0..=2 * std::thread::available_parallelism().unwrap().get() {
+        let noise = (0..70_000 + number % 2 * 20_000).map(|_| rng.random());
+        table
+            .append(batch([("noise", Arc::new(Int64Array::from_iter_values(noise)))]))
+            .await
+            .unwrap();
+    }
+    let segments = table.segments_as_of(Point::Latest).await.unwrap();
+    assert_eq!(
+        table.verify().await.unwrap().bytes,
+        segments.iter().map(|segment| segment.size).sum::<u64>()
+    );
+    for segment in &segments[..2] {
+        let original = std::fs::read(&segment.path).unwrap();
+        for at in [0, original.len() - 5_000] {
+            let mut changed = original.clone();
+            changed[at] ^= 1;
+            std::fs::write(&segment.path, changed).unwrap();
+            let error = refused(
+                table.segments_as_of(Point::Latest).await,
+                ErrorKind::Integrity,
+                "has changed",
+            );
+            assert_eq!(error.damage()[0].expected, Some(segment.sha256));
+            assert_eq!(table.verify().await.unwrap_err().damage(), error.damage());
+        }
+        std::fs::write(&segment.path, original).unwrap();
+    }
 }

@@ -1,8 +1,9 @@
 //! Works out a column's bounds from its values.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
 use arrow::compute as kernels;
-use arrow::datatypes::{DataType, Float64Type, i256};
+use arrow::datatypes::{ByteViewType, DataType, Float64Type, i256};
+use smol_str::SmolStr;
 
 use super::{Bounds, integer_type, reinterpret, with_integer_type};
 use crate::error::Result;
@@ -110,12 +111,12 @@ fn range_of(array: &ArrayRef) -> Result<Option<(Value, Value)>> {
         DataType::Utf8 => range!(array.as_string::<i32>(), min_string, max_string, text),
         DataType::LargeUtf8 => range!(array.as_string::<i64>(), min_string, max_string, text),
         DataType::Utf8View => {
-            range!(array.as_string_view(), min_string_view, max_string_view, text)
+            view_range(array.as_string_view()).map(|(min, max)| (text(min), text(max)))
         }
         DataType::Binary => range!(array.as_binary::<i32>(), min_binary, max_binary, bytes),
         DataType::LargeBinary => range!(array.as_binary::<i64>(), min_binary, max_binary, bytes),
         DataType::BinaryView => {
-            range!(array.as_binary_view(), min_binary_view, max_binary_view, bytes)
+            view_range(array.as_binary_view()).map(|(min, max)| (bytes(min), bytes(max)))
         }
         DataType::FixedSizeBinary(_) => {
             range!(
@@ -127,6 +128,26 @@ fn range_of(array: &ArrayRef) -> Result<Option<(Value, Value)>> {
         }
         _ => None,
     })
+}
+
+/// One pass that settles most values by their views alone. Arrow's kernels take two, and
+/// call a comparison for each value.
+fn view_range<T: ByteViewType>(
+    array: &GenericByteViewArray<T>,
+) -> Option<(&T::Native, &T::Native)> {
+    let views = array.views();
+    // A view holds the value's first four bytes, padded with zeros, after its length.
+    let start = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
+    let bytes = |row: usize| -> &[u8] { array.value(row).as_ref() };
+    let is_below = |a: usize, b: usize| {
+        start(a) < start(b) || (start(a) == start(b) && views[a] != views[b] && bytes(a) < bytes(b))
+    };
+    let mut rows = (0..array.len()).filter(|&row| array.is_valid(row));
+    let first = rows.next()?;
+    let (min, max) = rows.fold((first, first), |(min, max), row| {
+        (if is_below(row, min) { row } else { min }, if is_below(max, row) { row } else { max })
+    });
+    Some((array.value(min), array.value(max)))
 }
 
 trait Widen {
@@ -178,7 +199,7 @@ fn successor(prefix: Value) -> Option<Value> {
     }
 }
 
-fn spell(value: Value) -> Box<str> {
+fn spell(value: Value) -> SmolStr {
     match value {
         Value::Boolean(boolean) => boolean.to_string(),
         Value::Integer(integer) => integer.to_string(),
@@ -242,6 +263,23 @@ mod tests {
             recorded(StringArray::from(vec![format!("{stem}éé")])),
             format!(r#"{{"id":1,"nulls":0,"min":"{stem}é","max":"{stem}ê","inexact":true}}"#)
         );
+    }
+
+    #[test]
+    fn views_have_the_range_that_their_bytes_have() {
+        use rand::{Rng, SeedableRng};
+        let rng = &mut rand::rngs::StdRng::seed_from_u64(0);
+        for _ in 0..2_000 {
+            let rows = 0..rng.random_range(0..8);
+            let value = |_| {
+                let bytes =
+                    (0..rng.random_range(0..16)).map(|_| [0, 0, 0, 1, 255][rng.random_range(0..5)]);
+                Some(bytes.collect::<Vec<u8>>()).filter(|_| rng.random_bool(0.8))
+            };
+            let array: arrow::array::BinaryViewArray = rows.map(value).collect();
+            let values = || array.iter().flatten();
+            assert_eq!(view_range(&array), values().min().zip(values().max()));
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod values;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 pub use collect::BoundsCollector;
 pub use values::bound_values;
@@ -21,10 +22,10 @@ pub struct Bounds {
     pub nulls: u64,
     /// No value other than NaN is below this. Absent means unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub min: Option<Box<str>>,
+    pub min: Option<SmolStr>,
     /// No value other than NaN is above this. Absent means unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub max: Option<Box<str>>,
+    pub max: Option<SmolStr>,
     /// A long value was cut, so `min` and `max` need not be values of the column.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inexact: bool,

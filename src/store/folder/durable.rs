@@ -108,10 +108,9 @@ impl StagedFile {
         sync_folder(folder_of(&self.target))
     }
 
-    /// Fails with `AlreadyExists` if the name is taken: a link, unlike a rename,
-    /// never replaces a file.
+    /// For a file that has been synced. Fails with `AlreadyExists` if the name is taken:
+    /// a link, unlike a rename, never replaces a file.
     pub fn publish_if_absent(&self) -> io::Result<()> {
-        self.sync()?;
         fs::hard_link(&self.staged, &self.target)?;
         // The file is published now. A second name left behind is only litter.
         let _ = self.discard();
@@ -122,7 +121,7 @@ impl StagedFile {
         if self.gone.swap(true, Ordering::Relaxed) { Ok(()) } else { fs::remove_file(&self.staged) }
     }
 
-    fn sync(&self) -> io::Result<()> {
+    pub fn sync(&self) -> io::Result<()> {
         self.file.lock().unwrap_or_else(PoisonError::into_inner).sync_all()
     }
 }

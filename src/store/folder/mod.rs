@@ -65,6 +65,27 @@ impl Folder {
         blocking(self.root.join(prefix), walk).await
     }
 
+    /// Creates a file unless it exists, once `ready` has succeeded. It is written and synced
+    /// under another name meanwhile. The outer error is that of `ready`.
+    pub async fn create_after<E>(
+        &self,
+        location: &Path,
+        bytes: Bytes,
+        ready: impl Future<Output = std::result::Result<(), E>>,
+    ) -> std::result::Result<Result<()>, E> {
+        let folders = self.folders.clone();
+        let stage = move |path: &std::path::Path| {
+            let staged = StagedFile::create(path, &folders)?;
+            staged.write_at(0, &bytes.into())?;
+            staged.sync().map(|()| staged)
+        };
+        let (staged, ready) = futures::join!(blocking(self.file(location), stage), ready);
+        ready?;
+        let publish =
+            |staged: StagedFile| blocking(self.file(location), move |_| staged.publish_if_absent());
+        Ok(futures::future::ready(staged).and_then(publish).await)
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         location: &Path,
@@ -169,9 +190,8 @@ impl ObjectStore for Folder {
             };
             staged.write_at(0, &payload)?;
             match opts.mode {
-                PutMode::Create => staged.publish_if_absent(),
                 PutMode::Overwrite => staged.publish(),
-                PutMode::Update(_) => Err(io::ErrorKind::Unsupported.into()),
+                _ => Err(io::ErrorKind::Unsupported.into()),
             }
         };
         blocking(self.file(location), put).await.map(|()| STORED)
