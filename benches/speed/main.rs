@@ -1,45 +1,110 @@
 //! The figures in `docs/performance.md`.
 //!
-//! `cargo bench` runs all the parts, and `cargo bench -- scans` one of them.
+//! `cargo bench` runs every part but `million`, and `cargo bench -- tpch commits` runs some.
+//! With `--reuse`, reads go to the tables that the last run left, which suits a profiler.
 
-mod ledger;
-mod load;
-mod scans;
+mod alone;
+mod chart;
+mod commits;
+mod data;
+mod growth;
+mod history;
+mod lineitem;
+mod peers;
+mod reads;
+mod remote;
+mod report;
 
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use ledgerlake::Result;
+use report::Report;
 
 /// As in the program.
 #[cfg(feature = "cli")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-async fn timed<T>(run: impl Future<Output = Result<T>>) -> Result<(Duration, T)> {
-    let start = Instant::now();
-    let value = run.await?;
-    Ok((start.elapsed(), value))
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const PARTS: [&str; 8] =
+    ["tpch", "lineitem", "commits", "history", "remote", "memory", "wide", "million"];
+
+pub struct Bench {
+    folder: PathBuf,
+    reuse: bool,
+    report: Report,
 }
 
-fn median_ms(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1e3
+impl Bench {
+    /// An empty folder for `name`, and true. With `--reuse`, the last run's and false if it is there.
+    fn place(&self, name: &str) -> Result<(PathBuf, bool)> {
+        let path = self.folder.join(name);
+        let is_new = !(self.reuse && path.exists());
+        if is_new {
+            empty(&path)?;
+        }
+        Ok((path, is_new))
+    }
+}
+
+fn empty(folder: &Path) -> Result {
+    if folder.exists() {
+        std::fs::remove_dir_all(folder)?;
+    }
+    Ok(std::fs::create_dir_all(folder)?)
+}
+
+/// Writes out what earlier work left unsynced, so that it slows no later work.
+fn settle() -> Result {
+    std::process::Command::new("sync").status()?;
+    Ok(())
+}
+
+/// The milliseconds that `run` takes, and its value.
+async fn timed<T>(run: impl Future<Output = Result<T>>) -> Result<(f64, T)> {
+    let start = Instant::now();
+    let value = run.await?;
+    Ok((start.elapsed().as_secs_f64() * 1e3, value))
+}
+
+fn median(samples: &[f64]) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    let parts: Vec<_> =
-        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
-    // First, since it reports the most memory that the process has held.
-    if is_wanted("load") {
-        load::run().await?;
+async fn main() -> Result {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let [flag, work @ ..] = &arguments[..]
+        && flag == alone::FLAG
+    {
+        return alone::serve(work).await;
     }
-    if is_wanted("scans") {
-        scans::run().await?;
+    let mut parts: Vec<_> =
+        arguments.iter().map(String::as_str).filter(|part| !part.starts_with('-')).collect();
+    if parts.is_empty() {
+        parts = PARTS.into_iter().filter(|&part| part != "million").collect();
     }
-    if is_wanted("ledger") {
-        ledger::run().await?;
+    let bench = &mut Bench {
+        folder: Path::new(env!("CARGO_TARGET_TMPDIR")).join("speed"),
+        reuse: arguments.iter().any(|flag| flag == "--reuse"),
+        report: Report::default(),
+    };
+    for part in parts {
+        println!("\n## {part}\n");
+        match part {
+            "tpch" => tpch::run(bench).await?,
+            "lineitem" => lineitem::run(bench).await?,
+            "commits" => commits::run(bench).await?,
+            "history" => history::run(bench).await?,
+            "remote" => remote::run(bench).await?,
+            "memory" => growth::memory(bench).await?,
+            "wide" => growth::wide(bench).await?,
+            "million" => history::million(bench).await?,
+            _ => return Err(format!("there is no part {part:?}, only {PARTS:?}").into()),
+        }
     }
-    Ok(())
+    bench.report.finish(&bench.folder)
 }

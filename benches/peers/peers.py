@@ -1,0 +1,218 @@
+"""Delta Lake, Lance and Iceberg, as the benchmark drives them.
+
+Each line of standard input is a JSON request, and gets one line in answer. Only the
+peer's own work is timed. A read opens the table anew, once in each ordinary way that
+the peer offers, and the benchmark keeps the fastest.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import deltalake
+import duckdb
+import lance
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.table import Table as IcebergTable
+
+
+@dataclass
+class Read:
+    """A query of `t` at a version, counted from 0."""
+
+    table: str
+    version: int
+    sql: str
+    # What a scan must give for `sql`, and whether that scan is the whole query.
+    columns: list[str]
+    filter: str | None
+    is_scan: bool
+
+
+Ways = dict[str, Callable[[], pa.Table]]
+
+
+# The tables that a read has opened. They are closed once the clock has stopped.
+OPEN: list[object] = []
+T = TypeVar("T")
+
+
+def kept_open(table: T) -> T:
+    OPEN.append(table)
+    return table
+
+
+class Peer(Protocol):
+    def prepare(self, rows: pa.Table) -> pa.Table:
+        """The rows in the types that this peer writes fastest."""
+
+    def append(self, table: str, rows: pa.Table) -> None:
+        """Commits, on a handle that is held from one call to the next."""
+
+    def ways(self, read: Read) -> Ways: ...
+
+
+def without_views(rows: pa.Table) -> pa.Table:
+    fields = [f.with_type(pa.string()) if f.type == pa.string_view() else f for f in rows.schema]
+    return rows.cast(pa.schema(fields))
+
+
+def in_duckdb(sql: str, rows: object) -> pa.Table:
+    duckdb.register("t", rows)
+    return pa.table(duckdb.sql(sql))
+
+
+class Delta:
+    def __init__(self) -> None:
+        self.handles: dict[str, deltalake.DeltaTable] = {}
+
+    def prepare(self, rows: pa.Table) -> pa.Table:
+        return rows
+
+    def append(self, table: str, rows: pa.Table) -> None:
+        deltalake.write_deltalake(self.handles.get(table, table), rows, mode="append")
+        if table not in self.handles:
+            self.handles[table] = deltalake.DeltaTable(table)
+
+    def ways(self, read: Read) -> Ways:
+        def opened() -> deltalake.DeltaTable:
+            return kept_open(deltalake.DeltaTable(read.table, version=read.version))
+
+        def query() -> pa.Table:
+            return pa.table(deltalake.QueryBuilder().register("t", opened()).execute(read.sql))
+
+        def scan() -> pa.Table:
+            return pa.table(opened().scan(read.columns, read.filter))
+
+        def dataset() -> pa.Table:
+            return in_duckdb(read.sql, opened().to_pyarrow_dataset())
+
+        return {"QueryBuilder": query, "DuckDB": dataset} | ({"scan": scan} if read.is_scan else {})
+
+
+class Lance:
+    def __init__(self) -> None:
+        self.handles: dict[str, lance.LanceDataset] = {}
+
+    def prepare(self, rows: pa.Table) -> pa.Table:
+        return without_views(rows)
+
+    def append(self, table: str, rows: pa.Table) -> None:
+        held = self.handles.get(table)
+        self.handles[table] = (
+            lance.write_dataset(rows, table)
+            if held is None
+            else lance.write_dataset(rows, held, mode="append")
+        )
+
+    def ways(self, read: Read) -> Ways:
+        def opened() -> lance.LanceDataset:
+            return kept_open(lance.dataset(read.table, version=read.version + 1))
+
+        def query() -> pa.Table:
+            batches = opened().sql(read.sql).table_name("t").build().to_batch_records()
+            return pa.Table.from_batches(batches)
+
+        def scan() -> pa.Table:
+            rows = opened().to_table(columns=read.columns, filter=read.filter)
+            return rows if read.is_scan else in_duckdb(read.sql, rows)
+
+        return {"sql": query, "to_table": scan}
+
+
+class Iceberg:
+    def __init__(self) -> None:
+        self.handles: dict[str, IcebergTable] = {}
+
+    def prepare(self, rows: pa.Table) -> pa.Table:
+        return without_views(rows)
+
+    def append(self, table: str, rows: pa.Table) -> None:
+        if table not in self.handles:
+            catalog = catalog_in(table)
+            catalog.create_namespace("n")
+            # Without this, a read opens one manifest for each commit.
+            merging = {"commit.manifest-merge.enabled": "true"}
+            self.handles[table] = catalog.create_table("n.t", rows.schema, properties=merging)
+        self.handles[table].append(rows)
+
+    def ways(self, read: Read) -> Ways:
+        catalog = catalog_in(read.table)
+
+        def scan() -> pa.Table:
+            table = kept_open(catalog.load_table("n.t"))
+            rows = table.scan(
+                row_filter=(read.filter or "true").replace("DATE ", ""),
+                selected_fields=tuple(read.columns),
+                snapshot_id=table.history()[read.version].snapshot_id,
+            ).to_arrow()
+            return rows if read.is_scan else in_duckdb(read.sql, rows)
+
+        return {"scan": scan}
+
+
+def catalog_in(folder: str) -> SqlCatalog:
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return SqlCatalog("bench", uri=f"sqlite:///{folder}/catalog.db", warehouse=folder)
+
+
+PEERS: dict[str, Peer] = {"delta-rs": Delta(), "Lance": Lance(), "PyIceberg": Iceberg()}
+
+
+@cache
+def rows_for(peer: str, path: str) -> pa.Table:
+    with pa.OSFile(path) as file:
+        return PEERS[peer].prepare(pa.ipc.open_stream(file).read_all())
+
+
+def append(peer: str, table: str, file: str, commits: list[tuple[int, int]]) -> list[float]:
+    """Commits each range of the file's rows, and returns each commit's seconds."""
+    rows, seconds = rows_for(peer, file), []
+    for start, end in commits:
+        part = rows.slice(start, end - start)
+        began = time.perf_counter()
+        PEERS[peer].append(table, part)
+        seconds.append(time.perf_counter() - began)
+    return seconds
+
+
+def summary(rows: pa.Table) -> list[float]:
+    """The row count, then each column's sum, or for text its total length."""
+
+    def total(column: pa.ChunkedArray) -> float:
+        if pa.types.is_large_string(column.type) or column.type == pa.string():
+            column = pc.binary_length(column)
+        return float(pc.sum(column).as_py())
+
+    return [rows.num_rows, *map(total, without_views(rows).columns)]
+
+
+def read(peer: str, runs: int, **asked: Any) -> list[tuple[str, float, list[float]]]:
+    """Each run's way, seconds and answer."""
+    results = []
+    for name, way in PEERS[peer].ways(Read(**asked)).items():
+        for _ in range(runs):
+            began = time.perf_counter()
+            rows = way()
+            results.append((name, time.perf_counter() - began, summary(rows)))
+            del rows
+            OPEN.clear()
+    return results
+
+
+def main() -> None:
+    requests: dict[str, Callable[..., object]] = {"append": append, "read": read}
+    for line in sys.stdin:
+        name, arguments = json.loads(line)
+        print(json.dumps(requests[name](**arguments)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+//! Work in a process of its own, whose peak memory is then that work's alone.
+
+use std::io::{BufReader, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use futures::TryStreamExt;
+use ledgerlake::arrow::ipc::reader::StreamReader;
+use ledgerlake::{CompactOptions, Point, Rows, ScanOptions};
+
+use crate::{Result, data, timed};
+
+pub const FLAG: &str = "--alone";
+
+pub struct Cost {
+    pub ms: f64,
+    /// The process's peak resident size.
+    pub megabytes: f64,
+}
+
+/// Does `work` on `table` in a new process.
+pub fn measure(work: &str, table: &Path) -> Result<Cost> {
+    measure_fed(work, table, |_| Ok(()))
+}
+
+/// The same, with `feed` writing its standard input.
+pub fn measure_fed(
+    work: &str,
+    table: &Path,
+    feed: impl FnOnce(&mut dyn Write) -> Result,
+) -> Result<Cost> {
+    let mut command = Command::new(std::env::current_exe()?);
+    let mut process = command
+        .args([FLAG, work])
+        .arg(table)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    feed(&mut process.stdin.take().ok_or("no pipe")?)?;
+    let (ms, megabytes) = serde_json::from_slice(&process.wait_with_output()?.stdout)
+        .map_err(|_| format!("{work:?} failed"))?;
+    Ok(Cost { ms, megabytes })
+}
+
+pub async fn serve(arguments: &[String]) -> Result {
+    let [work, table] = arguments else {
+        return Err("give the work and the table".into());
+    };
+    let (ms, _table) = timed(async {
+        let table = data::writer(table).await?;
+        let scan = async |options| {
+            table.scan_as_of(Point::Latest, options).await?.try_for_each(async |_| Ok(())).await
+        };
+        match work.as_str() {
+            "open" => drop(table.head().ok_or("there is no table")?),
+            "append" => {
+                let rows = StreamReader::try_new(BufReader::new(std::io::stdin()), None)?;
+                table.append(Rows::from_reader(rows)).await?;
+            }
+            "compact" => {
+                let into_one = CompactOptions::new().target_bytes(1 << 40);
+                table.compact(into_one).await?.event.ok_or("there was nothing to compact")?;
+            }
+            "find" => scan(ScanOptions::new().filter("id = 12345")).await?,
+            "one column" => scan(ScanOptions::new().select(["c7"])).await?,
+            "all columns" => scan(ScanOptions::new()).await?,
+            _ => return Err(format!("there is no work {work:?}").into()),
+        }
+        Ok(table)
+    })
+    .await?;
+    println!("[{ms}, {}]", peak_megabytes().ok_or("peak memory is only known on Linux")?);
+    Ok(())
+}
+
+fn peak_megabytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    Some(kib.parse::<f64>().ok()? * 1024.0 / 1e6)
+}

@@ -1,0 +1,112 @@
+//! Many small commits beside the peers: making them, and reading them back.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use crate::data::{self, trades};
+use crate::peers::{DELTA, ICEBERG, LANCE, PEERS, Peers};
+use crate::reads::{FULL, ON_READ, OURS, Read};
+use crate::report::{figure, header, row};
+use crate::{Bench, Result, median, settle, timed};
+
+pub const COMMITS: u64 = 2_000;
+/// Its commits slow down so much that all of them would take an hour or so.
+const ICEBERG_COMMITS: u64 = 400;
+/// The time of a commit is the median of the last so many.
+pub const LAST: usize = 200;
+const TURNS: usize = 5;
+
+pub const FIND: Read = Read {
+    version: COMMITS - 1,
+    sql: "SELECT id, sym, qty FROM t WHERE id = 12345",
+    columns: &["id", "sym", "qty"],
+    filter: Some("id = 12345"),
+    is_scan: true,
+};
+
+pub const ALL: Read = Read { sql: "SELECT id, sym, qty FROM t", filter: None, ..FIND };
+
+pub async fn run(bench: &mut Bench) -> Result {
+    let (folder, is_new) = bench.place("commits")?;
+    let peers = &mut Peers::start(&bench.folder)?;
+    if is_new {
+        commit(bench, &folder, peers).await?;
+    }
+    let reads =
+        [("find one row", FIND, DELTA, [0.5, 3.0]), ("read every row", ALL, LANCE, [0.75, 0.75])];
+    for (name, read, peer, targets) in reads {
+        let medians = read.race(&folder, peers, &[DELTA, LANCE], TURNS).await?;
+        medians.print(&format!("open {COMMITS} commits, {name}"));
+        for (level, target) in [ON_READ, FULL].into_iter().zip(targets) {
+            let work = format!("open {COMMITS} commits, {name}, {level}");
+            bench.report.add(&work, medians.best(level).1, medians.best(peer), "ms", target);
+        }
+        let earlier = Read { version: ICEBERG_COMMITS - 1, ..read };
+        let medians = earlier.race(&folder, peers, &[ICEBERG], 1).await?;
+        medians.print(&format!("the same as of the first {ICEBERG_COMMITS}"));
+    }
+    Ok(())
+}
+
+async fn commit(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
+    let (table, bare) = (data::writer(folder.join(OURS)).await?, folder.join("bare"));
+    std::fs::create_dir(&bare)?;
+    let batches =
+        (0..COMMITS).map(|commit| Ok(vec![trades(commit)?])).collect::<Result<Vec<_>>>()?;
+    let (mut ours, mut floor) = (Vec::new(), Vec::new());
+    settle()?;
+    for (commit, rows) in batches.iter().enumerate() {
+        ours.push(timed(async { Ok(table.append(rows.clone()).await?) }).await?.0);
+        floor.push(timed(async { bare_syncs(&bare, commit) }).await?.0);
+    }
+    let last = |ms: &[f64]| median(&ms[ms.len() - LAST..]);
+    let is_metadata =
+        |file: &Path| file.extension().is_none_or(|end| end != "parquet" && end != "lance");
+    let mut times = vec![last(&ours)];
+    let mut sizes = vec![data::megabytes(&folder.join(OURS), is_metadata)?];
+    let file = folder.join("rows.arrows");
+    let commits = data::save(&file, &batches)?;
+    for peer in PEERS {
+        let count = if peer == ICEBERG { ICEBERG_COMMITS } else { COMMITS };
+        times.push(last(&peers.append(
+            peer,
+            &folder.join(peer),
+            &file,
+            &commits[..count as usize],
+        )?));
+        sizes.push(data::megabytes(&folder.join(peer), is_metadata)?);
+    }
+    header(&[
+        &format!("at commit {COMMITS}"),
+        OURS,
+        DELTA,
+        LANCE,
+        &format!("{ICEBERG}, at {ICEBERG_COMMITS}"),
+    ]);
+    row("append, ms", times.clone());
+    row("metadata, MB", sizes.clone());
+    let mean = ours.iter().sum::<f64>() / ours.len() as f64;
+    println!("\n- mean of all ledgerlake's appends, with their packs: {} ms", figure(mean));
+    let work = format!("durable append at commit {COMMITS}");
+    bench.report.add(&work, times[0], ("bare syncs", last(&floor)), "ms", 1.5);
+    bench.report.add(
+        &format!("metadata of {COMMITS} commits"),
+        sizes[0],
+        ("budget", 6.0),
+        "MB",
+        1.0,
+    );
+    settle()
+}
+
+/// The least that a durable commit takes: two new files, each synced with its folder.
+fn bare_syncs(folder: &Path, commit: usize) -> Result {
+    for name in ["segment", "event"] {
+        let mut file = File::create_new(folder.join(format!("{name}-{commit}")))?;
+        file.write_all(&[0; 1024])?;
+        file.sync_all()?;
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! How time and memory grow with the rows of a load, and with the columns of a table.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ledgerlake::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use ledgerlake::arrow::error::ArrowError;
+use ledgerlake::arrow::ipc::writer::StreamWriter;
+use tpchgen::generators::LineItemGenerator;
+use tpchgen_arrow::LineItemArrow;
+
+use crate::alone::{Cost, measure, measure_fed};
+use crate::report::{header, row};
+use crate::{Bench, Result, data, empty};
+
+const WIDE_APPENDS: usize = 10;
+const WIDE_ROWS: i64 = 2_000;
+
+/// The rows are made here, so that what makes them isn't counted.
+fn append(
+    table: &Path,
+    batches: impl Iterator<Item = std::result::Result<RecordBatch, ArrowError>>,
+) -> Result<Cost> {
+    measure_fed("append", table, |input| {
+        let mut batches = batches.peekable();
+        let schema =
+            batches.peek().and_then(|first| first.as_ref().ok()).ok_or("no rows")?.schema();
+        let mut stream = StreamWriter::try_new_buffered(input, &schema)?;
+        batches.try_for_each(|batch| stream.write(&batch?))?;
+        Ok(stream.finish()?)
+    })
+}
+
+pub async fn memory(bench: &mut Bench) -> Result {
+    let table = bench.folder.join("memory");
+    header(&[
+        "`lineitem`",
+        "stored MB",
+        "load, peak MB",
+        "compact into one, peak MB",
+        "compact, ms",
+    ]);
+    for scale in [1.0, 10.0] {
+        empty(&table)?;
+        let load = append(&table, LineItemArrow::new(LineItemGenerator::new(scale, 1, 1)))?;
+        let (stored, compact) = (data::megabytes(&table, |_| true)?, measure("compact", &table)?);
+        row(&format!("SF{scale}"), [stored, load.megabytes, compact.megabytes, compact.ms]);
+        if scale > 1.0 {
+            for (work, cost) in [("loading", load), ("compacting", compact)] {
+                bench.report.add(
+                    &format!("peak memory {work} SF{scale}"),
+                    cost.megabytes,
+                    ("budget", 512.0),
+                    "MB",
+                    1.0,
+                );
+            }
+        }
+    }
+    empty(&table)
+}
+
+pub async fn wide(bench: &mut Bench) -> Result {
+    let table = bench.folder.join("wide");
+    header(&[
+        "columns",
+        "append, ms",
+        "MB",
+        "read one, ms",
+        "MB",
+        "read all, ms",
+        "MB",
+        "compact, ms",
+        "MB",
+    ]);
+    for columns in [250, 1_000, 4_000] {
+        empty(&table)?;
+        let column = |number: i64| {
+            let values = (0..WIDE_ROWS).map(|row| (row * 7_919 + number) % 1_009);
+            (format!("c{number}"), Arc::new(Int64Array::from_iter_values(values)) as ArrayRef)
+        };
+        let rows = RecordBatch::try_from_iter((0..columns).map(column))?;
+        let mut costs = Vec::new();
+        for _ in 0..WIDE_APPENDS {
+            costs = vec![append(&table, [Ok(rows.clone())].into_iter())?];
+        }
+        for work in ["one column", "all columns", "compact"] {
+            costs.push(measure(work, &table)?);
+        }
+        row(&columns.to_string(), costs.iter().flat_map(|cost| [cost.ms, cost.megabytes]));
+    }
+    empty(&table)
+}

@@ -1,0 +1,91 @@
+//! The Python process that runs the peers. See `benches/peers/peers.py`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::reads::{Read, Summary};
+
+pub const DELTA: &str = "delta-rs";
+pub const LANCE: &str = "Lance";
+pub const ICEBERG: &str = "PyIceberg";
+pub const PEERS: [&str; 3] = [DELTA, LANCE, ICEBERG];
+
+pub struct Peers {
+    process: Child,
+    requests: ChildStdin,
+    answers: BufReader<ChildStdout>,
+}
+
+fn succeed(command: &mut Command) -> Result {
+    let status = command.status().map_err(|error| format!("can't run {command:?}: {error}"))?;
+    if status.success() { Ok(()) } else { Err(format!("{command:?} failed").into()) }
+}
+
+impl Peers {
+    /// Installs them under `folder`, unless they are there.
+    pub fn start(folder: &Path) -> Result<Self> {
+        let (source, home) =
+            (Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peers"), folder.join("python"));
+        let python = home.join("bin/python");
+        if !python.exists() {
+            succeed(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
+        }
+        let install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"];
+        succeed(Command::new(&python).args(install).arg(source.join("requirements.txt")))?;
+        let mut process = Command::new(python)
+            .arg(source.join("peers.py"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let (requests, answers) =
+            process.stdin.take().zip(process.stdout.take()).ok_or("no pipes")?;
+        Ok(Self { process, requests, answers: BufReader::new(answers) })
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, request: &str, arguments: Value) -> Result<T> {
+        writeln!(self.requests, "{}", json!([request, arguments]))?;
+        let mut line = String::new();
+        self.answers.read_line(&mut line)?;
+        serde_json::from_str(&line).map_err(|_| format!("the peers failed to {request}").into())
+    }
+
+    /// Commits each range of the file's rows, and returns each commit's milliseconds.
+    pub fn append(
+        &mut self,
+        peer: &str,
+        table: &Path,
+        file: &Path,
+        commits: &[(usize, usize)],
+    ) -> Result<Vec<f64>> {
+        let seconds: Vec<f64> = self.ask(
+            "append",
+            json!({"peer": peer, "table": table, "file": file, "commits": commits}),
+        )?;
+        Ok(seconds.iter().map(|seconds| seconds * 1e3).collect())
+    }
+
+    /// Runs each way in which the peer can read, and returns each run's way, seconds and answer.
+    pub fn read(
+        &mut self,
+        peer: &str,
+        table: &Path,
+        read: &Read,
+        runs: usize,
+    ) -> Result<Vec<(String, f64, Summary)>> {
+        let mut arguments = serde_json::to_value(read)?;
+        (arguments["peer"], arguments["table"]) = (json!(peer), json!(table));
+        arguments["runs"] = json!(runs);
+        self.ask("read", arguments)
+    }
+}
+
+impl Drop for Peers {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}

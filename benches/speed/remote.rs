@@ -1,0 +1,199 @@
+//! The same work through a store in which every request takes 20 ms.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use ledgerlake::object_store::memory::InMemory;
+use ledgerlake::object_store::path::Path;
+use ledgerlake::object_store::{
+    self, CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+};
+use ledgerlake::{Location, Rows, Verify};
+
+use crate::commits::{ALL, COMMITS, FIND};
+use crate::data::{self, LINEITEM_APPENDS, trades};
+use crate::history::{self, EVENTS};
+use crate::report::{header, row};
+use crate::{Bench, Result, lineitem, median, timed};
+
+const ROUND_TRIP: Duration = Duration::from_millis(20);
+const PAGE_OBJECTS: usize = 1_000;
+const APPENDS: u64 = 50;
+
+/// Clones share their objects and their count.
+#[derive(Clone, Debug, Default)]
+struct Slow {
+    objects: Arc<InMemory>,
+    requests: Arc<AtomicU64>,
+}
+
+type Listing = BoxStream<'static, object_store::Result<ObjectMeta>>;
+
+impl Slow {
+    async fn trip(&self) {
+        self.requests.fetch_add(1, Ordering::Relaxed);
+        tokio::time::sleep(ROUND_TRIP).await;
+    }
+
+    /// Each page is a request, and so is an empty listing.
+    fn paged(&self, listing: Listing) -> Listing {
+        let store = self.clone();
+        let numbered = listing.map(Some).chain(stream::iter([None])).enumerate();
+        let paged = numbered.filter_map(move |(at, object)| {
+            let store = store.clone();
+            async move {
+                if at % PAGE_OBJECTS == 0 {
+                    store.trip().await;
+                }
+                object
+            }
+        });
+        paged.boxed()
+    }
+
+    fn near(&self) -> Location {
+        Location::in_store(self.objects.clone(), "")
+    }
+
+    fn far(&self) -> Location {
+        Location::in_store(Arc::new(self.clone()), "")
+    }
+
+    /// Prints the time and the requests of `work`, and returns the requests.
+    async fn measure<T>(&self, name: &str, work: impl Future<Output = Result<T>>) -> Result<f64> {
+        self.requests.store(0, Ordering::Relaxed);
+        let (ms, _) = timed(work).await?;
+        let requests = self.requests.load(Ordering::Relaxed);
+        println!("| {name} | {ms:.0} | {requests} |");
+        Ok(requests as f64)
+    }
+}
+
+pub async fn run(bench: &mut Bench) -> Result {
+    let (large, small, long) = (Slow::default(), Slow::default(), Slow::default());
+    let table = data::writer(large.near()).await?;
+    for part in 1..=LINEITEM_APPENDS {
+        table.append(Rows::from_reader(data::lineitem(part))).await?;
+    }
+    let table = data::writer(small.near()).await?;
+    for commit in 0..COMMITS {
+        table.append(trades(commit)?).await?;
+    }
+    let folder = history::table(bench, false).await?;
+    for file in ["_ledger", "_packs"]
+        .iter()
+        .flat_map(|name| data::files_under(&folder.join(name)))
+        .flatten()
+    {
+        let path = Path::from(&*file.strip_prefix(&folder)?.to_string_lossy());
+        long.objects.put(&path, std::fs::read(&file)?.into()).await?;
+    }
+
+    header(&["work", "ms", "requests"]);
+    let reads = [
+        ("open `lineitem`, Q6", &large, lineitem::Q6),
+        ("open 2000 commits, find one row", &small, FIND),
+        ("open 2000 commits, read every row", &small, ALL),
+    ];
+    for (name, store, read) in reads {
+        for level in [Verify::OnRead, Verify::Full] {
+            store.measure(&format!("{name}, `{level}`"), read.run(store.far(), level)).await?;
+        }
+    }
+    // The most packs and single events that a ledger of about this length can have.
+    let table = data::writer(long.near()).await?;
+    while table.head().is_some_and(|head| head % 1_000 != 998) {
+        table.append(trades(0)?).await?;
+    }
+    let requests = long
+        .measure(&format!("open {EVENTS} events and 999 more"), data::writer(long.far()))
+        .await?;
+    bench.report.add(
+        &format!("requests to open {EVENTS} events"),
+        requests,
+        ("budget", 200.0),
+        "requests",
+        1.0,
+    );
+
+    let (table, mut trips) = (data::writer(small.far()).await?, Vec::new());
+    for commit in COMMITS..COMMITS + APPENDS {
+        let rows = trades(commit)?;
+        let (ms, _) = timed(async { Ok(table.append(rows).await?) }).await?;
+        let start = Instant::now();
+        small.trip().await;
+        trips.push(ms / 1e3 / start.elapsed().as_secs_f64());
+    }
+    println!();
+    header(&["round trips", "median", "mean", "most"]);
+    let (mean, most) =
+        (trips.iter().sum::<f64>() / APPENDS as f64, trips.iter().copied().fold(0.0, f64::max));
+    row("an append on a held handle", [median(&trips), mean, most]);
+    Ok(())
+}
+
+impl fmt::Display for Slow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a slow store")
+    }
+}
+
+#[async_trait]
+impl ObjectStore for Slow {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> object_store::Result<PutResult> {
+        self.trip().await;
+        self.objects.put_opts(path, payload, options).await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        _: &Path,
+        _: PutMultipartOptions,
+    ) -> object_store::Result<Box<dyn MultipartUpload>> {
+        Err(unmeasured())
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> object_store::Result<GetResult> {
+        self.trip().await;
+        self.objects.get_opts(path, options).await
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, object_store::Result<Path>>,
+    ) -> BoxStream<'static, object_store::Result<Path>> {
+        paths.and_then(async |_| Err(unmeasured())).boxed()
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> Listing {
+        self.paged(self.objects.list(prefix))
+    }
+
+    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> Listing {
+        self.paged(self.objects.list_with_offset(prefix, offset))
+    }
+
+    async fn list_with_delimiter(&self, _: Option<&Path>) -> object_store::Result<ListResult> {
+        Err(unmeasured())
+    }
+
+    async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> object_store::Result<()> {
+        Err(unmeasured())
+    }
+}
+
+/// So that no request goes uncounted.
+fn unmeasured() -> object_store::Error {
+    object_store::Error::NotSupported { source: "the benchmark doesn't make this request".into() }
+}
