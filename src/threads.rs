@@ -1,4 +1,4 @@
-//! Spreads blocking work over the cores.
+//! Cuts work into shares, and spreads it over the cores.
 
 use std::cmp::Reverse;
 use std::num::NonZeroUsize;
@@ -15,6 +15,26 @@ pub fn cores() -> usize {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get));
     *CORES
+}
+
+/// Cuts items, each with its size, into runs that end at `count` items or once they have `bytes`.
+pub fn runs<I>(
+    items: impl IntoIterator<Item = (I, u64)>,
+    count: usize,
+    bytes: u64,
+) -> impl Iterator<Item = Vec<I>> {
+    let mut items = items.into_iter();
+    std::iter::from_fn(move || {
+        let (mut run, mut taken) = (Vec::new(), 0_u64);
+        while run.len() < count
+            && taken < bytes
+            && let Some((item, size)) = items.next()
+        {
+            run.push(item);
+            taken = taken.saturating_add(size);
+        }
+        (!run.is_empty()).then_some(run)
+    })
 }
 
 /// Does every job, on this thread and as many others as their sizes in bytes call for.
@@ -36,7 +56,7 @@ pub fn in_parallel<J: Send>(
         let others: Vec<_> = (1..threads)
             .filter_map(|_| thread::Builder::new().spawn_scoped(scope, drain).ok())
             .collect();
-        let panicked = |_| Err(Error::new(ErrorKind::Other, "the Parquet encoder panicked"));
+        let panicked = |_| Err(Error::new(ErrorKind::Other, "a worker thread panicked"));
         others
             .into_iter()
             .fold(drain(), |outcome, other| outcome.and(other.join().unwrap_or_else(panicked)))

@@ -8,6 +8,7 @@ use futures::TryStreamExt;
 use ledgerlake::arrow::ipc::reader::StreamReader;
 use ledgerlake::{CompactOptions, Point, Rows, ScanOptions};
 
+use crate::growth::WIDE_TABLE_ROWS;
 use crate::{Result, data, timed};
 
 pub const FLAG: &str = "--alone";
@@ -48,8 +49,12 @@ pub async fn serve(arguments: &[String]) -> Result {
     };
     let (ms, _table) = timed(async {
         let table = data::writer(table).await?;
-        let scan = async |options| {
-            table.scan_as_of(Point::Latest, options).await?.try_for_each(async |_| Ok(())).await
+        let scan = async |options, expected: u64| -> Result {
+            let batches = table.scan_as_of(Point::Latest, options).await?;
+            let rows =
+                batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await?;
+            assert_eq!(rows, expected, "{work}");
+            Ok(())
         };
         match work.as_str() {
             "open" => drop(table.head().ok_or("there is no table")?),
@@ -61,9 +66,9 @@ pub async fn serve(arguments: &[String]) -> Result {
                 let into_one = CompactOptions::new().target_bytes(1 << 40);
                 table.compact(into_one).await?.event.ok_or("there was nothing to compact")?;
             }
-            "find" => scan(ScanOptions::new().filter("id = 12345")).await?,
-            "one column" => scan(ScanOptions::new().select(["c7"])).await?,
-            "all columns" => scan(ScanOptions::new()).await?,
+            "find" => scan(ScanOptions::new().filter("id = 12345"), 1).await?,
+            "one column" => scan(ScanOptions::new().select(["c7"]), WIDE_TABLE_ROWS).await?,
+            "all columns" => scan(ScanOptions::new(), WIDE_TABLE_ROWS).await?,
             _ => return Err(format!("there is no work {work:?}").into()),
         }
         Ok(table)

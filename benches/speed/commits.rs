@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::data::{self, trades};
 use crate::peers::{DELTA, ICEBERG, LANCE, PEERS, Peers};
 use crate::reads::{FULL, ON_READ, OURS, Read};
-use crate::report::{figure, header, row};
+use crate::report::{header, row};
 use crate::{Bench, Result, median, settle, timed};
 
 pub const COMMITS: u64 = 2_000;
@@ -43,7 +43,7 @@ pub async fn run(bench: &mut Bench) -> Result {
             bench.report.add(&work, medians.best(level).1, medians.best(peer), "ms", target);
         }
         let earlier = Read { version: ICEBERG_COMMITS - 1, ..read };
-        let medians = earlier.race(&folder, peers, &[ICEBERG], 1).await?;
+        let medians = earlier.race(&folder, peers, &PEERS, 1).await?;
         medians.print(&format!("the same as of the first {ICEBERG_COMMITS}"));
     }
     Ok(())
@@ -54,29 +54,39 @@ async fn commit(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
     std::fs::create_dir(&bare)?;
     let batches =
         (0..COMMITS).map(|commit| Ok(vec![trades(commit)?])).collect::<Result<Vec<_>>>()?;
+    let file = folder.join("rows.arrows");
+    let commits = data::save(&file, &batches)?;
+    // One commit short, delta-rs is furthest from a checkpoint, and ledgerlake from a large pack.
+    let (all_but_one, the_last) = commits.split_at(commits.len() - 1);
+    let mut delta = peers.append(DELTA, &folder.join(DELTA), &file, all_but_one)?;
     let (mut ours, mut floor) = (Vec::new(), Vec::new());
     settle()?;
     for (commit, rows) in batches.iter().enumerate() {
+        if commit == all_but_one.len() {
+            let medians =
+                Read { version: COMMITS - 2, ..FIND }.race(folder, peers, &[DELTA], TURNS).await?;
+            medians.print(&format!("open {commit} commits, find one row"));
+            println!();
+        }
         ours.push(timed(async { Ok(table.append(rows.clone()).await?) }).await?.0);
         floor.push(timed(async { bare_syncs(&bare, commit) }).await?.0);
     }
+    delta.extend(peers.append(DELTA, &folder.join(DELTA), &file, the_last)?);
     let last = |ms: &[f64]| median(&ms[ms.len() - LAST..]);
     let is_metadata =
         |file: &Path| file.extension().is_none_or(|end| end != "parquet" && end != "lance");
-    let mut times = vec![last(&ours)];
-    let mut sizes = vec![data::megabytes(&folder.join(OURS), is_metadata)?];
-    let file = folder.join("rows.arrows");
-    let commits = data::save(&file, &batches)?;
-    for peer in PEERS {
-        let count = if peer == ICEBERG { ICEBERG_COMMITS } else { COMMITS };
+    let mut times = vec![last(&ours), last(&delta)];
+    for (peer, count) in [(LANCE, COMMITS), (ICEBERG, ICEBERG_COMMITS)] {
         times.push(last(&peers.append(
             peer,
             &folder.join(peer),
             &file,
             &commits[..count as usize],
         )?));
-        sizes.push(data::megabytes(&folder.join(peer), is_metadata)?);
     }
+    let sizes =
+        [OURS, DELTA, LANCE, ICEBERG].map(|side| data::megabytes(&folder.join(side), is_metadata));
+    let sizes = sizes.into_iter().collect::<Result<Vec<_>>>()?;
     header(&[
         &format!("at commit {COMMITS}"),
         OURS,
@@ -86,10 +96,17 @@ async fn commit(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
     ]);
     row("append, ms", times.clone());
     row("metadata, MB", sizes.clone());
-    let mean = ours.iter().sum::<f64>() / ours.len() as f64;
-    println!("\n- mean of all ledgerlake's appends, with their packs: {} ms", figure(mean));
+    println!();
     let work = format!("durable append at commit {COMMITS}");
     bench.report.add(&work, times[0], ("bare syncs", last(&floor)), "ms", 1.5);
+    let mean = |ms: &[f64]| ms.iter().sum::<f64>() / ms.len() as f64;
+    bench.report.add(
+        "mean of all, with packing",
+        mean(&ours),
+        ("bare syncs", mean(&floor)),
+        "ms",
+        1.5,
+    );
     bench.report.add(
         &format!("metadata of {COMMITS} commits"),
         sizes[0],

@@ -10,11 +10,12 @@ use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
 
 use crate::alone::{Cost, measure, measure_fed};
-use crate::report::{header, row};
+use crate::report::{growth_row, header, row};
 use crate::{Bench, Result, data, empty};
 
 const WIDE_APPENDS: usize = 10;
 const WIDE_ROWS: i64 = 2_000;
+pub const WIDE_TABLE_ROWS: u64 = WIDE_APPENDS as u64 * WIDE_ROWS as u64;
 
 /// The rows are made here, so that what makes them isn't counted.
 fn append(
@@ -73,6 +74,7 @@ pub async fn wide(bench: &mut Bench) -> Result {
         "compact, ms",
         "MB",
     ]);
+    let mut rows_of_figures = Vec::new();
     for columns in [250, 1_000, 4_000] {
         empty(&table)?;
         let column = |number: i64| {
@@ -87,7 +89,10 @@ pub async fn wide(bench: &mut Bench) -> Result {
         for work in ["one column", "all columns", "compact"] {
             costs.push(measure(work, &table)?);
         }
-        row(&columns.to_string(), costs.iter().flat_map(|cost| [cost.ms, cost.megabytes]));
+        let figures: Vec<_> = costs.iter().flat_map(|cost| [cost.ms, cost.megabytes]).collect();
+        row(&columns.to_string(), figures.clone());
+        rows_of_figures.push(figures);
     }
+    growth_row(4, &rows_of_figures);
     empty(&table)
 }

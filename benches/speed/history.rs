@@ -8,7 +8,7 @@ use ledgerlake::object_store::local::LocalFileSystem;
 
 use crate::commits::LAST;
 use crate::data::{self, trades};
-use crate::report::{header, row};
+use crate::report::{growth_row, header, row};
 use crate::{Bench, Result, alone, empty, median, settle, timed};
 
 pub const EVENTS: u64 = 100_000;
@@ -47,8 +47,9 @@ pub async fn run(bench: &mut Bench) -> Result {
     let work = format!("open {EVENTS} events");
     bench.report.add(&work, median(&opening), ("hashing them", median(&hashing)), "ms", 5.0);
     bench.report.add("its peak memory", megabytes, ("budget", 300.0), "MB", 1.0);
+    let packs = data::megabytes(&folder.join("_packs"), |_| true)?;
     println!(
-        "- {EVENTS} events take {:.1} MB, and as much again in packs",
+        "- {EVENTS} events take {:.1} MB, and their packs {packs:.1} MB",
         bytes.len() as f64 / 1e6
     );
 
@@ -70,17 +71,30 @@ pub async fn run(bench: &mut Bench) -> Result {
 pub async fn million(bench: &mut Bench) -> Result {
     let folder = bench.folder.join("million");
     empty(&folder)?;
-    header(&["events", "open, ms", "MB", "open and find one row, ms", "MB"]);
+    header(&[
+        "events",
+        "metadata, MB",
+        "unsynced append, ms",
+        "open, ms",
+        "MB",
+        "open and find one row, ms",
+        "MB",
+    ]);
+    let (mut rows_of_figures, mut made) = (Vec::new(), 0);
     for events in [10_000, 100_000, 1_000_000] {
-        grow(&folder, events).await?;
-        let mut figures = Vec::new();
+        let (ms, ()) = timed(grow(&folder, events)).await?;
+        let is_metadata = |file: &Path| file.extension().is_some_and(|end| end != "parquet");
+        let mut figures = vec![data::megabytes(&folder, is_metadata)?, ms / (events - made) as f64];
+        made = events;
         for work in ["open", "find"] {
             let costs =
                 (0..5).map(|_| alone::measure(work, &folder)).collect::<Result<Vec<_>>>()?;
             figures.push(median(&costs.iter().map(|cost| cost.ms).collect::<Vec<_>>()));
             figures.push(costs.iter().map(|cost| cost.megabytes).fold(0.0, f64::max));
         }
-        row(&events.to_string(), figures);
+        row(&events.to_string(), figures.clone());
+        rows_of_figures.push(figures);
     }
+    growth_row(10, &rows_of_figures);
     empty(&folder)
 }

@@ -43,7 +43,10 @@ pub const Q6: Read = Read {
           FROM t WHERE l_shipdate >= DATE '1994-01-01' AND l_shipdate < DATE '1995-01-01'
             AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24",
     columns: &["l_extendedprice", "l_discount", "l_shipdate", "l_quantity"],
-    filter: Some("l_shipdate >= DATE '1994-01-01' AND l_shipdate < DATE '1995-01-01'"),
+    filter: Some(
+        "l_shipdate >= DATE '1994-01-01' AND l_shipdate < DATE '1995-01-01' \
+         AND l_discount >= 0.05 AND l_discount <= 0.07 AND l_quantity < 24.00",
+    ),
     is_scan: false,
 };
 
@@ -113,9 +116,14 @@ async fn append_all(folder: &Path, parts: &[Vec<RecordBatch>]) -> Result {
 
 async fn verify(bench: &mut Bench, table: &Path) -> Result {
     let (bytes, cores) = (data::contents(table)?, std::thread::available_parallelism()?.get());
-    let (mut ours, mut one_core) = (Vec::new(), Vec::new());
+    let (mut ours, mut full, mut one_core) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..RUNS {
         ours.push(timed(async { Ok(AppendableTable::builder(table).verify().await?) }).await?.0);
+        full.push(
+            timed(async { Ok(AppendableTable::open(table).await?.provider_as_of(VERSION).await?) })
+                .await?
+                .0,
+        );
         one_core.push(data::hashing_ms(&bytes));
     }
     let (ours, one_core) = (median(&ours), median(&one_core));
@@ -125,12 +133,8 @@ async fn verify(bench: &mut Bench, table: &Path) -> Result {
         rate(ours),
         rate(one_core)
     );
-    bench.report.add(
-        "`verify`",
-        ours,
-        ("SHA-256 on all cores", one_core / cores as f64),
-        "ms",
-        1.25,
-    );
+    for (work, ms) in [("`verify`", ours), ("the checks of `full`", median(&full))] {
+        bench.report.add(work, ms, ("SHA-256 on all cores", one_core / cores as f64), "ms", 1.25);
+    }
     Ok(())
 }

@@ -14,6 +14,7 @@ mod peers;
 mod reads;
 mod remote;
 mod report;
+mod tpch;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;

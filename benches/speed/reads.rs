@@ -33,7 +33,7 @@ pub struct Read {
 /// The row count, then each column's sum, or for text its total length.
 pub type Summary = Vec<f64>;
 
-fn summary(batches: &[RecordBatch]) -> Result<Summary> {
+pub fn summary(batches: &[RecordBatch]) -> Result<Summary> {
     let mut totals = vec![0.0; 1 + batches.first().map_or(0, RecordBatch::num_columns)];
     for batch in batches {
         totals[0] += batch.num_rows() as f64;

@@ -19,6 +19,7 @@ use ledgerlake::{Location, Rows, Verify};
 use crate::commits::{ALL, COMMITS, FIND};
 use crate::data::{self, LINEITEM_APPENDS, trades};
 use crate::history::{self, EVENTS};
+use crate::reads::summary;
 use crate::report::{header, row};
 use crate::{Bench, Result, lineitem, median, timed};
 
@@ -65,13 +66,17 @@ impl Slow {
         Location::in_store(Arc::new(self.clone()), "")
     }
 
-    /// Prints the time and the requests of `work`, and returns the requests.
-    async fn measure<T>(&self, name: &str, work: impl Future<Output = Result<T>>) -> Result<f64> {
+    /// Prints the time and the requests of `work`, and returns the requests and its value.
+    async fn measure<T>(
+        &self,
+        name: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<(f64, T)> {
         self.requests.store(0, Ordering::Relaxed);
-        let (ms, _) = timed(work).await?;
+        let (ms, value) = timed(work).await?;
         let requests = self.requests.load(Ordering::Relaxed);
         println!("| {name} | {ms:.0} | {requests} |");
-        Ok(requests as f64)
+        Ok((requests as f64, value))
     }
 }
 
@@ -86,10 +91,9 @@ pub async fn run(bench: &mut Bench) -> Result {
         table.append(trades(commit)?).await?;
     }
     let folder = history::table(bench, false).await?;
-    for file in ["_ledger", "_packs"]
-        .iter()
-        .flat_map(|name| data::files_under(&folder.join(name)))
-        .flatten()
+    for file in
+        [data::files_under(&folder.join("_ledger"))?, data::files_under(&folder.join("_packs"))?]
+            .concat()
     {
         let path = Path::from(&*file.strip_prefix(&folder)?.to_string_lossy());
         long.objects.put(&path, std::fs::read(&file)?.into()).await?;
@@ -103,7 +107,9 @@ pub async fn run(bench: &mut Bench) -> Result {
     ];
     for (name, store, read) in reads {
         for level in [Verify::OnRead, Verify::Full] {
-            store.measure(&format!("{name}, `{level}`"), read.run(store.far(), level)).await?;
+            let (_, (rows, _)) =
+                store.measure(&format!("{name}, `{level}`"), read.run(store.far(), level)).await?;
+            assert_eq!(summary(&rows)?, summary(&read.run(store.near(), level).await?.0)?);
         }
     }
     // The most packs and single events that a ledger of about this length can have.
@@ -111,7 +117,7 @@ pub async fn run(bench: &mut Bench) -> Result {
     while table.head().is_some_and(|head| head % 1_000 != 998) {
         table.append(trades(0)?).await?;
     }
-    let requests = long
+    let (requests, _) = long
         .measure(&format!("open {EVENTS} events and 999 more"), data::writer(long.far()))
         .await?;
     bench.report.add(
@@ -135,6 +141,13 @@ pub async fn run(bench: &mut Bench) -> Result {
     let (mean, most) =
         (trips.iter().sum::<f64>() / APPENDS as f64, trips.iter().copied().fold(0.0, f64::max));
     row("an append on a held handle", [median(&trips), mean, most]);
+    bench.report.add(
+        "round trips of an append",
+        median(&trips).round(),
+        ("budget", 2.0),
+        "trips",
+        1.0,
+    );
     Ok(())
 }
 

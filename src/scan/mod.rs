@@ -16,7 +16,6 @@ mod view;
 mod work;
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::config::{ParquetOptions, TableParquetOptions};
@@ -36,6 +35,7 @@ use crate::history::LiveSegment;
 use crate::ledger::Id;
 use crate::schema::TableSchema;
 use crate::segment::Files;
+use crate::threads::runs;
 
 /// Takes a segment's failure and returns the error to report. A file that is
 /// gone may have been reclaimed, which only the ledger can tell.
@@ -46,7 +46,8 @@ pub type Diagnose = Arc<dyn Fn(Id, Error) -> BoxFuture<'static, Error> + Send + 
 pub enum Layout {
     /// Over this many partitions, in any order.
     Parallel(usize),
-    /// In one partition, in segment and row order, decoding this many segments, or runs of small ones, ahead.
+    /// In one partition, in segment and row order, decoding this many segments, or runs of small ones,
+    /// at a time.
     Ordered(usize),
 }
 
@@ -90,8 +91,10 @@ impl Scan {
         if groups.is_empty() {
             groups.push(FileGroup::default());
         }
-        let records = self.segments.iter().map(|live| live.record.clone()).collect();
-        let reads = Arc::new(reader::Reads::new(self.files, records, self.work, self.diagnose));
+        let (Layout::Parallel(running) | Layout::Ordered(running)) = self.layout;
+        let records = self.segments.iter().map(|live| live.record.clone());
+        let ahead = ahead::ReadAhead::new(self.files.clone(), records.collect(), running);
+        let reads = Arc::new(reader::Reads::new(self.files, ahead, self.work, self.diagnose));
         let options = TableParquetOptions {
             global: ParquetOptions {
                 // Segments have neither bloom filters nor INT96 columns.
@@ -135,27 +138,11 @@ fn deal(files: Vec<PartitionedFile>, layout: Layout) -> Vec<FileGroup> {
         Layout::Parallel(partitions) => (files.len().div_ceil(partitions.max(1)), u64::MAX),
         Layout::Ordered(_) => (ordered::BATCHES_AHEAD, ordered::RUN_BYTES),
     };
-    let runs: Vec<_> = runs(&files, count, bytes, |file| file.object_meta.size).collect();
-    let mut files = files.into_iter();
-    runs.into_iter().map(|run| files.by_ref().take(run.len()).collect()).collect()
-}
-
-/// Cuts `items` into runs, each of which ends at `count` items or once it has `bytes`.
-fn runs<T>(
-    items: &[T],
-    count: usize,
-    bytes: u64,
-    size: fn(&T) -> u64,
-) -> impl Iterator<Item = Range<usize>> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let (start, mut taken) = (end, 0_u64);
-        while end < items.len() && end - start < count && taken < bytes {
-            taken = taken.saturating_add(size(&items[end]));
-            end += 1;
-        }
-        (end > start).then_some(start..end)
-    })
+    let sized = files.into_iter().map(|file| {
+        let size = file.object_meta.size;
+        (file, size)
+    });
+    runs(sized, count, bytes).map(FileGroup::new).collect()
 }
 
 impl fmt::Debug for Scan {

@@ -17,14 +17,14 @@ pub const RUN_BYTES: u64 = 64 << 10;
 pub fn concatenate(
     source: Arc<dyn DataSource>,
     context: Arc<TaskContext>,
-    ahead: usize,
+    at_a_time: usize,
 ) -> SendableRecordBatchStream {
     let schema = source.eq_properties().schema().clone();
     let limit = source.fetch().unwrap_or(usize::MAX);
     let mut waiting = 0..source.output_partitioning().partition_count();
     let mut running = std::collections::VecDeque::new();
     let turns = std::iter::from_fn(move || {
-        let starting = waiting.by_ref().take(ahead + 1 - running.len());
+        let starting = waiting.by_ref().take(at_a_time - running.len());
         running.extend(
             starting.map(|partition| source.open(partition, context.clone()).map(in_background)),
         );

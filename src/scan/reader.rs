@@ -41,13 +41,7 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn new(
-        files: Files,
-        records: Vec<Arc<Segment>>,
-        work: Arc<Work>,
-        diagnose: Diagnose,
-    ) -> Self {
-        let ahead = ReadAhead::new(files.clone(), records);
+    pub fn new(files: Files, ahead: ReadAhead, work: Arc<Work>, diagnose: Diagnose) -> Self {
         Self { files, ahead, work, diagnose, refusal: OnceLock::new() }
     }
 
@@ -98,17 +92,15 @@ struct Reader {
 
 impl Reader {
     /// Adds hashed bytes to the stats and to the plan's metrics.
-    fn counter(&self) -> impl Fn(u64) + Clone + Send + Sync + use<> {
-        let (work, metric) = (self.reads.work.clone(), self.bytes_verified.clone());
-        move |hashed| {
-            work.note_verified(hashed);
-            metric.add(hashed as usize);
-        }
+    fn count(&self, hashed: u64) {
+        self.reads.work.note_verified(hashed);
+        self.bytes_verified.add(hashed as usize);
     }
 
     /// Accounts for a read, and latches it if it was refused.
     async fn settle<T>(&mut self, result: Result<T>) -> ParquetResult<T> {
-        self.counter()(self.segment.take_bytes_hashed());
+        let hashed = self.segment.take_bytes_hashed();
+        self.count(hashed);
         match result {
             Err(error) if error.kind() == ErrorKind::Integrity => {
                 let error = (self.reads.diagnose)(self.segment.record().id, error).await;
@@ -141,7 +133,7 @@ impl AsyncFileReader for Reader {
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
         Box::pin(async move {
             self.reads.work.note_opened(self.segment.record().id);
-            self.reads.ahead.reach(self.position, self.counter()).await;
+            self.count(self.reads.ahead.reach(self.position).await);
             let footer = self.segment.metadata().await;
             let presented =
                 footer.and_then(|footer| self.view.present(self.segment.record(), footer));

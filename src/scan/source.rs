@@ -105,7 +105,9 @@ impl DataSource for VerifiedSource {
         let context = with_stock_stores(&args.context);
         let mut batches = match self.layout {
             Layout::Parallel(_) => self.parquet.open_with_args(OpenArgs { context, ..args })?,
-            Layout::Ordered(ahead) => ordered::concatenate(self.parquet.clone(), context, ahead),
+            Layout::Ordered(at_a_time) => {
+                ordered::concatenate(self.parquet.clone(), context, at_a_time)
+            }
         };
         let (schema, reads, mut refused) = (batches.schema(), self.reads.clone(), false);
         let checked = futures::stream::poll_fn(move |waker| {

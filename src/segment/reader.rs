@@ -4,6 +4,7 @@
 //! widened to whole blocks, which are hashed, and is then cut from those very
 //! buffers: there is no moment at which the file could change unnoticed.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 use super::Files;
 use super::cache::Cached;
 use crate::error::{Damage, Error, Result};
-use crate::ledger::{Digest, Segment};
+use crate::ledger::{Digest, Id, Segment};
 
 /// A segment's verified end, and the footer and page index in it.
 #[derive(Clone)]
@@ -37,16 +38,16 @@ impl Files {
         SegmentReader { files: self.clone(), record, tail: None, bytes_hashed: 0 }
     }
 
-    /// Brings these segments' tails into the cache, and returns how many bytes that hashed.
+    /// Brings these segments' tails into the cache, and returns the bytes hashed for each.
     /// A failure is left for the segment's own reader to meet.
-    pub async fn preload(&self, records: Vec<Arc<Segment>>) -> u64 {
+    pub async fn preload(&self, records: Vec<Arc<Segment>>) -> HashMap<Id, u64> {
         let unread = records.into_iter().filter(|record| self.tails.get(record).is_none());
         let sized = unread.map(|record| (record.clone(), record.tail_bytes())).collect();
         let loads = self.each(sized, |files, record| async move {
             let mut reader = files.reader(record);
             reader.tail().await.map(|_| reader.bytes_hashed)
         });
-        loads.fold(0, async |sum, (_, hashed)| sum + hashed.unwrap_or(0)).await
+        loads.map(|(record, hashed)| (record.id, hashed.unwrap_or(0))).collect().await
     }
 }
 

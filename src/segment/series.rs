@@ -40,76 +40,90 @@ pub struct Output {
     pub record: Option<Segment>,
 }
 
-#[derive(Default)]
-struct Piece {
-    slices: Vec<RecordBatch>,
-    rows: usize,
-    bytes: usize,
-}
-
 pub struct Series {
     options: Arc<WriteOptions>,
-    pieces: VecDeque<Piece>,
+    /// As they came. Conforming can make a batch far larger, so that waits for its turn.
+    batches: VecDeque<RecordBatch>,
+    /// What is left of the last conformed batch, with the size of each slice.
+    slices: VecDeque<(RecordBatch, usize)>,
     open: Option<(Id, Encoder)>,
 }
 
 impl Series {
     pub fn new(options: Arc<WriteOptions>) -> Self {
-        Self { options, pieces: VecDeque::new(), open: None }
+        Self { options, batches: VecDeque::new(), slices: VecDeque::new(), open: None }
     }
 
-    /// About how many bytes' worth of work it is to encode `batches`, and to end their segment.
-    pub fn work_for(&self, batches: &[RecordBatch]) -> u64 {
-        if self.open.is_some() || !self.is_idle() {
-            return u64::MAX;
-        }
-        let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
-        (bytes + self.options.schema.walk().count() * COLUMN_WORK_BYTES) as u64
+    pub fn push(&mut self, batches: Vec<RecordBatch>) {
+        self.batches.extend(batches);
     }
 
     /// Whether all that was pushed is encoded.
     pub fn is_idle(&self) -> bool {
-        self.pieces.is_empty()
+        self.batches.is_empty() && self.slices.is_empty()
     }
 
-    pub fn push(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        let piece_bytes = self.options.piece_bytes();
-        for batch in batches {
-            let batch = conform(&batch, &self.options.schema)?;
-            let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch)?.max(1));
-            let step = (rows.saturating_mul(piece_bytes) / bytes).clamp(1, PIECE_ROWS);
-            for start in (0..rows).step_by(step) {
-                let slice = batch.slice(start, step.min(rows - start));
-                let bytes = bytes.saturating_mul(slice.num_rows()) / rows;
-                let has_room = |last: &mut Piece| {
-                    last.rows + slice.num_rows() <= PIECE_ROWS && last.bytes + bytes <= piece_bytes
-                };
-                let mut piece = self.pieces.pop_back_if(has_room).unwrap_or_default();
-                (piece.rows, piece.bytes) = (piece.rows + slice.num_rows(), piece.bytes + bytes);
-                piece.slices.push(slice);
-                self.pieces.push_back(piece);
-            }
+    /// About how many bytes' worth of work [`advance`](Self::advance) has before it at most.
+    pub fn work_bytes(&self) -> u64 {
+        if self.open.is_some() || !self.slices.is_empty() {
+            return u64::MAX;
         }
+        let bytes: usize = self.batches.iter().map(RecordBatch::get_array_memory_size).sum();
+        let rows: usize = self.batches.iter().map(RecordBatch::num_rows).sum();
+        // A column that the rows lack is filled in.
+        let column = COLUMN_WORK_BYTES.saturating_add(rows.saturating_mul(size_of::<u64>()));
+        bytes.saturating_add(column.saturating_mul(self.options.schema.walk().count())) as u64
+    }
+
+    fn slice(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = conform(batch, &self.options.schema)?;
+        let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch)?.max(1));
+        let step = (rows.saturating_mul(self.options.piece_bytes()) / bytes).clamp(1, PIECE_ROWS);
+        let slices =
+            (0..rows).step_by(step).map(|start| batch.slice(start, step.min(rows - start)));
+        self.slices.extend(
+            slices.map(|slice| (slice.clone(), bytes.saturating_mul(slice.num_rows()) / rows)),
+        );
         Ok(())
+    }
+
+    /// The next slices that fit in a piece, and their rows. `None` if there are no more.
+    fn next_piece(&mut self) -> Result<Option<(Vec<RecordBatch>, usize)>> {
+        let (mut piece, mut rows, mut bytes, room) = (Vec::new(), 0, 0, self.options.piece_bytes());
+        loop {
+            while self.slices.is_empty()
+                && let Some(batch) = self.batches.pop_front()
+            {
+                self.slice(&batch)?;
+            }
+            let fits = |(slice, size): &mut (RecordBatch, usize)| {
+                rows == 0 || (rows + slice.num_rows() <= PIECE_ROWS && bytes + *size <= room)
+            };
+            let Some((slice, size)) = self.slices.pop_front_if(fits) else {
+                return Ok((rows > 0).then_some((piece, rows)));
+            };
+            (rows, bytes) = (rows + slice.num_rows(), bytes + size);
+            piece.push(slice);
+        }
     }
 
     /// Encodes until some bytes are final, or nothing is left. With `is_end`, the
     /// last piece ends its segment.
     pub fn advance(&mut self, is_end: bool) -> Result<Option<Output>> {
-        while let Some(piece) = self.pieces.pop_front() {
-            let is_last = is_end && self.pieces.is_empty();
+        while let Some((piece, rows)) = self.next_piece()? {
+            let is_last = is_end && self.is_idle();
             let (id, encoder) = match &mut self.open {
                 Some(open) => open,
                 None => {
                     let encoder = Encoder::new(
                         self.options.schema.clone(),
                         &self.options.bounded,
-                        is_last.then_some(piece.rows),
+                        is_last.then_some(rows),
                     )?;
                     self.open.insert((Id(rand::random()), encoder))
                 }
             };
-            encoder.write(&piece.slices)?;
+            encoder.write(&piece)?;
             if is_last || encoder.reaches(self.options.target_bytes)? {
                 return self.close();
             }

@@ -102,14 +102,11 @@ impl Writer<'_> {
     }
 
     async fn encode(&mut self, mut series: Series, gathered: Gathered) -> Result<Series> {
-        let Gathered { mut batches, is_end } = gathered;
+        let is_end = gathered.is_end;
+        series.push(gathered.batches);
         loop {
-            let fresh = std::mem::take(&mut batches);
-            let work = series.work_for(&fresh);
-            let advance = move || {
-                series.push(fresh)?;
-                series.advance(is_end).map(|output| (series, output))
-            };
+            let work = series.work_bytes();
+            let advance = move || series.advance(is_end).map(|output| (series, output));
             let output;
             (series, output) = self.store.compute(work, advance).await?;
             if let Some(output) = output {

@@ -6,13 +6,14 @@
 
 use std::sync::Arc;
 
+use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
 use tokio::task::spawn_blocking;
 
 use super::{CONCURRENT_REQUESTS, Store};
 use crate::error::Result;
-use crate::threads::cores;
+use crate::threads::{cores, runs};
 
 const RUN_JOBS: usize = 64;
 const RUN_BYTES: u64 = 1 << 20;
@@ -33,17 +34,21 @@ impl Store {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let start =
-            move |store: &Self, item: I| job(store.clone(), item.clone()).map(|done| (item, done));
         let Some(folder) = &self.folder else {
+            // On tasks, so that no request times out while the caller is busy with another.
             let store = self.clone();
-            let jobs = items.map(move |(item, _)| start(&store, item));
-            return stream::iter(jobs).buffered(CONCURRENT_REQUESTS).boxed();
+            let spawn = move |(item, _): (I, u64)| {
+                let task = SpawnedTask::spawn(job(store.clone(), item.clone()));
+                task.map(|outcome| (item, outcome.unwrap_or_else(|panic| Err(panic.into()))))
+            };
+            return stream::iter(items).map(spawn).buffered(CONCURRENT_REQUESTS).boxed();
         };
-        let (store, start) = (Self::of_folder(folder.blocking()), Arc::new(start));
+        let (store, job) = (Self::of_folder(folder.blocking()), Arc::new(job));
         let spawn = move |run: Vec<I>| {
-            let (store, start, all) = (store.clone(), start.clone(), run.clone());
-            let finish = move |item| futures::executor::block_on(start(&store, item));
+            let (store, job, all) = (store.clone(), job.clone(), run.clone());
+            let finish = move |item: I| {
+                (item.clone(), futures::executor::block_on(job(store.clone(), item)))
+            };
             spawn_blocking(move || run.into_iter().map(finish).collect()).map(|outcomes| {
                 stream::iter(outcomes.unwrap_or_else(|panic| {
                     let error = crate::Error::from(panic);
@@ -51,7 +56,11 @@ impl Store {
                 }))
             })
         };
-        stream::iter(runs(items)).map(spawn).buffered(2 * cores()).flatten().boxed()
+        stream::iter(runs(items, RUN_JOBS, RUN_BYTES))
+            .map(spawn)
+            .buffered(2 * cores())
+            .flatten()
+            .boxed()
     }
 
     /// Does work that blocks, away from the async threads.
@@ -73,18 +82,4 @@ impl Store {
     ) -> Result<T> {
         if bytes <= SHORT_WORK_BYTES { work() } else { self.block(work).await }
     }
-}
-
-fn runs<I>(mut items: impl Iterator<Item = (I, u64)>) -> impl Iterator<Item = Vec<I>> {
-    std::iter::from_fn(move || {
-        let (mut run, mut run_bytes) = (Vec::new(), 0);
-        while run.len() < RUN_JOBS
-            && run_bytes < RUN_BYTES
-            && let Some((item, bytes)) = items.next()
-        {
-            run.push(item);
-            run_bytes += bytes;
-        }
-        (!run.is_empty()).then_some(run)
-    })
 }

@@ -13,12 +13,14 @@ use crate::ledger::Pack;
 pub const MAX_PACK_BYTES: u64 = 256 << 20;
 
 impl Store {
-    /// In event order, with a large pack before the small ones that it replaces.
-    pub async fn list_packs(&self) -> Result<Vec<Pack>> {
+    /// Each with its size, in event order, with a large pack before the small ones that it replaces.
+    pub async fn list_packs(&self) -> Result<Vec<(Pack, u64)>> {
         let objects = self.list("_packs").await?;
-        let mut packs: Vec<_> =
-            objects.iter().filter_map(|object| Pack::at(object.location.as_ref())).collect();
-        packs.sort_unstable_by_key(|pack| (pack.events().start, Reverse(pack.events().end)));
+        let sized = objects
+            .iter()
+            .filter_map(|object| Some((Pack::at(object.location.as_ref())?, object.size)));
+        let mut packs: Vec<_> = sized.collect();
+        packs.sort_unstable_by_key(|(pack, _)| (pack.events().start, Reverse(pack.events().end)));
         Ok(packs)
     }
 

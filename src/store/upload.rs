@@ -12,7 +12,7 @@ use crate::error::Result;
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
 
-/// An object being written. It appears, whole and durable, on [`Upload::finish`].
+/// An object being written. It is whole and durable after [`Upload::finish`].
 pub struct Upload {
     objects: Arc<dyn ObjectStore>,
     path: Path,

@@ -1,7 +1,7 @@
 //! The one commit loop. Creating the next event with put-if-absent is the only
 //! point at which writers agree.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::join;
@@ -17,6 +17,9 @@ use crate::store::Claim;
 const MAX_ATTEMPTS: u32 = 2_000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(1);
 const MAX_BACKOFF: Duration = Duration::from_millis(64);
+
+/// How long a look at the newest event is good for.
+const CONFIRMED_FOR: Duration = Duration::from_secs(1);
 
 impl AppendableTable {
     /// Commits what `draft` makes of the newest history, asking it again after
@@ -73,7 +76,7 @@ impl AppendableTable {
         seen: Option<u64>,
         mut draft: impl FnMut(&History) -> Result<Option<Body>>,
     ) -> Result<Option<EventInfo>> {
-        let ledger = &self.shared.ledger;
+        let (ledger, began) = (&self.shared.ledger, Instant::now());
         // Only a folder can start on the event early. Elsewhere that would just hold up others.
         if !ledger.store().is_folder() {
             ready.clone().await?;
@@ -89,9 +92,14 @@ impl AppendableTable {
             };
             let number = body.event;
             let (event, stored) = Event::encode(body)?;
-            if let Claim::Won =
-                ledger.store().claim_event(number, stored.into(), ready.clone()).await?
-            {
+            // After a lost attempt, catching up has confirmed it.
+            let earlier = ready.clone();
+            let ready = async move {
+                earlier.await?;
+                let is_stale = attempt == 0 && began.elapsed() > CONFIRMED_FOR;
+                if is_stale { ledger.confirm_newest().await } else { Ok(()) }
+            };
+            if let Claim::Won = ledger.store().claim_event(number, stored.into(), ready).await? {
                 ledger.absorb(event).map_err(|error| {
                     Error::new(
                         ErrorKind::OutcomeUnknown,

@@ -15,9 +15,8 @@ use super::Verify;
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::history::History;
 use crate::ledger::{Event, Pack};
-use crate::store::Store;
-
-const USUAL_EVENT_BYTES: u64 = 2 << 10;
+use crate::store::{MAX_PACK_BYTES, Store};
+use crate::threads::runs;
 
 pub struct Opened {
     pub history: History,
@@ -46,7 +45,8 @@ pub async fn read_ledger(store: &Store, level: Verify) -> Result<Opened> {
             "the packs of {store} don't match its events, and were passed over; verify names them"
         );
     }
-    Ok(Opened { history, damaged_packs: if is_misled { packs } else { Vec::new() } })
+    let damaged_packs = packs.into_iter().filter(|_| is_misled).map(|(pack, _)| pack).collect();
+    Ok(Opened { history, damaged_packs })
 }
 
 fn is_about_content(error: &Error) -> bool {
@@ -54,10 +54,10 @@ fn is_about_content(error: &Error) -> bool {
 }
 
 /// `None` if no event is listed from the end of the packs on.
-async fn through_packs(store: &Store, packs: &[Pack]) -> Result<Option<Opened>> {
-    let packed = packs.iter().map(|pack| pack.events().end).max().unwrap_or(0);
+async fn through_packs(store: &Store, packs: &[(Pack, u64)]) -> Result<Option<Opened>> {
+    let packed = packs.iter().map(|(pack, _)| pack.events().end).max().unwrap_or(0);
     let mut outermost = packs.to_vec();
-    outermost.dedup_by(|next, kept| next.events().end <= kept.events().end);
+    outermost.dedup_by(|(next, _), (kept, _)| next.events().end <= kept.events().end);
     // The first packs are on their way while the newest events are listed and read.
     let mut decoded = pin!(read_packs(store, outermost).peekable());
     let (last, _) = futures::join!(read_unpacked(store, packed), decoded.as_mut().peek());
@@ -101,16 +101,19 @@ async fn read_unpacked(store: &Store, packed: u64) -> Result<Vec<Arc<Event>>> {
 /// The events of each pack, in order. One that is gone has none.
 pub fn read_packs(
     store: &Store,
-    packs: Vec<Pack>,
+    packs: Vec<(Pack, u64)>,
 ) -> BoxStream<'static, (Pack, Result<Vec<Arc<Event>>>)> {
-    let sized =
-        packs.into_iter().map(|pack| (pack, pack.events().count() as u64 * USUAL_EVENT_BYTES));
-    store.each(sized, |store, pack| async move {
+    let read = |store: Store, pack: Pack| async move {
         let Some(stored) = store.read_pack(pack).await? else {
             return Ok(Vec::new());
         };
         store.compute(stored.len() as u64, move || pack.decode(&stored)).await
-    })
+    };
+    // Packs are read whole, so no more are under way at once than would make two of the largest.
+    let groups =
+        runs(packs.into_iter().map(|listed| (listed, listed.1)), usize::MAX, MAX_PACK_BYTES);
+    let store = store.clone();
+    futures::stream::iter(groups).flat_map(move |group| store.each(group.into_iter(), read)).boxed()
 }
 
 /// Reads events from their own objects.
@@ -130,8 +133,8 @@ async fn read_own_objects(store: &Store, numbers: Range<u64>, history: &mut Hist
 }
 
 /// A sound pack that holds events from `end` on shows that the ledger was cut off.
-async fn check_none_runs_past(store: &Store, packs: &[Pack], end: u64) -> Result<()> {
-    let past = packs.iter().filter(|pack| pack.events().end > end);
+async fn check_none_runs_past(store: &Store, packs: &[(Pack, u64)], end: u64) -> Result<()> {
+    let past = packs.iter().filter(|(pack, _)| pack.events().end > end);
     let mut past = read_packs(store, past.copied().collect());
     while let Some((pack, events)) = past.next().await {
         match events {

@@ -32,7 +32,7 @@ impl Ledger {
             self.store().list_packs(),
             self.read_seen(Pack::small_ending_with(event).events())
         )?;
-        let listed: HashSet<_> = listed.into_iter().collect();
+        let listed: HashSet<_> = listed.into_iter().map(|(pack, _)| pack).collect();
         let damaged = self.damaged_packs.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let is_there = |pack: &Pack| listed.contains(pack) && !damaged.contains(pack);
         // Newest first, since those that are too large to make stay missing for good.

@@ -159,7 +159,7 @@ impl Reading {
             projection: None,
             limit: None,
             exact_extremes: false,
-            layout: Layout::Ordered(cores().min(MAX_SEGMENTS_AHEAD)),
+            layout: Layout::Ordered(1 + cores().min(MAX_SEGMENTS_AHEAD)),
             parquet: Default::default(),
             description: description.collect(),
             work: self.work.clone(),

@@ -60,7 +60,7 @@ pub async fn sorted(
     let mut scan = scan_of(segments.to_vec());
     // One large segment is decoded faster than it is encoded, so reading ahead only costs memory.
     if segments.iter().any(|live| live.record.size > LARGE_BYTES) {
-        scan.layout = Layout::Ordered(0);
+        scan.layout = Layout::Ordered(1);
     }
     let ordering = LexOrdering::new(keys.iter().filter_map(|key| {
         let (position, column) =

@@ -1,6 +1,7 @@
 //! Objects are read together, once each, and no less strictly for it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ledgerlake::arrow::array::{Int64Array, RecordBatch};
 use ledgerlake::datafusion::prelude::SessionConfig;
@@ -24,14 +25,15 @@ async fn small_segments_are_read_many_at_a_time_and_once_at_both_levels() {
     let segments =
         table_of(store.location(), SEGMENTS).await.segments_as_of(Point::Latest).await.unwrap();
     let sizes = segments.into_iter().map(|segment| (segment.path, segment.size)).collect();
-    for level in LEVELS {
+    for (level, partitions) in LEVELS.into_iter().flat_map(|level| [(level, 1), (level, 4)]) {
         let table = open(store.location(), level).await.unwrap();
         store.take_segment_reads();
         store.take_most_in_flight();
-        let statement = session_with(&table, SessionConfig::new().with_target_partitions(1))
-            .sql(SUM)
-            .await
-            .unwrap();
+        let statement =
+            session_with(&table, SessionConfig::new().with_target_partitions(partitions))
+                .sql(SUM)
+                .await
+                .unwrap();
         statement.collect().await.unwrap();
         assert_eq!(store.take_segment_reads(), sizes, "{level}");
         assert_eq!(statement.stats()[0].bytes_verified, sizes.values().sum::<u64>());
@@ -50,6 +52,33 @@ async fn an_append_confirms_the_newest_event_while_it_stores_its_segment() {
     store.remove(&event_path(1)).await;
     refused(table.append(trades(6..9)).await, ErrorKind::Integrity, "event 1 is missing");
     assert_eq!(store.paths("data").await.len(), 2);
+}
+
+#[tokio::test]
+async fn an_append_confirms_the_newest_event_again_after_a_slow_upload() {
+    let store = Spy::new();
+    let table = table_of(store.location(), 1).await;
+    store.take_reads("_");
+    store.delay_next_put(Duration::from_millis(1_100));
+    let drop_table = async {
+        while store.take_reads("_ledger").is_empty() {
+            tokio::task::yield_now().await;
+        }
+        store.remove(&event_path(0)).await;
+    };
+    let (appended, ()) = tokio::join!(table.append(trades(3..6)), drop_table);
+    refused(appended, ErrorKind::Integrity, "event 0 is missing");
+    assert!(store.paths("_ledger").await.is_empty());
+}
+
+#[tokio::test]
+async fn an_event_never_appears_in_a_folder_before_its_segment() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = table_of(folder.path(), 1).await;
+    std::fs::rename(folder.path().join("data"), folder.path().join("aside")).unwrap();
+    std::fs::write(folder.path().join("data"), "").unwrap();
+    refused(table.append(trades(3..6)).await, ErrorKind::Other, "not a directory");
+    assert_eq!(std::fs::read_dir(folder.path().join("_ledger/000000000")).unwrap().count(), 1);
 }
 
 #[tokio::test]

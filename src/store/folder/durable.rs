@@ -62,7 +62,7 @@ pub fn is_staged(path: &str) -> bool {
     target.is_some_and(|(target, nonce)| nonce.len() == 16 && Segment::id_at(target).is_some())
 }
 
-/// A file under a temporary name, which is removed unless it is published.
+/// A file being written, mostly under a temporary name. It is removed unless it is published.
 #[derive(Debug)]
 pub struct StagedFile {
     file: Mutex<File>,

@@ -9,9 +9,9 @@ use object_store::ObjectMeta;
 /// Deeper than any table goes. It also ends a loop of symbolic links.
 const MAX_DEPTH: usize = 4;
 
-/// The files under `prefix` whose paths from `root` sort after `after`.
-pub fn list(root: &Path, prefix: &str, after: &str) -> io::Result<Vec<ObjectMeta>> {
-    walk(root, prefix, after, |path| {
+/// The files under `prefix`.
+pub fn list(root: &Path, prefix: &str) -> io::Result<Vec<ObjectMeta>> {
+    walk(root, prefix, "", |path| {
         let found = unless_gone(fs::metadata(root.join(path)))?;
         let named = found.zip(object_store::path::Path::parse(path).ok());
         named.map(|(found, location)| describe(location, &found)).transpose()
@@ -33,7 +33,7 @@ pub fn describe(location: object_store::path::Path, file: &fs::Metadata) -> io::
     })
 }
 
-/// What `pick` makes of the paths of those files.
+/// What `pick` makes of the paths from `root` of the files under `prefix` that sort after `after`.
 pub fn walk<T>(
     root: &Path,
     prefix: &str,

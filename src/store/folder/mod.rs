@@ -105,16 +105,6 @@ impl Folder {
     fn unsupported(&self, location: &Path) -> object_store::Error {
         store_error(&self.file(location), io::ErrorKind::Unsupported.into())
     }
-
-    fn list_after(
-        &self,
-        prefix: Option<&Path>,
-        after: String,
-    ) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (root, prefix) = (self.root.clone(), prefix.map(Path::to_string).unwrap_or_default());
-        let listed = blocking(root.join(&prefix), move |_| listing::list(&root, &prefix, &after));
-        listed.map_ok(|objects| futures::stream::iter(objects).map(Ok)).try_flatten_stream().boxed()
-    }
 }
 
 /// Each is shorter than asked for if the file is.
@@ -181,6 +171,9 @@ impl ObjectStore for Folder {
         payload: PutPayload,
         opts: PutOptions,
     ) -> Result<PutResult> {
+        if opts.mode != PutMode::Overwrite {
+            return Err(self.unsupported(location));
+        }
         let (folders, is_segment) =
             (self.folders.clone(), Segment::id_at(location.as_ref()).is_some());
         let put = move |path: &std::path::Path| {
@@ -189,10 +182,7 @@ impl ObjectStore for Folder {
                 false => StagedFile::create(path, &folders)?,
             };
             staged.write_at(0, &payload)?;
-            match opts.mode {
-                PutMode::Overwrite => staged.publish(),
-                _ => Err(io::ErrorKind::Unsupported.into()),
-            }
+            staged.publish()
         };
         blocking(self.file(location), put).await.map(|()| STORED)
     }
@@ -245,15 +235,9 @@ impl ObjectStore for Folder {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.list_after(prefix, String::new())
-    }
-
-    fn list_with_offset(
-        &self,
-        prefix: Option<&Path>,
-        offset: &Path,
-    ) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.list_after(prefix, offset.to_string())
+        let (root, prefix) = (self.root.clone(), prefix.map(Path::to_string).unwrap_or_default());
+        let listed = blocking(root.join(&prefix), move |_| listing::list(&root, &prefix));
+        listed.map_ok(|objects| futures::stream::iter(objects).map(Ok)).try_flatten_stream().boxed()
     }
 
     async fn list_with_delimiter(&self, _: Option<&Path>) -> Result<ListResult> {

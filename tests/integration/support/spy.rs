@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
@@ -32,6 +33,7 @@ pub struct Spy {
     bytes_read: Mutex<BTreeMap<String, u64>>,
     fault: Mutex<Option<Fault>>,
     down: Mutex<bool>,
+    put_delay: Mutex<Option<Duration>>,
     /// How many gets and puts are under way, and the most that were.
     in_flight: Mutex<(usize, usize)>,
 }
@@ -74,8 +76,14 @@ impl Spy {
             *most = (*most).max(*now);
         };
         count(1);
-        tokio::task::yield_now().await;
+        for _ in 0..4 {
+            tokio::task::yield_now().await;
+        }
         count(-1);
+    }
+
+    pub fn delay_next_put(&self, delay: Duration) {
+        *self.put_delay.lock().unwrap() = Some(delay);
     }
 
     pub fn fail_next_commit(&self, fault: Fault) {
@@ -126,6 +134,8 @@ impl ObjectStore for Spy {
         options: PutOptions,
     ) -> Result<PutResult> {
         self.travel().await;
+        let delay = self.put_delay.lock().unwrap().take();
+        futures::future::OptionFuture::from(delay.map(tokio::time::sleep)).await;
         let fault = self.fault.lock().unwrap().take_if(|_| path.as_ref().starts_with("_ledger"));
         if matches!(fault, Some(Fault::AnswerLost | Fault::SentTwice)) {
             self.objects.put_opts(path, payload.clone(), options.clone()).await?;
