@@ -1,7 +1,7 @@
 """Delta Lake, Lance and Iceberg, as the benchmark drives them.
 
 Each line of standard input is a JSON request, and gets one line in answer. Only the
-peer's own work is timed. A read opens the table anew, once in each ordinary way that
+peer's own work is timed. A read opens the table anew, in each ordinary way that
 the peer offers, and the benchmark keeps the fastest.
 """
 
@@ -194,11 +194,14 @@ def summary(rows: pa.Table) -> list[float]:
     return [rows.num_rows, *map(total, without_views(rows).columns)]
 
 
-def read(peer: str, runs: int, **asked: Any) -> list[tuple[str, float, list[float]]]:
-    """Each run's way, seconds and answer."""
-    results = []
+def read(
+    peer: str, runs: int, seconds: float, **asked: Any
+) -> list[tuple[str, float, list[float]]]:
+    """Runs each way at least so often and so long. Gives each run's way, seconds and answer."""
+    results: list[tuple[str, float, list[float]]] = []
     for name, way in PEERS[peer].ways(Read(**asked)).items():
-        for _ in range(runs):
+        enough, end = len(results) + runs, time.perf_counter() + seconds
+        while len(results) < enough or time.perf_counter() < end:
             began = time.perf_counter()
             rows = way()
             results.append((name, time.perf_counter() - began, summary(rows)))

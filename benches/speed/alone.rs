@@ -9,7 +9,7 @@ use ledgerlake::arrow::ipc::reader::StreamReader;
 use ledgerlake::{CompactOptions, Point, Rows, ScanOptions};
 
 use crate::growth::WIDE_TABLE_ROWS;
-use crate::{Result, data, timed};
+use crate::{Result, data, median, timed};
 
 pub const FLAG: &str = "--alone";
 
@@ -17,6 +17,15 @@ pub struct Cost {
     pub ms: f64,
     /// The process's peak resident size.
     pub megabytes: f64,
+}
+
+impl Cost {
+    /// The median time, and the most memory.
+    pub fn typical(runs: impl Iterator<Item = Result<Self>>) -> Result<Self> {
+        let (ms, megabytes): (Vec<_>, Vec<_>) =
+            runs.map(|run| run.map(|cost| (cost.ms, cost.megabytes))).collect::<Result<_>>()?;
+        Ok(Self { ms: median(&ms), megabytes: megabytes.into_iter().fold(0.0, f64::max) })
+    }
 }
 
 /// Does `work` on `table` in a new process.

@@ -82,13 +82,12 @@ pub async fn wide(bench: &mut Bench) -> Result {
             (format!("c{number}"), Arc::new(Int64Array::from_iter_values(values)) as ArrayRef)
         };
         let rows = RecordBatch::try_from_iter((0..columns).map(column))?;
-        let mut costs = Vec::new();
-        for _ in 0..WIDE_APPENDS {
-            costs = vec![append(&table, [Ok(rows.clone())].into_iter())?];
+        let appends = (0..WIDE_APPENDS).map(|_| append(&table, [Ok(rows.clone())].into_iter()));
+        let mut costs = vec![Cost::typical(appends)?];
+        for work in ["one column", "all columns"] {
+            costs.push(Cost::typical((0..5).map(|_| measure(work, &table)))?);
         }
-        for work in ["one column", "all columns", "compact"] {
-            costs.push(measure(work, &table)?);
-        }
+        costs.push(measure("compact", &table)?);
         let figures: Vec<_> = costs.iter().flat_map(|cost| [cost.ms, cost.megabytes]).collect();
         row(&columns.to_string(), figures.clone());
         rows_of_figures.push(figures);

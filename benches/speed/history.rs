@@ -87,10 +87,8 @@ pub async fn million(bench: &mut Bench) -> Result {
         let mut figures = vec![data::megabytes(&folder, is_metadata)?, ms / (events - made) as f64];
         made = events;
         for work in ["open", "find"] {
-            let costs =
-                (0..5).map(|_| alone::measure(work, &folder)).collect::<Result<Vec<_>>>()?;
-            figures.push(median(&costs.iter().map(|cost| cost.ms).collect::<Vec<_>>()));
-            figures.push(costs.iter().map(|cost| cost.megabytes).fold(0.0, f64::max));
+            let cost = alone::Cost::typical((0..5).map(|_| alone::measure(work, &folder)))?;
+            figures.extend([cost.ms, cost.megabytes]);
         }
         row(&events.to_string(), figures.clone());
         rows_of_figures.push(figures);

@@ -11,7 +11,7 @@ use crate::reads::{FULL, ON_READ, OURS, Read};
 use crate::report::{figure, header, row};
 use crate::{Bench, Result, empty, median, settle, timed};
 
-const LOADS: usize = 3;
+const LOADS: usize = 5;
 const TURNS: usize = 3;
 const RUNS: usize = 11;
 const VERSION: u64 = LINEITEM_APPENDS as u64 - 1;

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::reads::{Read, Summary};
+use crate::reads::{Read, Summary, TURN_RUNS, TURN_SECONDS};
 
 pub const DELTA: &str = "delta-rs";
 pub const LANCE: &str = "Lance";
@@ -75,11 +75,10 @@ impl Peers {
         peer: &str,
         table: &Path,
         read: &Read,
-        runs: usize,
     ) -> Result<Vec<(String, f64, Summary)>> {
         let mut arguments = serde_json::to_value(read)?;
         (arguments["peer"], arguments["table"]) = (json!(peer), json!(table));
-        arguments["runs"] = json!(runs);
+        (arguments["runs"], arguments["seconds"]) = (json!(TURN_RUNS), json!(TURN_SECONDS));
         self.ask("read", arguments)
     }
 }

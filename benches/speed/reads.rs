@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Instant;
 
 use ledgerlake::arrow::array::{AsArray, RecordBatch};
 use ledgerlake::arrow::compute::kernels::length::length;
@@ -15,8 +16,10 @@ use crate::peers::Peers;
 use crate::report::figure;
 use crate::{Result, median, timed};
 
-/// Each way of each side runs this often in a row, so that none always finds the caches cold.
-const RUNS_A_TURN: usize = 5;
+/// In a turn, each way of each side runs at least this often and this long, so that
+/// none mostly finds the caches cold or the last side's threads still busy.
+pub const TURN_RUNS: usize = 3;
+pub const TURN_SECONDS: f64 = 0.5;
 
 /// A query of `t` at a version, which for ledgerlake is an event.
 #[derive(Clone, Serialize)]
@@ -81,14 +84,15 @@ impl Read {
         for _ in 0..turns {
             let mut answers = Vec::new();
             for (side, level) in [(ON_READ, Verify::OnRead), (FULL, Verify::Full)] {
-                for _ in 0..RUNS_A_TURN {
+                let (began, enough) = (Instant::now(), answers.len() + TURN_RUNS);
+                while answers.len() < enough || began.elapsed().as_secs_f64() < TURN_SECONDS {
                     let (ms, (rows, _table)) =
                         timed(self.run(folder.join(OURS).into(), level)).await?;
                     answers.push((side, String::new(), ms, summary(&rows)?));
                 }
             }
             for &peer in against {
-                let runs = peers.read(peer, &folder.join(peer), self, RUNS_A_TURN)?.into_iter();
+                let runs = peers.read(peer, &folder.join(peer), self)?.into_iter();
                 answers
                     .extend(runs.map(|(way, seconds, answer)| (peer, way, seconds * 1e3, answer)));
             }

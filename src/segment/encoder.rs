@@ -18,7 +18,7 @@ use parquet::schema::types::SchemaDescriptor;
 use super::dictionary::DistinctValues;
 use super::sink::{BLOCK_BYTES, HashingSink};
 use crate::error::{Error, Result};
-use crate::ledger::{Id, Segment};
+use crate::ledger::{Digest, Id, Segment};
 use crate::schema::{BoundsCollector, ColumnId, TableSchema, leaf_arrays};
 use crate::threads::in_parallel;
 
@@ -34,6 +34,9 @@ const TINY_ROWS: usize = 256;
 const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
 /// How many columns may fall back to deltas. The encoder of each takes 1 MiB from the start.
 const DELTA_COLUMNS: usize = 32;
+
+/// Makes a segment's record from the digest of the whole file, which is taken as it is stored.
+pub type Unhashed = Box<dyn FnOnce(Digest) -> Segment + Send>;
 
 pub struct Encoder {
     schema: Arc<TableSchema>,
@@ -214,7 +217,7 @@ impl Encoder {
     }
 
     /// Returns the rest of the file, and its record.
-    pub fn finish(mut self, id: Id) -> Result<(Vec<Bytes>, Segment)> {
+    pub fn finish(mut self, id: Id) -> Result<(Vec<Bytes>, Unhashed)> {
         self.close_group()?;
         self.file.flush()?;
         let block_digests = self.file.inner_mut().start_tail();
@@ -224,17 +227,18 @@ impl Encoder {
         let collectors = self.leaves.into_iter().filter_map(|leaf| leaf.bounds);
         let mut bounds: Vec<_> = collectors.map(BoundsCollector::finish).collect();
         bounds.sort_by_key(|bounds| bounds.id);
-        let record = Segment {
+        let rows = self.rows;
+        let record = move |sha256| Segment {
             id,
             size: digests.size,
-            rows: self.rows,
-            sha256: digests.sha256,
+            rows,
+            sha256,
             block_size: BLOCK_BYTES,
             tail_offset: digests.tail_offset,
             tail_sha256: digests.tail_sha256,
             bounds,
         };
-        Ok((sink.take_bytes(), record))
+        Ok((sink.take_bytes(), Box::new(record)))
     }
 }
 

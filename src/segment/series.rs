@@ -1,20 +1,23 @@
 //! Turns batches into a series of segments of a target size. No I/O.
 
 use std::collections::{HashSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 
-use super::encoder::{Encoder, leaves_of, value_bytes};
+use super::encoder::{Encoder, Unhashed, leaves_of, value_bytes};
 use crate::error::Result;
-use crate::ledger::{Id, Segment};
+use crate::ledger::Id;
 use crate::schema::{ColumnId, TableSchema, conform};
 
-/// Rows are encoded in pieces of about this size at most, which are cut from large batches and
-/// made up of small ones. Sizes are checked after each.
-const PIECE_BYTES: u64 = 4 << 20;
+/// Rows are encoded in pieces, which are cut from large batches and made up of small ones.
+/// The cores wait for each other after each, and sizes are checked.
+const PIECE_BYTES: RangeInclusive<u64> = (4 << 20)..=(16 << 20);
 const PIECE_ROWS: usize = 1 << 16;
+/// With less of each column, a wide table's encoders would mostly wait for memory.
+const PIECE_COLUMN_BYTES: u64 = 16 << 10;
 
 /// Starting and ending a column takes about as long as encoding this much.
 const COLUMN_WORK_BYTES: usize = 4 << 10;
@@ -28,7 +31,9 @@ pub struct WriteOptions {
 
 impl WriteOptions {
     pub(super) fn piece_bytes(&self) -> usize {
-        self.target_bytes.min(PIECE_BYTES) as usize
+        let usual = (self.target_bytes / 8).clamp(*PIECE_BYTES.start(), *PIECE_BYTES.end());
+        let wide = self.schema.columns().len() as u64 * PIECE_COLUMN_BYTES;
+        usual.max(wide).min(self.target_bytes) as usize
     }
 }
 
@@ -37,7 +42,7 @@ pub struct Output {
     pub id: Id,
     pub bytes: Vec<Bytes>,
     /// Set if they are its last.
-    pub record: Option<Segment>,
+    pub record: Option<Unhashed>,
 }
 
 pub struct Series {

@@ -1,10 +1,10 @@
-//! Hashes a segment's bytes on their way out of the Parquet writer.
+//! Hashes a segment's blocks and tail on their way out of the Parquet writer.
 
 use std::io::{self, Write};
 
 use bytes::Bytes;
 
-use crate::ledger::{Digest, Hasher};
+use crate::ledger::Digest;
 
 pub const BLOCK_BYTES: u64 = 64 << 10;
 
@@ -18,14 +18,12 @@ pub struct HashingSink {
     pieces: Vec<Bytes>,
     pending: Vec<u8>,
     size: u64,
-    whole: Hasher,
     block_digests: Vec<u8>,
     tail_offset: Option<u64>,
 }
 
 pub struct Digests {
     pub size: u64,
-    pub sha256: Digest,
     pub tail_offset: u64,
     pub tail_sha256: Digest,
 }
@@ -49,25 +47,15 @@ impl HashingSink {
     pub fn finish(&mut self) -> Digests {
         let tail = std::mem::take(&mut self.pending);
         let tail_sha256 = Digest::of(&tail);
-        self.release(tail);
-        Digests {
-            size: self.size,
-            sha256: self.whole.take(),
-            tail_offset: self.tail_offset.unwrap_or(0),
-            tail_sha256,
-        }
+        self.pieces.push(tail.into());
+        Digests { size: self.size, tail_offset: self.tail_offset.unwrap_or(0), tail_sha256 }
     }
 
     fn close_blocks(&mut self, next: Vec<u8>) {
         let blocks = std::mem::replace(&mut self.pending, next);
         let digests = blocks.chunks(BLOCK_BYTES as usize).map(Digest::of_block);
         self.block_digests.extend(digests.flat_map(|digest| digest.0));
-        self.release(blocks);
-    }
-
-    fn release(&mut self, piece: Vec<u8>) {
-        self.whole.update(&piece);
-        self.pieces.push(piece.into());
+        self.pieces.push(blocks.into());
     }
 }
 
@@ -110,7 +98,7 @@ mod tests {
                 blocks.chunks(block).flat_map(|block| Digest::of_block(block).0).collect();
             assert_eq!(list, expected);
             assert_eq!(digests.tail_sha256, Digest::of(tail));
-            assert_eq!((digests.sha256, digests.size), (Digest::of(&file), file.len() as u64));
+            assert_eq!(digests.size, file.len() as u64);
         }
     }
 }

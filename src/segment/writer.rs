@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use super::Files;
 use super::series::{Output, Series, WriteOptions};
 use crate::error::Result;
-use crate::ledger::{Id, Segment};
+use crate::ledger::{Hasher, Id, Segment};
 use crate::store::{CONCURRENT_REQUESTS, Store, Upload};
 
 /// How many batches are gathered for the encoder at most, however small they are.
@@ -19,6 +19,7 @@ struct Writer<'a> {
     store: &'a Store,
     /// The segment being written.
     upload: Option<Upload>,
+    whole: Hasher,
     /// Every file that may exist, finished or not.
     started: Vec<Id>,
     finished: Vec<Arc<Segment>>,
@@ -55,8 +56,13 @@ impl Files {
         batches: BoxStream<'_, Result<RecordBatch>>,
         options: &Arc<WriteOptions>,
     ) -> Result<Written> {
-        let mut writer =
-            Writer { store: &self.store, upload: None, started: Vec::new(), finished: Vec::new() };
+        let mut writer = Writer {
+            store: &self.store,
+            upload: None,
+            whole: Hasher::default(),
+            started: Vec::new(),
+            finished: Vec::new(),
+        };
         let Err(error) = writer.run(batches, options).await else {
             return Ok(Written { segments: writer.finished, last: LastUpload(writer.upload) });
         };
@@ -123,13 +129,23 @@ impl Writer<'_> {
             self.started.push(output.id);
             self.store.upload(&Segment::path_of(output.id))
         });
-        for bytes in output.bytes {
-            upload.write(bytes).await?;
+        for bytes in &output.bytes {
+            upload.write(bytes.clone()).await?;
         }
+        // The upload's parts are on their way meanwhile.
+        let (mut whole, size) = (
+            std::mem::take(&mut self.whole),
+            output.bytes.iter().map(|bytes| bytes.len() as u64).sum(),
+        );
+        let hash = move || {
+            output.bytes.iter().for_each(|bytes| whole.update(bytes));
+            Ok(whole)
+        };
+        self.whole = self.store.compute(size, hash).await?;
         let Some(record) = output.record else {
             return Ok(());
         };
-        self.finished.push(Arc::new(record));
+        self.finished.push(Arc::new(record(self.whole.take())));
         if is_last { Ok(()) } else { LastUpload(self.upload.take()).finish().await }
     }
 }

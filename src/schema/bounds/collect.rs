@@ -130,24 +130,34 @@ fn range_of(array: &ArrayRef) -> Result<Option<(Value, Value)>> {
     })
 }
 
-/// One pass that settles most values by their views alone. Arrow's kernels take two, and
-/// call a comparison for each value.
+/// Settles most values by their views alone, and without a branch. Arrow's kernels call
+/// a comparison for each value, which took a twentieth of the time of a load.
 fn view_range<T: ByteViewType>(
     array: &GenericByteViewArray<T>,
 ) -> Option<(&T::Native, &T::Native)> {
-    let views = array.views();
-    // A view holds the value's first four bytes, padded with zeros, after its length.
-    let start = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
-    let bytes = |row: usize| -> &[u8] { array.value(row).as_ref() };
-    let is_below = |a: usize, b: usize| {
-        start(a) < start(b) || (start(a) == start(b) && views[a] != views[b] && bytes(a) < bytes(b))
+    let views = &array.views()[..];
+    let nulls = array.nulls();
+    let rows =
+        || (0..views.len()).filter(move |&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
+    let bytes = |row: &usize| -> &[u8] { array.value(*row).as_ref() };
+    let (min, max) = if array.data_buffers().is_empty() {
+        // Each value lies in its view, and this key orders them.
+        let key = |row: usize| GenericByteViewArray::<T>::inline_key_fast(views[row]);
+        let (least, greatest) = extremes(rows().map(key))?;
+        (rows().find(|&row| key(row) == least)?, rows().find(|&row| key(row) == greatest)?)
+    } else {
+        // A view holds the value's first four bytes, padded with zeros, after its length.
+        let start = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
+        let (least, greatest) = extremes(rows().map(start))?;
+        let starting = |with: u32| rows().filter(move |&row| start(row) == with);
+        (starting(least).min_by_key(bytes)?, starting(greatest).max_by_key(bytes)?)
     };
-    let mut rows = (0..array.len()).filter(|&row| array.is_valid(row));
-    let first = rows.next()?;
-    let (min, max) = rows.fold((first, first), |(min, max), row| {
-        (if is_below(row, min) { row } else { min }, if is_below(max, row) { row } else { max })
-    });
     Some((array.value(min), array.value(max)))
+}
+
+fn extremes<K: Ord + Copy>(mut keys: impl Iterator<Item = K>) -> Option<(K, K)> {
+    let first = keys.next()?;
+    Some(keys.fold((first, first), |(min, max), key| (min.min(key), max.max(key))))
 }
 
 trait Widen {
