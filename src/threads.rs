@@ -1,13 +1,14 @@
 //! Cuts work into shares, and spreads it over the cores.
 
-use std::cmp::Reverse;
 use std::num::NonZeroUsize;
-use std::sync::{LazyLock, Mutex, PoisonError};
-use std::thread;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
+use std::{iter, thread};
+
+use tokio::runtime::Handle;
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// Less than this takes about as long to encode as a thread takes to start.
+/// Less than this takes about as long to encode as a thread takes to wake.
 const BYTES_PER_THREAD: usize = 128 << 10;
 
 /// Asked only once, since on Linux each asking reads several files.
@@ -24,7 +25,7 @@ pub fn runs<I>(
     bytes: u64,
 ) -> impl Iterator<Item = Vec<I>> {
     let mut items = items.into_iter();
-    std::iter::from_fn(move || {
+    iter::from_fn(move || {
         let (mut run, mut taken) = (Vec::new(), 0_u64);
         while run.len() < count
             && taken < bytes
@@ -37,28 +38,38 @@ pub fn runs<I>(
     })
 }
 
-/// Does every job, on this thread and as many others as their sizes in bytes call for.
-/// Each takes the largest job left when it is free, so that all end at about the same time.
-pub fn in_parallel<J: Send>(
-    mut jobs: Vec<(J, usize)>,
-    work: impl Fn(J) -> Result<()> + Sync,
-) -> Result<()> {
+/// Does every job, on this thread and on as many of the runtime's blocking threads as their
+/// sizes in bytes call for. Each takes the largest job left when it is free, so that all end at
+/// about the same time. A helper that starts late finds nothing to do, and isn't waited for.
+pub fn in_parallel<J: Send + 'static, T: Send + 'static>(
+    jobs: Vec<(J, usize)>,
+    work: fn(J) -> Result<T>,
+) -> Result<Vec<T>> {
     let bytes: usize = jobs.iter().map(|(_, bytes)| bytes).sum();
-    let threads = (bytes / BYTES_PER_THREAD).min(jobs.len()).min(cores());
-    jobs.sort_by_key(|&(_, bytes)| Reverse(bytes));
-    let jobs = Mutex::new(jobs.into_iter().map(|(job, _)| job));
-    let drain = || {
-        std::iter::from_fn(|| jobs.lock().unwrap_or_else(PoisonError::into_inner).next())
-            .try_for_each(&work)
+    let (count, threads) = (jobs.len(), (bytes / BYTES_PER_THREAD).min(jobs.len()).min(cores()));
+    let (Ok(runtime), 2..) = (Handle::try_current(), threads) else {
+        return jobs.into_iter().map(|(job, _)| work(job)).collect();
     };
-    thread::scope(|scope| {
-        // A thread that can't be started leaves its share to the others.
-        let others: Vec<_> = (1..threads)
-            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, drain).ok())
-            .collect();
-        let panicked = |_| Err(Error::new(ErrorKind::Other, "a worker thread panicked"));
-        others
-            .into_iter()
-            .fold(drain(), |outcome, other| outcome.and(other.join().unwrap_or_else(panicked)))
-    })
+    // Each job has a sender of its own, so the results end with the last job, also if one panics.
+    let (sender, results) = mpsc::channel();
+    let mut jobs: Vec<_> =
+        jobs.into_iter().enumerate().zip(iter::repeat_n(sender, count)).collect();
+    jobs.sort_by_key(|((_, (_, bytes)), _)| *bytes);
+    let jobs = Arc::new(Mutex::new(jobs));
+    let drain = move || {
+        let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        while let Some(((position, (job, _)), sender)) = next() {
+            let _ = sender.send((position, work(job)));
+        }
+    };
+    for _ in 1..threads {
+        runtime.spawn_blocking(drain.clone());
+    }
+    drain();
+    let mut results: Vec<_> = results.into_iter().collect();
+    if results.len() < count {
+        return Err(Error::new(ErrorKind::Other, "a worker thread panicked"));
+    }
+    results.sort_by_key(|(position, _)| *position);
+    results.into_iter().map(|(_, result)| result).collect()
 }

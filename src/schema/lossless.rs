@@ -1,8 +1,10 @@
 //! Casts that either keep every value or refuse.
 
-use arrow::array::{Array, ArrayRef, AsArray, make_comparator};
+use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, make_comparator};
 use arrow::compute::{SortOptions, cast};
-use arrow::datatypes::{DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type};
+use arrow::datatypes::{
+    DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType,
+};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 
@@ -69,16 +71,23 @@ fn first_difference(left: &ArrayRef, right: &ArrayRef) -> Result<Option<usize>, 
 
 /// Arrow lets a decimal have more digits than its type says. Parquet would cut them off.
 fn check_precision(array: &ArrayRef) -> Result<(), ArrowError> {
-    macro_rules! check {
-        ($decimal:ty, $precision:ident) => {
-            array.as_primitive::<$decimal>().validate_decimal_precision(*$precision)
+    fn check<D: DecimalType>(array: &ArrayRef, precision: u8) -> Result<(), ArrowError> {
+        // Much quicker than Arrow's check, which is left to pass over nulls and name the value.
+        let decimals = array.as_primitive::<D>();
+        let fits = |most: &D::Native| {
+            let range = most.neg_wrapping()..=*most;
+            decimals.values().iter().all(|value| range.contains(value))
         };
+        match D::MAX_FOR_EACH_PRECISION.get(usize::from(precision)).is_some_and(fits) {
+            true => Ok(()),
+            false => decimals.validate_decimal_precision(precision),
+        }
     }
     match array.data_type() {
-        DataType::Decimal32(precision, _) => check!(Decimal32Type, precision),
-        DataType::Decimal64(precision, _) => check!(Decimal64Type, precision),
-        DataType::Decimal128(precision, _) => check!(Decimal128Type, precision),
-        DataType::Decimal256(precision, _) => check!(Decimal256Type, precision),
+        DataType::Decimal32(precision, _) => check::<Decimal32Type>(array, *precision),
+        DataType::Decimal64(precision, _) => check::<Decimal64Type>(array, *precision),
+        DataType::Decimal128(precision, _) => check::<Decimal128Type>(array, *precision),
+        DataType::Decimal256(precision, _) => check::<Decimal256Type>(array, *precision),
         _ => Ok(()),
     }
 }

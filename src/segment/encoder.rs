@@ -3,37 +3,26 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Float16Type, Float32Type, Float64Type};
+use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::{Compression, Encoding, Type};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::SchemaDescriptor;
 
 use super::dictionary::DistinctValues;
+use super::encodings::properties;
+use super::leaf::{Chunk, Part, leaves_of};
 use super::sink::{BLOCK_BYTES, HashingSink};
 use crate::error::{Error, Result};
 use crate::ledger::{Digest, Id, Segment};
-use crate::schema::{BoundsCollector, ColumnId, TableSchema, leaf_arrays};
+use crate::schema::{BoundsCollector, ColumnId, TableSchema};
 use crate::threads::in_parallel;
 
-const ROW_GROUP_ROWS: usize = 1 << 19;
+const ROW_GROUP_ROWS: usize = 1 << 18;
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
 /// Keeps what a reader decodes from one row group within Arrow's 32-bit offsets.
 const ROW_GROUP_ARROW_BYTES: usize = 1 << 30;
-
-/// So few rows gain nothing from a dictionary or a page index.
-const TINY_ROWS: usize = 256;
-
-const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
-/// How many columns may fall back to deltas. The encoder of each takes 1 MiB from the start.
-const DELTA_COLUMNS: usize = 32;
 
 /// Makes a segment's record from the digest of the whole file, which is taken as it is stored.
 pub type Unhashed = Box<dyn FnOnce(Digest) -> Segment + Send>;
@@ -50,28 +39,28 @@ pub struct Encoder {
 /// What is tracked about one leaf column.
 struct Leaf {
     id: ColumnId,
+    /// The open row group has them, if there is one.
     bounds: Option<BoundsCollector>,
     distinct: Option<DistinctValues>,
-    nan_in_group: bool,
 }
 
 #[derive(Default)]
 struct RowGroup {
-    writers: Vec<ArrowColumnWriter>,
+    chunks: Vec<Chunk>,
     rows: usize,
-    arrow_bytes: usize,
 }
 
 impl Encoder {
-    /// `rows` is how many the file will have, if that is known.
+    /// `first` are the rows that will be written first, or with `is_all` the only ones.
     pub fn new(
         schema: Arc<TableSchema>,
         bounded: &HashSet<ColumnId>,
-        rows: Option<usize>,
+        first: &[RecordBatch],
+        is_all: bool,
     ) -> Result<Self> {
         let layout = ArrowSchemaConverter::new().convert(schema.written())?;
         let options = ArrowWriterOptions::new()
-            .with_properties(properties(&layout, rows.is_some_and(|rows| rows <= TINY_ROWS)))
+            .with_properties(properties(&layout, first, is_all)?)
             .with_parquet_schema(layout);
         let writer = ArrowWriter::try_new_with_options(
             HashingSink::default(),
@@ -84,7 +73,6 @@ impl Encoder {
                 id: column.id,
                 distinct: DistinctValues::for_type(column.leaf_type()?),
                 bounds: bounded.contains(&column.id).then(|| BoundsCollector::new(column.id)),
-                nan_in_group: false,
             })
         });
         Ok(Self {
@@ -132,32 +120,23 @@ impl Encoder {
 
     fn encode(&mut self, batches: &[RecordBatch]) -> Result<()> {
         if self.group.rows == 0 {
-            self.group.writers =
+            let writers =
                 self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            let start = |(writer, leaf): (_, &mut Leaf)| Chunk::new(writer, leaf.bounds.take());
+            self.group.chunks = writers.into_iter().zip(&mut self.leaves).map(start).collect();
         }
-        let columns = self.group.writers.iter_mut().zip(&mut self.leaves);
-        let mut jobs: Vec<_> = columns.map(|column| ((column, Vec::new()), 0)).collect();
+        let mut jobs: Vec<_> =
+            self.group.chunks.drain(..).map(|chunk| ((chunk, Vec::new()), 0)).collect();
         for batch in batches {
-            let mut levels = Vec::with_capacity(jobs.len());
-            for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-                levels.extend(compute_leaves(field, column)?);
-            }
-            for (((_, parts), bytes), part) in
-                jobs.iter_mut().zip(levels.into_iter().zip(leaves_of(batch)?))
-            {
-                *bytes += value_bytes(&part.1);
+            for (((_, parts), weight), part) in jobs.iter_mut().zip(Part::all_of(batch)?) {
+                *weight += part.weight();
                 parts.push(part);
             }
             self.group.rows += batch.num_rows();
             self.rows += batch.num_rows() as u64;
         }
-        self.group.arrow_bytes += jobs.iter().map(|(_, bytes)| bytes).sum::<usize>();
-        in_parallel(jobs, |((writer, leaf), parts)| {
-            parts.iter().try_for_each(|(levels, array)| {
-                writer.write(levels)?;
-                leaf.nan_in_group |= has_nan(array);
-                leaf.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(array))
-            })
+        self.group.chunks = in_parallel(jobs, |(mut chunk, parts)| {
+            parts.into_iter().try_for_each(|part| chunk.write(part)).map(|()| chunk)
         })?;
         if self.group.is_full() { self.close_group() } else { Ok(()) }
     }
@@ -199,18 +178,13 @@ impl Encoder {
         if group.rows == 0 {
             return Ok(());
         }
+        let jobs = group.chunks.into_iter().map(|chunk| (chunk.encoded_bytes(), chunk));
+        let closed =
+            in_parallel(jobs.map(|(bytes, chunk)| (chunk, bytes)).collect(), Chunk::close)?;
         let mut output = self.file.next_row_group()?;
-        for (writer, leaf) in group.writers.into_iter().zip(&mut self.leaves) {
-            let mut chunk = writer.close()?;
-            if std::mem::take(&mut leaf.nan_in_group) {
-                // Parquet's minimum and maximum leave NaN out, but SQL orders it,
-                // so pruning by them would lose rows.
-                let closed = chunk.close_mut();
-                closed.metadata =
-                    closed.metadata.clone().into_builder().clear_statistics().build()?;
-                closed.column_index = None;
-            }
+        for ((chunk, bounds), leaf) in closed.into_iter().zip(&mut self.leaves) {
             chunk.append_to_row_group(&mut output)?;
+            leaf.bounds = bounds;
         }
         output.close()?;
         Ok(())
@@ -242,67 +216,15 @@ impl Encoder {
     }
 }
 
-/// Every byte that a query reads is hashed, so small columns matter more here than elsewhere.
-fn properties(layout: &SchemaDescriptor, is_tiny: bool) -> WriterProperties {
-    let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-    if is_tiny {
-        properties = properties
-            .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true);
-    }
-    let integers = layout
-        .columns()
-        .iter()
-        .filter(|leaf| matches!(leaf.physical_type(), Type::INT32 | Type::INT64));
-    for leaf in integers.take(DELTA_COLUMNS) {
-        // Past a few thousand distinct integers, deltas are smaller and quicker than a dictionary.
-        properties = properties
-            .set_column_dictionary_page_size_limit(leaf.path().clone(), INTEGER_DICTIONARY_BYTES)
-            .set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED);
-    }
-    properties.build()
-}
-
-pub fn leaves_of(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    Ok(batch.columns().iter().map(leaf_arrays).collect::<Result<Vec<_>>>()?.concat())
-}
-
 impl RowGroup {
     fn encoded_bytes(&self) -> usize {
-        self.writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+        self.chunks.iter().map(Chunk::encoded_bytes).sum()
     }
 
     fn is_full(&self) -> bool {
         self.rows >= ROW_GROUP_ROWS
-            || self.arrow_bytes >= ROW_GROUP_ARROW_BYTES
+            || self.chunks.iter().map(|chunk| chunk.arrow_bytes).sum::<usize>()
+                >= ROW_GROUP_ARROW_BYTES
             || self.encoded_bytes() >= ROW_GROUP_ENCODED_BYTES
-    }
-}
-
-/// The size of a leaf array's own values, however large the buffers that it shares.
-pub fn value_bytes(leaf: &ArrayRef) -> usize {
-    match leaf.data_type() {
-        DataType::Utf8View => {
-            leaf.as_string_view().lengths().map(|length| 16 + length as usize).sum()
-        }
-        DataType::BinaryView => {
-            leaf.as_binary_view().lengths().map(|length| 16 + length as usize).sum()
-        }
-        _ => leaf.to_data().get_slice_memory_size().unwrap_or(0),
-    }
-}
-
-fn has_nan(leaf: &ArrayRef) -> bool {
-    macro_rules! any_nan {
-        ($float:ty) => {
-            leaf.as_primitive::<$float>().iter().flatten().any(|value| value.is_nan())
-        };
-    }
-    match leaf.data_type() {
-        DataType::Float16 => any_nan!(Float16Type),
-        DataType::Float32 => any_nan!(Float32Type),
-        DataType::Float64 => any_nan!(Float64Type),
-        _ => false,
     }
 }

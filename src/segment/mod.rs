@@ -4,6 +4,8 @@
 mod cache;
 mod dictionary;
 mod encoder;
+mod encodings;
+mod leaf;
 mod reader;
 mod series;
 mod sink;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 
 use futures::stream::BoxStream;
 
-pub use encoder::leaves_of;
+pub use leaf::leaves_of;
 pub use reader::SegmentReader;
 pub use series::{WriteOptions, batch_bytes};
 pub use whole::Recheck;

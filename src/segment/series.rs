@@ -7,15 +7,18 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 
-use super::encoder::{Encoder, Unhashed, leaves_of, value_bytes};
+use super::encoder::{Encoder, Unhashed};
+use super::leaf::{leaves_of, value_bytes};
 use crate::error::Result;
 use crate::ledger::Id;
 use crate::schema::{ColumnId, TableSchema, conform};
 
 /// Rows are encoded in pieces, which are cut from large batches and made up of small ones.
 /// The cores wait for each other after each, and sizes are checked.
-const PIECE_BYTES: RangeInclusive<u64> = (4 << 20)..=(16 << 20);
-const PIECE_ROWS: usize = 1 << 16;
+const PIECE_BYTES: RangeInclusive<u64> = (4 << 20)..=(32 << 20);
+/// A scan that feeds the writer holds memory of its own.
+const REWRITE_PIECE_BYTES: u64 = 16 << 20;
+const PIECE_ROWS: usize = 1 << 17;
 /// With less of each column, a wide table's encoders would mostly wait for memory.
 const PIECE_COLUMN_BYTES: u64 = 16 << 10;
 
@@ -27,11 +30,14 @@ pub struct WriteOptions {
     /// The columns that get bounds.
     pub bounded: HashSet<ColumnId>,
     pub target_bytes: u64,
+    /// Whether the rows come from other segments.
+    pub is_rewrite: bool,
 }
 
 impl WriteOptions {
     pub(super) fn piece_bytes(&self) -> usize {
-        let usual = (self.target_bytes / 8).clamp(*PIECE_BYTES.start(), *PIECE_BYTES.end());
+        let most = if self.is_rewrite { REWRITE_PIECE_BYTES } else { *PIECE_BYTES.end() };
+        let usual = (self.target_bytes / 4).clamp(*PIECE_BYTES.start(), most);
         let wide = self.schema.columns().len() as u64 * PIECE_COLUMN_BYTES;
         usual.max(wide).min(self.target_bytes) as usize
     }
@@ -92,8 +98,8 @@ impl Series {
         Ok(())
     }
 
-    /// The next slices that fit in a piece, and their rows. `None` if there are no more.
-    fn next_piece(&mut self) -> Result<Option<(Vec<RecordBatch>, usize)>> {
+    /// The next slices that fit in a piece. `None` if there are no more.
+    fn next_piece(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         let (mut piece, mut rows, mut bytes, room) = (Vec::new(), 0, 0, self.options.piece_bytes());
         loop {
             while self.slices.is_empty()
@@ -105,7 +111,7 @@ impl Series {
                 rows == 0 || (rows + slice.num_rows() <= PIECE_ROWS && bytes + *size <= room)
             };
             let Some((slice, size)) = self.slices.pop_front_if(fits) else {
-                return Ok((rows > 0).then_some((piece, rows)));
+                return Ok((rows > 0).then_some(piece));
             };
             (rows, bytes) = (rows + slice.num_rows(), bytes + size);
             piece.push(slice);
@@ -115,7 +121,7 @@ impl Series {
     /// Encodes until some bytes are final, or nothing is left. With `is_end`, the
     /// last piece ends its segment.
     pub fn advance(&mut self, is_end: bool) -> Result<Option<Output>> {
-        while let Some((piece, rows)) = self.next_piece()? {
+        while let Some(piece) = self.next_piece()? {
             let is_last = is_end && self.is_idle();
             let (id, encoder) = match &mut self.open {
                 Some(open) => open,
@@ -123,7 +129,8 @@ impl Series {
                     let encoder = Encoder::new(
                         self.options.schema.clone(),
                         &self.options.bounded,
-                        is_last.then_some(rows),
+                        &piece,
+                        is_last,
                     )?;
                     self.open.insert((Id(rand::random()), encoder))
                 }

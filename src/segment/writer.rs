@@ -5,15 +5,18 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
 
 use super::Files;
 use super::series::{Output, Series, WriteOptions};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ledger::{Hasher, Id, Segment};
 use crate::store::{CONCURRENT_REQUESTS, Store, Upload};
 
 /// How many batches are gathered for the encoder at most, however small they are.
 const GATHERED_BATCHES: usize = 1 << 10;
+
+const SYNCED_EARLY_BYTES: u64 = 512 << 10;
 
 const COPY_BYTES: u64 = 8 << 20;
 
@@ -33,7 +36,7 @@ struct Gathered {
     is_end: bool,
 }
 
-/// Segments that are durable, but for the last, whose upload is left to be finished.
+/// Segments that are durable, but for the last, whose upload may be left to be finished.
 /// A commit does that beside work of its own, which saves a round trip.
 pub struct Written {
     pub segments: Vec<Arc<Segment>>,
@@ -104,63 +107,88 @@ impl Files {
 }
 
 impl Writer<'_> {
-    /// Leaves the last upload unfinished. The next batches are read while the last are encoded.
+    /// May leave the last upload unfinished. Reading, encoding and sending overlap.
     async fn run(
         &mut self,
-        mut batches: BoxStream<'_, Result<RecordBatch>>,
+        batches: BoxStream<'_, Result<RecordBatch>>,
         options: &Arc<WriteOptions>,
     ) -> Result<()> {
-        let mut series = Series::new(options.clone());
-        let mut gathered = gather(&mut batches, options.piece_bytes()).await?;
-        while !gathered.is_end {
-            // An error in the input waits for the upload. One in the rows needn't wait for the input.
-            let next = gather(&mut batches, options.piece_bytes()).map(Ok);
-            let (advanced, next) = futures::try_join!(self.encode(series, gathered), next)?;
-            (series, gathered) = (advanced, next?);
-        }
-        self.encode(series, gathered).await.map(drop)
-    }
-
-    async fn encode(&mut self, mut series: Series, gathered: Gathered) -> Result<Series> {
-        let is_end = gathered.is_end;
-        series.push(gathered.batches);
-        loop {
-            let work = series.work_bytes();
-            let advance = move || series.advance(is_end).map(|output| (series, output));
-            let output;
-            (series, output) = self.store.compute(work, advance).await?;
-            if let Some(output) = output {
-                self.send(output, is_end && series.is_idle()).await?;
+        let (outputs, mut encoded) = mpsc::channel(1);
+        // An error in the input waits for the upload. One in the upload needn't wait for the input.
+        let encode = encode_all(self.store, batches, options, outputs).map(Ok);
+        let send = async {
+            while let Some((output, is_last)) = encoded.recv().await {
+                self.send(output, is_last).await?;
             }
-            if series.is_idle() {
-                return Ok(series);
-            }
-        }
+            Ok::<_, Error>(())
+        };
+        futures::try_join!(encode, send)?.0
     }
 
     async fn send(&mut self, output: Output, is_last: bool) -> Result<()> {
-        let upload = self.upload.get_or_insert_with(|| {
-            self.started.push(output.id);
-            self.store.upload(&Segment::path_of(output.id))
-        });
-        for bytes in &output.bytes {
-            upload.write(bytes.clone()).await?;
-        }
-        // The upload's parts are on their way meanwhile.
-        let (mut whole, size) = (
-            std::mem::take(&mut self.whole),
-            output.bytes.iter().map(|bytes| bytes.len() as u64).sum(),
-        );
+        let (mut whole, pieces) = (std::mem::take(&mut self.whole), output.bytes.clone());
+        let size = pieces.iter().map(|bytes| bytes.len() as u64).sum();
         let hash = move || {
-            output.bytes.iter().for_each(|bytes| whole.update(bytes));
+            pieces.iter().for_each(|bytes| whole.update(bytes));
             Ok(whole)
         };
-        self.whole = self.store.compute(size, hash).await?;
-        let Some(record) = output.record else {
-            return Ok(());
+        // A local disk takes longer to sync much than a commit takes to get ready, so it starts now.
+        let is_left_open = is_last && !(self.store.is_folder() && size >= SYNCED_EARLY_BYTES);
+        let (slot, ends) = (&mut self.upload, output.record.is_some() && !is_left_open);
+        let write = async {
+            let upload = slot.get_or_insert_with(|| {
+                self.started.push(output.id);
+                self.store.upload(&Segment::path_of(output.id))
+            });
+            for bytes in output.bytes {
+                upload.write(bytes).await?;
+            }
+            LastUpload(slot.take_if(|_| ends)).finish().await
         };
-        self.finished.push(Arc::new(record(self.whole.take())));
-        if is_last { Ok(()) } else { LastUpload(self.upload.take()).finish().await }
+        let (hashed, written) = futures::join!(self.store.compute(size, hash), write);
+        self.whole = written.and(hashed)?;
+        self.finished.extend(output.record.map(|record| Arc::new(record(self.whole.take()))));
+        Ok(())
+    }
+}
+
+/// Takes each output, with whether it is the last.
+type Outputs = mpsc::Sender<(Output, bool)>;
+
+async fn encode_all(
+    store: &Store,
+    mut batches: BoxStream<'_, Result<RecordBatch>>,
+    options: &Arc<WriteOptions>,
+    outputs: Outputs,
+) -> Result<()> {
+    let mut series = Series::new(options.clone());
+    let mut gathered = gather(&mut batches, options.piece_bytes()).await?;
+    while !gathered.is_end {
+        let next = gather(&mut batches, options.piece_bytes());
+        (series, gathered) = futures::try_join!(encode(store, series, gathered, &outputs), next)?;
+    }
+    encode(store, series, gathered, &outputs).await.map(drop)
+}
+
+async fn encode(
+    store: &Store,
+    mut series: Series,
+    Gathered { batches, is_end }: Gathered,
+    outputs: &Outputs,
+) -> Result<Series> {
+    series.push(batches);
+    loop {
+        let work = series.work_bytes();
+        let advance = move || series.advance(is_end).map(|output| (series, output));
+        let output;
+        (series, output) = store.compute(work, advance).await?;
+        if let Some(output) = output {
+            // The receiver ends early only with an error of its own.
+            let _ = outputs.send((output, is_end && series.is_idle())).await;
+        }
+        if series.is_idle() {
+            return Ok(series);
+        }
     }
 }
 

@@ -80,6 +80,7 @@ impl AppendableTable {
             bounded: to.settings.bounds.select(&to.schema),
             schema: to.schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
+            is_rewrite: false,
         });
         // A short append leaves this to its commit, where it costs no round trip of its own.
         let checked = rows.batches.enumerate().then(|(position, batch)| async move {

@@ -121,6 +121,7 @@ impl AppendableTable {
             bounded: ledger.with(|history| self.settings(history))?.bounds.select(&snapshot.schema),
             schema: snapshot.schema.clone(),
             target_bytes: options.target_bytes.unwrap_or(self.shared.options.segment_bytes),
+            is_rewrite: true,
         });
         let is_small = |live: &LiveSegment| live.record.size < write.target_bytes / 2;
         // An append that raced with the last sort is in its snapshot, but wasn't sorted.

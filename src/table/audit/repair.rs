@@ -111,6 +111,7 @@ impl Repair<'_> {
             bounded: self.copy.settings(history)?.bounds.select(&schema),
             schema,
             target_bytes: shared.options.segment_bytes,
+            is_rewrite: true,
         });
         let Written { segments, last } = shared.files.write(rows, &options).await?;
         last.finish().await.map(|()| segments)

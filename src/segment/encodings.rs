@@ -1,0 +1,102 @@
+//! Chooses Parquet's settings for a segment, from its columns and its first rows.
+
+use std::collections::HashSet;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{cast, interleave, max, min};
+use arrow::datatypes::{DataType, Int64Type};
+use arrow::row::{RowConverter, SortField};
+use parquet::basic::{Compression, Encoding, Type};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::SchemaDescriptor;
+
+use crate::error::Result;
+
+/// So few rows gain nothing from a dictionary or a page index.
+const TINY_ROWS: usize = 256;
+
+/// How many values are encoded between checks of a page's size.
+const STEP_VALUES: usize = 8 << 10;
+
+const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
+/// How many columns may fall back to deltas. The encoder of each takes 1 MiB from the start.
+const DELTA_COLUMNS: usize = 32;
+
+/// A sample is runs of rows, so that it shows neighbours that are equal too.
+const SAMPLE_RUNS: usize = 64;
+const SAMPLE_RUN_ROWS: usize = 8;
+/// With fewer rows, a dictionary that is given up has cost less than a sample.
+const SAMPLED_FROM_ROWS: usize = 32 << 10;
+
+/// `first` are the segment's first rows, or with `is_all` all of them.
+///
+/// Every byte that a query reads is hashed, so small columns matter more here than elsewhere.
+pub fn properties(
+    layout: &SchemaDescriptor,
+    first: &[RecordBatch],
+    is_all: bool,
+) -> Result<WriterProperties> {
+    let rows: usize = first.iter().map(RecordBatch::num_rows).sum();
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_write_batch_size(STEP_VALUES);
+    if is_all && rows <= TINY_ROWS {
+        properties = properties
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+    }
+    let (sampled, mut deltas) = (sample_rows(first, rows), 0..DELTA_COLUMNS);
+    for (position, leaf) in layout.columns().iter().enumerate() {
+        let is_integer = matches!(leaf.physical_type(), Type::INT32 | Type::INT64);
+        let has_deltas = is_integer && deltas.next().is_some();
+        if has_deltas {
+            // Past a few thousand distinct integers, deltas are smaller and quicker than a dictionary.
+            properties = properties
+                .set_column_dictionary_page_size_limit(
+                    leaf.path().clone(),
+                    INTEGER_DICTIONARY_BYTES,
+                )
+                .set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED);
+        }
+        if !sampled.is_empty() && leaf.path().parts().len() == 1 {
+            let column = layout.get_column_root_idx(position);
+            let arrays: Vec<_> = first.iter().map(|batch| batch.column(column).as_ref()).collect();
+            if !gains_from_dictionary(&interleave(&arrays, &sampled)?, has_deltas)? {
+                properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);
+            }
+        }
+    }
+    Ok(properties.build())
+}
+
+/// Each as its batch, and its row in that.
+fn sample_rows(batches: &[RecordBatch], rows: usize) -> Vec<(usize, usize)> {
+    let runs = if rows < SAMPLED_FROM_ROWS { 0 } else { SAMPLE_RUNS };
+    let starts = (0..runs).map(|run| run * rows / SAMPLE_RUNS);
+    let (mut batch, mut before) = (0, 0);
+    let place = |row: usize| {
+        while row - before >= batches[batch].num_rows() {
+            (batch, before) = (batch + 1, before + batches[batch].num_rows());
+        }
+        (batch, row - before)
+    };
+    starts.flat_map(|start| start..start + SAMPLE_RUN_ROWS).map(place).collect()
+}
+
+/// Looking values up takes a quarter of all encoding. It is wasted if hardly any repeat, or
+/// if they are many and so close together that deltas take about as few bits.
+fn gains_from_dictionary(sample: &ArrayRef, has_deltas: bool) -> Result<bool> {
+    let converter = RowConverter::new(vec![SortField::new(sample.data_type().clone())])?;
+    let values = converter.convert_columns(std::slice::from_ref(sample))?;
+    let repeats = sample.len() - values.iter().collect::<HashSet<_>>().len();
+    let is_whole = sample.data_type().is_integer() || *sample.data_type() == DataType::Date32;
+    if !(has_deltas && is_whole) || repeats > sample.len() / 5 {
+        return Ok(repeats > sample.len() / 200);
+    }
+    let numbers = cast(sample, &DataType::Int64)?;
+    let numbers = numbers.as_primitive::<Int64Type>();
+    let is_narrow =
+        max(numbers).zip(min(numbers)).is_some_and(|(max, min)| max.abs_diff(min) < 1 << 14);
+    Ok(!is_narrow && repeats > sample.len() / 200)
+}
