@@ -10,6 +10,16 @@
 //! - [`Error`] has a [kind](ErrorKind) that survives the trip through DataFusion.
 //!
 //! Everything that is `async` needs a Tokio runtime with its timer enabled.
+//!
+//! Warnings, and notes on how files were read, go to `tracing`. So do these, at `DEBUG`:
+//!
+//! | target | fields |
+//! | --- | --- |
+//! | `ledgerlake::commit` | `table`, `event`, `operation`, `added_records` |
+//! | `ledgerlake::progress` | `task`, `done` and `total` in bytes, `ended` |
+//!
+//! The tasks are `survey` and `append` for files, `compact`, `check` for the hashing at
+//! [`Verify::Full`], and `verify` and `decode`.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
@@ -19,6 +29,7 @@ mod history;
 #[cfg(feature = "import")]
 mod import;
 mod ledger;
+mod progress;
 mod provider;
 mod scan;
 mod schema;
@@ -35,8 +46,8 @@ pub use {arrow, chrono, datafusion, object_store};
 pub use error::{Damage, Error, ErrorKind, Reclaim, Result, Spoiled, Subject};
 pub use history::Point;
 #[cfg(feature = "import")]
-pub use import::{FileFormat, ImportOptions};
-pub use ledger::{Digest, Operation};
+pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
+pub use ledger::{Digest, InputInfo, Operation};
 pub use provider::{Filter, ScanOptions, ScanStream, TableFactory};
 pub use schema::{ColumnPath, SchemaChange};
 pub use sql::{Query, SqlSession};

@@ -19,6 +19,7 @@ import duckdb
 import lance
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import Table as IcebergTable
 
@@ -183,6 +184,15 @@ def append(peer: str, table: str, file: str, commits: list[tuple[int, int]]) -> 
     return seconds
 
 
+def load_csv(table: str, file: str) -> list[float]:
+    """The seconds to read the file, and to write its rows as a new Delta table."""
+    began = time.perf_counter()
+    rows = pyarrow.csv.read_csv(file)
+    has_read = time.perf_counter()
+    deltalake.write_deltalake(table, rows)
+    return [has_read - began, time.perf_counter() - has_read]
+
+
 def summary(rows: pa.Table) -> list[float]:
     """The row count, then each column's sum, or for text its total length."""
 
@@ -211,7 +221,11 @@ def read(
 
 
 def main() -> None:
-    requests: dict[str, Callable[..., object]] = {"append": append, "read": read}
+    requests: dict[str, Callable[..., object]] = {
+        "append": append,
+        "load_csv": load_csv,
+        "read": read,
+    }
     for line in sys.stdin:
         name, arguments = json.loads(line)
         print(json.dumps(requests[name](**arguments)), flush=True)

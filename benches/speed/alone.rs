@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use futures::TryStreamExt;
 use ledgerlake::arrow::ipc::reader::StreamReader;
-use ledgerlake::{CompactOptions, Point, Rows, ScanOptions};
+use ledgerlake::{CompactOptions, ImportOptions, Point, Rows, ScanOptions};
 
 use crate::growth::WIDE_TABLE_ROWS;
 use crate::{Result, data, median, timed};
@@ -53,11 +53,11 @@ pub fn measure_fed(
 }
 
 pub async fn serve(arguments: &[String]) -> Result {
-    let [work, table] = arguments else {
+    let [work, folder] = arguments else {
         return Err("give the work and the table".into());
     };
     let (ms, _table) = timed(async {
-        let table = data::writer(table).await?;
+        let table = data::writer(folder).await?;
         let scan = async |options, expected: u64| -> Result {
             let batches = table.scan_as_of(Point::Latest, options).await?;
             let rows =
@@ -70,6 +70,10 @@ pub async fn serve(arguments: &[String]) -> Result {
             "append" => {
                 let rows = StreamReader::try_new(BufReader::new(std::io::stdin()), None)?;
                 table.append(Rows::from_reader(rows)).await?;
+            }
+            "append rows.csv" => {
+                let file = Path::new(folder).with_file_name("rows.csv");
+                table.append_files([file], ImportOptions::new()).await?;
             }
             "compact" => {
                 let into_one = CompactOptions::new().target_bytes(1 << 40);

@@ -6,6 +6,7 @@
 mod alone;
 mod chart;
 mod commits;
+mod csv;
 mod data;
 mod growth;
 mod history;
@@ -28,8 +29,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 8] =
-    ["tpch", "lineitem", "commits", "history", "remote", "memory", "wide", "million"];
+const PARTS: [&str; 9] =
+    ["tpch", "lineitem", "csv", "commits", "history", "remote", "memory", "wide", "million"];
 
 pub struct Bench {
     folder: PathBuf,
@@ -98,6 +99,7 @@ async fn main() -> Result {
         match part {
             "tpch" => tpch::run(bench).await?,
             "lineitem" => lineitem::run(bench).await?,
+            "csv" => csv::run(bench).await?,
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,
             "remote" => remote::run(bench).await?,

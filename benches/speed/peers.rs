@@ -69,6 +69,12 @@ impl Peers {
         Ok(seconds.iter().map(|seconds| seconds * 1e3).collect())
     }
 
+    /// The milliseconds that pyarrow takes to read a CSV file, and delta-rs to write its rows.
+    pub fn load_csv(&mut self, table: &Path, file: &Path) -> Result<[f64; 2]> {
+        let seconds: [f64; 2] = self.ask("load_csv", json!({"table": table, "file": file}))?;
+        Ok(seconds.map(|seconds| seconds * 1e3))
+    }
+
     /// Runs each way in which the peer can read, and returns each run's way, seconds and answer.
     pub fn read(
         &mut self,

@@ -1,14 +1,14 @@
 //! The command line's grammar.
 
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
 
 use clap::{Parser, Subcommand};
-use ledgerlake::{FileFormat, Point, TableBuilder, Verify};
+use ledgerlake::{Point, TableBuilder, Verify};
 
-use crate::output::OutputArgs;
+use crate::output::{OutputArgs, formats};
 use crate::storage::Storage;
 use crate::units::parse_size;
-use crate::{damage, history};
+use crate::{append, damage, history, log};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -31,57 +31,98 @@ pub struct Args {
     pub command: Command,
 }
 
+pub fn examples(commands: &[&str]) -> String {
+    let heading = if commands.len() == 1 { "Example:" } else { "Examples:" };
+    commands
+        .iter()
+        .fold(heading.to_owned(), |text, command| format!("{text}\n  ledgerlake {command}"))
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Build a small table, travel in it, tamper with it and show the refusal
+    #[command(after_help = examples(&["demo"]))]
     Demo,
     /// Make an empty table
-    #[command(
-        after_help = "Example:\n  ledgerlake create trades --schema 'id BIGINT NOT NULL, sym VARCHAR, qty INT'"
-    )]
+    #[command(after_help = examples(&["create trades --schema 'id BIGINT NOT NULL, sym VARCHAR, qty INT'"]))]
     Create(Create),
-    /// Append CSV, JSON Lines or Parquet files as one event
-    #[command(after_help = "Example:\n  ledgerlake append trades january.csv --message 'January'")]
-    Append(Append),
-    /// Run SQL, with AS OF
-    #[command(
-        after_help = "Example:\n  ledgerlake sql --table trades 'SELECT * FROM trades AS OF EVENT 3 WHERE qty > 100'"
-    )]
+    /// Append CSV, JSON, Parquet or Arrow files, or folders of them, as one event
+    #[command(after_help = examples(&[
+        "append trades january.csv --message 'January'",
+        "append trades exports/ --dry-run",
+        "append trades march.csv.gz --date-order dmy --decimal-mark comma",
+    ]))]
+    Append(Box<append::Append>),
+    /// Run SQL, with AS OF; without a query, a shell
+    #[command(after_help = examples(&[
+        "sql --table trades 'SELECT * FROM trades AS OF EVENT 3 WHERE qty > 100'",
+        "sql --table trades 'SELECT * FROM trades' --output trades.parquet",
+        "sql --table trades",
+    ]))]
     Sql(Sql),
-    /// List the events, oldest first
-    Log(Inspect),
+    /// Show the events, oldest first
+    #[command(after_help = examples(&["log trades", "log trades --oneline -n 20", "log trades --format json"]))]
+    Log(log::Log),
     /// List every snapshot that was ever made
+    #[command(after_help = examples(&["snapshots trades"]))]
     Snapshots(Inspect),
     /// List a point's Parquet files, after hashing each
+    #[command(
+        mut_arg("format", |format| format.value_parser(formats(true))),
+        after_help = examples(&["segments trades --event 3 --where 'qty > 100'", "segments trades --format duckdb"])
+    )]
     Segments(Segments),
     /// List a point's columns
+    #[command(after_help = examples(&["schema trades --event 3"]))]
     Schema(InspectPoint),
     /// Rewrite small neighbouring segments as large ones
+    #[command(after_help = examples(&["compact trades", "compact trades --sort-by sym,qty:desc"]))]
     Compact(Compact),
     /// Reclaim the files that no branch, tag or recent state needs
-    #[command(after_help = "Example:\n  ledgerlake expire trades --older-than 30d --dry-run")]
+    #[command(after_help = examples(&["expire trades --older-than 30d --dry-run"]))]
     Expire(history::Expire),
     /// Point main back at an earlier point, as a new event
-    #[command(after_help = "Example:\n  ledgerlake rollback trades --event 3")]
+    #[command(after_help = examples(&["rollback trades --event 3"]))]
     Rollback(history::Rollback),
     /// Fixed names for snapshots
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples(&["tag create trades q1-close --event 3"]))]
     Tag(history::Tag),
     /// Moving names for snapshots, to write, audit and then publish
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples(&[
+        "branch create trades staging",
+        "append trades january.csv --branch staging",
+        "branch publish trades staging",
+    ]))]
     Branch(history::Branch),
     /// Check every event, pack and unreclaimed segment, and list all damage
+    #[command(after_help = examples(&["verify trades", "verify trades --deep"]))]
     Verify(damage::Verify),
     /// Copy the sound part of a damaged table to a new place
-    #[command(after_help = "Example:\n  ledgerlake salvage trades trades-saved")]
+    #[command(after_help = examples(&["salvage trades trades-saved"]))]
     Salvage(damage::Salvage),
+    /// Print the script that completes commands and flags in a shell
+    #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/ledgerlake"]))]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
-    /// Whether it may be in the middle of an upload or a commit when it is stopped.
+    /// Whether it may be in the middle of a commit when it is stopped.
     pub fn may_write(&self) -> bool {
         use Command::*;
-        !matches!(self, Demo | Log(_) | Snapshots(_) | Segments(_) | Schema(_) | Verify(_))
+        match self {
+            Sql(sql) => sql.query.as_deref().is_none_or(crate::script::may_write),
+            Demo
+            | Log(_)
+            | Snapshots(_)
+            | Segments(_)
+            | Schema(_)
+            | Verify(_)
+            | Completions { .. } => false,
+            _ => true,
+        }
     }
 }
 
@@ -234,35 +275,6 @@ pub struct Create {
 }
 
 #[derive(clap::Args)]
-pub struct Append {
-    #[command(flatten)]
-    pub write: Write,
-    /// The files; - is standard input
-    #[arg(required = true, value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// Fail if there is no table yet, instead of making it
-    #[arg(long)]
-    pub no_create: bool,
-    /// Add the columns that the table lacks, as an event before the append
-    #[arg(long)]
-    pub add_columns: bool,
-    /// The branch to append to
-    #[arg(long, value_name = "NAME", default_value = "main")]
-    pub branch: String,
-    /// Append only if no event has this key; a repeat with the same files succeeds and writes nothing
-    #[arg(long, value_name = "KEY")]
-    pub idempotency_key: Option<String>,
-    /// Read the files as csv, jsonl or parquet [default: by content and name]
-    #[arg(long, value_name = "FORMAT")]
-    pub input_format: Option<FileFormat>,
-    /// The size at which to start another segment
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "128MiB")]
-    pub target_size: u64,
-    #[command(flatten)]
-    pub settings: Settings,
-}
-
-#[derive(clap::Args)]
 pub struct Compact {
     #[command(flatten)]
     pub write: Write,
@@ -288,11 +300,14 @@ pub struct Sql {
     /// A table to query; NAME defaults to the folder's. May be repeated
     #[arg(long = "table", short, value_name = "[NAME=]TABLE")]
     pub tables: Vec<String>,
-    /// Statements, separated by semicolons [default: read from standard input]
+    /// Statements, separated by semicolons [default: a shell, or what standard input holds]
     pub query: Option<String>,
     /// After each statement, write its points and work to standard error as one JSON line
     #[arg(long)]
     pub stats: bool,
+    /// How much a query may hold before it spills to the temporary folder [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<u64>,
     /// The branch that the tables read and write where a statement names no point
     #[arg(long, value_name = "NAME", default_value = "main")]
     pub branch: String,
@@ -300,4 +315,10 @@ pub struct Sql {
     pub level: Level,
     #[command(flatten)]
     pub output: OutputArgs,
+}
+
+impl Sql {
+    pub fn is_shell(&self) -> bool {
+        self.query.is_none() && io::stdin().is_terminal()
+    }
 }

@@ -9,7 +9,7 @@ use crate::args::{Inspect, Write};
 use crate::failure::Outcome;
 use crate::history::spans;
 use crate::inspect::texts;
-use crate::output::note;
+use crate::terminal::note;
 use crate::units::{count, size};
 use crate::write::after_commit;
 

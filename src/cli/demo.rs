@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use ledgerlake::{AppendableTable, ErrorKind, EventInfo, ImportOptions, SqlSession};
+use ledgerlake::{AppendableTable, ErrorKind, ImportOptions, SqlSession};
 
 use crate::failure::{Failure, Outcome};
-use crate::inspect::{LOG_DETAILS, brief};
-use crate::output::{Output, say};
+use crate::log::Story;
+use crate::output::Output;
 use crate::query::{context, run_query};
+use crate::terminal::{Palette, say};
 
 const LOADS: [(&str, &str); 3] = [
     ("January", "id,sym,qty\n1,AAPL,150\n2,MSFT,80\n3,AAPL,300\n"),
@@ -30,7 +31,8 @@ pub async fn run() -> Outcome {
         fs::write(&file, rows)?;
         trades.with_message(month).append_files([file], ImportOptions::new()).await?;
     }
-    Output::for_people().list(&brief(&EventInfo::to_batch(&trades.log())?, &LOG_DETAILS)?)?;
+    let mut story = Story::of(&trades, Palette::of_stdout(), true);
+    Output::for_people().write_all(trades.log().iter().map(|event| story.tell(event)))?;
 
     say("\n2. Query the present, then the past.")?;
     show(&trades, &totals("")).await?;
@@ -59,7 +61,7 @@ pub async fn run() -> Outcome {
 
 async fn show(trades: &AppendableTable, sql: &str) -> Outcome {
     say(&format!("\n> {sql}"))?;
-    let session = SqlSession::new(context());
+    let session = SqlSession::new(context(None)?);
     session.context().register_table("trades", trades.provider()?)?;
-    run_query(&session.sql(sql).await?, &mut Output::for_people(), true).await
+    run_query(&session.sql(sql).await?, &mut Output::for_people(), true).await.map(drop)
 }

@@ -8,7 +8,7 @@ use ledgerlake::datafusion::error::DataFusionError;
 use ledgerlake::{Error, ErrorKind};
 use parquet::errors::ParquetError;
 
-use crate::output::note;
+use crate::terminal::note;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 

@@ -8,7 +8,7 @@ use clap::Subcommand;
 use ledgerlake::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
 use ledgerlake::{AppendableTable, EventInfo, ExpireOptions, Expiry, NameInfo, Point, Reclaimed};
 
-use crate::args::{Inspect, PointArgs, Write};
+use crate::args::{Inspect, PointArgs, Write, examples};
 use crate::failure::{Failure, Outcome};
 use crate::inspect::list;
 use crate::units::{count, parse_age, size};
@@ -44,22 +44,29 @@ pub struct NamedPoint {
 #[derive(Subcommand)]
 pub enum Tag {
     /// Give a point a fixed name, which keeps its files from being reclaimed
+    #[command(after_help = examples(&["tag create trades q1-close --event 3"]))]
     Create(NamedPoint),
     /// Take a tag away; its name can't be given to another snapshot
+    #[command(after_help = examples(&["tag delete trades q1-close"]))]
     Delete(Named),
     /// List the tags
+    #[command(after_help = examples(&["tag list trades"]))]
     List(Inspect),
 }
 
 #[derive(Subcommand)]
 pub enum Branch {
     /// Start a branch at a point
+    #[command(after_help = examples(&["branch create trades staging"]))]
     Create(NamedPoint),
     /// End a branch
+    #[command(after_help = examples(&["branch delete trades staging"]))]
     Delete(Named),
     /// List the branches
+    #[command(after_help = examples(&["branch list trades"]))]
     List(Inspect),
     /// Move main forward to a branch, if main hasn't moved since the fork
+    #[command(after_help = examples(&["branch publish trades staging"]))]
     Publish(Named),
 }
 
@@ -120,7 +127,7 @@ pub async fn tag(command: Tag) -> Outcome {
             })
             .await
         }
-        Tag::List(args) => list(args, &[], |table| NameInfo::to_batch(&table.tags())).await,
+        Tag::List(args) => list(args, |table| NameInfo::to_batch(&table.tags())).await,
     }
 }
 
@@ -144,7 +151,7 @@ pub async fn branch(command: Branch) -> Outcome {
             })
             .await
         }
-        Branch::List(args) => list(args, &[], |table| NameInfo::to_batch(&table.branches())).await,
+        Branch::List(args) => list(args, |table| NameInfo::to_batch(&table.branches())).await,
     }
 }
 

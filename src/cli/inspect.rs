@@ -3,44 +3,29 @@
 use std::sync::Arc;
 
 use ledgerlake::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
-use ledgerlake::{AppendableTable, EventInfo, SegmentInfo, SnapshotInfo};
+use ledgerlake::{AppendableTable, SegmentInfo, SnapshotInfo};
 
 use crate::args::{Inspect, InspectPoint, Segments};
+use crate::duckdb;
 use crate::failure::Outcome;
+use crate::output::Format;
 
 pub fn texts<T, S: ToString>(items: &[T], of: impl Fn(&T) -> Option<S>) -> ArrayRef {
     Arc::new(items.iter().map(|item| Some(of(item)?.to_string())).collect::<StringArray>())
 }
 
-/// What `log` leaves out for a person, so that it fits on a screen.
-pub const LOG_DETAILS: [&str; 8] = [
-    "idempotency_key",
-    "hash",
-    "author",
-    "metadata",
-    "added_segments",
-    "removed_segments",
-    "target_snapshot_id",
-    "total_records",
-];
-
-pub async fn log(args: Inspect) -> Outcome {
-    list(args, &LOG_DETAILS, |table| EventInfo::to_batch(&table.log())).await
-}
-
 pub async fn snapshots(args: Inspect) -> Outcome {
-    list(args, &[], |table| SnapshotInfo::to_batch(&table.snapshots())).await
+    list(args, |table| SnapshotInfo::to_batch(&table.snapshots())).await
 }
 
-/// Writes rows that come from the ledger. A person doesn't get the columns in `details`.
+/// Writes rows that come from the ledger.
 pub async fn list(
     args: Inspect,
-    details: &[&str],
     rows: fn(&AppendableTable) -> ledgerlake::Result<RecordBatch>,
 ) -> Outcome {
     let output = args.output.open()?;
     let rows = rows(&args.level.reader(&args.table).open().await?)?;
-    let rows = if output.is_for_people() { brief(&rows, details)? } else { rows };
+    let rows = if output.is_for_people() { brief(&rows, &[])? } else { rows };
     output.list(&rows)
 }
 
@@ -62,12 +47,16 @@ pub fn brief(rows: &RecordBatch, details: &[&str]) -> Outcome<RecordBatch> {
 pub async fn segments(
     Segments { filter, at: InspectPoint { inspect, point } }: Segments,
 ) -> Outcome {
-    let output = inspect.output.open()?;
+    let (mut output, point) = (inspect.output.open()?, point.point());
     let table = inspect.level.reader(&inspect.table).open().await?;
     let segments = match filter {
-        Some(filter) => table.plan(point.point(), filter).await?,
-        None => table.segments_as_of(point.point()).await?,
+        Some(filter) => table.plan(point.clone(), filter).await?,
+        None => table.segments_as_of(point.clone()).await?,
     };
+    if output.format() == Some(Format::Duckdb) {
+        let call = duckdb::call(&segments, &*table.file_schema(point)?)?;
+        return output.write_exact(format!("{call}\n").as_bytes()).and_then(|()| output.close());
+    }
     output.list(&SegmentInfo::to_batch(&segments)?)
 }
 

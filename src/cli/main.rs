@@ -2,27 +2,36 @@
 
 #![forbid(unsafe_code)]
 
+mod append;
 mod args;
 mod damage;
 mod demo;
+mod duckdb;
 mod failure;
 mod history;
 mod inspect;
 mod interrupt;
+mod log;
 mod output;
+mod progress;
 mod query;
+mod reports;
 mod schema_text;
+mod script;
+mod shell;
 mod storage;
+mod terminal;
 mod units;
-mod warnings;
 mod write;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use args::{Args, Command};
 use failure::Outcome;
+use output::Output;
+use reports::Reports;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -31,8 +40,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
-    let args = Args::parse();
-    let _ = tracing::subscriber::set_global_default(warnings::Warnings);
+    let args = match Args::try_parse() {
+        Ok(args) => args,
+        // It may quote the name of a file that a pattern brought in.
+        Err(error) if error.use_stderr() && has_harmful_argument() => {
+            terminal::note(error.to_string().trim_end());
+            return 2.into();
+        }
+        Err(error) => error.exit(),
+    };
+    let shows_commits = matches!(args.command, Command::Sql(_));
+    let _ = tracing::subscriber::set_global_default(Reports { shows_commits });
     // Panics in a dependency's decoder are caught and reported as errors.
     // Printing them as well would bury the message.
     if std::env::var_os("LEDGERLAKE_DEBUG").is_none() {
@@ -44,12 +62,9 @@ fn main() -> ExitCode {
         .build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let may_write = args.command.may_write();
+        let is_shell = matches!(&args.command, Command::Sql(sql) if sql.is_shell());
         let work = runtime.spawn(run(args.command));
-        let ran = if may_write {
-            runtime.block_on(interrupt::wait_for(work))
-        } else {
-            runtime.block_on(work)
-        };
+        let ran = runtime.block_on(interrupt::wait_for(work, may_write, is_shell));
         runtime.shutdown_background();
         ran.map_err(ledgerlake::Error::from)?
     });
@@ -60,10 +75,10 @@ async fn run(command: Command) -> Outcome {
     match command {
         Command::Demo => demo::run().await,
         Command::Create(args) => write::create(args).await,
-        Command::Append(args) => write::append(args).await,
+        Command::Append(args) => append::run(*args).await,
         Command::Compact(args) => write::compact(args).await,
         Command::Sql(args) => query::run(args).await,
-        Command::Log(args) => inspect::log(args).await,
+        Command::Log(args) => log::run(args).await,
         Command::Snapshots(args) => inspect::snapshots(args).await,
         Command::Rollback(args) => history::rollback(args).await,
         Command::Tag(command) => history::tag(command).await,
@@ -73,5 +88,14 @@ async fn run(command: Command) -> Outcome {
         Command::Schema(args) => inspect::schema(args).await,
         Command::Verify(args) => damage::verify(args).await,
         Command::Salvage(args) => damage::salvage(args).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "ledgerlake", &mut script);
+            Output::for_people().write_all([String::from_utf8_lossy(&script).into_owned()])
+        }
     }
+}
+
+fn has_harmful_argument() -> bool {
+    std::env::args_os().any(|argument| argument.to_string_lossy().contains(terminal::is_harmful))
 }

@@ -1,31 +1,53 @@
 //! The `sql` command.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use ledgerlake::datafusion::common::TableReference;
+use ledgerlake::datafusion::error::DataFusionError;
+use ledgerlake::datafusion::execution::memory_pool::FairSpillPool;
+use ledgerlake::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use ledgerlake::datafusion::logical_expr::LogicalPlan;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
 use ledgerlake::{Query, ScanStats, SqlSession, TableFactory};
 use serde::Serialize;
+use tokio::task::{spawn_blocking, yield_now};
 
 use crate::args::Sql;
 use crate::failure::{Failure, Outcome};
-use crate::output::{Output, note, unique_names};
+use crate::output::{Output, unique_names};
+use crate::shell;
 use crate::write::after_commit;
 
-pub fn context() -> SessionContext {
-    let mut config = SessionConfig::new().with_information_schema(true);
+/// With less of the memory limit than this each, more partitions only spill more.
+const PARTITION_BYTES: usize = 32 << 20;
+
+pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
+    let (mut config, mut runtime) =
+        (SessionConfig::new().with_information_schema(true), RuntimeEnvBuilder::new());
     // No result may depend on the zone of the machine.
     config.options_mut().execution.time_zone = Some("UTC".to_owned());
-    SessionContext::new_with_config(config)
+    if let Some(limit) = memory_limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX)) {
+        // With one partition, every join is a hash join.
+        let partitions = config.target_partitions().min(limit / PARTITION_BYTES).max(2);
+        config = config
+            .with_target_partitions(partitions)
+            .with_batch_size((limit / partitions / (16 << 10)).clamp(128, 8 << 10))
+            .with_sort_spill_reservation_bytes(limit / partitions / 16)
+            // A hash join can't spill.
+            .set_bool("datafusion.optimizer.prefer_hash_join", false);
+        runtime = runtime
+            .with_memory_pool(Arc::new(FairSpillPool::new(limit)))
+            .with_max_temp_directory_size(u64::MAX);
+    }
+    Ok(SessionContext::new_with_config_rt(config, runtime.build_arc()?))
 }
 
 pub async fn run(args: Sql) -> Outcome {
     let mut output = args.output.open()?;
-    let context = context();
+    let context = context(args.memory_limit)?;
     let factory = Arc::new(args.level.storage.apply_to(TableFactory::new(args.level.verify)));
     context
         .state_ref()
@@ -49,12 +71,16 @@ pub async fn run(args: Sql) -> Outcome {
             session.context().register_table(spelling, provider.clone())?;
         }
     }
-    match args.query {
-        Some(script) => run_script(&session, &script, &mut output, args.stats).await?,
-        None if io::stdin().is_terminal() => shell(&session, &mut output, args.stats).await?,
-        None => {
-            run_script(&session, &io::read_to_string(io::stdin())?, &mut output, args.stats).await?
-        }
+    if args.is_shell() {
+        shell::run(&session, &mut output, args.stats).await?;
+    } else {
+        let script = match args.query {
+            Some(script) => script,
+            None => spawn_blocking(|| io::read_to_string(io::stdin()))
+                .await
+                .map_err(io::Error::from)??,
+        };
+        run_script(&session, &script, &mut output, args.stats).await?;
     }
     output.close()
 }
@@ -81,40 +107,54 @@ fn name_and_location(given: &str) -> Outcome<(String, &str)> {
     }
 }
 
-async fn run_script(
+/// Gives how many rows the last statement had, if it was a query.
+pub async fn run_script(
     session: &SqlSession,
     script: &str,
     output: &mut Output,
     stats: bool,
-) -> Outcome {
-    let statements = session.split(script)?;
+) -> Outcome<Option<u64>> {
+    let (statements, mut rows) = (session.split(script)?, None);
     for (position, statement) in statements.iter().enumerate() {
         let is_last = position + 1 == statements.len();
         let query = session.sql(statement).await?;
-        match run_query(&query, output, is_last).await {
+        rows = match run_query(&query, output, is_last).await {
             // What is left of the script may write, and must not be skipped in silence.
-            Err(Failure::ClosedPipe) if !is_last => {}
+            Err(Failure::ClosedPipe) if !is_last => None,
             outcome if matches!(query.dataframe().logical_plan(), LogicalPlan::Dml(_)) => {
-                after_commit(outcome, "the statement ran")?
+                after_commit(outcome.map(drop), "the statement ran").map(|()| None)?
             }
             outcome => outcome?,
-        }
+        };
         if stats {
             write_stats(query.stats())?;
         }
     }
-    Ok(())
+    Ok(rows)
 }
 
-pub async fn run_query(query: &Query, output: &mut Output, is_last: bool) -> Outcome {
-    let mut batches = query.stream().await?;
+/// Gives how many rows it showed, if it has any columns.
+pub async fn run_query(query: &Query, output: &mut Output, is_last: bool) -> Outcome<Option<u64>> {
+    let (mut batches, mut rows) = (query.stream().await?, 0);
     let schema = unique_names(query.dataframe().schema(), &batches.schema());
     let is_shown = !schema.fields().is_empty() && (is_last || output.takes_many_results());
     let mut result = is_shown.then(|| output.begin(schema)).transpose()?;
-    while let Some(batch) = batches.try_next().await? {
+    while let Some(batch) = batches.try_next().await.map_err(explained)? {
+        rows += batch.num_rows() as u64;
         result.as_mut().map_or(Ok(()), |result| result.write(&batch))?;
+        // Rows that are always ready would keep Ctrl-C waiting.
+        yield_now().await;
     }
-    result.map_or(Ok(()), |result| result.finish())
+    result.map(|result| result.finish().map(|()| rows)).transpose()
+}
+
+fn explained(error: DataFusionError) -> Failure {
+    match error.find_root() {
+        DataFusionError::ResourcesExhausted(problem) => Failure::Other(format!(
+            "the query needs more than --memory-limit, in a step that can't spill further: {problem}"
+        )),
+        _ => error.into(),
+    }
 }
 
 fn write_stats(scans: Vec<ScanStats>) -> Outcome {
@@ -125,25 +165,4 @@ fn write_stats(scans: Vec<ScanStats>) -> Outcome {
     let line = serde_json::to_string(&Line { scans }).map_err(io::Error::from)?;
     let _ = writeln!(io::stderr(), "{line}");
     Ok(())
-}
-
-async fn shell(session: &SqlSession, output: &mut Output, stats: bool) -> Outcome {
-    note("End each statement with a semicolon. Ctrl-D leaves.");
-    let mut script = String::new();
-    loop {
-        write!(io::stderr(), "{}", if script.is_empty() { "sql> " } else { "...> " })?;
-        if io::stdin().read_line(&mut script)? == 0 {
-            note("");
-            return Ok(());
-        }
-        // A semicolon inside a string that is still open doesn't end the statement.
-        if script.trim_end().ends_with(';') && session.split(&script).is_ok() {
-            if let Err(failure) = run_script(session, &script, output, stats).await {
-                failure.report();
-            }
-            script.clear();
-        } else if script.trim().is_empty() {
-            script.clear();
-        }
-    }
 }

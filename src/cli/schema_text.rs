@@ -11,13 +11,13 @@ use ledgerlake::datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::failure::{Failure, Outcome};
 
-pub async fn parse(text: &str) -> Outcome<SchemaRef> {
+pub async fn parse(text: &str, flag: &str) -> Outcome<SchemaRef> {
     let parsed = Parser::new(&GenericDialect).try_with_sql(text).and_then(|mut parser| {
         let columns = parser.parse_comma_separated(Parser::parse_column_def)?;
         parser.expect_token(&Token::EOF).map(|_| columns)
     });
-    let columns =
-        parsed.map_err(|error| DataFusionError::from(error).context("--schema can't be read"))?;
+    let columns = parsed
+        .map_err(|error| DataFusionError::from(error).context(format!("{flag} can't be read")))?;
     for column in &columns {
         let unenforced = |option: &&ast::ColumnOptionDef| {
             !matches!(option.option, ColumnOption::Null | ColumnOption::NotNull)
@@ -30,7 +30,7 @@ pub async fn parse(text: &str) -> Outcome<SchemaRef> {
         }
     }
     let create = CreateTableBuilder::new(vec![Ident::new("t")].into()).columns(columns).build();
-    let mut state = crate::query::context().state();
+    let mut state = crate::query::context(None)?.state();
     // The same text type that a first append infers.
     state.config_mut().options_mut().sql_parser.map_string_types_to_utf8view = false;
     let plan = state.statement_to_plan(Statement::Statement(Box::new(create.into()))).await?;

@@ -26,6 +26,7 @@ pub fn check_fields(body: &Body, first: bool) -> Result<(), String> {
         ("schema", body.schema.is_some(), only_if(first || is(&[Alter]), Always)),
         ("add", !body.add.is_empty(), only_if(is(&[Append]), Optional)),
         ("idempotency", body.idempotency.is_some(), only_if(is(&[Append]), Optional)),
+        ("inputs", !body.inputs.is_empty(), only_if(is(&[Append]), Optional)),
         (
             "replace",
             !body.replace.is_empty(),

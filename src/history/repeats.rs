@@ -1,4 +1,4 @@
-//! Appends that were made before under the same idempotency key.
+//! Appends that were made before: under the same idempotency key, or of the same bytes.
 
 use std::collections::HashSet;
 
@@ -28,6 +28,13 @@ impl History {
             "event {event} used the idempotency key {:?} {other}, and a key is used only once",
             mine.key
         )))
+    }
+
+    /// Each input that went into a snapshot, newest first, with the event that appended it.
+    #[cfg(feature = "import")]
+    pub fn inputs(&self, node: NodeId) -> impl Iterator<Item = (&crate::ledger::InputInfo, u64)> {
+        let bodies = self.tree.ancestry(node).map(|node| &node.event.body);
+        bodies.flat_map(|body| body.inputs.iter().map(|input| (input, body.event)))
     }
 
     /// The event since which an append is no longer wholly part of its branch. If the

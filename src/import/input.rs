@@ -1,132 +1,198 @@
-//! One file to append, and what format it has.
+//! One file to append, and its bytes.
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
-use tempfile::{NamedTempFile, TempPath};
-
+use super::FileFormat;
+use super::format::{Compression, extension, sniff};
 use crate::error::{Error, Result};
 use crate::ledger::{Digest, Hasher};
+use crate::progress::Meter;
 
-/// A kind of file that can be appended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileFormat {
-    /// Comma-separated UTF-8 text with a header row.
-    Csv,
-    /// One JSON object on each line.
-    JsonLines,
-    /// Apache Parquet.
-    Parquet,
-}
+const SNIFFED_BYTES: u64 = 4 << 10;
 
-impl FromStr for FileFormat {
-    type Err = Error;
-
-    /// From a name or a file extension: `csv`, `jsonl` or `parquet`.
-    fn from_str(name: &str) -> Result<Self> {
-        match name.to_ascii_lowercase().as_str() {
-            "csv" => Ok(Self::Csv),
-            "jsonl" | "ndjson" | "json" => Ok(Self::JsonLines),
-            "parquet" | "pq" => Ok(Self::Parquet),
-            _ => Err(Error::bad_input(format!(
-                "{name:?} is no input format; use csv, jsonl or parquet"
-            ))),
-        }
-    }
-}
+/// A folder called `key=value`. Without a value, it stands for null.
+pub type PathColumn = (String, Option<String>);
 
 pub struct Input {
-    name: String,
-    path: PathBuf,
-    pub format: FileFormat,
-    /// A pipe can be read only once, so it is copied here first.
-    _copy: Option<TempPath>,
+    /// As the user gave it, for messages.
+    shown: String,
+    /// For the ledger, where a path of this machine would stay for ever.
+    pub name: String,
+    pub path_columns: Vec<PathColumn>,
+    /// `None` if it has no content.
+    pub format: Option<FileFormat>,
+    pub extension: Option<String>,
+    pub size: u64,
+    source: Source,
+    compression: Compression,
 }
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+enum Source {
+    /// With the time that it was last changed.
+    File(PathBuf, Option<SystemTime>),
+    /// A pipe can be read only once. Its copy has no name, so nothing is left of it after a crash.
+    Copy(File),
+}
 
 impl Input {
-    pub fn open(path: &Path, format: Option<FileFormat>) -> Result<Self> {
+    pub fn open(
+        path: &Path,
+        name: String,
+        path_columns: Vec<PathColumn>,
+        format: Option<FileFormat>,
+    ) -> Result<Self> {
         let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-        let unreadable = |error: io::Error| Error::bad_input(format!("can't read {name}: {error}"));
-        let copy = if is_stdin { copy_of(io::stdin().lock()) } else { copy_if_pipe(path) }
-            .map_err(unreadable)?;
-        let source = copy.as_deref().unwrap_or(path).to_owned();
-        let mut start = Vec::new();
-        File::open(&source)
-            .and_then(|file| file.take(4096).read_to_end(&mut start))
-            .map_err(unreadable)?;
-        if start.is_empty() {
-            return Err(Error::bad_input(format!("{name} is empty")));
+        let shown = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
+        let unreadable =
+            |error: io::Error| Error::bad_input(format!("can't read {shown}: {error}"));
+        let (source, size) = match is_stdin {
+            true => copy_of(io::stdin().lock()).map(|(copy, size)| (Source::Copy(copy), size)),
+            false => Source::at(path),
         }
-        Ok(Self {
-            format: format
-                .map_or_else(|| sniff(path, &start), Ok)
-                .map_err(|error| error.within(&name))?,
-            name,
-            path: source,
-            _copy: copy,
+        .map_err(unreadable)?;
+        let start = |compression: Compression| {
+            let mut start = Vec::new();
+            compression.undo(source.open()?)?.take(SNIFFED_BYTES).read_to_end(&mut start)?;
+            Ok(start)
+        };
+        let compression = Compression::of(&start(Compression::None).map_err(unreadable)?);
+        let (start, extension) = (start(compression).map_err(unreadable)?, extension(path));
+        let format = (!start.is_empty()).then(|| sniff(extension.as_deref(), &start, format));
+        let format = format.transpose().map_err(|error| error.within(&shown))?;
+        Ok(Self { shown, name, path_columns, format, extension, size, source, compression })
+    }
+
+    /// Starts to read the file as it is stored. With `is_hashed`, [`Tap::finish`] gives its digest.
+    pub fn tap(&self, meter: &Arc<Meter>, is_hashed: bool) -> Result<Tap> {
+        let (file, hasher) = (self.source.open()?, is_hashed.then(Hasher::default));
+        let state = Tapped { file, position: 0, hasher, meter: meter.clone(), metered: 0 };
+        Ok(Tap(Arc::new(Mutex::new(state))))
+    }
+
+    /// Its content, from the start.
+    pub fn content(&self, tap: &Tap) -> Result<Box<dyn Read + Send>> {
+        Ok(self.compression.undo(tap.clone())?)
+    }
+
+    /// Its content, for a format that is read from the end.
+    pub fn seekable(&self) -> Result<File> {
+        Ok(match self.compression {
+            Compression::None => self.source.open()?,
+            packed => {
+                copy_of(packed.undo(self.source.open()?).map_err(unreadable)?)
+                    .map_err(unreadable)?
+                    .0
+            }
         })
     }
 
-    pub fn file(&self) -> Result<File> {
-        Ok(File::open(&self.path)?)
-    }
-
-    pub fn sha256(&self) -> Result<Digest> {
-        let (mut file, mut hasher, mut buffer) =
-            (self.file()?, Hasher::default(), vec![0; 256 << 10]);
-        while let read @ 1.. = file.read(&mut buffer)? {
-            hasher.update(&buffer[..read]);
+    /// A file is read more than once, and what is recorded must hold for all of those reads.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let Source::File(path, changed) = &self.source else {
+            return Ok(());
+        };
+        let now = path.metadata()?;
+        if (now.len(), now.modified().ok()) == (self.size, *changed) {
+            return Ok(());
         }
-        Ok(hasher.take())
+        Err(Self::changed())
     }
 
-    /// The file's text, after any byte-order mark.
-    pub fn text(&self) -> Result<BufReader<File>> {
-        let mut text = BufReader::with_capacity(256 << 10, self.file()?);
-        if text.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
-            text.consume(BYTE_ORDER_MARK.len());
+    pub fn changed() -> Error {
+        Error::bad_input("it changed while it was read; append it once it is complete")
+    }
+}
+
+impl Source {
+    /// With its size.
+    fn at(path: &Path) -> io::Result<(Self, u64)> {
+        match path.metadata()? {
+            found if found.is_file() => {
+                Ok((Self::File(path.to_owned(), found.modified().ok()), found.len()))
+            }
+            _ => copy_of(File::open(path)?).map(|(copy, size)| (Self::Copy(copy), size)),
         }
-        Ok(text)
+    }
+
+    fn open(&self) -> io::Result<File> {
+        match self {
+            Self::File(path, _) => File::open(path),
+            Self::Copy(copy) => copy.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy)),
+        }
     }
 }
 
-fn copy_if_pipe(path: &Path) -> io::Result<Option<TempPath>> {
-    match path.metadata()? {
-        found if found.is_file() => Ok(None),
-        found if found.is_dir() => Err(io::Error::other("it is a folder; name the files in it")),
-        _ => copy_of(File::open(path)?),
+fn copy_of(mut pipe: impl Read) -> io::Result<(File, u64)> {
+    let mut copy = tempfile::tempfile()?;
+    let size = io::copy(&mut pipe, &mut copy)?;
+    copy.rewind().map(|()| (copy, size))
+}
+
+/// What a decompressor or a decoder says of its input is the input's fault.
+pub fn unreadable(error: io::Error) -> Error {
+    match error.kind() {
+        _ if error.raw_os_error().is_some() => error.into(),
+        io::ErrorKind::UnexpectedEof => Error::bad_input(format!("it is cut off ({error})")),
+        _ => Error::bad_input(error.to_string()),
     }
 }
 
-fn copy_of(mut pipe: impl Read) -> io::Result<Option<TempPath>> {
-    let mut copy = NamedTempFile::new()?;
-    io::copy(&mut pipe, &mut copy)?;
-    Ok(Some(copy.into_temp_path()))
+/// Hashes and counts a file's bytes on their way to whatever reads them.
+#[derive(Clone)]
+pub struct Tap(Arc<Mutex<Tapped>>);
+
+struct Tapped {
+    file: File,
+    position: u64,
+    hasher: Option<Hasher>,
+    meter: Arc<Meter>,
+    metered: u64,
 }
 
-fn sniff(path: &Path, start: &[u8]) -> Result<FileFormat> {
-    let by_name = path.extension().and_then(|extension| extension.to_str()?.parse().ok());
-    let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start).trim_ascii_start();
-    let is_binary = start.contains(&0);
-    match by_name {
-        Some(FileFormat::Parquet) => Ok(FileFormat::Parquet),
-        _ if start.starts_with(b"PAR1") && is_binary => Ok(FileFormat::Parquet),
-        _ if is_binary => Err(Error::bad_input("it is neither UTF-8 text nor Parquet")),
-        Some(format) => Ok(format),
-        None if text.starts_with(b"{") => Ok(FileFormat::JsonLines),
-        None => Ok(FileFormat::Csv),
+impl Tap {
+    fn state(&self) -> MutexGuard<'_, Tapped> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts the file as read this far, by a reader that doesn't go through the tap.
+    pub fn reach(&self, position: u64) {
+        self.state().reach(position);
+    }
+
+    /// Reads what is left.
+    pub fn finish(mut self) -> Result<Digest> {
+        io::copy(&mut io::BufReader::with_capacity(256 << 10, &mut self), &mut io::sink())?;
+        Ok(self.state().hasher.take().unwrap_or_default().take())
+    }
+}
+
+impl Tapped {
+    fn reach(&mut self, position: u64) {
+        self.meter.add(position.saturating_sub(self.metered));
+        self.metered = self.metered.max(position);
+    }
+}
+
+impl Read for Tap {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let state = &mut *self.state();
+        // The readers of a pipe's copy share one position.
+        state.file.seek(SeekFrom::Start(state.position))?;
+        let read = state.file.read(buffer)?;
+        state.hasher.iter_mut().for_each(|hasher| hasher.update(&buffer[..read]));
+        state.position += read as u64;
+        state.reach(state.position);
+        Ok(read)
     }
 }
 
 impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
+        f.write_str(&self.shown)
     }
 }

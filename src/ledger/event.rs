@@ -87,6 +87,18 @@ pub struct Idempotency {
     pub input_sha256: Digest,
 }
 
+/// A file that an append took its rows from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InputInfo {
+    /// Its name, under the folder that was given, if any. `-` is standard input.
+    pub name: String,
+    /// The SHA-256 of the file as it was stored, compressed or not.
+    pub sha256: Digest,
+    /// How many rows it gave.
+    pub rows: u64,
+}
+
 /// Line 1 of an event.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Body {
@@ -110,6 +122,8 @@ pub struct Body {
     pub metadata: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency: Option<Box<Idempotency>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<InputInfo>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<Settings>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,6 +180,7 @@ impl Body {
             message: None,
             metadata: BTreeMap::new(),
             idempotency: None,
+            inputs: Vec::new(),
             settings: None,
             schema: None,
             replace: Vec::new(),

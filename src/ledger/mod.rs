@@ -14,10 +14,14 @@ mod segment;
 mod time;
 
 pub use chain::{check_link, unlinked};
-pub use event::{Body, Event, Idempotency, MAIN, Operation, Replacement, Settings, SortKey};
+pub use event::{
+    Body, Event, Idempotency, InputInfo, MAIN, Operation, Replacement, Settings, SortKey,
+};
 pub use hash::{Digest, Hasher, Id};
 #[cfg(feature = "import")]
 pub use json::refuse_repeated_keys;
+#[cfg(feature = "import")]
+pub use limits::MAX_INPUTS;
 pub use limits::{MAX_EVENT_BYTES, check_key, check_limits};
 pub use pack::Pack;
 pub use seal::{sealed_hash, unseal};

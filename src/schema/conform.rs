@@ -15,18 +15,18 @@ use super::{Column, Form, Shape, TableSchema, plain};
 use crate::error::{Error, Result};
 
 /// Gives values a column's type, or says why they can't have it.
-pub type ConvertLeaf = fn(&ArrayRef, &DataType) -> Result<ArrayRef, String>;
+pub type ConvertLeaf<'a> = &'a dyn Fn(&ArrayRef, &DataType) -> Result<ArrayRef, String>;
 
 /// The batch with the schema that segments are written with.
 pub fn conform(batch: &RecordBatch, schema: &TableSchema) -> Result<RecordBatch> {
-    conform_with(batch, schema, cast_losslessly)
+    conform_with(batch, schema, &cast_losslessly)
 }
 
 /// Like [`conform`], with the caller's way of converting single values.
 pub fn conform_with(
     batch: &RecordBatch,
     schema: &TableSchema,
-    convert: ConvertLeaf,
+    convert: ConvertLeaf<'_>,
 ) -> Result<RecordBatch> {
     let conformer = Conformer { schema, convert };
     let attempt = |rows: &StructArray| conformer.fields(rows, schema.columns(), None);
@@ -41,7 +41,7 @@ pub fn conform_with(
 
 struct Conformer<'a> {
     schema: &'a TableSchema,
-    convert: ConvertLeaf,
+    convert: ConvertLeaf<'a>,
 }
 
 impl Conformer<'_> {

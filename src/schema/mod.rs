@@ -17,10 +17,10 @@ pub use bounds::{Bounds, BoundsCollector, BoundsPolicy, bound_values};
 pub use change::{ColumnPath, SchemaChange};
 pub use column::{Column, ColumnId, Form, list_names};
 pub use conform::conform;
-#[cfg(feature = "import")]
-pub use conform::conform_with;
 pub use evolution::{check_evolution, has_padding, reshape};
 pub use leaves::leaf_arrays;
 pub use shape::{Shape, plain};
 pub use spelling::{spell_columns, spell_rows};
 pub use table::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS, TableSchema};
+#[cfg(feature = "import")]
+pub use {conform::conform_with, lossless::cast_losslessly};

@@ -13,6 +13,7 @@ use super::cache::Cached;
 use super::reader::{check_size, missing};
 use crate::error::Result;
 use crate::ledger::{Digest, Hasher, Id, Segment};
+use crate::progress::Meter;
 use crate::threads::cores;
 
 /// Small enough to stay in the processor's cache between reading and hashing.
@@ -51,6 +52,15 @@ impl Files {
         records: Vec<Arc<Segment>>,
         recheck: Recheck,
     ) -> BoxStream<'static, (Id, Result<u64>)> {
+        let task = if recheck == Recheck::WithTail { "verify" } else { "check" };
+        let seen = self.hashed.seen();
+        let is_due = |record: &&Arc<Segment>| {
+            recheck != Recheck::IfTouched || !seen.contains_key(&record.id)
+        };
+        let due =
+            records.iter().filter(is_due).fold(0, |due, record| record.size.saturating_add(due));
+        drop(seen);
+        let meter = Meter::start(task, due);
         let check = move |files: Self, run: Vec<Arc<Segment>>| async move {
             let are_sound = files.check_pair(&run).await.is_some();
             let mut outcomes = Vec::with_capacity(run.len());
@@ -71,7 +81,12 @@ impl Files {
             let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); run.len()]);
             stream::iter(run.into_iter().map(|record| record.id).zip(outcomes))
         };
-        self.each(self.pair_up(&records, recheck), check).flat_map(by_segment).boxed()
+        let count =
+            move |(_, hashed): &(Id, Result<u64>)| meter.add(*hashed.as_ref().unwrap_or(&0));
+        self.each(self.pair_up(&records, recheck), check)
+            .flat_map(by_segment)
+            .inspect(count)
+            .boxed()
     }
 
     /// Large neighbours in a folder go in pairs, if that leaves work for every core.

@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::commit::{made, overtaken};
 use super::once::RowsDigest;
+use super::rows::InputList;
 use super::{AppendableTable, EventInfo, Rows};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::{History, Point};
@@ -26,6 +27,7 @@ struct Destination {
     settings: Settings,
     /// Known once the rows are read.
     once: Option<Idempotency>,
+    inputs: InputList,
 }
 
 impl AppendableTable {
@@ -73,6 +75,15 @@ impl AppendableTable {
             }
             (outcome, _) => outcome,
         }
+    }
+
+    /// Reads the rows, and checks all that an append would check before it writes.
+    #[cfg(feature = "import")]
+    pub(crate) async fn rehearse(&self, rows: Rows) -> Result<()> {
+        check_limits(&self.note.on(Body::draft(Operation::Append, MAIN)))
+            .map_err(Error::bad_input)?;
+        self.destination(&rows)?;
+        rows.batches.try_for_each(|_| async { Ok(()) }).await
     }
 
     async fn write(&self, rows: Rows, to: &Destination) -> Result<Written> {
@@ -132,6 +143,7 @@ impl AppendableTable {
                 schema,
                 alters: false,
                 once: None,
+                inputs: rows.inputs.clone(),
             });
         }
         let resolved = self.resolve(Point::Latest)?;
@@ -152,6 +164,7 @@ impl AppendableTable {
                 schema,
                 settings,
                 once: None,
+                inputs: rows.inputs.clone(),
             })
         })
     }
@@ -171,6 +184,7 @@ impl AppendableTable {
     ) -> Result<Body> {
         let mut body = Body::draft(Operation::Append, &self.branch);
         body.add = segments.to_vec();
+        body.inputs = to.inputs.lock().clone();
         body.idempotency = to.once.clone().map(Box::new);
         match history.events().first().map(|first| &first.body) {
             None => {

@@ -128,7 +128,13 @@ impl AppendableTable {
                 ledger.advance_to(number);
                 drop(turn);
                 ledger.pack_after(number).await;
-                return Ok(Some(ledger.with(|history| EventInfo::of(history, number))));
+                let made = ledger.with(|history| EventInfo::of(history, number));
+                tracing::debug!(
+                    target: "ledgerlake::commit",
+                    table = %ledger.store(), event = number, operation = %made.operation,
+                    added_records = made.added_records
+                );
+                return Ok(Some(made));
             }
             back_off(attempt).await;
             ledger.catch_up().await?;

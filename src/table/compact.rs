@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt};
+
 use super::reclaim::Strays;
 use super::{AppendableTable, EventInfo, Reading, Reclaimed, sort};
 use crate::error::Result;
 use crate::history::{History, LiveSegment, Point};
 use crate::ledger::{Body, Operation, Replacement};
+use crate::progress::{Meter, share};
 use crate::segment::{WriteOptions, Written};
 
 const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
@@ -138,9 +141,17 @@ impl AppendableTable {
             (false, false) => snapshot.segments.chunks(usize::MAX).collect(),
         };
         let memory_bytes = options.memory_bytes.unwrap_or(DEFAULT_SORT_MEMORY_BYTES);
+        let inputs = || runs.iter().copied().flatten().map(|live| &live.record);
+        let (bytes, all_rows) = inputs().fold((0_u64, 0_u64), |(bytes, rows), record| {
+            (bytes.saturating_add(record.size), rows.saturating_add(record.rows))
+        });
+        let meter = Meter::start("compact", bytes);
         for run in runs {
             self.check_fitness().await?;
             let rows = sort::sorted(reading, run, &body.sorted_by, memory_bytes).await?;
+            let rows = rows
+                .inspect_ok(|batch| meter.add(share(bytes, batch.num_rows() as u64, all_rows)))
+                .boxed();
             let Written { segments, last } = self.shared.files.write(rows, &write).await?;
             let remove = run.iter().map(|live| live.record.id).collect();
             body.replace.push(Replacement { add: segments, remove });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 
 use crate::history::{History, NodeId};
-use crate::ledger::{Body, Digest, Operation, Segment};
+use crate::ledger::{Body, Digest, InputInfo, Operation, Segment};
 use crate::store::Store;
 
 /// One event of a table's ledger.
@@ -44,6 +44,8 @@ pub struct EventInfo {
     pub target_snapshot_id: Option<Digest>,
     /// The key that its append was made under.
     pub idempotency_key: Option<String>,
+    /// The files that its append took the rows from, if it was given files.
+    pub inputs: Vec<InputInfo>,
     /// Set if an append returns this event without having made it.
     pub repeat: Option<Repeat>,
 }
@@ -164,6 +166,7 @@ impl EventInfo {
             added_records: added_records(body),
             name: body.name.clone(),
             idempotency_key: body.idempotency.as_ref().map(|once| once.key.clone()),
+            inputs: body.inputs.clone(),
             repeat: None,
             target_snapshot_id: history.target_of(body).map(|node| history.maker(node).hash),
             total_records: current.map(|node| history.rows(node)),

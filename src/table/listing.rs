@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, RecordBatch, StringArray, TimestampMicrosecondArray, UInt64Array,
+    Array, ArrayRef, BooleanArray, ListArray, RecordBatch, StringArray, StructArray,
+    TimestampMicrosecondArray, UInt64Array,
 };
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::Field;
 use chrono::{DateTime, Utc};
 
 use super::{EventInfo, NameInfo, SegmentInfo, SnapshotInfo};
@@ -26,6 +29,19 @@ fn times<T>(items: &[T], of: impl Fn(&T) -> DateTime<Utc>) -> ArrayRef {
 /// Every column is nullable, so that the schema doesn't depend on the rows.
 fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))?)
+}
+
+/// For each event, a list of `name`, `sha256` and `rows`.
+fn inputs(events: &[EventInfo]) -> Result<ArrayRef> {
+    let all: Vec<_> = events.iter().flat_map(|event| &event.inputs).collect();
+    let items = StructArray::from(batch([
+        ("name", texts(&all, |input| Some(&input.name))),
+        ("sha256", texts(&all, |input| Some(input.sha256))),
+        ("rows", numbers(&all, |input| input.rows)),
+    ])?);
+    let item = Field::new_list_field(items.data_type().clone(), true);
+    let offsets = OffsetBuffer::from_lengths(events.iter().map(|event| event.inputs.len()));
+    Ok(Arc::new(ListArray::try_new(item.into(), offsets, Arc::new(items), None)?))
 }
 
 impl EventInfo {
@@ -51,6 +67,7 @@ impl EventInfo {
             ("name", texts(events, |event| event.name.as_ref())),
             ("target_snapshot_id", texts(events, |event| event.target_snapshot_id)),
             ("idempotency_key", texts(events, |event| event.idempotency_key.as_ref())),
+            ("inputs", inputs(events)?),
         ])
     }
 }

@@ -34,6 +34,8 @@ pub use expire::{ExpireOptions, Expiry};
 pub use info::{EventInfo, NameInfo, Repeat, SegmentInfo, SnapshotInfo};
 pub use reading::{Reading, ScanStats};
 pub use reclaim::Reclaimed;
+#[cfg(feature = "import")]
+pub use rows::InputList;
 pub use rows::Rows;
 
 use crate::error::Result;
@@ -131,6 +133,13 @@ impl AppendableTable {
     /// The columns at `point`. They stay known after the point's files are reclaimed.
     pub fn schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
         Ok(self.table_schema(point.into())?.declared().clone())
+    }
+
+    /// Like [`schema`](Self::schema), but as segments are written at `point`: each field has
+    /// its id in the metadata `PARQUET:field_id`, and none is dictionary or run-end encoded.
+    /// Another tool needs those ids to read the point's older files.
+    pub fn file_schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
+        Ok(self.table_schema(point.into())?.written().clone())
     }
 
     pub(crate) fn table_schema(&self, point: Point) -> Result<Arc<TableSchema>> {

@@ -69,6 +69,27 @@ impl AppendableTable {
         Ok(self.shared.ledger.with(|history| history.keyed(key).is_some()))
     }
 
+    /// For those of `inputs` whose bytes went into this branch before, the event, other than `own`.
+    #[cfg(feature = "import")]
+    pub(crate) fn appends_of(
+        &self,
+        inputs: &[crate::ledger::InputInfo],
+        own: Option<u64>,
+    ) -> std::collections::HashMap<Digest, u64> {
+        let wanted: std::collections::HashSet<_> =
+            inputs.iter().map(|input| input.sha256).collect();
+        let Ok(head) = self.resolve(crate::history::Point::Latest) else {
+            return Default::default();
+        };
+        self.shared.ledger.with(|history| {
+            let earlier = history.inputs(head.node).filter(|&(_, event)| Some(event) != own);
+            earlier
+                .map(|(input, event)| (input.sha256, event))
+                .filter(|(sha256, _)| wanted.contains(sha256))
+                .collect()
+        })
+    }
+
     /// The known event that this append would repeat. The handle moves on to it, as
     /// to a commit of its own.
     pub(crate) fn repeat(&self, mine: &Idempotency) -> Result<Option<EventInfo>> {

@@ -1,6 +1,7 @@
 //! What an append takes.
 
 use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
@@ -9,7 +10,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::error::{Error, Result};
-use crate::ledger::Digest;
+use crate::ledger::{Digest, InputInfo};
 
 /// Rows to append. A batch, a `Vec` of batches and a DataFusion stream convert to it.
 ///
@@ -34,6 +35,17 @@ pub struct Rows {
     pub(super) key: Option<String>,
     /// What stands for the rows beside the key, if that isn't their own digest.
     pub(super) input_sha256: Option<Digest>,
+    pub(super) inputs: InputList,
+}
+
+/// The files that rows came from. It is complete once the rows have been read.
+#[derive(Clone, Default)]
+pub struct InputList(Arc<Mutex<Vec<InputInfo>>>);
+
+impl InputList {
+    pub fn lock(&self) -> MutexGuard<'_, Vec<InputInfo>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Rows {
@@ -46,7 +58,8 @@ impl Rows {
     }
 
     fn new(schema: Option<SchemaRef>, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
-        Self { schema, batches, add_columns: false, key: None, input_sha256: None }
+        let inputs = InputList::default();
+        Self { schema, batches, add_columns: false, key: None, input_sha256: None, inputs }
     }
 
     /// Makes the append safe to repeat, as after a crash or an unknown outcome.
@@ -76,9 +89,13 @@ impl Rows {
     }
 
     #[cfg(feature = "import")]
-    pub(crate) fn once(self, once: Option<crate::ledger::Idempotency>) -> Self {
+    pub(crate) fn of_files(
+        self,
+        inputs: InputList,
+        once: Option<crate::ledger::Idempotency>,
+    ) -> Self {
         let (key, input_sha256) = once.map(|once| (once.key, once.input_sha256)).unzip();
-        Self { key, input_sha256, ..self }
+        Self { key, input_sha256, inputs, ..self }
     }
 
     /// Whether to add the columns and struct fields that the table lacks, instead of
@@ -90,16 +107,10 @@ impl Rows {
 
     /// Rows from a reader that may block. It is called away from the async threads.
     pub fn from_reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
-        Self::from_blocking(reader.schema(), reader.map(|batch| Ok(batch?)))
-    }
-
-    pub(crate) fn from_blocking(
-        schema: SchemaRef,
-        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
-    ) -> Self {
-        let stream = futures::stream::try_unfold(batches, |mut batches| async {
+        let schema = reader.schema();
+        let stream = futures::stream::try_unfold(reader, |mut reader| async {
             let next =
-                move || Ok::<_, Error>(batches.next().transpose()?.map(|batch| (batch, batches)));
+                move || Ok::<_, Error>(reader.next().transpose()?.map(|batch| (batch, reader)));
             tokio::task::spawn_blocking(next).await?
         });
         Self::from_stream(schema, stream)

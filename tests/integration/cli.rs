@@ -46,6 +46,7 @@ impl Shell {
             .args(args)
             .current_dir(self.path())
             .env_remove("LEDGERLAKE_VERIFY")
+            .env_remove("CLICOLOR_FORCE")
             .env("TZ", "Asia/Tokyo");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -404,7 +405,8 @@ fn history_from_the_command_line() {
         (&appended.out[..], &appended.err[..]),
         (
             "event 4: added columns\nevent 5: appended 1 row in 1 segment\n",
-            "trades has these new columns:\n  venue Utf8\n"
+            "note: standard input: it lacks the column \"sym\" and 1 more, so its rows get nulls there\n\
+             trades has these new columns:\n  venue Utf8\n"
         )
     );
     shell.ok(&[

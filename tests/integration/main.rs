@@ -25,6 +25,8 @@ mod isolation;
 mod limits;
 mod names;
 mod packs;
+#[cfg(feature = "cli")]
+mod program;
 mod provider;
 mod pruning;
 mod pushdown;

@@ -10,15 +10,22 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use super::grid::Grid;
 use super::{Format, json, text};
 use crate::failure::Outcome;
+use crate::terminal::harmless;
+
+/// A row group is held in memory until it is complete.
+const ROW_GROUP_BYTES: usize = 64 << 20;
 
 /// Each encodes into memory, so that a failed write is always a plain I/O error.
 pub enum Encoder {
-    /// Column widths depend on every row.
-    Table(Vec<RecordBatch>),
+    Table(Grid),
     /// The header waits for the first rows, so that a refusal prints nothing.
-    Csv(Vec<u8>),
+    Csv {
+        pending: Vec<u8>,
+        escapes_formulas: bool,
+    },
     Json(Writer<Vec<u8>, JsonArray>),
     Jsonl(Writer<Vec<u8>, LineDelimited>),
     Parquet(Box<ArrowWriter<Vec<u8>>>),
@@ -26,15 +33,21 @@ pub enum Encoder {
 }
 
 impl Encoder {
-    pub fn new(format: Format, schema: &SchemaRef) -> Outcome<Self> {
+    pub fn new(format: Format, schema: &SchemaRef, escapes_formulas: bool) -> Outcome<Self> {
         Ok(match format {
-            Format::Table => Self::Table(Vec::new()),
-            Format::Csv => Self::Csv(text::csv_header(schema)),
+            Format::Table | Format::Duckdb => Self::Table(Grid::new(
+                schema.fields().iter().map(|field| harmless(field.name()).into()).collect(),
+            )),
+            Format::Csv => {
+                Self::Csv { pending: text::csv_header(schema, escapes_formulas), escapes_formulas }
+            }
             Format::Json => Self::Json(json::builder().build(Vec::new())),
             Format::Jsonl => Self::Jsonl(json::builder().build(Vec::new())),
             Format::Parquet => {
-                let properties =
-                    WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                let properties = WriterProperties::builder()
+                    .set_compression(Compression::SNAPPY)
+                    .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+                    .build();
                 Self::Parquet(Box::new(ArrowWriter::try_new(
                     Vec::new(),
                     schema.clone(),
@@ -48,11 +61,14 @@ impl Encoder {
     /// Returns the bytes that are ready.
     pub fn encode(&mut self, batch: &RecordBatch) -> Outcome<Vec<u8>> {
         Ok(match self {
-            Self::Table(batches) => {
-                batches.push(text::for_table(batch)?);
-                Vec::new()
+            Self::Table(grid) => {
+                let mut ready = String::new();
+                text::for_table(batch)?.for_each(|row| grid.push(row, &mut ready));
+                ready.into_bytes()
             }
-            Self::Csv(pending) => text::csv_rows(batch, pending).map(|()| take(pending))?,
+            Self::Csv { pending, escapes_formulas } => {
+                text::csv_rows(batch, *escapes_formulas, pending).map(|()| take(pending))?
+            }
             Self::Json(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
             Self::Jsonl(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
             Self::Parquet(writer) => writer.write(batch).map(|()| take(writer.inner_mut()))?,
@@ -60,10 +76,10 @@ impl Encoder {
         })
     }
 
-    pub fn finish(self, schema: &SchemaRef) -> Outcome<Vec<u8>> {
+    pub fn finish(self) -> Outcome<Vec<u8>> {
         Ok(match self {
-            Self::Table(batches) => text::table(schema, &batches)?.into_bytes(),
-            Self::Csv(pending) => pending,
+            Self::Table(grid) => grid.finish().into_bytes(),
+            Self::Csv { pending, .. } => pending,
             Self::Json(mut writer) => {
                 writer.finish().map(|()| [&writer.into_inner()[..], b"\n"].concat())?
             }

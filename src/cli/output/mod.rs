@@ -1,23 +1,25 @@
 //! Where results go, and in which format.
 
 mod formats;
+mod grid;
 mod json;
+mod sink;
 mod text;
 
 use std::collections::HashSet;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use ledgerlake::datafusion::common::DFSchema;
-use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Outcome};
+use crate::terminal::{Palette, harmless_lines, is_harmful};
 use formats::Encoder;
-use text::harmless;
+use sink::Sink;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -31,77 +33,87 @@ pub enum Format {
     Parquet,
     /// An Arrow IPC stream
     Arrow,
+    /// A read_parquet call for DuckDB
+    Duckdb,
+}
+
+/// Takes the formats of rows, and with `has_duckdb` the one that only `segments` has.
+pub fn formats(has_duckdb: bool) -> impl TypedValueParser<Value = Format> {
+    let formats =
+        Format::value_variants().iter().filter(|&&format| has_duckdb || format != Format::Duckdb);
+    PossibleValuesParser::new(formats.filter_map(Format::to_possible_value))
+        .try_map(|name| Format::from_str(&name, true))
 }
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// How to write the result [default: by the name of --output, or else table]
-    #[arg(long, value_enum)]
+    /// How to write the result [default: by the name of --output, or else for people]
+    #[arg(long, value_parser = formats(false))]
     format: Option<Format>,
     /// Write the result to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// In CSV, put ' before text that a spreadsheet would run as a formula
+    #[arg(long, hide_short_help = true)]
+    escape_formulas: bool,
 }
 
 pub struct Output {
-    format: Format,
+    /// `None` is for people.
+    format: Option<Format>,
+    escapes_formulas: bool,
     sink: Sink,
-}
-
-enum Sink {
-    Stream(Box<dyn Write + Send>),
-    /// Gets its name only when it is complete.
-    File(NamedTempFile, PathBuf),
 }
 
 impl OutputArgs {
     /// Call this before the work, so that an unwritable path doesn't fail after a commit.
     pub fn open(&self) -> Outcome<Output> {
         let by_name = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        let format = self.format.or_else(|| by_name().filter(|&format| format != Format::Duckdb));
+        if self.escape_formulas && format != Some(Format::Csv) {
+            return Err(Failure::Usage("--escape-formulas is for --format csv".to_owned()));
+        }
         let sink = match self.output.as_deref().filter(|path| *path != Path::new("-")) {
-            None => Sink::Stream(Box::new(io::stdout())),
-            Some(path) => open_file(path).map_err(|error| {
+            None => Sink::Stdout,
+            Some(path) => Sink::at(path).map_err(|error| {
                 Failure::Other(format!("can't write {}: {}", path.display(), error.kind()))
             })?,
         };
-        Ok(Output { format: self.format.or_else(by_name).unwrap_or(Format::Table), sink })
+        if matches!(format, Some(Format::Parquet | Format::Arrow)) && sink.is_terminal() {
+            return Err(Failure::Usage(
+                "that format isn't text; give --output FILE, or a pipe".to_owned(),
+            ));
+        }
+        Ok(Output { format, escapes_formulas: self.escape_formulas, sink })
     }
-}
-
-fn open_file(path: &Path) -> io::Result<Sink> {
-    // A rename would replace a device, a pipe or a link instead of writing to it.
-    if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return Ok(Sink::Stream(Box::new(std::fs::File::create(path)?)));
-    }
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let staged = tempfile::Builder::new()
-        .make_in(path.parent().unwrap_or(&path), |name| std::fs::File::create_new(name))?;
-    if let Ok(replaced) = path.metadata() {
-        staged.as_file().set_permissions(replaced.permissions())?;
-    }
-    Ok(Sink::File(staged, path))
 }
 
 impl Output {
     pub fn for_people() -> Self {
-        Self { format: Format::Table, sink: Sink::Stream(Box::new(io::stdout())) }
+        Self { format: None, escapes_formulas: false, sink: Sink::Stdout }
+    }
+
+    pub fn format(&self) -> Option<Format> {
+        self.format
     }
 
     pub fn is_for_people(&self) -> bool {
-        self.format == Format::Table
+        matches!(self.format, None | Some(Format::Table))
+    }
+
+    pub fn palette(&self) -> Palette {
+        if matches!(self.sink, Sink::Stdout) { Palette::of_stdout() } else { Palette::PLAIN }
     }
 
     /// False for formats in which a second result would spoil the first.
     pub fn takes_many_results(&self) -> bool {
-        !matches!(self.format, Format::Json | Format::Parquet | Format::Arrow)
+        !matches!(self.format, Some(Format::Json | Format::Parquet | Format::Arrow))
     }
 
     pub fn begin(&mut self, schema: SchemaRef) -> Outcome<ResultWriter<'_>> {
-        Ok(ResultWriter {
-            encoder: Encoder::new(self.format, &schema)?,
-            schema,
-            sink: self.writer(),
-        })
+        let encoder =
+            Encoder::new(self.format.unwrap_or(Format::Table), &schema, self.escapes_formulas)?;
+        Ok(ResultWriter { encoder, schema, output: self })
     }
 
     /// Writes `rows` as the whole output.
@@ -113,44 +125,47 @@ impl Output {
     }
 
     /// Writes `words` for a person, or `rows` for a program, as the whole output.
-    pub fn say_or_list(mut self, words: &str, rows: &RecordBatch) -> Outcome {
-        if !self.is_for_people() {
-            return self.list(rows);
-        }
-        write_lines(self.writer(), words)?;
+    pub fn say_or_list(self, words: &str, rows: &RecordBatch) -> Outcome {
+        if self.is_for_people() { self.write_all([harmless_lines(words)]) } else { self.list(rows) }
+    }
+
+    /// Writes text that is already harmless as the whole output.
+    pub fn write_all(mut self, pieces: impl IntoIterator<Item = String>) -> Outcome {
+        pieces.into_iter().try_for_each(|piece| self.sink.write(piece.as_bytes()))?;
         self.close()
     }
 
     pub fn close(self) -> Outcome {
-        if let Sink::File(staged, path) = self.sink {
-            staged.persist(path).map_err(io::Error::from)?;
-        }
-        Ok(())
+        Ok(self.sink.close()?)
     }
 
-    fn writer(&mut self) -> &mut (dyn Write + Send) {
-        match &mut self.sink {
-            Sink::Stream(stream) => stream,
-            Sink::File(staged, _) => staged,
+    /// CSV and JSON are exact, except on a terminal. JSON's escapes serve for both there.
+    pub fn write_exact(&mut self, bytes: &[u8]) -> Outcome {
+        if !self.sink.is_terminal() {
+            return Ok(self.sink.write(bytes)?);
         }
+        let spell = |c| {
+            if c != '\n' && is_harmful(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
+        };
+        let text: String = String::from_utf8_lossy(bytes).chars().map(spell).collect();
+        Ok(self.sink.write(text.as_bytes())?)
     }
 }
 
 pub struct ResultWriter<'a> {
     encoder: Encoder,
     schema: SchemaRef,
-    sink: &'a mut (dyn Write + Send),
+    output: &'a mut Output,
 }
 
 impl ResultWriter<'_> {
     pub fn write(&mut self, batch: &RecordBatch) -> Outcome {
         let renamed = RecordBatch::try_new(self.schema.clone(), batch.columns().to_vec())?;
-        Ok(self.sink.write_all(&self.encoder.encode(&renamed)?)?)
+        self.output.write_exact(&self.encoder.encode(&renamed)?)
     }
 
     pub fn finish(self) -> Outcome {
-        self.sink.write_all(&self.encoder.finish(&self.schema)?)?;
-        Ok(self.sink.flush()?)
+        self.output.write_exact(&self.encoder.finish()?)
     }
 }
 
@@ -172,18 +187,4 @@ pub fn unique_names(planned: &DFSchema, result: &Schema) -> SchemaRef {
             _ => Field::clone(field),
         });
     Arc::new(Schema::new(fields.collect::<Fields>()))
-}
-
-fn write_lines(mut sink: impl Write, words: &str) -> io::Result<()> {
-    words.split('\n').try_for_each(|line| writeln!(sink, "{}", harmless(line)))
-}
-
-/// Writes words to standard output.
-pub fn say(words: &str) -> Outcome {
-    Ok(write_lines(io::stdout(), words)?)
-}
-
-/// Writes words to standard error. If that fails, there is nowhere left to say so.
-pub fn note(words: &str) {
-    let _ = write_lines(io::stderr(), words);
 }

@@ -1,25 +1,12 @@
 //! Values as text, for the `table` and `csv` formats.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
-use ledgerlake::arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use ledgerlake::arrow::array::{Array, ArrayRef, RecordBatch};
 use ledgerlake::arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
 use ledgerlake::arrow::error::ArrowError;
 use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
-use ledgerlake::arrow::util::pretty::pretty_format_batches_with_schema;
 
 use super::json;
-
-/// The text with its control characters spelled out, so that it can't drive a terminal.
-pub fn harmless(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
-        return text.into();
-    }
-    let spell =
-        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(spell).collect::<String>().into()
-}
+use crate::terminal::harmless;
 
 /// Arrow drops a fraction's trailing zeros. An instant in UTC microseconds, such
 /// as a commit time, always gets all six digits.
@@ -49,31 +36,49 @@ fn columns(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>, ArrowError> 
     fields.zip(batch.columns()).map(|(field, column)| cells(field, column)).collect()
 }
 
-/// The batch with every value as harmless text.
-pub fn for_table(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let shown = columns(batch)?.into_iter().map(|cells| {
-        let texts = cells.iter().map(|cell| harmless(cell.as_deref().unwrap_or("NULL")));
-        Arc::new(StringArray::from_iter_values(texts)) as ArrayRef
-    });
-    RecordBatch::try_from_iter(
-        batch.schema_ref().fields().iter().map(|field| harmless(field.name())).zip(shown),
-    )
+/// Each row, with every value as harmless text.
+pub fn for_table(batch: &RecordBatch) -> Result<impl Iterator<Item = Vec<String>>, ArrowError> {
+    let columns = columns(batch)?;
+    let shown = |cell: &Option<String>| harmless(cell.as_deref().unwrap_or("NULL")).into_owned();
+    Ok((0..batch.num_rows())
+        .map(move |row| columns.iter().map(|cells| shown(&cells[row])).collect()))
 }
 
-/// Lays out batches that came from [`for_table`].
-pub fn table(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String, ArrowError> {
-    let header = for_table(&RecordBatch::new_empty(schema.clone()))?.schema();
-    Ok(format!("{}\n", pretty_format_batches_with_schema(header, batches)?))
+/// Spreadsheets run a cell that starts so, also after spaces. With `'` before it, they show it.
+fn escape_formula(text: &mut String) {
+    let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    if text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(signs) {
+        text.insert(0, '\'');
+    }
 }
 
-pub fn csv_header(schema: &SchemaRef) -> Vec<u8> {
+fn is_text(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => is_text(values),
+        DataType::RunEndEncoded(_, values) => is_text(values.data_type()),
+        other => other.is_string(),
+    }
+}
+
+pub fn csv_header(schema: &SchemaRef, escapes_formulas: bool) -> Vec<u8> {
+    let mut names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
+    names.iter_mut().filter(|_| escapes_formulas).for_each(escape_formula);
     let mut line = Vec::new();
-    csv_line(schema.fields().iter().map(|field| Some(&field.name()[..])), &mut line);
+    csv_line(names.iter().map(|name| Some(&name[..])), &mut line);
     line
 }
 
-pub fn csv_rows(batch: &RecordBatch, lines: &mut Vec<u8>) -> Result<(), ArrowError> {
-    let columns = columns(batch)?;
+pub fn csv_rows(
+    batch: &RecordBatch,
+    escapes_formulas: bool,
+    lines: &mut Vec<u8>,
+) -> Result<(), ArrowError> {
+    let mut columns = columns(batch)?;
+    for (cells, column) in columns.iter_mut().zip(batch.columns()) {
+        if escapes_formulas && is_text(column.data_type()) {
+            cells.iter_mut().flatten().for_each(escape_formula);
+        }
+    }
     for row in 0..batch.num_rows() {
         csv_line(columns.iter().map(|cells| cells[row].as_deref()), lines);
     }
@@ -81,11 +86,14 @@ pub fn csv_rows(batch: &RecordBatch, lines: &mut Vec<u8>) -> Result<(), ArrowErr
 }
 
 /// Null is an empty cell and the empty string is `""`, which the `csv` crate can't write apart.
+/// Other delimiters are quoted too, since a reader or a spreadsheet may look for them.
 fn csv_line<'a>(cells: impl Iterator<Item = Option<&'a str>>, line: &mut Vec<u8>) {
     for (position, cell) in cells.enumerate() {
         line.extend((position > 0).then_some(b','));
         match cell {
-            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
+            Some(text)
+                if text.is_empty() || text.contains([',', ';', '\t', '|', '"', '\n', '\r']) =>
+            {
                 line.extend(format!("\"{}\"", text.replace('"', "\"\"")).as_bytes());
             }
             _ => line.extend(cell.unwrap_or_default().as_bytes()),

@@ -13,6 +13,7 @@ use super::Outcomes;
 use crate::error::{Error, ErrorKind, Result, Subject};
 use crate::history::{History, LiveSegment, NodeId};
 use crate::ledger::{Operation, Replacement, Segment};
+use crate::progress::Meter;
 use crate::scan::Scan;
 use crate::schema::{BoundsCollector, TableSchema, conform, spell_rows};
 use crate::segment::{Files, leaves_of};
@@ -74,8 +75,14 @@ async fn run(
     outcomes: &mut Outcomes,
 ) {
     let (blamed, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+    let bytes = |records: &Vec<Arc<Segment>>| records.iter().map(|record| record.size).sum::<u64>();
+    let (meter, mut sizes) = (
+        Meter::start("decode", blamed.iter().map(bytes).sum()),
+        blamed.iter().map(bytes).collect::<Vec<_>>().into_iter(),
+    );
+    let findings = futures::stream::iter(jobs).map(SpawnedTask::spawn).buffered(cores());
     let findings: Vec<_> =
-        futures::stream::iter(jobs).map(SpawnedTask::spawn).buffered(cores()).collect().await;
+        findings.inspect(|_| meter.add(sizes.next().unwrap_or(0))).collect().await;
     for (blamed, finding) in blamed.into_iter().zip(findings) {
         let problem = match finding.unwrap_or_else(|panic| Err(panic.into())) {
             Ok(None) => continue,

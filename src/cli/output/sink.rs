@@ -1,0 +1,55 @@
+//! Where a result's bytes go.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+pub enum Sink {
+    Stdout,
+    Device(File),
+    /// Gets its name only when it is complete.
+    File(NamedTempFile, PathBuf),
+}
+
+impl Sink {
+    pub fn at(path: &Path) -> io::Result<Self> {
+        // A rename would replace a device, a pipe or a link instead of writing to it.
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Ok(Self::Device(File::create(path)?));
+        }
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let staged = tempfile::Builder::new()
+            .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
+        if let Ok(replaced) = path.metadata() {
+            staged.as_file().set_permissions(replaced.permissions())?;
+        }
+        Ok(Self::File(staged, path))
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        match self {
+            Self::Stdout => io::stdout().is_terminal(),
+            Self::Device(device) => device.is_terminal(),
+            Self::File(..) => false,
+        }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Self::Device(device) => device.write_all(bytes),
+            Self::File(staged, _) => staged.as_file().write_all(bytes),
+        }
+    }
+
+    pub fn close(self) -> io::Result<()> {
+        if let Self::File(staged, path) = self {
+            // Unsynced, a power cut could leave the name with only some of the bytes.
+            staged.as_file().sync_all()?;
+            staged.persist(path)?;
+        }
+        Ok(())
+    }
+}

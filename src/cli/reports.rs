@@ -1,0 +1,79 @@
+//! Shows what the library tells through `tracing`: warnings, notes, progress and commits.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+
+use crate::progress;
+use crate::terminal::note;
+use crate::units::count;
+
+const PROGRESS: &str = "ledgerlake::progress";
+const COMMIT: &str = "ledgerlake::commit";
+
+pub struct Reports {
+    /// SQL statements have no other way to say which event they made.
+    pub shows_commits: bool,
+}
+
+impl Subscriber for Reports {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.is_event()
+            && match metadata.target() {
+                PROGRESS => true,
+                COMMIT => self.shows_commits,
+                target => target.starts_with("ledgerlake") && *metadata.level() <= Level::INFO,
+            }
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let mut fields = Vec::new();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            fields.push((field.name(), format!("{value:?}")))
+        });
+        let by_name: HashMap<_, _> =
+            fields.iter().map(|(name, value)| (*name, &value[..])).collect();
+        let text = |name| by_name.get(name).copied().unwrap_or_default();
+        let number = |name| text(name).parse().unwrap_or(0);
+        match event.metadata().target() {
+            PROGRESS if text("ended") == "true" => progress::end(),
+            PROGRESS => {
+                progress::show(text("task").trim_matches('"'), number("done"), number("total"))
+            }
+            COMMIT => {
+                let did = match text("operation") {
+                    "append" => format!("appended {} to", count(number("added_records"), "row")),
+                    "alter" => "changed the columns of".to_owned(),
+                    "create" => "created".to_owned(),
+                    other => format!("{other} in"),
+                };
+                note(&format!("event {}: {did} {}", text("event"), text("table")));
+            }
+            _ => {
+                let label =
+                    if *event.metadata().level() == Level::INFO { "note" } else { "warning" };
+                note(
+                    &fields
+                        .iter()
+                        .fold(label.to_owned(), |line, (_, value)| format!("{line}: {value}")),
+                );
+            }
+        }
+    }
+
+    // No span is enabled, so the rest is never called.
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        Id::from_u64(1)
+    }
+
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+
+    fn enter(&self, _: &Id) {}
+
+    fn exit(&self, _: &Id) {}
+}

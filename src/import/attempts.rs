@@ -1,0 +1,133 @@
+//! One append of files, from their paths to its event.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tokio::task::spawn_blocking;
+
+use super::files;
+use super::input::{Input, Tap};
+use super::load::Load;
+use super::notes::Notes;
+use super::options::{ImportOptions, Rules};
+use super::plan::{Plan, Reach};
+use crate::error::Result;
+use crate::history::Point;
+use crate::ledger::{Digest, Hasher, Idempotency, InputInfo};
+use crate::progress::Meter;
+use crate::table::{AppendableTable, EventInfo};
+
+pub struct Import<'a> {
+    table: &'a AppendableTable,
+    inputs: Arc<[Input]>,
+    rules: Arc<Rules>,
+    /// With the digest of each file.
+    once: Option<(Idempotency, Arc<[Digest]>)>,
+}
+
+pub enum Started<'a> {
+    Repeat(Box<EventInfo>),
+    New(Import<'a>),
+}
+
+impl<'a> Import<'a> {
+    pub fn start(
+        table: &'a AppendableTable,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: ImportOptions,
+    ) -> BoxFuture<'a, Result<Started<'a>>> {
+        let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        let open = move || -> Result<_> {
+            let rules = Rules::try_from(options)?;
+            let inputs = files::inputs(&paths, &rules.options)?;
+            let once = rules.options.key.clone().map(|key| keyed(key, &inputs)).transpose()?;
+            Ok((inputs.into(), rules.into(), once))
+        };
+        Box::pin(async move {
+            let (inputs, rules, once) = spawn_blocking(open).await??;
+            // The files of a repeat need no longer fit the table.
+            if let Some((once, _)) = &once
+                && table.has_key(&once.key).await?
+                && let Some(original) = table.repeat(once)?
+            {
+                return Ok(Started::Repeat(original.into()));
+            }
+            Ok(Started::New(Self { table, inputs, rules, once }))
+        })
+    }
+
+    async fn plan(&self, reach: Reach) -> Result<Plan> {
+        let known =
+            self.table.head().map(|_| self.table.table_schema(Point::Latest)).transpose()?;
+        let (inputs, rules) = (self.inputs.clone(), self.rules.clone());
+        spawn_blocking(move || Plan::make(&inputs, known, &rules, reach)).await?
+    }
+
+    /// Gives the load that succeeded, and if it `commits` its event.
+    pub async fn run(&self, commits: bool) -> Result<(Arc<Load>, Option<EventInfo>)> {
+        // What the first rows leave open, later ones may settle.
+        let mut plan = match self.plan(Reach::Start).await {
+            Err(_) => self.plan(Reach::Whole).await?,
+            Ok(plan) => plan,
+        };
+        loop {
+            let (once, digests) = self.once.clone().unzip();
+            let load = Load::new(self.inputs.clone(), self.rules.clone(), digests, plan);
+            let rows = load
+                .rows()
+                .add_columns(self.rules.options.add_columns)
+                .of_files(load.read.clone(), once);
+            let outcome = match commits {
+                true => self.table.append(rows).await.map(Some),
+                false => self.table.rehearse(rows).await.map(|()| None),
+            };
+            match outcome {
+                Ok(event) => {
+                    load.notes().tell(|note| tracing::info!("{note}"));
+                    self.warn_of_doubles(&load.read.lock(), event.as_ref());
+                    return Ok((load, event));
+                }
+                Err(error) if load.has_failed() && load.plan.reach == Reach::Start => {
+                    plan = self.plan(Reach::Whole).await?;
+                    if plan.reads_like(&load.plan) {
+                        return Err(error);
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn warn_of_doubles(&self, read: &[InputInfo], own: Option<&EventInfo>) {
+        let earlier = self.table.appends_of(read, own.map(|own| own.event));
+        let (mut warnings, mut firsts) = (Notes::default(), HashMap::new());
+        for (input, read) in self.inputs.iter().zip(read).filter(|(_, read)| read.rows > 0) {
+            let first = *firsts.entry((read.sha256, &input.path_columns)).or_insert(input);
+            let warning = match earlier.get(&read.sha256) {
+                Some(event) => format!("event {event} already appended the same bytes"),
+                None if !std::ptr::eq(first, input) => format!("it has the same bytes as {first}"),
+                None => continue,
+            };
+            warnings.add(input, [warning]);
+        }
+        warnings.tell(|warning| tracing::warn!("{warning}"));
+    }
+}
+
+/// Hashes the files. The key's digest is that of a line for each: its own digest in hex, and
+/// then any columns of its path as JSON.
+fn keyed(key: String, inputs: &[Input]) -> Result<(Idempotency, Arc<[Digest]>)> {
+    let meter = Arc::new(Meter::start("survey", inputs.iter().map(|input| input.size).sum()));
+    let (mut all, mut digests) = (Hasher::default(), Vec::new());
+    for input in inputs {
+        let sha256 =
+            input.tap(&meter, true).and_then(Tap::finish).map_err(|error| error.within(input))?;
+        let columns = (!input.path_columns.is_empty())
+            .then(|| serde_json::json!(input.path_columns).to_string());
+        all.update(format!("{sha256}{}\n", columns.unwrap_or_default()).as_bytes());
+        digests.push(sha256);
+    }
+    Ok((Idempotency { key, input_sha256: all.take() }, digests.into()))
+}

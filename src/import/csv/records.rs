@@ -1,0 +1,257 @@
+//! Splits delimited text into rows and cells.
+//!
+//! `csv_core` does the parsing. It is driven cell by cell, because the `csv` crate doesn't
+//! tell `""` from nothing, drops blank lines, and accepts quotes that are open or misplaced.
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+
+use crate::error::{Error, Result};
+use crate::import::encoding::Text;
+use crate::import::{MAX_ROW_BYTES, at_line, row_too_long};
+use crate::schema::MAX_COLUMNS;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// Whether spaces after a delimiter are only there for the eye.
+    pub skips_spaces: bool,
+}
+
+/// Rows, with the text of all their cells in one piece.
+#[derive(Default)]
+pub struct Block {
+    /// Longer than what is in it, so that the parser has room.
+    bytes: Vec<u8>,
+    used: usize,
+    /// Twice the end of each cell, and one more if it was quoted.
+    cells: Vec<u32>,
+    /// Each row's line, and its first cell.
+    rows: Vec<(u64, usize)>,
+}
+
+/// A block whose text has been checked.
+pub struct Rows<'a> {
+    block: &'a Block,
+    text: &'a str,
+}
+
+impl Block {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.used + self.cells.len()
+    }
+
+    pub fn line(&self, row: usize) -> u64 {
+        self.rows[row].0
+    }
+
+    pub fn width(&self, row: usize) -> usize {
+        self.rows.get(row + 1).map_or(self.cells.len(), |next| next.1) - self.rows[row].1
+    }
+
+    #[inline]
+    fn start_of(&self, cell: usize) -> usize {
+        cell.checked_sub(1).map_or(0, |before| self.cells[before] as usize / 2)
+    }
+
+    /// The text of the last row's cells from `column` on, run together.
+    pub fn last_from(&self, column: usize) -> &[u8] {
+        let first = self.rows.last().map_or(0, |row| row.1 + column).min(self.cells.len());
+        &self.bytes[self.start_of(first)..self.used]
+    }
+
+    /// Whether the last row has nothing but spaces. `""` is a value.
+    pub fn is_last_empty(&self) -> bool {
+        let cells = &self.cells[self.rows.last().map_or(0, |row| row.1)..];
+        self.last_from(0).iter().all(u8::is_ascii_whitespace)
+            && cells.iter().all(|cell| cell % 2 == 0)
+    }
+
+    /// The first cell of the last row that isn't empty.
+    pub fn last_first_value(&self) -> &[u8] {
+        let cells = self.rows.last().map_or(0, |row| row.1)..self.cells.len();
+        let mut cells = cells.map(|cell| &self.bytes[self.start_of(cell)..self.start_of(cell + 1)]);
+        cells.find(|cell| !cell.is_empty()).unwrap_or_default().trim_ascii()
+    }
+
+    pub fn pop(&mut self) {
+        if let Some((_, first)) = self.rows.pop() {
+            self.used = self.start_of(first);
+            self.cells.truncate(first);
+        }
+    }
+
+    /// Adds a row without cells, which reads as nulls.
+    pub fn push_empty(&mut self, line: u64) {
+        self.rows.push((line, self.cells.len()));
+    }
+
+    pub fn rows(&self) -> Result<Rows<'_>> {
+        // The parser only takes ASCII out of sound text.
+        let text = str::from_utf8(&self.bytes[..self.used]);
+        Ok(Rows { block: self, text: text.map_err(|error| Error::bad_input(error.to_string()))? })
+    }
+}
+
+impl<'a> Rows<'a> {
+    /// `None` for a cell with nothing in it, not even quotes.
+    #[inline]
+    pub fn cell(&self, row: usize, column: usize) -> Option<&'a str> {
+        if column >= self.block.width(row) {
+            return None;
+        }
+        let at = self.block.rows[row].1 + column;
+        let (start, end) = (self.block.start_of(at), self.block.cells[at] as usize);
+        self.text.get(start..end / 2).filter(|text| !text.is_empty() || end % 2 == 1)
+    }
+
+    pub fn row(&self, row: usize) -> impl Iterator<Item = &'a str> {
+        (0..self.block.width(row)).map(move |column| self.cell(row, column).unwrap_or_default())
+    }
+}
+
+pub struct Records {
+    /// `None` if all the text is in `buffer`.
+    pub source: Option<Text>,
+    buffer: String,
+    at: usize,
+    parser: Box<Reader>,
+    dialect: Dialect,
+    /// Of the next byte.
+    pub line: u64,
+}
+
+impl Records {
+    pub fn new(start: String, source: Option<Text>, dialect: Dialect) -> Self {
+        let mut parser = Box::new(ReaderBuilder::new().delimiter(dialect.delimiter).build());
+        // It would take a byte-order mark off its first input, wherever in the file that is.
+        let _ = parser.read_field(b"\n", &mut [0]);
+        Self { source, buffer: start, at: 0, parser, dialect, line: 1 }
+    }
+
+    /// Empty at the end.
+    #[inline]
+    fn rest(&mut self) -> Result<&[u8]> {
+        if self.at == self.buffer.len() {
+            self.refill()?;
+        }
+        Ok(&self.buffer.as_bytes()[self.at..])
+    }
+
+    #[cold]
+    fn refill(&mut self) -> Result<()> {
+        self.buffer.clear();
+        self.at = 0;
+        let read = self.source.as_mut().map(|source| source.read_into(&mut self.buffer));
+        read.transpose().map(drop).map_err(|error| at_line(self.line, error))
+    }
+
+    /// Counts a line end whose first byte has been passed, and passes the rest of it.
+    fn end_line(&mut self, first: u8) -> Result<()> {
+        self.line += 1;
+        self.at += usize::from(first == b'\r' && self.rest()?.starts_with(b"\n"));
+        Ok(())
+    }
+
+    /// Whether a blank line or the end comes next.
+    pub fn is_blank_next(&mut self) -> Result<bool> {
+        Ok(matches!(self.rest()?, [] | [b'\n' | b'\r', ..]))
+    }
+
+    /// Passes lines as they are, whatever quotes they have.
+    pub fn skip_to(&mut self, line: u64) -> Result<()> {
+        while self.line < line && !self.rest()?.is_empty() {
+            let rest = self.rest()?;
+            match memchr::memchr2(b'\n', b'\r', rest).map(|end| (end, rest[end])) {
+                Some((end, first)) => {
+                    self.at += end + 1;
+                    self.end_line(first)?;
+                }
+                None => self.at = self.buffer.len(),
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the next row to `block`. False at the end. A blank line has no cells.
+    pub fn read(&mut self, block: &mut Block) -> Result<bool> {
+        let (line, start) = (self.line, block.used);
+        let Some(&first) = self.rest()?.first() else {
+            return Ok(false);
+        };
+        block.push_empty(line);
+        if matches!(first, b'\n' | b'\r') {
+            self.at += 1;
+            return self.end_line(first).map(|()| true);
+        }
+        for _ in 0..=MAX_COLUMNS {
+            if self.read_cell(block, line, start)? {
+                return Ok(true);
+            }
+            while self.dialect.skips_spaces && self.rest()?.starts_with(b" ") {
+                self.at += 1;
+            }
+        }
+        Err(at_line(line, Error::bad_input(format!("the row has over {MAX_COLUMNS} cells"))))
+    }
+
+    /// Returns whether the cell ends its row, which began at `line` and at `row_start` in the block.
+    #[inline]
+    fn read_cell(&mut self, block: &mut Block, line: u64, row_start: usize) -> Result<bool> {
+        let refuse = |problem| at_line(line, Error::bad_input(problem));
+        let (start, is_quoted, mut passed) = (block.used, self.rest()?.starts_with(b"\""), 0);
+        // The last two bytes that were passed.
+        let mut last = [0; 2];
+        let ends_row = loop {
+            if block.used == block.bytes.len() {
+                if block.used - row_start >= MAX_ROW_BYTES {
+                    return Err(at_line(line, row_too_long()));
+                }
+                let size = (block.used * 2).clamp(4 << 10, row_start + MAX_ROW_BYTES);
+                block.bytes.resize(size, 0);
+            }
+            // A line end finishes the last row, unless a quote is still open.
+            let at_end = self.rest()?.is_empty();
+            let input = if at_end { b"\n" } else { &self.buffer.as_bytes()[self.at..] };
+            let (result, read, written) =
+                self.parser.read_field(input, &mut block.bytes[block.used..]);
+            (block.used, passed) = (block.used + written, passed + read);
+            self.at += if at_end { 0 } else { read };
+            last = match input[..read] {
+                [.., before, end] => [before, end],
+                [end] => [last[1], end],
+                [] => last,
+            };
+            match result {
+                ReadFieldResult::Field { record_end } => break record_end,
+                _ if at_end => return Err(refuse("a quote opens in this row and is never closed")),
+                _ => {}
+            }
+        };
+        if is_quoted {
+            let cell = &block.bytes[start..block.used];
+            // In a sound cell all was copied but its two quotes, its delimiter, and one of each `""`.
+            let (quotes, line_ends) = cell.iter().fold((0, false), |(quotes, line_ends), &byte| {
+                (quotes + usize::from(byte == b'"'), line_ends | (byte == b'\n') | (byte == b'\r'))
+            });
+            if last[0] != b'"' || passed != cell.len() + quotes + 3 {
+                return Err(refuse(
+                    "text follows a closing quote; a quote within quotes is written twice",
+                ));
+            }
+            if line_ends {
+                self.line += count_line_ends(cell);
+            }
+        }
+        block.cells.push(block.used as u32 * 2 + u32::from(is_quoted));
+        if ends_row { self.end_line(last[1]).map(|()| true) } else { Ok(false) }
+    }
+}
+
+fn count_line_ends(text: &[u8]) -> u64 {
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text);
+    ends.filter(|&at| !text[at..].starts_with(b"\r\n")).count() as u64
+}

@@ -1,0 +1,178 @@
+//! A file's header and its rows, without what only stands around them.
+
+use std::collections::HashSet;
+
+use super::layout::{self, Layout};
+use super::records::{Block, Records};
+use crate::error::{Error, Result};
+use crate::import::encoding::Text;
+use crate::import::input::{Input, Tap};
+use crate::import::names::{Names, tidy};
+use crate::import::options::Rules;
+use crate::import::{BATCH_BYTES, at_line, batch_rows};
+
+/// The layout is found in this much of the file. It holds the longest header several times.
+const SAMPLE_BYTES: usize = 1 << 20;
+
+const TOTALS: [&str; 6] = ["total", "totals", "total:", "grand total", "sum", "subtotal"];
+
+pub struct Sheet {
+    records: Records,
+    pub layout: Layout,
+    /// `None` for a column that has no name, and so may have no values.
+    pub header: Vec<Option<String>>,
+    last_line: Option<u64>,
+    keeps_empty_rows: bool,
+    batch_rows: usize,
+    empty_rows: u64,
+    /// In a file of one column, the blank lines since the last value.
+    blanks: std::ops::Range<u64>,
+    /// The line of the last row, if it starts like a row of totals.
+    totals: Option<u64>,
+}
+
+impl Sheet {
+    pub fn open(
+        input: &Input,
+        tap: &Tap,
+        layout: Option<Layout>,
+        names: &Names,
+        rules: &Rules,
+    ) -> Result<Self> {
+        let (mut text, mut start) = (Text::new(input.content(tap)?, rules.encoding), String::new());
+        // A problem with the text comes again, when its line is known.
+        let mut read = Ok(true);
+        while layout.is_none() && start.len() < SAMPLE_BYTES && matches!(read, Ok(true)) {
+            read = text.read_into(&mut start);
+        }
+        let is_tsv = matches!(input.extension.as_deref(), Some("tsv" | "tab"));
+        let is_whole = matches!(read, Ok(false));
+        let layout =
+            layout.map_or_else(|| layout::find(&start, is_whole, is_tsv, names, rules), Ok)?;
+        let mut sheet = Self {
+            records: Records::new(start, Some(text), layout.dialect),
+            layout,
+            header: Vec::new(),
+            last_line: rules.options.last_line,
+            keeps_empty_rows: rules.options.keep_empty_rows,
+            batch_rows: 1,
+            empty_rows: 0,
+            blanks: 0..0,
+            totals: None,
+        };
+        sheet.records.skip_to(layout.first_line)?;
+        sheet.header = match layout.has_header {
+            true => sheet.read_header()?,
+            false => names.in_order(layout.width).into_iter().map(Some).collect(),
+        };
+        sheet.batch_rows = batch_rows(sheet.header.len().max(names.leaves()));
+        Ok(sheet)
+    }
+
+    fn read_header(&mut self) -> Result<Vec<Option<String>>> {
+        let mut block = Block::default();
+        if !self.records.read(&mut block)? || block.is_last_empty() {
+            return Err(Error::bad_input("there is no header row"));
+        }
+        let (rows, mut seen) = (block.rows()?, HashSet::new());
+        let name = |(position, name)| match tidy(name) {
+            "" if position == 0 && self.layout.has_index => Ok(Some("column1".to_owned())),
+            "" => Ok(None),
+            name if seen.insert(name) => Ok(Some(name.to_owned())),
+            name => Err(at_line(
+                block.line(0),
+                Error::bad_input(format!("column {name:?} appears twice")),
+            )),
+        };
+        rows.row(0).enumerate().map(name).collect()
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.header.iter().filter_map(Option::as_deref).collect()
+    }
+
+    /// `None` at the end.
+    pub fn next_block(&mut self) -> Result<Option<Block>> {
+        let mut block = Block::default();
+        while block.len() < self.batch_rows && block.bytes() < BATCH_BYTES {
+            if self.last_line.is_some_and(|last| self.records.line > last) {
+                break;
+            }
+            if !self.blanks.is_empty() && !self.records.is_blank_next()? {
+                self.blanks.next().into_iter().for_each(|line| block.push_empty(line));
+            } else if self.records.read(&mut block)? {
+                self.admit(&mut block)?;
+            } else {
+                self.check_end()?;
+                break;
+            }
+        }
+        Ok((block.len() > 0).then_some(block))
+    }
+
+    /// Checks the block's last row, or takes it out again.
+    fn admit(&mut self, block: &mut Block) -> Result<()> {
+        let (row, expected) = (block.len() - 1, self.header.len());
+        let (line, found) = (block.line(row), block.width(row));
+        if found == 0 || (expected > 1 && block.is_last_empty()) {
+            block.pop();
+            if self.keeps_empty_rows {
+                block.push_empty(line);
+            } else if expected == 1 {
+                // That is how a null is written, unless no value follows.
+                self.blanks =
+                    if self.blanks.is_empty() { line } else { self.blanks.start }..line + 1;
+            } else {
+                self.empty_rows += 1;
+            }
+            return Ok(());
+        }
+        if found < expected || !block.last_from(expected).trim_ascii().is_empty() {
+            let advice = match found > expected {
+                true => {
+                    "quote the values that hold the delimiter, or give --delimiter or --header-line"
+                }
+                false => "if it is a footer, --last-line leaves it out",
+            };
+            let values = if found == 1 { "value" } else { "values" };
+            let problem =
+                format!("the row has {found} {values}, but the header has {expected}; {advice}");
+            return Err(at_line(line, Error::bad_input(problem)));
+        }
+        let first = block.last_first_value();
+        let is_totals =
+            expected > 1 && TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()));
+        self.totals = is_totals.then_some(line);
+        Ok(())
+    }
+
+    fn check_end(&self) -> Result<()> {
+        self.totals.filter(|_| self.last_line.is_none()).map_or(Ok(()), |line| {
+            Err(at_line(line, Error::bad_input(format!(
+                "this looks like a row of totals; --last-line {} leaves it out, and --last-line {line} keeps it",
+                line - 1
+            ))))
+        })
+    }
+
+    /// What was passed over or assumed.
+    pub fn notes(&self) -> Vec<String> {
+        let (titles, empty) =
+            (self.layout.titles, self.empty_rows + (self.blanks.end - self.blanks.start));
+        let notes = [
+            self.records.source.as_ref().and_then(Text::note),
+            (titles > 0).then(|| {
+                format!(
+                    "line {} is the header, and the text above it is passed over",
+                    self.layout.first_line
+                )
+            }),
+            (empty > 0).then(|| {
+                format!(
+                    "empty rows are passed over ({empty}); --keep-empty-rows keeps them as nulls"
+                )
+            }),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,198 @@
+//! Reads one file by its recipe. Only what must go in order is done here: turning the
+//! pieces into the table's rows is left to jobs, which any core can take.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use super::csv::{self, Layout, Sheet};
+use super::encoding::Text;
+use super::input::{Input, Tap};
+use super::load::Load;
+use super::plan::Form;
+use super::seen::Members;
+use super::values::{Parser, Ways};
+use super::{BATCH_CELLS, Batches, batch_rows, ipc, json, parquet};
+use crate::error::{Error, Result};
+use crate::schema::{cast_losslessly, conform, conform_with};
+
+/// Rows in the table's shape, and for CSV what their text showed.
+pub type Job = Box<dyn FnOnce() -> Result<(RecordBatch, Members)> + Send>;
+
+pub enum Step {
+    Rows(Job),
+    /// With notes on the file.
+    End(Vec<String>),
+}
+
+pub type Steps = Box<dyn FnMut() -> Result<Step> + Send>;
+
+pub fn open(load: &Arc<Load>, file: usize, tap: &Tap) -> Result<Steps> {
+    let input = &load.inputs[file];
+    match &load.plan.recipes[file].form {
+        Form::Empty => Ok(Box::new(|| Ok(Step::End(Vec::new())))),
+        Form::Csv(layout, ways) => open_csv(load, file, tap, *layout, *ways),
+        Form::Json(as_text, ways) => open_json(load, file, tap, as_text.clone(), *ways),
+        Form::Parquet(changed) => open_typed(
+            load,
+            file,
+            parquet::read(input, tap.clone(), changed.clone(), load.plan.names.leaves())?,
+        ),
+        Form::Arrow => open_typed(load, file, ipc::read(input, tap.clone())?),
+    }
+}
+
+fn open_csv(load: &Arc<Load>, file: usize, tap: &Tap, layout: Layout, ways: Ways) -> Result<Steps> {
+    let mut sheet =
+        Sheet::open(&load.inputs[file], tap, Some(layout), &load.plan.names, &load.rules)?;
+    let fitter = Fitter::new(load, file, &sheet.names())?;
+    let sources = csv::sources(&sheet, &fitter.columns, &load.plan.names);
+    let types: Vec<_> =
+        sources.iter().map(|source| load.written_type(&source.name)).collect::<Result<_>>()?;
+    let (shared, width) = (Arc::new((fitter, sources, types)), sheet.header.len());
+    Ok(Box::new(move || {
+        let (Some(block), shared) = (sheet.next_block()?, shared.clone()) else {
+            return Ok(Step::End(sheet.notes()));
+        };
+        Ok(Step::Rows(Box::new(move || {
+            let (fitter, sources, types) = &*shared;
+            let (words, schema) = (&fitter.load.rules.vocabulary, &fitter.load.plan.schema);
+            let seen = csv::observe(&block, sources, width, words)?;
+            let batch = csv::parse(&block, sources, types, Parser { words, ways })?;
+            let place = |row| format!("line {}", block.line(row));
+            Ok((fitter.fit(&batch, |rows| conform(rows, schema), place)?, seen))
+        })))
+    }))
+}
+
+fn open_json(
+    load: &Arc<Load>,
+    file: usize,
+    tap: &Tap,
+    as_text: SchemaRef,
+    ways: Ways,
+) -> Result<Steps> {
+    let mut objects =
+        json::Objects::new(Text::new(load.inputs[file].content(tap)?, load.rules.encoding));
+    let (fitter, rows) =
+        (Arc::new(Fitter::of(load, file, &as_text)?), batch_rows(load.plan.schema.walk().count()));
+    Ok(Box::new(move || {
+        let (Some(block), fitter, as_text) =
+            (json::Block::read(&mut objects, rows)?, fitter.clone(), as_text.clone())
+        else {
+            return Ok(Step::End(Vec::new()));
+        };
+        Ok(Step::Rows(Box::new(move || {
+            let parser = Parser { words: &fitter.load.rules.vocabulary, ways };
+            let parse = |values: &ArrayRef, to: &DataType| match values.as_string_opt::<i32>() {
+                Some(texts) => parser
+                    .parse(&texts.iter().collect::<Vec<_>>(), to)
+                    .map_err(|misfit| misfit.problem),
+                None => cast_losslessly(values, to),
+            };
+            let conform = |rows: &RecordBatch| conform_with(rows, &fitter.load.plan.schema, &parse);
+            let place = |row| format!("line {}", block.lines[row]);
+            Ok((fitter.fit(&block.decode(&as_text)?, conform, place)?, Members::default()))
+        })))
+    }))
+}
+
+fn open_typed(
+    load: &Arc<Load>,
+    file: usize,
+    (own, mut batches): (SchemaRef, Batches),
+) -> Result<Steps> {
+    let fitter = Arc::new(Fitter::of(load, file, &own)?);
+    // A batch may be huge, and the columns that it lacks are filled in.
+    let lacking = load.plan.names.len() - fitter.columns.len();
+    let most = (BATCH_CELLS * 8 / lacking.max(1)).max(1);
+    let (mut left, mut passed) = (RecordBatch::new_empty(own), 0);
+    Ok(Box::new(move || {
+        while left.num_rows() == 0 {
+            match batches()? {
+                Some(batch) => left = batch,
+                None => return Ok(Step::End(Vec::new())),
+            }
+        }
+        let (rows, before, fitter) = (left.num_rows().min(most), passed, fitter.clone());
+        let batch = left.slice(0, rows);
+        (left, passed) = (left.slice(rows, left.num_rows() - rows), passed + rows);
+        Ok(Step::Rows(Box::new(move || {
+            let conform = |rows: &RecordBatch| conform(rows, &fitter.load.plan.schema);
+            let place = |row| format!("row {}", before + row + 1);
+            Ok((fitter.fit(&batch, conform, place)?, Members::default()))
+        })))
+    }))
+}
+
+/// Gives one file's rows the table's names, and the columns of the file's path.
+struct Fitter {
+    load: Arc<Load>,
+    /// For each of the file's own.
+    columns: Vec<usize>,
+    /// Each with its one value.
+    of_path: Vec<(usize, ArrayRef)>,
+}
+
+impl Fitter {
+    fn of(load: &Arc<Load>, file: usize, own: &Schema) -> Result<Self> {
+        Self::new(
+            load,
+            file,
+            &own.fields().iter().map(|field| &field.name()[..]).collect::<Vec<_>>(),
+        )
+    }
+
+    fn new(load: &Arc<Load>, file: usize, own: &[&str]) -> Result<Self> {
+        let names = &load.plan.names;
+        let columns: Vec<_> =
+            names.find_all(own).into_iter().collect::<Option<_>>().ok_or_else(Input::changed)?;
+        let parser =
+            Parser { words: &load.rules.vocabulary, ways: load.plan.recipes[file].path_ways };
+        let mut of_path = Vec::new();
+        for (key, value) in &load.inputs[file].path_columns {
+            let column = names.find(key).ok_or_else(Input::changed)?;
+            if !columns.contains(&column) {
+                let parsed =
+                    parser.parse(&[value.as_deref()], &load.written_type(names.name(column))?);
+                let refuse =
+                    |problem| Error::bad_input(format!("column {key:?} of its path: {problem}"));
+                of_path.push((column, parsed.map_err(|misfit| refuse(misfit.problem))?));
+            }
+        }
+        Ok(Self { load: load.clone(), columns, of_path })
+    }
+
+    /// An error names the `place` of the first row that `conform` refuses.
+    fn fit(
+        &self,
+        batch: &RecordBatch,
+        conform: impl Fn(&RecordBatch) -> Result<RecordBatch>,
+        place: impl Fn(usize) -> String,
+    ) -> Result<RecordBatch> {
+        let rows = batch.num_rows();
+        let mut named: Vec<_> =
+            self.columns.iter().copied().zip(batch.columns().iter().cloned()).collect();
+        for (column, value) in &self.of_path {
+            named.push((*column, take(value, &UInt32Array::from_value(0, rows), None)?));
+        }
+        let field = |(column, values): &(usize, ArrayRef)| {
+            Field::new(self.load.plan.names.name(*column), values.data_type().clone(), true)
+        };
+        let batch = RecordBatch::try_new_with_options(
+            Arc::new(Schema::new(named.iter().map(field).collect::<Vec<_>>())),
+            named.into_iter().map(|(_, values)| values).collect(),
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?;
+        conform(&batch).map_err(|error| {
+            let first = |rows| conform(&batch.slice(0, rows));
+            let counts: Vec<_> = (0..rows).collect();
+            match counts.partition_point(|&rows| first(rows).is_ok()) {
+                0 => error,
+                rows => first(rows).err().unwrap_or(error).within(place(rows - 1)),
+            }
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! Values that are written as text: what they could be, and what they become.
+//!
+//! Some can be read in two ways, such as `1,234` and `03/04/2026`. A file is taken to
+//! write all its numbers in one way, and all its dates. So `evidence` gathers what each
+//! column shows, `settle` chooses the file's ways from that, and `parse` follows them.
+
+mod evidence;
+mod kind;
+mod moment;
+mod number;
+mod parse;
+mod settle;
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::DataType;
+
+pub use evidence::{Evidence, Written};
+pub use parse::{Misfit, Parser};
+pub use settle::{Habit, settle};
+
+use super::{DateOrder, DecimalMark};
+
+/// In any letter case.
+const NULL_MARKERS: [&str; 10] =
+    ["NA", "N/A", "NULL", "None", "nil", "NaT", "<NA>", "#N/A", "\\N", "-"];
+
+/// The words and forms that hold for all the files of an append.
+#[derive(Default)]
+pub struct Vocabulary {
+    /// If there are any, they replace the usual markers, and hold in text columns too.
+    pub nulls: Vec<String>,
+    pub date_format: Option<String>,
+    pub zone: Option<Tz>,
+}
+
+/// How one file writes what could be read in two ways. With `None`, it may not write that at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ways {
+    pub mark: Option<DecimalMark>,
+    pub order: Option<DateOrder>,
+}
+
+impl Vocabulary {
+    fn is_given_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|marker| marker == text)
+    }
+
+    /// Whether `text` is null unless it stands in a text column.
+    fn is_null_marker(&self, text: &str) -> bool {
+        let is_usual = || NULL_MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text));
+        text.is_empty() || (self.nulls.is_empty() && is_usual())
+    }
+}
+
+/// `str::trim`, but quick where there is plainly nothing to trim.
+#[inline]
+fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
+}
+
+/// Whether the text is a number, a date or a time in some way, and so hardly a column's name.
+pub fn is_typed(text: &str) -> bool {
+    let mut evidence = Evidence::new(Some(&DataType::Null));
+    evidence.observe(text, Written::InCell, 0, &Vocabulary::default());
+    evidence.has_typed_values()
+}
+
+/// A value in quotes, cut short for a message.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", format!("{text:.80}"))
+}

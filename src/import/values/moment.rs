@@ -1,0 +1,149 @@
+//! Dates and times as people and programs write them.
+
+use std::borrow::Cow;
+
+use arrow::array::timezone::Tz;
+use arrow::compute::kernels::cast_utils::string_to_time_nanoseconds;
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, TimeDelta, Utc};
+
+use crate::import::DateOrder;
+
+/// `%B` takes a month's short name too.
+const PLAIN_FORMATS: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
+const NAMED_FORMATS: [&str; 8] = [
+    "%d %B %Y",
+    "%d-%B-%Y",
+    "%d/%B/%Y",
+    "%B %d, %Y",
+    "%B %d %Y",
+    "%Y-%B-%d",
+    "%A, %d %B %Y",
+    "%A, %B %d, %Y",
+];
+const DAY_FIRST_FORMATS: [&str; 3] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
+const MONTH_FIRST_FORMATS: [&str; 3] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
+const SHORT_YEAR_FORMATS: [&str; 6] =
+    ["%d/%m/%y", "%m/%d/%y", "%d-%B-%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y"];
+
+const MAX_BYTES: usize = 80;
+
+/// A date, a time of day, or both.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Moment {
+    pub date: Option<NaiveDate>,
+    /// Since midnight.
+    pub nanos: Option<i64>,
+    pub offset: Option<FixedOffset>,
+}
+
+impl Moment {
+    /// Without an `order`, a date such as `25/03/2026` isn't read.
+    #[inline]
+    pub fn parse(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Option<Self> {
+        let given = format.and_then(|format| Self::in_format(text, format));
+        given.or_else(|| match iso_date(text) {
+            Some(date) => Self::on(date, &text[10..]),
+            None => Self::spelled(text, order),
+        })
+    }
+
+    fn spelled(text: &str, order: Option<DateOrder>) -> Option<Self> {
+        if text.len() > MAX_BYTES || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        if text.bytes().take(3).any(|byte| byte == b':') {
+            return Some(Self { date: None, nanos: Some(time_of_day(text)?), offset: None });
+        }
+        let ordered = match order {
+            Some(DateOrder::DayFirst) => &DAY_FIRST_FORMATS[..],
+            Some(DateOrder::MonthFirst) => &MONTH_FIRST_FORMATS,
+            None => &[],
+        };
+        let mut formats = ordered.iter().chain(&PLAIN_FORMATS).chain(&NAMED_FORMATS);
+        formats.find_map(|format| Self::in_format(text, format))
+    }
+
+    pub fn in_format(text: &str, format: &str) -> Option<Self> {
+        let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
+        // `%Y` would take `26` for the year 26.
+        let has_whole_year = date.year() > 999 || text.contains(&format!("{:04}", date.year()));
+        Self::on(date, rest).filter(|_| has_whole_year)
+    }
+
+    /// `rest` is what follows the date.
+    #[inline]
+    fn on(date: NaiveDate, rest: &str) -> Option<Self> {
+        if rest.is_empty() {
+            return Some(Self { date: Some(date), nanos: None, offset: None });
+        }
+        let (time, offset) = split_offset(rest.strip_prefix(['T', ' ', ','])?.trim_start())?;
+        Some(Self { date: Some(date), nanos: Some(time_of_day(time.trim_end())?), offset })
+    }
+
+    /// What a clock on the wall showed. A date alone stands for its midnight.
+    pub fn local(&self) -> Option<NaiveDateTime> {
+        let since_midnight = TimeDelta::nanoseconds(self.nanos.unwrap_or(0));
+        NaiveDateTime::from(self.date?).checked_add_signed(since_midnight)
+    }
+
+    /// `None` without an offset or a `zone`, or if the zone's clocks skip or repeat that time.
+    pub fn instant(&self, zone: Option<Tz>) -> Option<DateTime<Utc>> {
+        match self.offset {
+            Some(offset) => Some(self.local()?.and_local_timezone(offset).single()?.to_utc()),
+            None => Some(self.local()?.and_local_timezone(zone?).single()?.to_utc()),
+        }
+    }
+}
+
+/// Whether `text` is a date but for its century. `1.2.10` is more likely a version.
+pub fn has_short_year(text: &str) -> bool {
+    let date = text.split([' ', 'T']).next().unwrap_or(text);
+    (date.contains('/') || date.len() >= 8)
+        && SHORT_YEAR_FORMATS.iter().any(|format| Moment::in_format(text, format).is_some())
+}
+
+/// The date in the first ten bytes. Most dates are like this, and a format takes far longer.
+#[inline]
+fn iso_date(text: &str) -> Option<NaiveDate> {
+    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text.as_bytes().first_chunk()? else {
+        return None;
+    };
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)?))
+    };
+    let year = number(&[y0, y1, y2, y3])?.cast_signed();
+    NaiveDate::from_ymd_opt(year, number(&[m0, m1])?, number(&[d0, d1])?)
+}
+
+fn split_offset(text: &str) -> Option<(&str, Option<FixedOffset>)> {
+    if let Some(time) = ["Z", "z", "UTC", "GMT"].iter().find_map(|utc| text.strip_suffix(utc)) {
+        return Some((time, FixedOffset::east_opt(0)));
+    }
+    let Some(at) = text.bytes().position(|byte| matches!(byte, b'+' | b'-')) else {
+        return Some((text, None));
+    };
+    let (time, offset) = text.split_at(at);
+    // chrono passes over anything after the minutes.
+    let offset = match offset.as_bytes() {
+        [_, _, _] => format!("{offset}:00").parse(),
+        [_, _, _, _, _] | [_, _, _, b':', _, _] => offset.parse(),
+        _ => return None,
+    };
+    Some((time, Some(offset.ok()?)))
+}
+
+/// Arrow parses it. It would cut a tenth digit off, and carry a leap second over.
+fn time_of_day(text: &str) -> Option<i64> {
+    let mut text = Cow::from(text);
+    if text.contains(',') {
+        text = text.replace(',', ".").into();
+    }
+    if text.ends_with(['M', 'm']) {
+        let (clock, half) = text.split_at_checked(text.len().checked_sub(2)?)?;
+        text = format!("{} {half}", clock.trim_end()).into();
+    }
+    let seconds = text.splitn(3, ':').nth(2).unwrap_or_default();
+    let mut past_nanos = seconds.bytes().skip("00.123456789".len()).take_while(u8::is_ascii_digit);
+    let is_exact = !seconds.starts_with("60") && past_nanos.all(|digit| digit == b'0');
+    string_to_time_nanoseconds(&text).ok().filter(|_| is_exact)
+}

@@ -1,0 +1,157 @@
+//! Compression, Arrow IPC, folders, and files that can't be appended.
+
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+use ledgerlake::arrow::ipc::CompressionType;
+use ledgerlake::arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use ledgerlake::{AppendableTable, ErrorKind, ImportOptions, Location, Point, Result};
+
+use super::{columns, folder_of, parquet, read_with};
+use crate::support::{lines, new_table, refused, scan, table_of, trades};
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+}
+
+fn ipc_file() -> Vec<u8> {
+    let options =
+        IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME)).unwrap();
+    let mut writer =
+        FileWriter::try_new_with_options(Vec::new(), trades(0..0).schema_ref(), options).unwrap();
+    writer.write(&trades(0..2)).and_then(|()| writer.into_inner()).unwrap()
+}
+
+fn ipc_stream() -> Vec<u8> {
+    let mut writer = StreamWriter::try_new(Vec::new(), trades(0..0).schema_ref()).unwrap();
+    writer
+        .write(&trades(0..1))
+        .and(writer.write(&trades(1..2)))
+        .and_then(|()| writer.into_inner())
+        .unwrap()
+}
+
+const CSV: &[u8] = b"id,sym,qty\n0,A,0\n1,B,10\n";
+const JSON: &[u8] = br#"[{"id":0,"sym":"A","qty":0},{"id":1,"sym":"B","qty":10}]"#;
+
+#[tokio::test]
+async fn every_format_is_known_by_its_content_compressed_or_not() {
+    for plain in [CSV.to_vec(), JSON.to_vec(), parquet(0..2), ipc_file(), ipc_stream()] {
+        let (head, tail) = plain.split_at(9);
+        let zstd = |bytes| zstd::encode_all(bytes, 0).unwrap();
+        for file in
+            [[gzip(head), gzip(tail)].concat(), [zstd(head), zstd(tail)].concat(), plain.clone()]
+        {
+            let found = read_with("a", &file, ImportOptions::new()).await.unwrap();
+            assert_eq!(found, ["id Int64, sym Utf8, qty Int64", "0 A 0", "1 B 10"]);
+            if file != plain || plain != CSV {
+                let cut = read_with("a", &file[..file.len() - 3], ImportOptions::new()).await;
+                assert_eq!(cut.unwrap_err().kind(), ErrorKind::BadInput);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_change_to_a_file_makes_an_append_panic() {
+    let table = table_of(Location::memory(), 1).await;
+    for original in [parquet(0..3), ipc_file(), ipc_stream(), gzip(CSV)] {
+        let mut refusals = 0;
+        for at in 0..original.len() {
+            let mut changed = original.clone();
+            changed[at] ^= 0x55;
+            let (_folder, paths) = folder_of(&[("a", changed)]);
+            if let Err(error) = table.preview_files(paths, ImportOptions::new()).await {
+                assert_eq!(error.kind(), ErrorKind::BadInput, "byte {at}: {error}");
+                refusals += 1;
+            }
+        }
+        assert!(refusals > original.len() / 8);
+    }
+}
+
+async fn append_folder(
+    table: &AppendableTable,
+    files: &[(&str, &[u8])],
+    given: &str,
+    options: ImportOptions,
+) -> Result<Vec<String>> {
+    let (folder, _) = folder_of(files);
+    table.append_files([folder.path().join(given)], options).await?;
+    Ok(lines(&scan(table, Point::Latest).await?))
+}
+
+#[tokio::test]
+async fn the_folders_of_a_path_become_columns() {
+    let (table, new) = (new_table(Location::memory()).await, ImportOptions::new);
+    let files: [(_, &[u8]); 6] = [
+        ("t/day=2026-03-02/city=__HIVE_DEFAULT_PARTITION__/part-0", b"id\n2\n"),
+        ("t/day=2026-03-01/city=S%C3%A3o%20Paulo%2F1/a=b.csv", b"id\n1\n"),
+        ("t/day=2026-03-01/city=Oslo/empty.csv", b""),
+        ("t/_temporary/part-0.csv", b"id\n9\n"),
+        ("t/.part-0.crc", b"\0"),
+        ("t/README.md", b"words"),
+    ];
+    let found = append_folder(&table, &files, "t", new().idempotency_key("k")).await.unwrap();
+    assert_eq!(columns(&table), "id Int64, day Date32, city Utf8");
+    assert_eq!(found, ["1 2026-03-01 São Paulo/1", "2 2026-03-02 NULL"]);
+    assert_eq!(table.log()[0].inputs[0].name, "t/day=2026-03-01/city=Oslo/empty.csv");
+
+    // One partition, or one file of it, keeps the columns above it.
+    for given in ["t/day=2026-03-02/city=__HIVE_DEFAULT_PARTITION__", files[0].0] {
+        assert_eq!(
+            append_folder(&table, &files, given, new()).await.unwrap().pop().unwrap(),
+            "2 2026-03-02 NULL"
+        );
+    }
+    let mut moved = files;
+    moved[0].0 = "t/day=2026-03-03/city=__HIVE_DEFAULT_PARTITION__/part-0";
+    refused(
+        append_folder(&table, &moved, "t", new().idempotency_key("k")).await,
+        ErrorKind::Conflict,
+        "other input",
+    );
+
+    let odd: [(_, &[u8]); 2] = [("run=7/a.csv", b"id\n3\n"), ("day=soon/a.csv", b"id\n3\n")];
+    refused(
+        append_folder(&table, &odd, "run=7", new()).await,
+        ErrorKind::BadInput,
+        "--no-path-columns",
+    );
+    refused(
+        append_folder(&table, &odd, "day=soon", new()).await,
+        ErrorKind::BadInput,
+        "column \"day\" of its path",
+    );
+    assert_eq!(
+        append_folder(&table, &odd, "run=7", new().path_columns(false)).await.unwrap()[4],
+        "3 NULL NULL"
+    );
+}
+
+#[tokio::test]
+async fn what_would_be_misread_is_refused_with_a_way_out() {
+    let table = new_table(Location::memory()).await;
+    for (other, content, given, words) in [
+        ("t/_delta_log/0.json", &b"{}"[..], "t", "DeltaTable("),
+        ("t/_delta_log/0.json", b"{}", "t/data/day=1", "a Delta table"),
+        ("t/_delta_log/0.json", b"{}", "", "a Delta table"),
+        ("t/metadata/00001-a.metadata.json", b"{}", "t/data", "an Iceberg table"),
+        ("t/_ledger/0", b"{}", "t", "ledgerlake sql"),
+        ("t/notes.pdf", b"%PDF", "t", "notes.pdf isn't named like a data file"),
+        ("a.xlsx", b"PK\x03\x04", "a.xlsx", "save the sheet as CSV"),
+        ("a.csv", b"\xD0\xCF\x11\xE0", "a.csv", "it is a workbook"),
+        ("a.xls", b"<html><table>", "a.xls", "save its table as CSV"),
+        ("a.zip", b"PK\x03\x04", "a.zip", "unpack it"),
+        ("a.db", b"SQLite format 3\0\x10\0\x01\x01\0", "a.db", "neither text, Parquet nor Arrow"),
+    ] {
+        let files = [("t/data/day=1/a.csv", CSV), (other, content)];
+        refused(
+            append_folder(&table, &files, given, ImportOptions::new()).await,
+            ErrorKind::BadInput,
+            words,
+        );
+    }
+    assert_eq!(table.head(), None);
+}

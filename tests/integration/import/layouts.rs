@@ -1,0 +1,169 @@
+//! The same table, however its CSV file was saved.
+
+use ledgerlake::{ErrorKind, ImportOptions, Location};
+
+use super::{append, append_with, read, read_with};
+use crate::support::{new_table, refused};
+
+const PLAIN: &str = "id,name,note\n1,Zoë,\"a, b\"\n2,Bo,\n";
+const TABLE: [&str; 3] = ["id Int64, name Utf8, note Utf8", "1 Zoë a, b", "2 Bo NULL"];
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+#[tokio::test]
+async fn a_file_gives_one_table_in_every_form_as_the_first_append_or_a_later_one() {
+    let texts = [
+        "id;name;note\r\n1;Zoë;a, b\r\n2;Bo;\r\n",
+        "id\tname\tnote\r1\tZoë\ta, b\r2\tBo\t",
+        "id|name|note\n1|Zoë|a, b\n2|Bo|\n",
+        "\u{feff}\"id\",\"name\",\"note\"\n\"1\",\"Zoë\",\"a, b\"\n\"2\",\"Bo\",\n",
+        "sep=;\nid;name;note\n1;Zoë;a, b\n2;Bo;\n",
+        "id, name, note\n1, Zoë, \"a, b\"\n2, Bo, \n",
+        "id, name, note\n1, Zoë,\"a, b\"\n2,Bo, \n",
+        " id\u{a0},name ,note\n 1 ,Zoë,\"a, b\"\n2,Bo,\n",
+        "id,name,note,\n1,Zoë,\"a, b\",\n2,Bo,,\n",
+        "id,name,note\n1,Zoë,\"a, b\",\n2,Bo,,\n",
+        "\nid,name,note\n\n1,Zoë,\"a, b\"\n  \n,,\n2,Bo,\n,\n\n",
+        "Our people\nid,name,note\n1,Zoë,\"a, b\"\n2,Bo,\n",
+        "Our people,,\n,,\nid,name,note\n1,Zoë,\"a, b\"\n2,Bo,\n",
+        "Report, March 2026\n\nid;name;note\n1;Zoë;a, b\n2;Bo;\n",
+        "Exported:,2026-03-01\nBy:,Bo\n\nid,name,note\n1,Zoë,\"a, b\"\n2,Bo,\n",
+        "Exported:,2026-03-01,\n,,\nid,name,note\n1,Zoë,\"a, b\"\n2,Bo,\n",
+    ];
+    let encoded = [
+        utf16(&format!("\u{feff}{PLAIN}"), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{PLAIN}"), u16::to_be_bytes),
+        utf16(PLAIN, u16::to_le_bytes),
+        PLAIN.chars().map(|c| c as u8).collect(),
+    ];
+    for file in texts.map(Vec::from).into_iter().chain(encoded) {
+        let shown = String::from_utf8_lossy(&file);
+        assert_eq!(read(&file).await.expect(&shown), TABLE, "{shown}");
+        let table = new_table(Location::memory()).await;
+        append(&table, &[("a.csv", "NOTE,Name,ID\nx,y,0\n")]).await.unwrap();
+        assert_eq!(
+            append(&table, &[("b.csv", &file)]).await.expect(&shown)[1..],
+            ["a, b Zoë 1", "NULL Bo 2"]
+        );
+    }
+}
+
+#[tokio::test]
+async fn text_keeps_its_spaces_quotes_and_line_ends() {
+    let found = read("id,s\n1, a \n2,\"b\r\n\"\"c\"\"\"\n3,5\" disk\n4,\u{feff}d\n").await.unwrap();
+    assert_eq!(found[1..], ["1  a ", "2 b\r\n\"c\"", "3 5\" disk", "4 \u{feff}d"]);
+    assert_eq!(read("note\na;b\nc\n").await.unwrap(), ["note Utf8", "a;b", "c"]);
+    assert_eq!(read(",a\n0,x\n1,y\n").await.unwrap(), ["column1 Int64, a Utf8", "0 x", "1 y"]);
+    assert_eq!(read("a,A\n1,x\n").await.unwrap()[0], "a Int64, A Utf8");
+}
+
+#[tokio::test]
+async fn a_doubtful_layout_names_the_flag_that_settles_it() {
+    let new = ImportOptions::new;
+    for (file, words, options, table) in [
+        (
+            "a;b,c\nx;y,z\n",
+            "give one with --delimiter",
+            new().delimiter(';'),
+            "a Utf8, b,c Utf8|x y,z",
+        ),
+        (
+            "1,x\n2,y\n",
+            "line 1: this looks like a row of values",
+            new().header_line(0),
+            "column1 Int64, column2 Utf8|1 x|2 y",
+        ),
+        (
+            "land,2025\nNO,5\n",
+            "--header-line 1 if it is the header",
+            new().header_line(1),
+            "land Utf8, 2025 Int64|NO 5",
+        ),
+        (
+            "name\nLee, Ann\nRoe, Bo\n",
+            "line 2: the header could be this line or line 1",
+            new().delimiter(';'),
+            "name Utf8|Lee, Ann|Roe, Bo",
+        ),
+        (
+            "by,Bo\n\nid,n\n1,2\n",
+            "this line or line 3; give --header-line",
+            new().header_line(3),
+            "id Int64, n Int64|1 2",
+        ),
+        (
+            "a,b\n1,2,3\n4,5,6\n",
+            "line 2: the row has 3 values",
+            new().delimiter('|'),
+            "a,b Utf8|1,2,3|4,5,6",
+        ),
+        (
+            "s,n\nx,1\nTotal,1\n\n",
+            "line 3: this looks like a row of totals; --last-line 2",
+            new().last_line(2),
+            "s Utf8, n Int64|x 1",
+        ),
+        (
+            "s,n\nx,1\nSource: us\n",
+            "--last-line leaves it out",
+            new().last_line(2),
+            "s Utf8, n Int64|x 1",
+        ),
+    ] {
+        refused(read(file).await, ErrorKind::BadInput, words);
+        assert_eq!(read_with("a.csv", file, options).await.unwrap().join("|"), table);
+    }
+    let table = new_table(Location::memory()).await;
+    append(&table, &[("a.csv", "s,n\nx,1\n")]).await.unwrap();
+    let options = new().header_line(0).keep_empty_rows(true);
+    assert_eq!(
+        append_with(&table, &[("a.csv", "Total,2\n,\nz,3")], options).await.unwrap(),
+        ["x 1", "Total 2", "NULL NULL", "z 3"]
+    );
+}
+
+#[tokio::test]
+async fn only_text_that_looks_like_windows_1252_is_taken_for_it() {
+    for word in [
+        "café",
+        "Müller",
+        "São Paulo",
+        "5 €",
+        "“it’s”",
+        "naïve",
+        "Åsa Ødegård",
+        "niño",
+        "20 °C",
+        "£5 – £7",
+    ] {
+        // The word lies past the first chunk, and the file is ASCII until there.
+        let text = format!("s\n{}{word}\n", "only ASCII for a long time\n".repeat(6_000));
+        let found = read(encoding_rs::WINDOWS_1252.encode(&text).0).await.expect(word);
+        assert_eq!(found[6_001], word);
+    }
+    for (encoding, text) in [
+        (encoding_rs::WINDOWS_1251, "Москва и Санкт-Петербург"),
+        (encoding_rs::WINDOWS_1251, "Да"),
+        (encoding_rs::WINDOWS_1250, "Łódź i Częstochowa są piękne"),
+        (encoding_rs::SHIFT_JIS, "東京都と大阪府です"),
+    ] {
+        let file = encoding.encode(&format!("s\n{text}\n")).0.into_owned();
+        refused(read(&file).await, ErrorKind::BadInput, "line 2: the text isn't UTF-8");
+        assert_eq!(
+            read_with("a.csv", file, ImportOptions::new().encoding(encoding.name())).await.unwrap()
+                [1],
+            text
+        );
+    }
+    let joined =
+        [&b"s\ncaf\xe9\n"[..], "plain text\n".repeat(30_000).as_bytes(), "café\n".as_bytes()]
+            .concat();
+    refused(read(joined).await, ErrorKind::BadInput, "line 30003: the text isn't windows-1252");
+    refused(
+        read(b"\xff\xfes\0\n\0\0\xd8\n\0").await,
+        ErrorKind::BadInput,
+        "line 2: the text isn't UTF-16LE",
+    );
+}

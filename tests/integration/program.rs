@@ -1,0 +1,178 @@
+//! What the program says and shows. `tests/outside` has what needs a terminal.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::cli::Shell;
+use crate::support::ledger::sha256;
+
+#[test]
+fn an_append_says_what_it_assumed_and_warns_of_the_same_bytes() {
+    let shell = Shell::new();
+    let file = b"Report\n\nid;name;price\n1;caf\xe9;1,5\n\n2;b;2\nx;c;3\n";
+    fs::write(shell.path().join("a.csv"), file).unwrap();
+    let planned = shell.pipe("", &["append", "t", "a.csv", "--dry-run"]);
+    assert_eq!(planned.out, "would append 3 rows from 1 file; nothing was written\n");
+    assert!(!shell.path().join("t").exists());
+    let first = shell.pipe("", &["append", "t", "a.csv"]).err;
+    assert_eq!(first, planned.err.replace("would have", "has"));
+    assert_eq!(
+        first.lines().collect::<Vec<_>>(),
+        [
+            "note: a.csv: it isn't UTF-8, and is read as Windows-1252",
+            "note: a.csv: line 3 is the header, and the text above it is passed over",
+            "note: a.csv: empty rows are passed over (1); --keep-empty-rows keeps them as nulls",
+            "note: a.csv: column \"price\": \"1,5\" on line 4 has a decimal comma, so the whole file is read that way",
+            "note: a.csv: column \"id\" is text because of \"x\" on line 7",
+            "t has these new columns:",
+            "  id Utf8",
+            "  name Utf8",
+            "  price Float64",
+        ]
+    );
+    let inputs = json!([{"name": "a.csv", "sha256": sha256(file), "rows": 3}]);
+    assert_eq!(shell.json(&["log", "t"])[0]["inputs"], inputs);
+
+    let warnings = |files: &[&str]| shell.pipe("", &[&["append", "trades"], files].concat()).err;
+    assert_eq!(
+        warnings(&["february.parquet"]),
+        "warning: february.parquet: event 1 already appended the same bytes\n"
+    );
+    shell.ok(&["rollback", "trades", "--event", "0"]);
+    let twice = warnings(&["february.parquet", "./february.parquet"]);
+    assert_eq!(twice, "warning: ./february.parquet: it has the same bytes as february.parquet\n");
+}
+
+#[test]
+fn the_log_shows_branches_rollbacks_and_reclaimed_points() {
+    let shell = Shell::new();
+    for command in [
+        "tag create trades v1 --event 0",
+        "branch create trades side --event 0",
+        "append trades january.csv --branch side",
+        "rollback trades --event 0",
+        "expire trades --older-than 0s",
+        "branch publish trades side",
+    ] {
+        shell.pipe("", &command.split(' ').collect::<Vec<_>>());
+    }
+    let events = shell.json(&["log", "trades"]);
+    let without_hashes = |log: String| {
+        let hashes =
+            events.as_array().unwrap().iter().map(|event| &event["hash"].as_str().unwrap()[..12]);
+        hashes.fold(log, |log, hash| log.replace(&format!(" {hash}"), ""))
+    };
+    assert_eq!(
+        without_hashes(shell.ok(&["log", "trades", "--oneline"])).lines().collect::<Vec<_>>(),
+        [
+            "* event 0 append 3 rows (main, tag: v1)",
+            "* event 1 append 3 rows [abandoned] [reclaimed] - February",
+            "* event 2 create tag v1 at event 0",
+            "| * event 3 create branch side at event 0",
+            "| * event 4 append 3 rows on side (side)",
+            "* | event 5 rollback main to event 0",
+            "* | event 6 reclaim files",
+        ]
+    );
+    let (time, input) =
+        (events[4]["time"].as_str().unwrap(), events[4]["inputs"][0]["sha256"].as_str().unwrap());
+    let entry = format!(
+        "| * event 4 append 3 rows on side (side)\n| | Time:   {time}\n| | Input:  january.csv, 3 rows, SHA-256 {input}\n"
+    );
+    assert!(without_hashes(shell.ok(&["log", "trades", "-n", "3"])).starts_with(&entry));
+}
+
+#[test]
+fn each_statement_that_writes_names_its_event() {
+    let script = "INSERT INTO trades (id) VALUES (7), (8); ALTER TABLE trades DROP sym;
+        CREATE EXTERNAL TABLE n (a INT) STORED AS LEDGERLAKE LOCATION 'new'; SELECT 1";
+    let said = Shell::new().pipe("", &["sql", "--table", "trades", script]).err;
+    let said: Vec<_> = said.lines().map(|line| line.rsplit_once(' ').unwrap().0).collect();
+    assert_eq!(
+        said,
+        ["event 2: appended 2 rows to", "event 3: changed the columns of", "event 0: created"]
+    );
+}
+
+#[test]
+fn every_command_has_an_example_that_parses_and_is_completed() {
+    fn commands(shell: &Shell, path: &[&str], found: &mut Vec<String>) {
+        let help = shell.ok(&[path, &["--help"]].concat());
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .take_while(|line| !line.is_empty());
+        for name in
+            listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help")
+        {
+            commands(shell, &[path, &[name]].concat(), found);
+        }
+        let examples: Vec<_> =
+            help.lines().filter_map(|line| line.strip_prefix("  ledgerlake ")).collect();
+        assert!(
+            path.is_empty() || examples.iter().any(|example| example.starts_with(&path.join(" "))),
+            "{path:?}"
+        );
+        found.extend(examples.into_iter().map(str::to_owned));
+    }
+    let (shell, mut examples) = (Shell::new(), Vec::new());
+    commands(&shell, &[], &mut examples);
+    assert!(examples.len() > 25);
+    for example in examples {
+        let quoted = example.split(" > ").next().unwrap().split('\'').enumerate();
+        let words = quoted.flat_map(|(at, part)| {
+            if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }
+        });
+        let ran = shell.pipe("", &words.collect::<Vec<_>>());
+        assert_ne!(ran.code, 2, "{example}: {}", ran.err);
+    }
+    for kind in ["bash", "zsh", "fish"] {
+        assert!(shell.ok(&["completions", kind]).contains("date-order"));
+    }
+}
+
+#[test]
+fn csv_is_exact_unless_formulas_are_to_be_escaped() {
+    let shell = Shell::new();
+    let sql = r#"SELECT '=1+1' AS "@a", ' -x' AS b, -1 AS c, 'a;=2' AS d, chr(27) AS e"#;
+    assert_eq!(shell.csv(sql), "@a,b,c,d,e\n=1+1, -x,-1,\"a;=2\",\u{1b}\n");
+    let escaped = shell.ok(&["sql", "--format", "csv", "--escape-formulas", sql]);
+    assert_eq!(escaped, "'@a,b,c,d,e\n'=1+1,' -x,-1,\"a;=2\",\u{1b}\n");
+    shell.fails(&["sql", "--escape-formulas", sql], 2, "is for --format csv");
+    shell.fails(&["log", "trades", "--format", "duckdb"], 2, "invalid value");
+    shell.fails(&["log", "trades", "\u{1b}]0;x\u{7}"], 2, "unexpected argument");
+}
+
+#[test]
+fn a_table_of_rows_is_written_before_its_query_ends() {
+    let sql = "SELECT value, 1 / (value - 90000) AS late FROM range(100000)";
+    let ran = Shell::new()
+        .pipe("", &["sql", &format!("SET datafusion.execution.target_partitions = 1; {sql}")]);
+    assert_eq!((ran.code, ran.err.contains("Divide by zero")), (1, true));
+    assert!(
+        ran.out.contains("| 999   | 0    |\n| 1000  | 0    |\n") && ran.out.contains("| 80000 |")
+    );
+}
+
+#[test]
+fn sorts_groups_and_joins_spill_past_the_memory_limit() {
+    let shell = Shell::new();
+    let rows = "(SELECT value AS id, lpad(CAST(value * 7919 % 300007 AS VARCHAR), 60, 'x') AS s FROM range(300000))";
+    for sql in [
+        format!("SELECT * FROM {rows} ORDER BY s"),
+        format!("SELECT count(*) FROM (SELECT s, max(id) FROM {rows} GROUP BY s)"),
+        format!("SELECT max(a.id + b.id) FROM {rows} a JOIN {rows} b ON a.s = b.s"),
+    ] {
+        let plan = shell.ok(&[
+            "sql",
+            "--memory-limit",
+            "24MiB",
+            "--format",
+            "csv",
+            &format!("EXPLAIN ANALYZE {sql}"),
+        ]);
+        assert!(plan.split("spill_count=").skip(1).any(|count| !count.starts_with('0')), "{plan}");
+    }
+}
