@@ -11,7 +11,7 @@ use ledgerlake::{
 };
 
 use crate::args::{Settings, Write};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::inspect::texts;
 use crate::output::Output;
 use crate::schema_text;
@@ -65,6 +65,12 @@ struct Reading {
     /// The character between cells, or `tab`
     #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
     delimiter: Option<char>,
+    /// The character around quoted cells, or `none`
+    #[arg(long, value_name = "CHAR", value_parser = parse_quote)]
+    quote: Option<Quote>,
+    /// Fill up a row that has too few cells with nulls
+    #[arg(long)]
+    fill_short_rows: bool,
     /// The line of the header, from 1; 0 if there is none
     #[arg(long, value_name = "N")]
     header_line: Option<u64>,
@@ -80,7 +86,7 @@ struct Reading {
     /// dmy or mdy, for dates such as 03/04/2026
     #[arg(long, value_name = "ORDER")]
     date_order: Option<DateOrder>,
-    /// Another spelling of dates, such as %d/%m/%y
+    /// The spelling of dates, such as %d/%m/%y
     #[arg(long, value_name = "FORMAT")]
     date_format: Option<String>,
     /// The zone of timestamps without one, such as Europe/Oslo or +01:00
@@ -101,11 +107,20 @@ fn parse_delimiter(text: &str) -> Result<char, &'static str> {
     }
 }
 
+#[derive(Clone)]
+struct Quote(Option<char>);
+
+fn parse_quote(text: &str) -> Result<Quote, &'static str> {
+    let quote = (text != "none").then(|| text.parse()).transpose();
+    quote.map(Quote).map_err(|_| "write one character, or none")
+}
+
 impl Reading {
     async fn options(self) -> Outcome<ImportOptions> {
         type Options = ImportOptions;
         let mut options = Options::new()
             .keep_empty_rows(self.keep_empty_rows)
+            .fill_short_rows(self.fill_short_rows)
             .path_columns(!self.no_path_columns);
         if let Some(types) = &self.types {
             options =
@@ -114,6 +129,7 @@ impl Reading {
         options = self.input_format.into_iter().fold(options, Options::input_format);
         options = self.encoding.into_iter().fold(options, Options::encoding);
         options = self.delimiter.into_iter().fold(options, Options::delimiter);
+        options = self.quote.into_iter().map(|quote| quote.0).fold(options, Options::quote);
         options = self.header_line.into_iter().fold(options, Options::header_line);
         options = self.last_line.into_iter().fold(options, Options::last_line);
         options = self.decimal_mark.into_iter().fold(options, Options::decimal_mark);
@@ -126,6 +142,13 @@ impl Reading {
 
 pub async fn run(args: Append) -> Outcome {
     let (output, name) = (args.write.output.open()?, &args.write.table);
+    if args
+        .files
+        .iter()
+        .any(|file| file.canonicalize().is_ok_and(|file| output.file() == Some(&file)))
+    {
+        return Err(Failure::Usage("--output would replace one of the files to append".to_owned()));
+    }
     let options = args.reading.options().await?.add_columns(args.add_columns);
     let options = args.idempotency_key.iter().fold(options, ImportOptions::idempotency_key);
     let builder = args.settings.apply(args.write.builder()).target_segment_bytes(args.target_size);

@@ -25,10 +25,18 @@ Exit codes:
 /// A read of the past returns exactly what was on record then, or refuses and
 /// names the cause. Try `ledgerlake demo`.
 #[derive(Parser)]
-#[command(name = "ledgerlake", version, after_long_help = EXIT_CODES)]
+#[command(name = "ledgerlake", version, after_help = first_steps(), after_long_help = format!("{}\n\n{EXIT_CODES}", first_steps()))]
 pub struct Args {
     #[command(subcommand)]
     pub command: Command,
+}
+
+fn first_steps() -> String {
+    examples(&[
+        "append trades january.csv",
+        "sql --table trades 'SELECT * FROM trades AS OF EVENT 0'",
+        "log trades",
+    ])
 }
 
 pub fn examples(commands: &[&str]) -> String {

@@ -1,30 +1,64 @@
 //! Ctrl-C and `kill`. The table is sound wherever the work stops. This only gives it a moment
 //! to abort its uploads, whose parts a store would go on keeping, and to remove half an output.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::SIGINT;
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 use tokio::task::{JoinError, JoinHandle};
 
-use crate::progress;
 use crate::terminal::note;
+use crate::{output, progress};
 
 const GRACE: Duration = Duration::from_secs(2);
 
 pub const MAY_LAND: &str = "a commit that was under way may still land, but only whole";
 
-/// With `is_shell`, the work answers Ctrl-C itself.
+static STOP: Notify = Notify::const_new();
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+
+/// Runs one statement of the shell. `None` if Ctrl-C stopped it.
+pub async fn unless_stopped<T>(statement: impl Future<Output = T>) -> Option<T> {
+    let outcome = tokio::select! {
+        biased;
+        () = STOP.notified() => None,
+        outcome = statement => Some(outcome),
+    };
+    IS_STOPPING.store(false, Ordering::Relaxed);
+    outcome
+}
+
+/// This needs a runtime other than the `workers`, since a query can keep all of those busy.
+///
+/// In the shell, Ctrl-C stops a statement. It ends the program only if the last is still unanswered.
 pub async fn wait_for<T>(
     mut work: JoinHandle<T>,
+    workers: &Handle,
     may_write: bool,
     is_shell: bool,
 ) -> Result<T, JoinError> {
-    let signal = tokio::select! {
-        biased;
-        ran = &mut work => return ran,
-        Ok(()) = tokio::signal::ctrl_c(), if !is_shell => SIGINT,
-        Some(signal) = terminated(), if !is_shell => signal,
+    let signal = loop {
+        let is_stopping = || IS_STOPPING.load(Ordering::Relaxed);
+        let is_slow = async {
+            tokio::time::sleep(GRACE).await;
+            if is_stopping() {
+                note("\nthis step takes a while to stop; Ctrl-C again leaves the shell");
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            ran = &mut work => return ran,
+            Ok(()) = tokio::signal::ctrl_c() => {}
+            Some(signal) = terminated(), if !is_shell => break signal,
+            () = is_slow => {}
+        }
+        if !is_shell || IS_STOPPING.swap(true, Ordering::Relaxed) {
+            break SIGINT;
+        }
+        STOP.notify_waiters();
     };
     work.abort();
     progress::end();
@@ -32,10 +66,10 @@ pub async fn wait_for<T>(
         note(&format!("interrupted: {MAY_LAND}"));
     }
     let began = Instant::now();
-    while Handle::current().metrics().num_alive_tasks() > 0 && began.elapsed() < GRACE {
-        // Not on the runtime's timer, whose thread may be waiting for input.
-        std::thread::sleep(Duration::from_millis(5));
+    while workers.metrics().num_alive_tasks() > 0 && began.elapsed() < GRACE {
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
+    output::remove_unfinished();
     // A shell ends its script only if the signal itself ended us.
     let _ = signal_hook::low_level::emulate_default_handler(signal);
     std::process::exit(128 + signal)

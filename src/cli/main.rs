@@ -63,8 +63,10 @@ fn main() -> ExitCode {
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let may_write = args.command.may_write();
         let is_shell = matches!(&args.command, Command::Sql(sql) if sql.is_shell());
+        let watcher = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let work = runtime.spawn(run(args.command));
-        let ran = runtime.block_on(interrupt::wait_for(work, may_write, is_shell));
+        let ran =
+            watcher.block_on(interrupt::wait_for(work, runtime.handle(), may_write, is_shell));
         runtime.shutdown_background();
         ran.map_err(ledgerlake::Error::from)?
     });

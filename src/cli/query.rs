@@ -47,6 +47,12 @@ pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
 
 pub async fn run(args: Sql) -> Outcome {
     let mut output = args.output.open()?;
+    if args.is_shell() && output.file().is_some() {
+        // A statement that is stopped would leave some of its rows in it.
+        return Err(Failure::Usage(
+            "--output needs a query; in the shell, use COPY … TO".to_owned(),
+        ));
+    }
     let context = context(args.memory_limit)?;
     let factory = Arc::new(args.level.storage.apply_to(TableFactory::new(args.level.verify)));
     context

@@ -11,7 +11,7 @@ use rustyline::{Behavior, Config, DefaultEditor};
 use tokio::task::block_in_place;
 
 use crate::failure::{Failure, Outcome};
-use crate::interrupt::MAY_LAND;
+use crate::interrupt::{MAY_LAND, unless_stopped};
 use crate::output::Output;
 use crate::query::run_script;
 use crate::script::{is_complete, may_hold_secret, may_write};
@@ -45,12 +45,7 @@ pub async fn run(session: &SqlSession, output: &mut Output, stats: bool) -> Outc
             let _ = history.as_ref().map(|file| editor.append_history(file));
         }
         let began = Instant::now();
-        let outcome = tokio::select! {
-            biased;
-            Ok(()) = tokio::signal::ctrl_c() => None,
-            outcome = run_script(session, &script, output, stats) => Some(outcome),
-        };
-        match outcome {
+        match unless_stopped(run_script(session, &script, output, stats)).await {
             Some(Ok(rows)) => {
                 let rows = rows.map(|rows| format!("{}, ", count(rows, "row")));
                 note(&format!(

@@ -91,7 +91,7 @@ impl<'a> Import<'a> {
                 }
                 Err(error) if load.has_failed() && load.plan.reach == Reach::Start => {
                     plan = self.plan(Reach::Whole).await?;
-                    if plan.reads_like(&load.plan) {
+                    if plan.reads_like(&load.plan) && !load.is_in_doubt() {
                         return Err(error);
                     }
                 }

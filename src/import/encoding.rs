@@ -164,7 +164,10 @@ fn without_lone_signs(bytes: &[u8]) -> Vec<u8> {
         .collect()
 }
 
-/// A word of accented letters alone is in another script, even if it is too short for the detector.
+/// What the detector misses in short text: a word of accented letters alone is in another script,
+/// and `cafŽ` or `Jos‚` comes from an old Mac or from DOS.
 fn has_foreign_word(bytes: &[u8]) -> bool {
+    let is_odd = |pair: &[u8]| matches!(pair, [b'a'..=b'z', 0x81..=0x84 | 0x86..=0x90] | [b'A'..=b'Z' | b'a'..=b'z', 0x81 | 0x82 | 0x9F]);
     runs(bytes).any(|run| run.len() > 1 && run.iter().all(|&byte| byte >= 0xC0))
+        || bytes.windows(2).any(is_odd)
 }

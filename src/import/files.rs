@@ -109,12 +109,19 @@ fn files_in(folder: &Path, options: &ImportOptions) -> Result<Vec<PathBuf>> {
     }
     let mut files = Vec::new();
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().min_depth(1);
-    for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry)) {
+    let is_data = |extension: String| extension.parse::<FileFormat>().is_ok();
+    let is_taken = |entry: &DirEntry| {
+        if is_hidden(entry)
+            && (entry.file_type().is_dir() || extension(entry.path()).is_some_and(is_data))
+        {
+            tracing::info!("{} is passed over", entry.path().display());
+        }
+        !is_hidden(entry)
+    };
+    for entry in walk.into_iter().filter_entry(is_taken) {
         let entry =
             entry.map_err(|error| Error::bad_input(format!("can't read a folder: {error}")))?;
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_uppercase());
-        let is_data =
-            |extension: String| extension.parse::<FileFormat>().is_ok() || extension == "txt";
         if entry.file_type().is_dir() {
             table_at(path).map_or(Ok(()), |table| Err(refuse(path, table)))?;
         } else if matches!(name.split('.').next(), Some("README" | "LICENSE")) {

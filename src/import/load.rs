@@ -49,6 +49,7 @@ struct Tally {
     batches: u64,
     notes: Notes,
     has_failed: bool,
+    is_in_doubt: bool,
 }
 
 enum Piece {
@@ -75,6 +76,7 @@ impl Load {
             batches: 0,
             notes,
             has_failed: false,
+            is_in_doubt: false,
         };
         Arc::new(Self {
             inputs,
@@ -98,6 +100,12 @@ impl Load {
     /// Whether an error came from the files, and not from where their rows went.
     pub fn has_failed(&self) -> bool {
         self.tally().has_failed
+    }
+
+    /// Whether it stopped only because the rows so far called for another plan. The rest may
+    /// yet lead back to this one.
+    pub fn is_in_doubt(&self) -> bool {
+        self.tally().is_in_doubt
     }
 
     pub fn notes(&self) -> Notes {
@@ -130,7 +138,9 @@ impl Load {
                 (tally.rows, tally.batches) =
                     (tally.rows + batch.num_rows() as u64, tally.batches + 1);
                 if tally.batches % BATCHES_BETWEEN_CHECKS == 0 && self.plan.reach == Reach::Start {
-                    self.check(file, tally.in_file.clone(), &mut tally.seen, &mut Vec::new())?;
+                    let checked =
+                        self.check(file, tally.in_file.clone(), &mut tally.seen, &mut Vec::new());
+                    checked.inspect_err(|_| tally.is_in_doubt = true)?;
                 }
                 Ok(Some(batch))
             }
@@ -152,7 +162,9 @@ impl Load {
         if self.digests.as_ref().is_some_and(|digests| digests[file] != sha256) {
             return Err(Input::changed());
         }
-        self.check(file, std::mem::take(&mut tally.in_file), &mut tally.seen, &mut notes)?;
+        let checked =
+            self.check(file, std::mem::take(&mut tally.in_file), &mut tally.seen, &mut notes);
+        checked.inspect_err(|_| tally.is_in_doubt = true)?;
         let (input, rows) = (&self.inputs[file], std::mem::take(&mut tally.rows));
         notes.extend((rows == 0).then(|| "it has no rows".to_owned()));
         tally.notes.add(input, notes);

@@ -81,6 +81,8 @@ pub struct ImportOptions {
     pub(super) no_path_columns: bool,
     encoding: Option<String>,
     delimiter: Option<char>,
+    pub(super) quote: Option<Option<char>>,
+    pub(super) fill_short_rows: bool,
     pub(super) header_line: Option<u64>,
     pub(super) last_line: Option<u64>,
     pub(super) keep_empty_rows: bool,
@@ -135,6 +137,16 @@ impl ImportOptions {
         Self { delimiter: Some(delimiter), ..self }
     }
 
+    /// The ASCII character around a CSV file's quoted cells, or `None` if it has none.
+    pub fn quote(self, quote: Option<char>) -> Self {
+        Self { quote: Some(quote), ..self }
+    }
+
+    /// Whether a CSV row with too few cells is filled up with nulls. By default it is refused.
+    pub fn fill_short_rows(self, fill_short_rows: bool) -> Self {
+        Self { fill_short_rows, ..self }
+    }
+
     /// The line of a CSV file's header, counted from 1. With 0 there is none, and the
     /// cells are the table's columns in order.
     pub fn header_line(self, line: u64) -> Self {
@@ -161,7 +173,7 @@ impl ImportOptions {
         Self { date_order: Some(order), ..self }
     }
 
-    /// Another spelling of dates, in `strftime`'s terms, such as `%d/%m/%y`. A time may
+    /// The spelling of dates, in `strftime`'s terms, such as `%d/%m/%y`. A time may
     /// follow such a date. `%y` stands for 1970 to 2069.
     pub fn date_format(self, format: impl Into<String>) -> Self {
         Self { date_format: Some(format.into()), ..self }
@@ -185,6 +197,7 @@ pub struct Rules {
     pub options: ImportOptions,
     pub encoding: Option<&'static Encoding>,
     pub delimiter: Option<u8>,
+    pub quote: Option<u8>,
     pub vocabulary: Vocabulary,
 }
 
@@ -200,9 +213,14 @@ impl TryFrom<ImportOptions> for Rules {
                 Error::bad_input(format!("{name:?} is no encoding; write one such as windows-1250"))
             })
         };
-        let delimiter = |delimiter: char| match u8::try_from(delimiter) {
-            Ok(byte) if byte.is_ascii() && !b"\"\r\n".contains(&byte) => Ok(byte),
-            _ => Err(Error::bad_input(format!("{delimiter:?} can't be a delimiter"))),
+        let quote = options.quote.unwrap_or(Some('"'));
+        let sign = |sign: char| match u8::try_from(sign) {
+            Ok(byte)
+                if byte.is_ascii() && !b"\r\n".contains(&byte) && options.delimiter != quote =>
+            {
+                Ok(byte)
+            }
+            _ => Err(Error::bad_input(format!("{sign:?} can't be a delimiter or a quote here"))),
         };
         let zone = |name: &str| {
             name.parse::<Tz>().map_err(|_| {
@@ -212,7 +230,8 @@ impl TryFrom<ImportOptions> for Rules {
         options.date_format.as_deref().map(check_date_format).transpose()?;
         Ok(Self {
             encoding: options.encoding.as_deref().map(encoding).transpose()?,
-            delimiter: options.delimiter.map(delimiter).transpose()?,
+            delimiter: options.delimiter.map(sign).transpose()?,
+            quote: quote.map(sign).transpose()?,
             vocabulary: Vocabulary {
                 nulls: options.nulls.clone(),
                 date_format: options.date_format.clone(),

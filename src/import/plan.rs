@@ -59,7 +59,7 @@ pub enum Form {
 }
 
 struct Survey<'a> {
-    rules: &'a Rules,
+    rules: &'a Arc<Rules>,
     reach: Reach,
     meter: Arc<Meter>,
     columns: Columns,
@@ -72,7 +72,7 @@ impl Plan {
     pub fn make(
         inputs: &[Input],
         table: Option<Arc<TableSchema>>,
-        rules: &Rules,
+        rules: &Arc<Rules>,
         reach: Reach,
     ) -> Result<Self> {
         let mut survey = Survey {
@@ -144,7 +144,7 @@ impl Survey<'_> {
         let (names, present) = (&self.columns.names, HashSet::<usize>::from_iter(columns));
         let mut absent = (0..names.len())
             .filter(|column| names.is_in_table(*column) && !present.contains(column));
-        if let Some(first) = absent.next().filter(|_| !present.is_empty()) {
+        if let Some(first) = absent.next() {
             let more = Some(absent.count())
                 .filter(|&more| more > 0)
                 .map(|more| format!(" and {more} more"));
@@ -218,7 +218,7 @@ impl Survey<'_> {
                     Evidence::new(self.columns.names.field(placed).map(|field| field.data_type()));
                 evidence.note_value();
                 value.iter().for_each(|value| {
-                    evidence.observe(value, Written::Plainly, 0, &self.rules.vocabulary)
+                    evidence.observe(value, Written::InPath, 0, &self.rules.vocabulary)
                 });
                 seen.push(key.clone(), evidence.into());
                 own.push(placed);

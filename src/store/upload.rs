@@ -16,7 +16,7 @@ const PARTS_IN_FLIGHT: usize = 4;
 /// An object being written. It is whole and durable after [`Upload::finish`].
 ///
 /// A store keeps, and bills for, the parts of an upload that is never finished. So one
-/// that fails is aborted, and so is one that is dropped. `WriteMultipart` does neither.
+/// that fails is aborted, and so is one that is dropped, which `WriteMultipart` wouldn't do.
 pub struct Upload {
     store: Store,
     path: Path,

@@ -6,6 +6,7 @@ use ledgerlake::arrow::array::*;
 use ledgerlake::arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use ledgerlake::arrow::error::ArrowError;
 use ledgerlake::{AppendableTable, ErrorKind, Location, Operation, Point, Rows};
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -264,4 +265,29 @@ async fn a_large_segment_comes_back_whole_and_a_change_at_its_end_is_noticed() {
     assert!(crate::support::scan(&table, 0).await.unwrap() == [rows]);
     store.flip(&store.paths("data").await[0], (17 << 20) - 9).await;
     refused(table.verify().await, ErrorKind::Integrity, "has changed");
+}
+
+#[tokio::test]
+async fn a_column_has_a_dictionary_only_where_its_first_rows_show_a_gain() {
+    let rng = &mut StdRng::seed_from_u64(0);
+    let picks: Vec<i64> = (0..40_000).map(|_| rng.random_range(0..3_000)).collect();
+    let texts = |of: fn(i64) -> i64| {
+        StringArray::from_iter_values((0..40_000).map(|row| of(row).to_string()))
+    };
+    let rows = batch([
+        ("unique", Arc::new(texts(|row| row))),
+        ("in runs", Arc::new(texts(|row| row / 20))),
+        ("close", Arc::new(Int64Array::from(picks.clone()))),
+        ("far apart", Arc::new(Int64Array::from_iter_values(picks.iter().map(|pick| pick << 40)))),
+    ]);
+    let folder = tempfile::tempdir().unwrap();
+    let table = new_table(folder.path()).await;
+    table.append(vec![rows.slice(0, 7), rows.slice(7, 39_993)]).await.unwrap();
+    let file = std::fs::File::open(&table.segments_as_of(0).await.unwrap()[0].path).unwrap();
+    let file = SerializedFileReader::new(file).unwrap();
+    let columns = file.metadata().row_group(0).columns().iter();
+    let have_dictionaries: Vec<_> =
+        columns.map(|column| column.dictionary_page_offset().is_some()).collect();
+    assert_eq!(have_dictionaries, [false, true, false, true]);
+    assert_eq!(lines(&scan(&table, 0).await.unwrap()), lines(&[rows]));
 }

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cli::Shell;
-use crate::support::ledger::sha256;
+use crate::support::ledger::{event_path, sealed, sha256};
 
 #[test]
 fn an_append_says_what_it_assumed_and_warns_of_the_same_bytes() {
@@ -141,6 +141,8 @@ fn csv_is_exact_unless_formulas_are_to_be_escaped() {
     let escaped = shell.ok(&["sql", "--format", "csv", "--escape-formulas", sql]);
     assert_eq!(escaped, "'@a,b,c,d,e\n'=1+1,' -x,-1,\"a;=2\",\u{1b}\n");
     shell.fails(&["sql", "--escape-formulas", sql], 2, "is for --format csv");
+    shell.fails(&["sql", "--output", "a.csv.gz", sql], 2, "give --format");
+    shell.fails(&["append", "trades", "january.csv", "-o", "./january.csv"], 2, "would replace");
     shell.fails(&["log", "trades", "--format", "duckdb"], 2, "invalid value");
     shell.fails(&["log", "trades", "\u{1b}]0;x\u{7}"], 2, "unexpected argument");
 }
@@ -175,4 +177,27 @@ fn sorts_groups_and_joins_spill_past_the_memory_limit() {
         ]);
         assert!(plan.split("spill_count=").skip(1).any(|count| !count.starts_with('0')), "{plan}");
     }
+}
+
+#[test]
+fn full_says_when_it_has_much_to_hash() {
+    let shell = Shell::new();
+    let said = |level| {
+        shell
+            .pipe("", &["sql", "-t", "trades", "--verify", level, "SELECT count(*) FROM trades"])
+            .err
+    };
+    assert_eq!(said("full"), "");
+    // The ledger claims a large segment, which saves writing one.
+    let path = shell.path().join("trades").join(event_path(1));
+    let mut body: Value =
+        serde_json::from_str(fs::read_to_string(&path).unwrap().lines().next().unwrap()).unwrap();
+    (body["add"][0]["size"], body["add"][0]["tail_offset"]) =
+        (json!(3_u64 << 30), json!(2_990_u64 << 20));
+    fs::write(path, sealed(&body.to_string())).unwrap();
+    assert!(
+        said("full")
+            .starts_with("note: hashing 3.0 GiB before the first row; with --verify on-read")
+    );
+    assert_eq!(said("on-read"), "");
 }

@@ -39,7 +39,7 @@ def test_the_shell_times_stops_and_remembers_statements(terminal, program):
     shell.sendintr()
     shell.expect("(?s)stopped.*sql> ")
     enter("SELECT 1 OPTIONS ('secret' 'hush');", "error", "sql> ")
-    enter("SELECT 5 * 5;", r"\| 25 ", "sql> ")
+    enter("SELECT 4 * 4;\rSELECT 5 * 5;", r"\| 16 ", r"\| 25 ", "sql> ")
     shell.sendeof()
     shell.expect(pexpect.EOF)
     assert shell.wait() == 0
@@ -89,3 +89,27 @@ def test_a_stopped_query_leaves_no_part_of_its_output(program, stop):
             time.sleep(0.01)
         process.send_signal(stop)
     assert (process.returncode, os.listdir(program.folder)) == (-stop, [])
+
+
+def test_the_shell_takes_no_output_file(terminal):
+    assert "--output needs a query" in terminal("sql", "--output", "b.csv").read()
+
+
+def test_a_query_that_keeps_every_core_busy_can_be_stopped(terminal, program):
+    rows = "range(3000000)"
+    busy = f"SELECT 6 * 7; SELECT count(*) FROM {rows} a, {rows} b WHERE a.value + b.value = -1;"
+    once = terminal("sql", busy)
+    once.expect(r"\| 42 ")
+    time.sleep(1)
+    once.sendintr()
+    once.expect(pexpect.EOF)
+
+    shell = terminal("sql")
+    shell.expect("sql> ")
+    shell.sendline(busy)
+    shell.expect(r"\| 42 ")
+    time.sleep(1)
+    shell.sendintr()
+    if shell.expect(["stopped", "Ctrl-C again"]):
+        shell.sendintr()
+        shell.expect([pexpect.EOF, "sql> "])

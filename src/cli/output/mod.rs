@@ -20,6 +20,7 @@ use crate::failure::{Failure, Outcome};
 use crate::terminal::{Palette, harmless_lines, is_harmful};
 use formats::Encoder;
 use sink::Sink;
+pub use sink::remove_unfinished;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -65,11 +66,28 @@ pub struct Output {
     sink: Sink,
 }
 
+fn format_of(extension: &str) -> Outcome<Option<Format>> {
+    Ok(Some(match extension {
+        "txt" | "log" | "out" | "md" => return Ok(None),
+        "csv" => Format::Csv,
+        "json" => Format::Json,
+        "jsonl" | "ndjson" => Format::Jsonl,
+        "parquet" | "pq" => Format::Parquet,
+        "arrow" | "arrows" => Format::Arrow,
+        _ => {
+            return Err(Failure::Usage(format!("no format is called .{extension}; give --format")));
+        }
+    }))
+}
+
 impl OutputArgs {
     /// Call this before the work, so that an unwritable path doesn't fail after a commit.
     pub fn open(&self) -> Outcome<Output> {
-        let by_name = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
-        let format = self.format.or_else(|| by_name().filter(|&format| format != Format::Duckdb));
+        let extension = self.output.as_deref().and_then(Path::extension);
+        let format = match (self.format, extension) {
+            (None, Some(extension)) => format_of(&extension.to_string_lossy().to_lowercase())?,
+            (format, _) => format,
+        };
         if self.escape_formulas && format != Some(Format::Csv) {
             return Err(Failure::Usage("--escape-formulas is for --format csv".to_owned()));
         }
@@ -99,6 +117,14 @@ impl Output {
 
     pub fn is_for_people(&self) -> bool {
         matches!(self.format, None | Some(Format::Table))
+    }
+
+    /// The file that the output will become.
+    pub fn file(&self) -> Option<&Path> {
+        match &self.sink {
+            Sink::File(staged) => Some(&staged.path),
+            _ => None,
+        }
     }
 
     pub fn palette(&self) -> Palette {

@@ -3,14 +3,27 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use tempfile::NamedTempFile;
 
 pub enum Sink {
     Stdout,
     Device(File),
-    /// Gets its name only when it is complete.
-    File(NamedTempFile, PathBuf),
+    File(Staged),
+}
+
+/// Gets its name only when it is complete.
+pub struct Staged {
+    file: NamedTempFile,
+    pub path: PathBuf,
+}
+
+static TEMPORARY_NAME: OnceLock<PathBuf> = OnceLock::new();
+
+/// For a program that ends while its work still holds the output.
+pub fn remove_unfinished() {
+    let _ = TEMPORARY_NAME.get().map(std::fs::remove_file);
 }
 
 impl Sink {
@@ -25,7 +38,8 @@ impl Sink {
         if let Ok(replaced) = path.metadata() {
             staged.as_file().set_permissions(replaced.permissions())?;
         }
-        Ok(Self::File(staged, path))
+        let _ = TEMPORARY_NAME.set(staged.path().to_owned());
+        Ok(Self::File(Staged { file: staged, path }))
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -40,12 +54,12 @@ impl Sink {
         match self {
             Self::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Self::Device(device) => device.write_all(bytes),
-            Self::File(staged, _) => staged.as_file().write_all(bytes),
+            Self::File(staged) => staged.file.as_file().write_all(bytes),
         }
     }
 
     pub fn close(self) -> io::Result<()> {
-        if let Self::File(staged, path) = self {
+        if let Self::File(Staged { file: staged, path }) = self {
             // Unsynced, a power cut could leave the name with only some of the bytes.
             staged.as_file().sync_all()?;
             staged.persist(path)?;

@@ -2,6 +2,7 @@
 
 mod layout;
 mod records;
+mod sample;
 mod sheet;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};

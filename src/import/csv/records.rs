@@ -13,6 +13,7 @@ use crate::schema::MAX_COLUMNS;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Dialect {
     pub delimiter: u8,
+    pub quote: Option<u8>,
     /// Whether spaces after a delimiter are only there for the eye.
     pub skips_spaces: bool,
 }
@@ -70,11 +71,9 @@ impl Block {
             && cells.iter().all(|cell| cell % 2 == 0)
     }
 
-    /// The first cell of the last row that isn't empty.
-    pub fn last_first_value(&self) -> &[u8] {
+    pub fn last_cells(&self) -> impl Iterator<Item = &[u8]> {
         let cells = self.rows.last().map_or(0, |row| row.1)..self.cells.len();
-        let mut cells = cells.map(|cell| &self.bytes[self.start_of(cell)..self.start_of(cell + 1)]);
-        cells.find(|cell| !cell.is_empty()).unwrap_or_default().trim_ascii()
+        cells.map(|cell| &self.bytes[self.start_of(cell)..self.start_of(cell + 1)])
     }
 
     pub fn pop(&mut self) {
@@ -126,7 +125,9 @@ pub struct Records {
 
 impl Records {
     pub fn new(start: String, source: Option<Text>, dialect: Dialect) -> Self {
-        let mut parser = Box::new(ReaderBuilder::new().delimiter(dialect.delimiter).build());
+        let mut builder = ReaderBuilder::new();
+        builder.delimiter(dialect.delimiter).quoting(dialect.quote.is_some());
+        let mut parser = Box::new(builder.quote(dialect.quote.unwrap_or(b'"')).build());
         // It would take a byte-order mark off its first input, wherever in the file that is.
         let _ = parser.read_field(b"\n", &mut [0]);
         Self { source, buffer: start, at: 0, parser, dialect, line: 1 }
@@ -202,7 +203,9 @@ impl Records {
     #[inline]
     fn read_cell(&mut self, block: &mut Block, line: u64, row_start: usize) -> Result<bool> {
         let refuse = |problem| at_line(line, Error::bad_input(problem));
-        let (start, is_quoted, mut passed) = (block.used, self.rest()?.starts_with(b"\""), 0);
+        let quote = self.dialect.quote;
+        let quote = self.rest()?.first().copied().filter(|&first| Some(first) == quote);
+        let (start, mut passed) = (block.used, 0);
         // The last two bytes that were passed.
         let mut last = [0; 2];
         let ends_row = loop {
@@ -227,26 +230,30 @@ impl Records {
             };
             match result {
                 ReadFieldResult::Field { record_end } => break record_end,
-                _ if at_end => return Err(refuse("a quote opens in this row and is never closed")),
+                _ if at_end => {
+                    return Err(refuse(
+                        "a quote opens in this row and is never closed; --quote none takes it for text",
+                    ));
+                }
                 _ => {}
             }
         };
-        if is_quoted {
+        if let Some(quote) = quote {
             let cell = &block.bytes[start..block.used];
             // In a sound cell all was copied but its two quotes, its delimiter, and one of each `""`.
             let (quotes, line_ends) = cell.iter().fold((0, false), |(quotes, line_ends), &byte| {
-                (quotes + usize::from(byte == b'"'), line_ends | (byte == b'\n') | (byte == b'\r'))
+                (quotes + usize::from(byte == quote), line_ends | (byte == b'\n') | (byte == b'\r'))
             });
-            if last[0] != b'"' || passed != cell.len() + quotes + 3 {
+            if last[0] != quote || passed != cell.len() + quotes + 3 {
                 return Err(refuse(
-                    "text follows a closing quote; a quote within quotes is written twice",
+                    "text follows a closing quote; a quote within quotes is written twice, unless you give --quote none",
                 ));
             }
             if line_ends {
                 self.line += count_line_ends(cell);
             }
         }
-        block.cells.push(block.used as u32 * 2 + u32::from(is_quoted));
+        block.cells.push(block.used as u32 * 2 + u32::from(quote.is_some()));
         if ends_row { self.end_line(last[1]).map(|()| true) } else { Ok(false) }
     }
 }

@@ -1,6 +1,7 @@
 //! A file's header and its rows, without what only stands around them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::layout::{self, Layout};
 use super::records::{Block, Records};
@@ -21,10 +22,12 @@ pub struct Sheet {
     pub layout: Layout,
     /// `None` for a column that has no name, and so may have no values.
     pub header: Vec<Option<String>>,
-    last_line: Option<u64>,
-    keeps_empty_rows: bool,
+    /// The text of its cells, run together.
+    header_text: Vec<u8>,
+    rules: Arc<Rules>,
     batch_rows: usize,
     empty_rows: u64,
+    repeated_headers: u64,
     /// In a file of one column, the blank lines since the last value.
     blanks: std::ops::Range<u64>,
     /// The line of the last row, if it starts like a row of totals.
@@ -37,7 +40,7 @@ impl Sheet {
         tap: &Tap,
         layout: Option<Layout>,
         names: &Names,
-        rules: &Rules,
+        rules: &Arc<Rules>,
     ) -> Result<Self> {
         let (mut text, mut start) = (Text::new(input.content(tap)?, rules.encoding), String::new());
         // A problem with the text comes again, when its line is known.
@@ -53,8 +56,9 @@ impl Sheet {
             records: Records::new(start, Some(text), layout.dialect),
             layout,
             header: Vec::new(),
-            last_line: rules.options.last_line,
-            keeps_empty_rows: rules.options.keep_empty_rows,
+            header_text: Vec::new(),
+            rules: rules.clone(),
+            repeated_headers: 0,
             batch_rows: 1,
             empty_rows: 0,
             blanks: 0..0,
@@ -74,6 +78,7 @@ impl Sheet {
         if !self.records.read(&mut block)? || block.is_last_empty() {
             return Err(Error::bad_input("there is no header row"));
         }
+        self.header_text = block.last_from(0).to_vec();
         let (rows, mut seen) = (block.rows()?, HashSet::new());
         let name = |(position, name)| match tidy(name) {
             "" if position == 0 && self.layout.has_index => Ok(Some("column1".to_owned())),
@@ -95,7 +100,7 @@ impl Sheet {
     pub fn next_block(&mut self) -> Result<Option<Block>> {
         let mut block = Block::default();
         while block.len() < self.batch_rows && block.bytes() < BATCH_BYTES {
-            if self.last_line.is_some_and(|last| self.records.line > last) {
+            if self.rules.options.last_line.is_some_and(|last| self.records.line > last) {
                 break;
             }
             if !self.blanks.is_empty() && !self.records.is_blank_next()? {
@@ -116,7 +121,7 @@ impl Sheet {
         let (line, found) = (block.line(row), block.width(row));
         if found == 0 || (expected > 1 && block.is_last_empty()) {
             block.pop();
-            if self.keeps_empty_rows {
+            if self.rules.options.keep_empty_rows {
                 block.push_empty(line);
             } else if expected == 1 {
                 // That is how a null is written, unless no value follows.
@@ -127,27 +132,50 @@ impl Sheet {
             }
             return Ok(());
         }
-        if found < expected || !block.last_from(expected).trim_ascii().is_empty() {
-            let advice = match found > expected {
-                true => {
-                    "quote the values that hold the delimiter, or give --delimiter or --header-line"
-                }
-                false => "if it is a footer, --last-line leaves it out",
-            };
-            let values = if found == 1 { "value" } else { "values" };
-            let problem =
-                format!("the row has {found} {values}, but the header has {expected}; {advice}");
-            return Err(at_line(line, Error::bad_input(problem)));
+        // Files that were joined bring their headers along.
+        let text = block.last_from(0);
+        if expected > 1
+            && text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text) == self.header_text
+        {
+            self.repeated_headers += 1;
+            block.pop();
+            return Ok(());
         }
-        let first = block.last_first_value();
+        self.check_row(block, found).map_err(|problem| at_line(line, Error::bad_input(problem)))?;
+        let first =
+            block.last_cells().find(|cell| !cell.is_empty()).unwrap_or_default().trim_ascii();
         let is_totals =
             expected > 1 && TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()));
         self.totals = is_totals.then_some(line);
         Ok(())
     }
 
+    /// The block's last row has `found` cells.
+    fn check_row(&self, block: &Block, found: usize) -> Result<(), String> {
+        let (expected, options) = (self.header.len(), &self.rules.options);
+        let delimiter = self.layout.dialect.delimiter;
+        // Such files are often written without quoting, so that two stray quotes would join rows.
+        let may_be_unquoted = matches!(delimiter, b'\t' | b'|') && options.quote.is_none();
+        let holds_a_row = |cell: &[u8]| {
+            memchr::memchr2(b'\n', b'\r', cell).is_some()
+                && memchr::memchr_iter(delimiter, cell).count() + 1 >= expected.max(2)
+        };
+        let spans_lines = self.records.line > block.line(block.len() - 1) + 1;
+        let advice = if may_be_unquoted && spans_lines && block.last_cells().any(holds_a_row) {
+            return Err("a quoted cell seems to hold whole rows; give --quote none, or --quote '\"' if it is one value".to_owned());
+        } else if found < expected && !options.fill_short_rows {
+            "--fill-short-rows adds nulls, --last-line leaves out a footer, and --header-line names another header"
+        } else if !block.last_from(expected).trim_ascii().is_empty() {
+            "quote the values that hold the delimiter, or give --delimiter or --header-line"
+        } else {
+            return Ok(());
+        };
+        let values = if found == 1 { "value" } else { "values" };
+        Err(format!("the row has {found} {values}, but the header has {expected}; {advice}"))
+    }
+
     fn check_end(&self) -> Result<()> {
-        self.totals.filter(|_| self.last_line.is_none()).map_or(Ok(()), |line| {
+        self.totals.filter(|_| self.rules.options.last_line.is_none()).map_or(Ok(()), |line| {
             Err(at_line(line, Error::bad_input(format!(
                 "this looks like a row of totals; --last-line {} leaves it out, and --last-line {line} keeps it",
                 line - 1
@@ -166,6 +194,9 @@ impl Sheet {
                     "line {} is the header, and the text above it is passed over",
                     self.layout.first_line
                 )
+            }),
+            (self.repeated_headers > 0).then(|| {
+                format!("rows that repeat the header are passed over ({})", self.repeated_headers)
             }),
             (empty > 0).then(|| {
                 format!(

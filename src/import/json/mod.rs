@@ -69,7 +69,9 @@ impl Observer<'_> {
         known: &dyn Fn(&str) -> Option<&'t DataType>,
     ) -> Result<()> {
         for (Key(name), value) in parsed::<Entries<'_>>(json)?.0 {
-            let known = known(&name);
+            // A struct's fields are searched one by one, so only when that is needed.
+            let is_needed = members.get(&name).is_none() || value.get().starts_with(['{', '[']);
+            let known = is_needed.then(|| known(&name)).flatten();
             let seen = members.get_or_push(&name, || {
                 self.keys += 1;
                 Evidence::new(known).into()

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 
 use super::kind::{BOOLEANS, Kind, Numbers};
 use super::moment::{Moment, has_short_year};
-use super::number::{Number, is_grouped_like_a_code, is_infinite, is_nan, respelled};
+use super::number::{Number, is_infinite, is_nan, respelled, shape_as_code};
 use super::{Vocabulary, Ways, quoted, trimmed};
 use crate::import::{DateOrder, DecimalMark};
 use crate::schema::plain;
@@ -22,8 +22,10 @@ pub const ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
 pub enum Written {
     /// In a CSV file.
     InCell,
-    /// By a program: as a JSON number or boolean, or in a path.
+    /// As a JSON number or boolean.
     Plainly,
+    /// In a folder's name, where `1.10` is a version and not the same as `1.1`.
+    InPath,
     /// As a JSON string, which is never taken for a number or a boolean.
     AsString,
 }
@@ -60,6 +62,7 @@ pub struct Evidence {
     texts: u64,
     first_text: Option<Sample>,
     first_code: Option<Sample>,
+    first_marker: Option<Sample>,
 }
 
 #[inline]
@@ -119,6 +122,8 @@ impl Evidence {
             self.typed += 1;
         } else if !words.is_null_marker(text) {
             self.see_word(text, written, line);
+        } else if !text.is_empty() {
+            keep_first(&mut self.first_marker, line, text);
         }
     }
 
@@ -127,7 +132,9 @@ impl Evidence {
         let Some(number) = Number::parse(text) else {
             return false;
         };
-        if number.looks_like_code() {
+        if written == Written::InPath && self.known.is_none() && number.has_point() {
+            return false;
+        } else if written != Written::Plainly && number.looks_like_code() {
             keep_first(&mut self.first_code, line, text);
             if self.known.is_none() {
                 return false;
@@ -138,6 +145,10 @@ impl Evidence {
             self.kind = self.kind.with(kind);
         } else if number.could_be_thousands() {
             self.marks.add([kind, kind_with(text, DecimalMark::Comma).0], line, text);
+            // In a column of integers, `1.000` is no more likely to be 1 than 1000.
+            if self.known.as_ref().is_some_and(DataType::is_integer) {
+                keep_first(&mut self.marks.open, line, text);
+            }
         } else {
             self.marks.add([kind, Kind::Text], line, text);
         }
@@ -193,6 +204,7 @@ impl Evidence {
         (self.typed, self.texts) = (self.typed + later.typed, self.texts + later.texts);
         merge_first(&mut self.first_text, later.first_text);
         merge_first(&mut self.first_code, later.first_code);
+        merge_first(&mut self.first_marker, later.first_marker);
     }
 
     /// What it shows about the decimal mark, unless it is no column of numbers either way.
@@ -246,13 +258,16 @@ impl Evidence {
     pub fn surprise(&self) -> Option<String> {
         match (&self.known, &self.first_code, &self.first_text) {
             (Some(known), Some(code), _) if known.is_numeric() => {
-                Some(format!("holds numbers, so {code} loses its leading 0 or +"))
+                Some(format!("holds numbers, so {code} is read as one"))
             }
             (None, _, Some(text)) if self.typed >= self.texts => {
                 Some(format!("is text because of {text}"))
             }
             (None, _, None) if self.typed > 0 && self.kind.data_type() == DataType::Utf8 => {
                 Some("is text, because no other type holds all its values unchanged".to_owned())
+            }
+            (None, ..) if self.kind.data_type() != DataType::Utf8 => {
+                Some(format!("takes {} for null", self.first_marker.as_ref()?))
             }
             _ => None,
         }
@@ -265,7 +280,7 @@ fn kind_with(text: &str, mark: DecimalMark) -> (Kind, Option<String>) {
     let numbers = plain.as_deref().and_then(|plain| {
         let number = Number::parse(plain).filter(|number| !number.looks_like_code())?;
         let mut numbers = Numbers::of(&number, plain);
-        numbers.all_like_codes = is_grouped_like_a_code(text);
+        numbers.code_shape = shape_as_code(text);
         Some(numbers)
     });
     (numbers.map_or(Kind::Text, Kind::Number), plain)

@@ -35,9 +35,12 @@ pub struct Numbers {
     all_decimals: bool,
     /// "Inf" by itself is more likely a word.
     any_finite: bool,
-    pub all_like_codes: bool,
+    /// See [`shape_as_code`](super::number::shape_as_code).
+    pub code_shape: u8,
     before: i16,
     after: i16,
+    /// Like `after`, with the zeros at the end.
+    written: i16,
 }
 
 /// Each word for true, and then the one for false.
@@ -49,9 +52,10 @@ impl Numbers {
         all_floats: true,
         all_decimals: false,
         any_finite: false,
-        all_like_codes: false,
+        code_shape: 0,
         before: 0,
         after: 0,
+        written: 0,
     };
 
     #[inline]
@@ -62,23 +66,24 @@ impl Numbers {
             all_floats: number.fits_f64(),
             all_decimals: !number.has_exponent(),
             any_finite: true,
-            all_like_codes: false,
+            code_shape: 0,
             before: before.clamp(0, 1_000) as i16,
             after: after.clamp(0, 1_000) as i16,
+            written: number.written_scale().min(1_000) as i16,
         }
     }
 
     fn data_type(self) -> DataType {
         // Whole numbers that are too long for 64 bits are ids, which a float would ruin sooner or later.
         let long_ids = self.all_decimals && self.after == 0 && self.before > 18;
-        if self.all_like_codes {
+        if self.code_shape != 0 {
             DataType::Utf8
         } else if self.all_integers {
             DataType::Int64
         } else if self.all_floats && self.any_finite && !long_ids {
             DataType::Float64
         } else if self.all_decimals && self.before + self.after <= 38 {
-            DataType::Decimal128(38, self.after as i8)
+            DataType::Decimal128(38, self.written.min(38 - self.before) as i8)
         } else {
             DataType::Utf8
         }
@@ -110,9 +115,10 @@ impl Kind {
                 all_floats: a.all_floats && b.all_floats,
                 all_decimals: a.all_decimals && b.all_decimals,
                 any_finite: a.any_finite || b.any_finite,
-                all_like_codes: a.all_like_codes && b.all_like_codes,
+                code_shape: if a.code_shape == b.code_shape { a.code_shape } else { 0 },
                 before: a.before.max(b.before),
                 after: a.after.max(b.after),
+                written: a.written.max(b.written),
             }),
             (Date, Date) => Date,
             (Nothing, kind) | (kind, Nothing) => kind,

@@ -68,6 +68,11 @@ pub fn is_typed(text: &str) -> bool {
     evidence.has_typed_values()
 }
 
+/// Whether the text could be no value in a column of numbers, dates or times.
+pub fn is_name(text: &str) -> bool {
+    !is_typed(text) && !Vocabulary::default().is_null_marker(text)
+}
+
 /// A value in quotes, cut short for a message.
 pub fn quoted(text: &str) -> String {
     format!("{:?}", format!("{text:.80}"))

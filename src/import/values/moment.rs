@@ -40,11 +40,13 @@ impl Moment {
     /// Without an `order`, a date such as `25/03/2026` isn't read.
     #[inline]
     pub fn parse(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Option<Self> {
-        let given = format.and_then(|format| Self::in_format(text, format));
-        given.or_else(|| match iso_date(text) {
-            Some(date) => Self::on(date, &text[10..]),
-            None => Self::spelled(text, order),
-        })
+        let Some(format) = format else {
+            return iso_date(text)
+                .map_or_else(|| Self::spelled(text, order), |date| Self::on(date, &text[10..]));
+        };
+        // A date that doesn't fit the format must not be read in the opposite order.
+        let is_safe = !format.starts_with("%Y") || text.bytes().take(3).any(|byte| byte == b':');
+        Self::in_format(text, format).or_else(|| Self::spelled(text, None).filter(|_| is_safe))
     }
 
     fn spelled(text: &str, order: Option<DateOrder>) -> Option<Self> {

@@ -48,10 +48,24 @@ impl<'a> Number<'a> {
         self.digits().skip_while(|&digit| digit == b'0').take((before + after) as usize)
     }
 
-    /// `00123` and `+4420` are codes more often than they are amounts.
+    /// `00123`, `+4420` and `2310009E13` are codes more often than they are amounts.
     pub fn looks_like_code(&self) -> bool {
         let is_signed_whole = self.text.starts_with('+') && self.whole.len() + 1 == self.text.len();
-        is_signed_whole || matches!(self.whole, [b'0', _, ..])
+        let is_like_hex = self.has_exponent() && self.whole.len() > 1 && self.fraction.is_empty();
+        is_signed_whole || is_like_hex || matches!(self.whole, [b'0', _, ..])
+    }
+
+    /// `1.23457E+11` is what a spreadsheet leaves of a long whole number.
+    pub fn looks_rounded(&self) -> bool {
+        self.fraction.len() > 3
+            && self
+                .exponent
+                .is_some_and(|exponent| i64::from(exponent) > self.fraction.len() as i64)
+    }
+
+    /// How many digits follow its point, zeros included.
+    pub fn written_scale(&self) -> usize {
+        self.fraction.len()
     }
 
     pub fn has_point(&self) -> bool {
@@ -107,12 +121,15 @@ impl<'a> Number<'a> {
         let Ok(count @ 1..=800) = usize::try_from(before + after) else {
             return before + after == 0;
         };
-        let printed = self.text.parse::<F>().map(|float| format!("{float:.*e}", count - 1));
-        printed.is_ok_and(|printed| {
+        let is_this = |printed: String| {
             Number::parse(&printed).is_some_and(|again| {
                 again.places() == (before, after) && again.significant().eq(self.significant())
             })
-        })
+        };
+        // The shortest digits that tell a float from its neighbours needn't be the nearest.
+        let is_printed =
+            |float: F| is_this(format!("{float:e}")) || is_this(format!("{float:.*e}", count - 1));
+        self.text.parse().is_ok_and(is_printed)
     }
 }
 
@@ -158,10 +175,17 @@ fn are_thousands(groups: &[&str], separator: char) -> bool {
         && groups.iter().flat_map(|group| group.bytes()).all(|byte| byte.is_ascii_digit())
 }
 
-/// `612 345 678` and `192.168.100.200` could be amounts, but not if a whole column is like that.
-pub fn is_grouped_like_a_code(text: &str) -> bool {
-    let groups = || text.split([' ', '.']);
-    groups().count() > 2 && groups().all(|group| group.len() == 3)
+/// Phone numbers and IP addresses could be amounts, but not if a whole column has one shape.
+/// Gives a number for the shape, or 0 for an amount.
+pub fn shape_as_code(text: &str) -> u8 {
+    let is_address =
+        text.split('.').count() == 4 && text.split('.').all(|group| group.parse::<u8>().is_ok());
+    let is_phone = text.matches(' ').count() > 1 && !text.contains(['.', ',', '-']);
+    match u8::try_from(text.len()) {
+        _ if is_address => 1,
+        Ok(length) if is_phone => length,
+        _ => 0,
+    }
 }
 
 #[cfg(test)]
@@ -177,6 +201,7 @@ mod tests {
             ("0.10000000000000001", true),
             ("1.500000000000000000000", true),
             ("1e308", true),
+            ("5.960464477539063e-08", true),
             ("9007199254740992", true),
             ("9007199254740993", false),
             ("12345678901234567.89", false),

@@ -159,8 +159,11 @@ impl Parser<'_> {
 
     #[inline]
     fn integer<I: FromStr + TryFrom<i128>>(&self, text: &str) -> Option<I> {
-        let exactly =
-            || self.number(text, |number, _| number.scaled::<i128>(38, 0)?.try_into().ok());
+        let exactly = || {
+            self.number(text, |number, _| {
+                number.scaled::<i128>(38, 0).filter(|_| !number.looks_rounded())?.try_into().ok()
+            })
+        };
         text.parse().ok().or_else(exactly)
     }
 

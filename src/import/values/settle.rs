@@ -83,7 +83,12 @@ impl Choice {
         };
         let (open, leaning) = (first(&|clues| &clues.open), first(&|clues| &clues.leaning));
         let Self { ways: [one, other], flags, .. } = self;
-        let (way, shown) = match [0, 1].map(|way| first(&|clues| &clues.only[way])) {
+        let mut shown = [0, 1].map(|way| first(&|clues| &clues.only[way]));
+        // Between commas, only its own column can turn `1.250` into 1250. Another may hold lists.
+        if habit == Habit::Points && shown[0].is_none() && shown[1].is_some() {
+            shown[0] = first(&|clues| if clues.only[1].is_none() { &clues.leaning } else { &None });
+        }
+        let (way, shown) = match shown {
             [Some(this), Some(that)] => {
                 return Err(Error::bad_input(format!(
                     "{this} has {one}, but {that} has {other}; give {flags}"

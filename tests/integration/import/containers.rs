@@ -113,6 +113,10 @@ async fn the_folders_of_a_path_become_columns() {
         "other input",
     );
 
+    let (versions, files) =
+        (new_table(Location::memory()).await, [("v=1.1/a", CSV), ("v=1.10/a", CSV)]);
+    assert_eq!(append_folder(&versions, &files, "v=1.10", new()).await.unwrap()[0], "0 A 0 1.10");
+
     let odd: [(_, &[u8]); 2] = [("run=7/a.csv", b"id\n3\n"), ("day=soon/a.csv", b"id\n3\n")];
     refused(
         append_folder(&table, &odd, "run=7", new()).await,
@@ -139,7 +143,7 @@ async fn what_would_be_misread_is_refused_with_a_way_out() {
         ("t/_delta_log/0.json", b"{}", "", "a Delta table"),
         ("t/metadata/00001-a.metadata.json", b"{}", "t/data", "an Iceberg table"),
         ("t/_ledger/0", b"{}", "t", "ledgerlake sql"),
-        ("t/notes.pdf", b"%PDF", "t", "notes.pdf isn't named like a data file"),
+        ("t/notes.txt", b"words", "t", "notes.txt isn't named like a data file"),
         ("a.xlsx", b"PK\x03\x04", "a.xlsx", "save the sheet as CSV"),
         ("a.csv", b"\xD0\xCF\x11\xE0", "a.csv", "it is a workbook"),
         ("a.xls", b"<html><table>", "a.xls", "save its table as CSV"),

@@ -56,6 +56,10 @@ async fn text_keeps_its_spaces_quotes_and_line_ends() {
     assert_eq!(found[1..], ["1  a ", "2 b\r\n\"c\"", "3 5\" disk", "4 \u{feff}d"]);
     assert_eq!(read("note\na;b\nc\n").await.unwrap(), ["note Utf8", "a;b", "c"]);
     assert_eq!(read(",a\n0,x\n1,y\n").await.unwrap(), ["column1 Int64, a Utf8", "0 x", "1 y"]);
+    assert_eq!(
+        read("a,b\n1,x\n\u{feff}a,b\n2,y\n").await.unwrap(),
+        ["a Int64, b Utf8", "1 x", "2 y"]
+    );
     assert_eq!(read("a,A\n1,x\n").await.unwrap()[0], "a Int64, A Utf8");
 }
 
@@ -63,6 +67,31 @@ async fn text_keeps_its_spaces_quotes_and_line_ends() {
 async fn a_doubtful_layout_names_the_flag_that_settles_it() {
     let new = ImportOptions::new;
     for (file, words, options, table) in [
+        (
+            "a,b;c,d\nx,y;1,z\n",
+            "give one with --delimiter",
+            new().delimiter(';'),
+            "a,b Utf8, c,d Utf8|x,y 1,z",
+        ),
+        (
+            "a,b,c\n1,2\n3,4,5\n",
+            "--fill-short-rows",
+            new().fill_short_rows(true),
+            "a Int64, b Int64, c Int64|1 2 NULL|3 4 5",
+        ),
+        (
+            "a\tb\n\"\t6\n\"\t7\n",
+            "line 2: a quoted cell seems to hold",
+            new().quote(None),
+            "a Utf8, b Int64|\" 6|\" 7",
+        ),
+        ("a\tb\n\"\t6\n\"\t7\n", "--quote '\"'", new().quote(Some('"')), "a Int64, b Int64|6 7"),
+        (
+            "a,b\n'x,y',1\n",
+            "the row has 3 values",
+            new().quote(Some('\'')),
+            "a Utf8, b Int64|x,y 1",
+        ),
         (
             "a;b,c\nx;y,z\n",
             "give one with --delimiter",
@@ -125,6 +154,28 @@ async fn a_doubtful_layout_names_the_flag_that_settles_it() {
 }
 
 #[tokio::test]
+async fn no_row_of_values_is_taken_for_a_title_or_a_header() {
+    let long =
+        format!("name,city\n{}\nwho,where,age\n{}", "a,b\n".repeat(20), "a,b,1\n".repeat(30));
+    for file in [
+        "id,name\n1,a\n2,b\n3,c\n\nSummary,rows,min,max,mean\nid,3,1,3,2\n",
+        "name,city,\nAnn,Oslo,\nBob,Rome,\n\nCy,Bonn,moved\nDi,Nice,\n",
+        "name\nAnn\nBob\n\nSmith, John\nDoe, Jane\n",
+        "name,city\nAnn,Oslo\n\nname,city,age\nBo,Rome,3\nCy,Bonn,4\n",
+        &long,
+        "Ann,NA,1\nBob,3,2\nCy,4,3\n",
+        ",Ann,5\n1,Bob,2\n2,Cy,3\n",
+        "Report\n\nname\nAnn\n",
+    ] {
+        refused(read(file).await, ErrorKind::BadInput, "--header-line");
+    }
+    let table = new_table(Location::memory()).await;
+    append(&table, &[("a.csv", "id,name\n0,z\n")]).await.unwrap();
+    let two = [("b.csv", "id,name,age\n1,a,3\n2,b,4\n\nid,name\n3,c\n")];
+    refused(append(&table, &two).await, ErrorKind::BadInput, "--header-line");
+}
+
+#[tokio::test]
 async fn only_text_that_looks_like_windows_1252_is_taken_for_it() {
     for word in [
         "café",
@@ -146,6 +197,7 @@ async fn only_text_that_looks_like_windows_1252_is_taken_for_it() {
     for (encoding, text) in [
         (encoding_rs::WINDOWS_1251, "Москва и Санкт-Петербург"),
         (encoding_rs::WINDOWS_1251, "Да"),
+        (encoding_rs::MACINTOSH, "café"),
         (encoding_rs::WINDOWS_1250, "Łódź i Częstochowa są piękne"),
         (encoding_rs::SHIFT_JIS, "東京都と大阪府です"),
     ] {

@@ -119,6 +119,9 @@ async fn a_first_append_finds_a_type_that_changes_no_value() {
         ("NA Nan", "Utf8", "NA Nan"),
         ("NA 1 null #N/A", "Int64", "NULL 1 NULL NULL"),
         ("NA x", "Utf8", "NA x"),
+        ("2310009E13 1110002E22", "Utf8", "2310009E13 1110002E22"),
+        ("12345678901234567.50", "Decimal128(38, 2)", "12345678901234567.50"),
+        ("10.100.100.100", "Utf8", "10.100.100.100"),
         ("NaN 2026-03-01", "Date32", "NULL 2026-03-01"),
         ("Yes no", "Boolean", "true false"),
         ("NO NO", "Utf8", "NO NO"),
@@ -164,6 +167,9 @@ async fn the_last_row_of_a_long_file_counts_as_much_as_the_first() {
         assert_eq!(found[..2], [format!("a {column}, b Utf8"), format!("{first_value} x")]);
         assert_eq!(found.len(), 17_002);
     }
+    // The rows between call for another type than the first, and the last leads back to it.
+    let long = format!("a,b\n{}{}A1,x\n", ",x\n".repeat(17_000), "1,x\n".repeat(120_000));
+    assert_eq!(read(long).await.unwrap()[0], "a Utf8, b Utf8");
     // Here the types are known, and the last row changes only what the others mean.
     let table = new_table(anywhere()).await;
     append(&table, &[("a.csv", "a,b\n0.5,0.5\n")]).await.unwrap();
@@ -234,6 +240,7 @@ async fn a_bad_file_names_the_place_and_commits_nothing() {
         ("b.csv", b"sym\ncaf\xc3\xa9\ncaf\xe9\n", "line 3: the text isn't UTF-8"),
         ("b.csv", b"id,sym\n1,\"a\"b\n", "line 2: text follows a closing quote"),
         ("b.csv", b"id,sym\n1,\"a \"b\" c\"\n", "line 2: text follows a closing quote"),
+        ("b.csv", b"id,\"sym\"s\n1,a\n", "line 1: text follows a closing quote"),
         ("b.csv", b"id,sym,\n1,x,y\n", "line 2: column 3 has the value \"y\", but no name"),
         ("b.json", b"[{\"id\":1},\n {\"id\":2}", "line 2: the array is never closed"),
         ("b.json", b"[1, 2]", "line 1: each row is a JSON object"),

@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use super::{read, read_with};
+use super::read_with;
 use crate::support::seeds;
 
 fn words(rng: &mut StdRng, from: &[&str], most: usize) -> String {
@@ -66,7 +66,7 @@ async fn a_saved_table_is_read_back_or_its_dates_are_called_ambiguous() {
             file += &line([&day.format(dates).to_string(), &text, &amount(cents, numbers)]);
             expected.push(format!("{day} {text} {:?}", cents as f64 / 100.0));
         }
-        match read(&file).await {
+        match read_with("a.csv", &file, ImportOptions::new().quote(Some('"'))).await {
             Ok(found) => {
                 assert_eq!(found, expected, "seed {seed}: {file:?}");
                 read_back += 1;

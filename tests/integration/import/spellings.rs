@@ -27,6 +27,8 @@ async fn a_column_is_read_in_the_way_that_its_values_show() {
         ("1.234|12.500", "Float64|1.234|12.5"),
         ("12.345.678.901.234.567,89", "Decimal128(38, 2)|12345678901234567.89"),
         ("0.5|0,5", "Utf8|0.5|0,5"),
+        ("22 333 444|23 444 555", "Utf8|22 333 444|23 444 555"),
+        ("22 333 444|1 444 555", "Int64|22333444|1444555"),
         ("612 345 678|698 765 432", "Utf8|612 345 678|698 765 432"),
         ("03/04/2026|25/04/2026", "Date32|2026-04-03|2026-04-25"),
         ("3/4/2026|4/25/2026", "Date32|2026-03-04|2026-04-25"),
@@ -93,6 +95,8 @@ async fn another_column_settles_it_unless_that_is_text_or_disagrees() {
         ErrorKind::BadInput,
         "nothing else in the file",
     );
+    refused(read("price,sizes\n1.250,\"38,40\"\n").await, ErrorKind::BadInput, "--decimal-mark");
+    assert_eq!(read("host\tms\n10.100.100.100\t1.250\n").await.unwrap()[1], "10.100.100.100 1.25");
     let words =
         "column \"a\": \"0.5\" on line 2 has a decimal point, but column \"b\": \"1,2\" on line 2";
     refused(read("a;b\n0.5;1,2\n").await, ErrorKind::BadInput, words);
@@ -127,6 +131,10 @@ async fn a_known_type_takes_more_spellings_but_no_other_value() {
         (typed(Int8), "128", "can't take the value \"128\""),
         (typed(UInt8), "-1", "can't take"),
         (typed(Int64), "12.5", "can't take"),
+        (typed(Int64), "1.000", "--decimal-mark"),
+        (typed(Int64), "1.23457E+11", "can't take"),
+        (typed(Date32).date_format("%d/%m/%Y"), "12/25/2026", "can't take"),
+        (typed(Date32).date_format("%Y-%d-%m"), "2026-12-25", "can't take"),
         (typed(Float32), "16777217", "can't take"),
         (typed(Decimal128(5, 2)), "1000", "can't take"),
         (typed(Date32), "46082", "--date-format"),
