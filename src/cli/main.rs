@@ -12,6 +12,7 @@ mod history;
 mod inspect;
 mod interrupt;
 mod log;
+mod memory;
 mod output;
 mod progress;
 mod query;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use ledgerlake::datafusion::common::TableReference;
 use ledgerlake::datafusion::error::DataFusionError;
-use ledgerlake::datafusion::execution::memory_pool::FairSpillPool;
 use ledgerlake::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use ledgerlake::datafusion::logical_expr::LogicalPlan;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
@@ -18,11 +17,8 @@ use tokio::task::{spawn_blocking, yield_now};
 use crate::args::Sql;
 use crate::failure::{Failure, Outcome};
 use crate::output::{Output, unique_names};
-use crate::shell;
 use crate::write::after_commit;
-
-/// With less of the memory limit than this each, more partitions only spill more.
-const PARTITION_BYTES: usize = 32 << 20;
+use crate::{memory, shell};
 
 pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
     let (mut config, mut runtime) =
@@ -30,17 +26,7 @@ pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
     // No result may depend on the zone of the machine.
     config.options_mut().execution.time_zone = Some("UTC".to_owned());
     if let Some(limit) = memory_limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX)) {
-        // With one partition, every join is a hash join.
-        let partitions = config.target_partitions().min(limit / PARTITION_BYTES).max(2);
-        config = config
-            .with_target_partitions(partitions)
-            .with_batch_size((limit / partitions / (16 << 10)).clamp(128, 8 << 10))
-            .with_sort_spill_reservation_bytes(limit / partitions / 16)
-            // A hash join can't spill.
-            .set_bool("datafusion.optimizer.prefer_hash_join", false);
-        runtime = runtime
-            .with_memory_pool(Arc::new(FairSpillPool::new(limit)))
-            .with_max_temp_directory_size(u64::MAX);
+        (config, runtime) = memory::limit(config, runtime, limit);
     }
     Ok(SessionContext::new_with_config_rt(config, runtime.build_arc()?))
 }

@@ -85,7 +85,7 @@ impl Text {
             let line = memchr::memrchr2(b'\n', b'\r', &self.raw[..ascii]).map_or(0, |end| end + 1);
             let plain = if ascii == self.raw.len() { ascii } else { line };
             if plain > 0 || self.raw.is_empty() {
-                text.push_str(&String::from_utf8_lossy(&self.raw[..plain]));
+                text.push_str(str::from_utf8(&self.raw[..plain]).unwrap_or_default());
                 self.raw.drain(..plain);
                 self.has_ended = is_end && self.raw.is_empty();
                 return;

@@ -171,11 +171,14 @@ impl Survey<'_> {
         let columns = self.columns.place(file, &sheet.names())?;
         let (sources, words) =
             (csv::sources(&sheet, &columns, &self.columns.names), &self.rules.vocabulary);
-        let (mut seen, mut blocks) =
-            (csv::observe(&csv::Block::default(), &sources, sheet.header.len(), words)?, 0);
+        let width = sheet.header.len();
+        let observe = |block: &csv::Block| {
+            csv::observe(&block.rows()?, &sources, width, words).map(|found| found.seen)
+        };
+        let (mut seen, mut blocks) = (observe(&csv::Block::default())?, 0);
         while let Some(block) = sheet.next_block()? {
             (blocks, self.has_text) = (blocks + 1, true);
-            seen.merge(csv::observe(&block, &sources, sheet.header.len(), words)?)?;
+            seen.merge(observe(&block)?)?;
             if self.reach == Reach::Start && blocks == 2 {
                 self.is_whole = false;
                 break;

@@ -59,10 +59,11 @@ fn open_csv(load: &Arc<Load>, file: usize, tap: &Tap, layout: Layout, ways: Ways
         Ok(Step::Rows(Box::new(move || {
             let (fitter, sources, types) = &*shared;
             let (words, schema) = (&fitter.load.rules.vocabulary, &fitter.load.plan.schema);
-            let seen = csv::observe(&block, sources, width, words)?;
-            let batch = csv::parse(&block, sources, types, Parser { words, ways })?;
+            let rows = block.rows()?;
+            let observed = csv::observe(&rows, sources, width, words)?;
+            let batch = observed.parse(&rows, sources, types, Parser { words, ways })?;
             let place = |row| format!("line {}", block.line(row));
-            Ok((fitter.fit(&batch, |rows| conform(rows, schema), place)?, seen))
+            Ok((fitter.fit(&batch, |rows| conform(rows, schema), place)?, observed.seen))
         })))
     }))
 }

@@ -12,6 +12,7 @@ use super::leaf::{leaves_of, value_bytes};
 use crate::error::Result;
 use crate::ledger::Id;
 use crate::schema::{ColumnId, TableSchema, conform};
+use crate::threads::in_parallel;
 
 /// Rows are encoded in pieces, which are cut from large batches and made up of small ones.
 /// The cores wait for each other after each, and sizes are checked.
@@ -55,7 +56,7 @@ pub struct Series {
     options: Arc<WriteOptions>,
     /// As they came. Conforming can make a batch far larger, so that waits for its turn.
     batches: VecDeque<RecordBatch>,
-    /// What is left of the last conformed batch, with the size of each slice.
+    /// What is left of the conformed batches, with the size of each slice.
     slices: VecDeque<(RecordBatch, usize)>,
     open: Option<(Id, Encoder)>,
 }
@@ -86,15 +87,21 @@ impl Series {
         bytes.saturating_add(column.saturating_mul(self.options.schema.walk().count())) as u64
     }
 
-    fn slice(&mut self, batch: &RecordBatch) -> Result<()> {
-        let batch = conform(batch, &self.options.schema)?;
-        let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch)?.max(1));
-        let step = (rows.saturating_mul(self.options.piece_bytes()) / bytes).clamp(1, PIECE_ROWS);
-        let slices =
-            (0..rows).step_by(step).map(|start| batch.slice(start, step.min(rows - start)));
-        self.slices.extend(
-            slices.map(|slice| (slice.clone(), bytes.saturating_mul(slice.num_rows()) / rows)),
-        );
+    /// Conforms and slices the next batch, and on the other cores those after it that won't grow.
+    fn prepare(&mut self) -> Result<()> {
+        let written = self.options.schema.written().fields();
+        let keeps_its_size = |batch: &&RecordBatch| {
+            let given = batch.schema_ref().fields().iter().map(|field| field.data_type());
+            given.eq(written.iter().map(|field| field.data_type()))
+        };
+        let count = 1 + self.batches.iter().skip(1).take_while(keeps_its_size).count();
+        let job = |batch: RecordBatch| {
+            let cells = batch.num_rows() * batch.num_columns();
+            ((batch, self.options.clone()), cells)
+        };
+        let jobs = self.batches.drain(..count).map(job).collect();
+        let slices = in_parallel(jobs, |(batch, options)| slices_of(&batch, &options))?;
+        self.slices.extend(slices.into_iter().flatten());
         Ok(())
     }
 
@@ -102,10 +109,8 @@ impl Series {
     fn next_piece(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         let (mut piece, mut rows, mut bytes, room) = (Vec::new(), 0, 0, self.options.piece_bytes());
         loop {
-            while self.slices.is_empty()
-                && let Some(batch) = self.batches.pop_front()
-            {
-                self.slice(&batch)?;
+            while self.slices.is_empty() && !self.batches.is_empty() {
+                self.prepare()?;
             }
             let fits = |(slice, size): &mut (RecordBatch, usize)| {
                 rows == 0 || (rows + slice.num_rows() <= PIECE_ROWS && bytes + *size <= room)
@@ -154,6 +159,15 @@ impl Series {
         let (bytes, record) = encoder.finish(id)?;
         Ok(Some(Output { id, bytes, record: Some(record) }))
     }
+}
+
+/// The batch in the table's shape, cut to fit pieces, with the size of each slice.
+fn slices_of(batch: &RecordBatch, options: &WriteOptions) -> Result<Vec<(RecordBatch, usize)>> {
+    let batch = conform(batch, &options.schema)?;
+    let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch)?.max(1));
+    let step = (rows.saturating_mul(options.piece_bytes()) / bytes).clamp(1, PIECE_ROWS);
+    let slices = (0..rows).step_by(step).map(|start| batch.slice(start, step.min(rows - start)));
+    Ok(slices.map(|slice| (slice.clone(), bytes.saturating_mul(slice.num_rows()) / rows)).collect())
 }
 
 /// The size of a batch's own values, however large the buffers that it shares.

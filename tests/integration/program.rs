@@ -170,7 +170,7 @@ fn sorts_groups_and_joins_spill_past_the_memory_limit() {
         let plan = shell.ok(&[
             "sql",
             "--memory-limit",
-            "24MiB",
+            "8MiB",
             "--format",
             "csv",
             &format!("EXPLAIN ANALYZE {sql}"),

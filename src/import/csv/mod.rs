@@ -1,5 +1,6 @@
 //! Delimited text. An empty cell is null, and `""` is empty text in a text column.
 
+mod block;
 mod layout;
 mod records;
 mod sample;
@@ -8,15 +9,16 @@ mod sheet;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema};
 
+pub use block::Block;
 pub use layout::Layout;
-pub use records::Block;
 pub use sheet::Sheet;
 
 use super::at_line;
 use super::names::Names;
 use super::seen::Members;
-use super::values::{Evidence, Habit, Misfit, Parser, Vocabulary, Written, quoted};
+use super::values::{Evidence, Habit, Misfit, Parser, PlainColumn, Vocabulary, Written, quoted};
 use crate::error::{Error, Result};
+use block::Rows;
 
 /// One of a file's named columns.
 pub struct Source {
@@ -48,63 +50,88 @@ pub fn sources(sheet: &Sheet, columns: &[usize], names: &Names) -> Vec<Source> {
     positions.zip(columns).map(source).collect()
 }
 
-/// What the block's values show. `width` counts the columns without a name too.
+/// What a block's values show.
+pub struct Observed {
+    pub seen: Members,
+    /// For each source, its values if they are plain.
+    plain: Vec<Option<PlainColumn>>,
+}
+
+/// `width` counts the columns without a name too.
 pub fn observe(
-    block: &Block,
+    rows: &Rows<'_>,
     sources: &[Source],
     width: usize,
     words: &Vocabulary,
-) -> Result<Members> {
-    let (rows, mut members) = (block.rows()?, Members::default());
+) -> Result<Observed> {
+    let mut observed = Observed { seen: Members::default(), plain: Vec::new() };
     let mut named = sources.iter().peekable();
     for column in 0..width {
-        let mut values =
-            (0..block.len()).filter_map(|row| Some((block.line(row), rows.cell(row, column)?)));
         let Some(source) = named.next_if(|source| source.position == column) else {
-            let Some((line, value)) = values.find(|(_, value)| !value.trim().is_empty()) else {
-                continue;
-            };
-            return Err(at_line(
-                line,
-                Error::bad_input(format!(
-                    "column {} has the value {}, but no name; if the header is another line, give --header-line",
-                    column + 1,
-                    quoted(value)
-                )),
-            ));
+            check_empty(rows, column)?;
+            continue;
         };
         let mut evidence = Evidence::new(source.known.as_ref());
-        while !evidence.is_closed()
-            && let Some((line, value)) = values.next()
-        {
-            evidence.observe(value, Written::InCell, line, words);
-        }
-        members.push(source.name.clone(), evidence.into());
+        let read = || PlainColumn::read(rows.len(), |row| rows.bytes(row, column), words);
+        let plain = (!evidence.is_closed()).then(read).flatten();
+        let mut observe = |row| {
+            let value = rows.cell(row, column).into_iter();
+            value.for_each(|value| evidence.observe(value, Written::InCell, rows.line(row), words));
+            !evidence.is_closed()
+        };
+        match &plain {
+            Some(plain) => plain.examples.iter().copied().all(&mut observe),
+            None => (0..rows.len()).all(&mut observe),
+        };
+        evidence.count_typed(plain.as_ref().map_or(0, PlainColumn::others));
+        observed.seen.push(source.name.clone(), evidence.into());
+        observed.plain.push(plain);
     }
-    Ok(members)
+    Ok(observed)
 }
 
-/// `types` has the plain type of each source.
-pub fn parse(
-    block: &Block,
-    sources: &[Source],
-    types: &[DataType],
-    parser: Parser<'_>,
-) -> Result<RecordBatch> {
-    let (rows, mut cells) = (block.rows()?, Vec::with_capacity(block.len()));
-    let parse = |(source, to): (&Source, &DataType)| {
-        cells.clear();
-        cells.extend((0..block.len()).map(|row| rows.cell(row, source.position)));
-        let column = parser.parse(&cells, to).map_err(|Misfit { row, problem }| {
-            at_line(
-                block.line(row),
-                Error::bad_input(format!("column {:?}: {problem}", source.name)),
-            )
-        })?;
-        Ok((Field::new(&source.name, to.clone(), true), column))
+fn check_empty(rows: &Rows<'_>, column: usize) -> Result<()> {
+    let mut values =
+        (0..rows.len()).filter_map(|row| Some((rows.line(row), rows.cell(row, column)?)));
+    let Some((line, value)) = values.find(|(_, value)| !value.trim().is_empty()) else {
+        return Ok(());
     };
-    let (fields, columns): (Vec<_>, _) =
-        sources.iter().zip(types).map(parse).collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(block.len()));
-    Ok(RecordBatch::try_new_with_options(Schema::new(fields).into(), columns, &options)?)
+    let (position, value) = (column + 1, quoted(value));
+    Err(at_line(
+        line,
+        Error::bad_input(format!(
+            "column {position} has the value {value}, but no name; if the header is another line, give --header-line"
+        )),
+    ))
+}
+
+impl Observed {
+    /// `types` has the type of each source, without dictionary or run-end encoding.
+    pub fn parse(
+        &self,
+        rows: &Rows<'_>,
+        sources: &[Source],
+        types: &[DataType],
+        parser: Parser<'_>,
+    ) -> Result<RecordBatch> {
+        let mut cells = Vec::with_capacity(rows.len());
+        let mut parse = |source: &Source, to: &DataType| {
+            cells.clear();
+            cells.extend((0..rows.len()).map(|row| rows.cell(row, source.position)));
+            parser.parse(&cells, to).map_err(|Misfit { row, problem }| {
+                at_line(
+                    rows.line(row),
+                    Error::bad_input(format!("column {:?}: {problem}", source.name)),
+                )
+            })
+        };
+        let (mut fields, mut columns) = (Vec::new(), Vec::new());
+        for ((source, to), plain) in sources.iter().zip(types).zip(&self.plain) {
+            let quick = plain.as_ref().and_then(|plain| plain.to_array(to, parser.ways));
+            columns.push(quick.map_or_else(|| parse(source, to), Ok)?);
+            fields.push(Field::new(&source.name, to.clone(), true));
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        Ok(RecordBatch::try_new_with_options(Schema::new(fields).into(), columns, &options)?)
+    }
 }

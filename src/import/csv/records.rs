@@ -2,9 +2,11 @@
 //!
 //! `csv_core` does the parsing. It is driven cell by cell, because the `csv` crate doesn't
 //! tell `""` from nothing, drops blank lines, and accepts quotes that are open or misplaced.
+//! A line without quotes needs no parser, and is only cut at its delimiters.
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
+use super::block::{Block, QUICK_LINE_BYTES};
 use crate::error::{Error, Result};
 use crate::import::encoding::Text;
 use crate::import::{MAX_ROW_BYTES, at_line, row_too_long};
@@ -18,100 +20,6 @@ pub struct Dialect {
     pub skips_spaces: bool,
 }
 
-/// Rows, with the text of all their cells in one piece.
-#[derive(Default)]
-pub struct Block {
-    /// Longer than what is in it, so that the parser has room.
-    bytes: Vec<u8>,
-    used: usize,
-    /// Twice the end of each cell, and one more if it was quoted.
-    cells: Vec<u32>,
-    /// Each row's line, and its first cell.
-    rows: Vec<(u64, usize)>,
-}
-
-/// A block whose text has been checked.
-pub struct Rows<'a> {
-    block: &'a Block,
-    text: &'a str,
-}
-
-impl Block {
-    pub fn len(&self) -> usize {
-        self.rows.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.used + self.cells.len()
-    }
-
-    pub fn line(&self, row: usize) -> u64 {
-        self.rows[row].0
-    }
-
-    pub fn width(&self, row: usize) -> usize {
-        self.rows.get(row + 1).map_or(self.cells.len(), |next| next.1) - self.rows[row].1
-    }
-
-    #[inline]
-    fn start_of(&self, cell: usize) -> usize {
-        cell.checked_sub(1).map_or(0, |before| self.cells[before] as usize / 2)
-    }
-
-    /// The text of the last row's cells from `column` on, run together.
-    pub fn last_from(&self, column: usize) -> &[u8] {
-        let first = self.rows.last().map_or(0, |row| row.1 + column).min(self.cells.len());
-        &self.bytes[self.start_of(first)..self.used]
-    }
-
-    /// Whether the last row has nothing but spaces. `""` is a value.
-    pub fn is_last_empty(&self) -> bool {
-        let cells = &self.cells[self.rows.last().map_or(0, |row| row.1)..];
-        self.last_from(0).iter().all(u8::is_ascii_whitespace)
-            && cells.iter().all(|cell| cell % 2 == 0)
-    }
-
-    pub fn last_cells(&self) -> impl Iterator<Item = &[u8]> {
-        let cells = self.rows.last().map_or(0, |row| row.1)..self.cells.len();
-        cells.map(|cell| &self.bytes[self.start_of(cell)..self.start_of(cell + 1)])
-    }
-
-    pub fn pop(&mut self) {
-        if let Some((_, first)) = self.rows.pop() {
-            self.used = self.start_of(first);
-            self.cells.truncate(first);
-        }
-    }
-
-    /// Adds a row without cells, which reads as nulls.
-    pub fn push_empty(&mut self, line: u64) {
-        self.rows.push((line, self.cells.len()));
-    }
-
-    pub fn rows(&self) -> Result<Rows<'_>> {
-        // The parser only takes ASCII out of sound text.
-        let text = str::from_utf8(&self.bytes[..self.used]);
-        Ok(Rows { block: self, text: text.map_err(|error| Error::bad_input(error.to_string()))? })
-    }
-}
-
-impl<'a> Rows<'a> {
-    /// `None` for a cell with nothing in it, not even quotes.
-    #[inline]
-    pub fn cell(&self, row: usize, column: usize) -> Option<&'a str> {
-        if column >= self.block.width(row) {
-            return None;
-        }
-        let at = self.block.rows[row].1 + column;
-        let (start, end) = (self.block.start_of(at), self.block.cells[at] as usize);
-        self.text.get(start..end / 2).filter(|text| !text.is_empty() || end % 2 == 1)
-    }
-
-    pub fn row(&self, row: usize) -> impl Iterator<Item = &'a str> {
-        (0..self.block.width(row)).map(move |column| self.cell(row, column).unwrap_or_default())
-    }
-}
-
 pub struct Records {
     /// `None` if all the text is in `buffer`.
     pub source: Option<Text>,
@@ -119,6 +27,7 @@ pub struct Records {
     at: usize,
     parser: Box<Reader>,
     dialect: Dialect,
+    ends: Box<[u32; QUICK_LINE_BYTES]>,
     /// Of the next byte.
     pub line: u64,
 }
@@ -130,7 +39,7 @@ impl Records {
         let mut parser = Box::new(builder.quote(dialect.quote.unwrap_or(b'"')).build());
         // It would take a byte-order mark off its first input, wherever in the file that is.
         let _ = parser.read_field(b"\n", &mut [0]);
-        Self { source, buffer: start, at: 0, parser, dialect, line: 1 }
+        Self { source, buffer: start, at: 0, parser, dialect, ends: Box::new([0; _]), line: 1 }
     }
 
     /// Empty at the end.
@@ -186,6 +95,18 @@ impl Records {
         block.push_empty(line);
         if matches!(first, b'\n' | b'\r') {
             self.at += 1;
+            return self.end_line(first).map(|()| true);
+        }
+        let Dialect { delimiter, quote, skips_spaces } = self.dialect;
+        let rest = &self.buffer.as_bytes()[self.at..];
+        let near = &rest[..rest.len().min(QUICK_LINE_BYTES)];
+        if let Some(end) = memchr::memchr3(b'\n', b'\r', quote.unwrap_or(b'\n'), near)
+            && Some(near[end]) != quote
+            && !skips_spaces
+        {
+            block.split(&near[..end], delimiter, &mut self.ends);
+            let first = near[end];
+            self.at += end + 1;
             return self.end_line(first).map(|()| true);
         }
         for _ in 0..=MAX_COLUMNS {

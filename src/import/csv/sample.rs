@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::records::{Block, Dialect, Records};
+use super::block::Block;
+use super::records::{Dialect, Records};
 use crate::error::{Error, Result};
 use crate::import::at_line;
 use crate::import::names::Names;

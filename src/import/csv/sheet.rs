@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::block::Block;
 use super::layout::{self, Layout};
-use super::records::{Block, Records};
+use super::records::Records;
 use crate::error::{Error, Result};
 use crate::import::encoding::Text;
 use crate::import::input::{Input, Tap};
@@ -26,6 +27,7 @@ pub struct Sheet {
     header_text: Vec<u8>,
     rules: Arc<Rules>,
     batch_rows: usize,
+    room: (usize, usize),
     empty_rows: u64,
     repeated_headers: u64,
     /// In a file of one column, the blank lines since the last value.
@@ -60,6 +62,7 @@ impl Sheet {
             rules: rules.clone(),
             repeated_headers: 0,
             batch_rows: 1,
+            room: (0, 0),
             empty_rows: 0,
             blanks: 0..0,
             totals: None,
@@ -98,7 +101,7 @@ impl Sheet {
 
     /// `None` at the end.
     pub fn next_block(&mut self) -> Result<Option<Block>> {
-        let mut block = Block::default();
+        let mut block = Block::with_room(self.room);
         while block.len() < self.batch_rows && block.bytes() < BATCH_BYTES {
             if self.rules.options.last_line.is_some_and(|last| self.records.line > last) {
                 break;
@@ -112,6 +115,7 @@ impl Sheet {
                 break;
             }
         }
+        self.room = block.room();
         Ok((block.len() > 0).then_some(block))
     }
 

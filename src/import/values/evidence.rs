@@ -30,14 +30,14 @@ pub enum Written {
     AsString,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Sample {
     pub line: u64,
     pub text: String,
 }
 
 /// What the values that depend on one of the two choices show, for each way that it can go.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Clues {
     kinds: [Kind; 2],
     /// A value that can be read only in that way.
@@ -48,7 +48,7 @@ pub struct Clues {
     pub leaning: Option<Sample>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Evidence {
     /// Its type, if that isn't to be inferred.
     known: Option<DataType>,
@@ -194,6 +194,11 @@ impl Evidence {
             keep_first(&mut self.first_text, line, text);
         }
         self.kind = self.kind.with(kind);
+    }
+
+    /// Counts values that are like some that were observed.
+    pub fn count_typed(&mut self, count: u64) {
+        self.typed += count;
     }
 
     pub fn merge(&mut self, later: Self) {

@@ -9,6 +9,7 @@ mod kind;
 mod moment;
 mod number;
 mod parse;
+mod plain;
 mod settle;
 
 use arrow::array::timezone::Tz;
@@ -16,6 +17,7 @@ use arrow::datatypes::DataType;
 
 pub use evidence::{Evidence, Written};
 pub use parse::{Misfit, Parser};
+pub use plain::PlainColumn;
 pub use settle::{Habit, settle};
 
 use super::{DateOrder, DecimalMark};

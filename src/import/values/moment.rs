@@ -41,7 +41,7 @@ impl Moment {
     #[inline]
     pub fn parse(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Option<Self> {
         let Some(format) = format else {
-            return iso_date(text)
+            return iso_date(text.as_bytes())
                 .map_or_else(|| Self::spelled(text, order), |date| Self::on(date, &text[10..]));
         };
         // A date that doesn't fit the format must not be read in the opposite order.
@@ -106,15 +106,15 @@ pub fn has_short_year(text: &str) -> bool {
 
 /// The date in the first ten bytes. Most dates are like this, and a format takes far longer.
 #[inline]
-fn iso_date(text: &str) -> Option<NaiveDate> {
-    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text.as_bytes().first_chunk()? else {
+pub fn iso_date(text: &[u8]) -> Option<NaiveDate> {
+    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text.first_chunk()? else {
         return None;
     };
-    let number = |digits: &[u8]| {
-        digits.iter().try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)?))
-    };
-    let year = number(&[y0, y1, y2, y3])?.cast_signed();
-    NaiveDate::from_ymd_opt(year, number(&[m0, m1])?, number(&[d0, d1])?)
+    let digits = [y0, y1, y2, y3, m0, m1, d0, d1].map(|digit| digit.wrapping_sub(b'0'));
+    let pair = |at: usize| u32::from(digits[at]) * 10 + u32::from(digits[at + 1]);
+    let year = (pair(0) * 100 + pair(2)).cast_signed();
+    let are_digits = digits.iter().fold(true, |all, &digit| all & (digit < 10));
+    NaiveDate::from_ymd_opt(year, pair(4), pair(6)).filter(|_| are_digits)
 }
 
 fn split_offset(text: &str) -> Option<(&str, Option<FixedOffset>)> {
