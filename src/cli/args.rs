@@ -313,7 +313,7 @@ pub struct Sql {
     /// After each statement, write its points and work to standard error as one JSON line
     #[arg(long)]
     pub stats: bool,
-    /// How much a query may hold before it spills to the temporary folder [default: no limit]
+    /// About how much a query may hold; sorts, groups and joins spill to the temporary folder [default: no limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<u64>,
     /// The branch that the tables read and write where a statement names no point

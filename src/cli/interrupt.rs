@@ -17,22 +17,27 @@ const GRACE: Duration = Duration::from_secs(2);
 pub const MAY_LAND: &str = "a commit that was under way may still land, but only whole";
 
 static STOP: Notify = Notify::const_new();
+/// Whether the shell is in a statement, and whether Ctrl-C has come since that began.
+static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 
 /// Runs one statement of the shell. `None` if Ctrl-C stopped it.
 pub async fn unless_stopped<T>(statement: impl Future<Output = T>) -> Option<T> {
+    let stop = STOP.notified();
+    IS_RUNNING.store(true, Ordering::Relaxed);
     let outcome = tokio::select! {
         biased;
-        () = STOP.notified() => None,
+        () = stop => None,
         outcome = statement => Some(outcome),
     };
+    IS_RUNNING.store(false, Ordering::Relaxed);
     IS_STOPPING.store(false, Ordering::Relaxed);
     outcome
 }
 
 /// This needs a runtime other than the `workers`, since a query can keep all of those busy.
 ///
-/// In the shell, Ctrl-C stops a statement. It ends the program only if the last is still unanswered.
+/// Ctrl-C ends the program, except for the first during one of the shell's statements.
 pub async fn wait_for<T>(
     mut work: JoinHandle<T>,
     workers: &Handle,
@@ -55,7 +60,7 @@ pub async fn wait_for<T>(
             Some(signal) = terminated(), if !is_shell => break signal,
             () = is_slow => {}
         }
-        if !is_shell || IS_STOPPING.swap(true, Ordering::Relaxed) {
+        if !IS_RUNNING.load(Ordering::Relaxed) || IS_STOPPING.swap(true, Ordering::Relaxed) {
             break SIGINT;
         }
         STOP.notify_waiters();

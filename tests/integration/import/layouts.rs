@@ -136,7 +136,7 @@ async fn a_doubtful_layout_names_the_flag_that_settles_it() {
         ),
         (
             "s,n\nx,1\nSource: us\n",
-            "--last-line leaves it out",
+            "--last-line leaves out a footer",
             new().last_line(2),
             "s Utf8, n Int64|x 1",
         ),
