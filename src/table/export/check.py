@@ -1,0 +1,333 @@
+"""Checks a ledgerlake export, by the rules in ledgerlake's docs/format.md. Writes nothing."""
+
+import sys
+
+# Python looks for modules beside the script first, where a planted json.py would run unread.
+if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+    sys.path.pop(0)
+
+import argparse
+import base64
+import json
+import re
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+MIB = 1 << 20
+ID = "[0-9a-f]{32}"
+TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z"
+MAKE_SNAPSHOT = ("create", "append", "compact", "alter", "salvage")
+MOVE_BRANCH = ("rollback", "create_branch", "publish")
+OTHERS = ("delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys")
+
+NO_ANCHOR = """\
+  - THAT THE ANCHOR IS GENUINE. Whoever made this export could have made both it and its anchor.
+    Get an anchor independently, and pass it with --anchor.
+"""
+NOT_CHECKED = """\
+  - Signatures: Python's standard library has no Ed25519. `ledgerlake verify --trust-key` can
+    check them, and Go's sumdb/note can check an anchor's.
+  - That rows.parquet holds the segments' rows, or what is inside any Parquet file. SHA256SUMS
+    isn't anchored, so it only shows accidents.
+  - That the commit times are true.
+  - The ledger's other rules, such as those on columns, keys and reclaimed files.
+  - This script, which came with the export. Read it, or run your own copy on the folder."""
+
+
+class Failed(Exception):
+    pass
+
+
+def need(condition: object, cause: str) -> None:
+    if not condition:
+        raise Failed(cause)
+
+
+def matches(pattern: str, value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(pattern, value, re.ASCII) is not None
+
+
+def is_number(value: object, low: int, high: int) -> bool:
+    return type(value) is int and low <= value <= high  # isinstance would let true pass for 1
+
+
+def checked_time(text: str) -> str:
+    """Times in this spelling compare correctly as text."""
+    need(matches(TIME, text) and datetime.fromisoformat(text[:-1]).year >= 1970, "a bad time")
+    return text
+
+
+def parse(data: bytes) -> Json:
+    def unique(pairs: list[tuple[str, Any]]) -> Json:
+        fields = dict(pairs)
+        need(len(fields) == len(pairs), "a JSON key is repeated")
+        fields.pop("bounds", None)  # unused here, and most of a large ledger's memory
+        return fields
+
+    def refuse(word: str) -> None:
+        raise Failed(f"{word} is not JSON")
+
+    value: Json = json.loads(data.decode(), object_pairs_hook=unique, parse_constant=refuse)
+    need(isinstance(value, dict), "not a JSON object")
+    return value
+
+
+def read(path: Path, limit: int) -> bytes:
+    data = bytearray()
+    with path.open("rb") as file:
+        while chunk := file.read(MIB):
+            data += chunk
+            need(len(data) <= limit, "too large")
+    return bytes(data)
+
+
+class Export:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.at = str(folder)  # what is being checked, for a failure's message
+        self.digests: dict[str, str] = {}  # of each file that has been read
+
+    def file(self, name: str) -> Path:
+        self.at = name
+        path = (self.folder / name).resolve()
+        need(path.is_relative_to(self.folder), "leads outside the export")
+        need(path.is_file(), "missing, or not a plain file")
+        return path
+
+    def names(self, name: str) -> set[str]:
+        # Copying can drop an empty folder.
+        paths = (self.folder / name).iterdir() if (self.folder / name).exists() else []
+        return {f"{name}/{path.name}" for path in paths if not path.name.startswith(".")}
+
+    def read(self, name: str, limit: int) -> bytes:
+        data = read(self.file(name), limit)
+        self.digests[name] = sha256(data).hexdigest()
+        return data
+
+    def digest(self, name: str) -> str:
+        if name not in self.digests:
+            state = sha256()
+            with self.file(name).open("rb") as file:
+                while chunk := file.read(MIB):
+                    state.update(chunk)
+            self.digests[name] = state.hexdigest()
+        return self.digests[name]
+
+
+# 1. The chain
+
+
+def unseal(data: bytes) -> Json:
+    """Returns an event's body, with its hash under "hash"."""
+    body, newline, seal = data.partition(b"\n")
+    digest = sha256(body + newline).hexdigest()
+    start = '{"sha256":"' + digest
+    need(seal.startswith(start.encode()), "has changed: it doesn't match its seal")
+    event = parse(body)
+    known = is_number(event.get("format"), 1, 1) and event.get("reader_features") in (None, [])
+    need(known, "has a format or a feature that this checker doesn't know")
+    end = '"}\n' if event.get("signer") is None else '","ed25519":"[0-9a-f]{128}"}\n'
+    need(matches(end, seal[len(start) :].decode()), "its seal is misspelled or wrong for `signer`")
+    return {**event, "hash": digest}
+
+
+def ledger_names(export: Export) -> set[str]:
+    names: set[str] = set()
+    for name in export.names("_ledger"):
+        names |= export.names(name) if matches(r"_ledger/\d{9}", name) else {name}
+    return names
+
+
+def check_chain(export: Export, names: set[str]) -> list[Json]:
+    events: list[Json] = []
+    for n in range(sum(matches(r"_ledger/\d{9}/\d{12}\.json", name) for name in names)):
+        event = unseal(export.read(f"_ledger/{n // 1000:09}/{n:012}.json", 64 * MIB))
+        last: Json = events[-1] if events else {"table": event["table"], "hash": None, "time": ""}
+        need(is_number(event["event"], n, n), "holds another event's number")
+        need(matches(ID, event["table"]), "a bad table id")
+        need(event["table"] == last["table"], "belongs to another table")
+        need(event.get("prev") == last["hash"], "doesn't link to the event before it")
+        need(checked_time(event["time"]) > last["time"], "isn't later than the event before it")
+        need(event["operation"] in MAKE_SNAPSHOT + MOVE_BRANCH + OTHERS, "an unknown operation")
+        events.append(event)
+    return events
+
+
+# 2. The anchor
+
+
+def merkle_root(events: list[Json]) -> bytes:
+    if len(events) == 1:
+        return sha256(b"\x00" + bytes.fromhex(events[0]["hash"])).digest()
+    k = 1 << ((len(events) - 1).bit_length() - 1)
+    return sha256(b"\x01" + merkle_root(events[:k]) + merkle_root(events[k:])).digest()
+
+
+def check_anchor(data: bytes, events: list[Json]) -> tuple[int, str]:
+    """Returns how many events the anchor covers, and its root."""
+    table, size, root = (data.decode("utf-8-sig").replace("\r\n", "\n") + "\n\n").split("\n")[:3]
+    spelled = matches(f"ledgerlake/{ID}", table) and matches(r"[1-9]\d{0,19}", size)
+    need(spelled and matches("[A-Za-z0-9+/]{43}=", root), "not an anchor")
+    n = int(size)
+    need(not events or table == "ledgerlake/" + events[0]["table"], "is for another table")
+    need(n <= len(events), f"the ledger is cut off: it has {len(events)} of the {n} events")
+    found = base64.b64encode(merkle_root(events[:n])).decode()
+    need(found == root, f"the ledger is forked: its first {n} events give another root")
+    return n, root
+
+
+# 3. The point. A snapshot goes by the number of the event that made it.
+
+
+def replay(events: list[Json]) -> tuple[dict[int, int], dict[str, dict[str, int]]]:
+    """Returns each snapshot's parent, or -1, and where the names point in the end."""
+    parents: dict[int, int] = {}
+    branches = {"main": -1}
+    tags: dict[str, int] = {}
+    for n, event in enumerate(events):
+        operation, branch, target = event["operation"], event["branch"], event.get("target")
+        need((branch in branches) != (operation == "create_branch"), f"event {n} has a bad branch")
+        if operation in MOVE_BRANCH or operation == "create_tag":
+            need(type(target) is int and target in parents, f"event {n} has a bad target")
+        if operation in MAKE_SNAPSHOT:
+            parents[n], branches[branch] = branches[branch], n
+        elif operation in MOVE_BRANCH:
+            branches[branch] = event["target"]
+        elif operation == "delete_branch":
+            del branches[branch]
+        elif operation == "create_tag":
+            tags[event["name"]] = event["target"]
+        elif operation == "delete_tag":
+            del tags[event["name"]]
+    return parents, {"branch": branches, "tag": tags}
+
+
+def resolve(kind: str, value: Any, events: list[Json]) -> tuple[list[Json], str]:
+    """Returns the events that built the point's snapshot, oldest first, and words for the point."""
+    parents, names = replay(events)
+    words = f"{kind} {value!a}"
+    if kind == "event":
+        need(is_number(value, 0, len(events) - 1), f"there is no {words}")
+        made = replay(events[: value + 1])[1]["branch"]["main"]
+    elif kind == "time":
+        time = checked_time(value)
+        need(time <= events[-1]["time"], f"no event at or after {time} settles that time")
+        made = replay([event for event in events if event["time"] <= time])[1]["branch"]["main"]
+        words += f", settled by event {sum(event['time'] < time for event in events)}"
+    elif kind == "snapshot":
+        made = next((n for n in parents if events[n]["hash"] == value), -1)
+    else:
+        need(kind in names, f"{kind} is not a kind of point")
+        made = names[kind].get(value, -1)
+        words += f", as of event {len(events) - 1}"
+    need(made >= 0, f"there is no snapshot for {kind} {value}")
+    ancestry = []
+    while made >= 0:
+        ancestry.append(events[made])
+        made = parents[made]
+    return ancestry[::-1], words
+
+
+def rebuild(ancestry: list[Json]) -> dict[str, Json]:
+    """Returns the segments by path. Nothing here depends on their order, so it isn't kept."""
+    segments: dict[str, Json] = {}
+    for event in ancestry:
+        added, bad = list(event.get("add") or []), f"event {event['event']} has a bad segment"
+        for entry in event.get("replace") or []:
+            added += entry.get("add") or []
+            for removed in entry["remove"]:
+                need(segments.pop(f"data/{removed}.parquet", None), bad)
+        for segment in added:
+            need(matches(ID, segment["id"]), bad)
+            need(all(is_number(segment[key], 1, 2**40) for key in ("size", "rows")), bad)
+            name = f"data/{segment['id']}.parquet"
+            need(name not in segments, bad)
+            segments[name] = segment
+    return segments
+
+
+def check_point(export: Export, events: list[Json]) -> list[str]:
+    claim = parse(export.read("point.json", MIB))
+    need(is_number(claim["format"], 1, 1), "has a format that this checker doesn't know")
+    [(kind, value)] = claim["point"].items()
+    export.at = f"point.json, by the anchored events 0 to {len(events) - 1}"
+    ancestry, words = resolve(kind, value, events)
+    snapshot, segments = ancestry[-1]["hash"], rebuild(ancestry)
+    rows = sum(segment["rows"] for segment in segments.values())
+    need(claim["snapshot_id"] == snapshot, f"the point is another snapshot, {snapshot}")
+    need(is_number(claim["rows"], rows, rows), f"the point has {rows} rows, not {claim['rows']}")
+    for name, segment in segments.items():
+        need(export.file(name).stat().st_size == segment["size"], "has changed in size")
+        need(export.digest(name) == segment["sha256"], "has changed: its SHA-256 is another")
+    export.at = "data"
+    for name in sorted(export.names("data")):
+        need(name in segments, f"{name} is not one of the point's segments")
+    return [f"point: {words}", f"snapshot: {snapshot}", f"segments: {len(segments)}, rows: {rows}"]
+
+
+# 4. SHA256SUMS
+
+
+def check_sums(export: Export, ledger: set[str]) -> None:
+    export.at = "_ledger"
+    for name in sorted(ledger):
+        need(name in export.digests, f"{name} is not an event")
+    export.digest("rows.parquet")
+    export.digest("check.py")
+    # Every file of the export has now been hashed, so no path from the list is ever opened.
+    unlisted = dict(export.digests)
+    for line in read(export.file("SHA256SUMS"), 1024 * MIB).decode().splitlines():
+        digest, _, name = line.partition("  ")
+        need(name in unlisted, f"a line is repeated, or names no file of the export: {line}")
+        need(digest == unlisted.pop(name), f"{name} has changed, or its line has")
+    need(not unlisted, f"doesn't list {min(unlisted, default='')}")
+
+
+def check(export: Export, own_anchor: Any) -> list[str]:
+    export.folder = export.folder.resolve()
+    need(export.folder.is_dir(), "not a folder")
+    ledger = ledger_names(export)
+    events = check_chain(export, ledger)
+    n, root = check_anchor(export.read("anchor", MIB), events)
+    need(n == len(events), f"covers only {n} of the ledger's {len(events)} events")
+    whose = "the export's own anchor"
+    if own_anchor is not None:
+        export.at = whose = "your anchor"
+        n, root = check_anchor(read(own_anchor, MIB), events)
+    point = check_point(export, events[:n])
+    check_sums(export, ledger)
+    return [
+        f"table: {events[0]['table']}, an unbroken chain of events 0 to {len(events) - 1}",
+        f"anchored: through event {n - 1}, by {whose}",
+        f"root: {root}",
+        *point,
+        "files: data/ holds exactly those segments, unchanged, and SHA256SUMS matches",
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    here = Path(__file__).parent
+    parser.add_argument("folder", nargs="?", type=Path, default=here, help="default: this script's")
+    parser.add_argument("--anchor", type=Path, metavar="FILE", help="your own, got independently")
+    arguments = parser.parse_args()
+    export = Export(arguments.folder)
+    try:
+        confirmed = check(export, arguments.anchor)
+    except Exception as error:  # A missing field or a wrong type is a failure like any other.
+        cause = f"malformed ({type(error).__name__}: {error})"
+        line = f"FAILED: {export.at}: {error if isinstance(error, (Failed, OSError)) else cause}"
+        # Escaped, so that text from the files can't drive a terminal.
+        print(line[:500].encode("unicode_escape").decode(), file=sys.stderr)
+        return 3
+    print("Confirmed:", *confirmed, sep="\n  ")
+    print("\nNot checked:\n" + (NO_ANCHOR if arguments.anchor is None else "") + NOT_CHECKED)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
