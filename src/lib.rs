@@ -7,6 +7,7 @@
 //! - [`AppendableTable`] is the handle: it appends, compacts, verifies, and reads
 //!   any [`Point`] as Arrow batches or as a DataFusion `TableProvider`.
 //! - [`SqlSession`] runs SQL with `AS OF` in a `SessionContext` of your own.
+//! - [`Anchor`], [`SigningKey`], [`Proof`] and [`Receipt`] give evidence that others can check.
 //! - [`Error`] has a [kind](ErrorKind) that survives the trip through DataFusion.
 //!
 //! Everything that is `async` needs a Tokio runtime with its timer enabled.
@@ -30,6 +31,7 @@ mod history;
 mod import;
 mod ledger;
 mod progress;
+mod proof;
 mod provider;
 mod scan;
 mod schema;
@@ -43,18 +45,19 @@ mod trials;
 
 pub use {arrow, chrono, datafusion, object_store};
 
-pub use error::{Damage, Error, ErrorKind, Reclaim, Result, Spoiled, Subject};
+pub use error::{Damage, Error, ErrorKind, Mismatch, Reclaim, Result, Spoiled, Subject};
 pub use history::Point;
 #[cfg(feature = "import")]
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
-pub use ledger::{Digest, InputInfo, Operation};
+pub use ledger::{Digest, InputInfo, Operation, PublicKey, SigningKey};
+pub use proof::{Anchor, Proof};
 pub use provider::{Filter, ScanOptions, ScanStream, TableFactory};
 pub use schema::{ColumnPath, SchemaChange};
-pub use sql::{Query, SqlSession};
+pub use sql::{Parameter, Query, Receipt, ReceiptPoint, ReceiptTable, Recording, SqlSession};
 pub use store::Location;
 pub use table::{
     AppendableTable, CompactOptions, Compaction, DeepCheck, EventInfo, ExpireOptions, Expiry,
-    NameInfo, Reclaimed, Repeat, Rows, Salvaged, ScanStats, SegmentInfo, SnapshotInfo,
+    Exported, NameInfo, Reclaimed, Repeat, Rows, Salvaged, ScanStats, SegmentInfo, SnapshotInfo,
     TableBuilder, Verified, Verify,
 };
 

@@ -151,7 +151,7 @@ pub async fn run(args: Append) -> Outcome {
     }
     let options = args.reading.options().await?.add_columns(args.add_columns);
     let options = args.idempotency_key.iter().fold(options, ImportOptions::idempotency_key);
-    let builder = args.settings.apply(args.write.builder()).target_segment_bytes(args.target_size);
+    let builder = args.settings.apply(args.write.builder()?).target_segment_bytes(args.target_size);
     let table = if args.no_create { builder.open().await? } else { builder.open_or_new().await? };
     let table = table.on_branch(&args.branch);
     let (before, seen) = (table.schema(Point::Latest).ok(), table.head());

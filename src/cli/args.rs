@@ -3,19 +3,22 @@
 use std::io::{self, IsTerminal};
 
 use clap::{Parser, Subcommand};
+use ledgerlake::datafusion::common::ScalarValue;
 use ledgerlake::{Point, TableBuilder, Verify};
 
+use crate::failure::Outcome;
 use crate::output::{OutputArgs, formats};
 use crate::storage::Storage;
+use crate::trust::Trust;
 use crate::units::parse_size;
-use crate::{append, damage, history, log};
+use crate::{append, damage, evidence, history, keys, log, parameter, receipt};
 
 const EXIT_CODES: &str = "\
 Exit codes:
   0  done
   1  any other error: bad SQL or input, no such table or point
   2  wrong usage
-  3  integrity: something on record was changed, cut off or lost
+  3  integrity: changed, missing, cut off, forked, or not signed by a trusted key
   4  that point was reclaimed
   5  conflict with another writer
   6  worth retrying: the store is unreachable, or a commit's outcome is unknown";
@@ -108,6 +111,39 @@ pub enum Command {
     /// Copy the sound part of a damaged table to a new place
     #[command(after_help = examples(&["salvage trades trades-saved"]))]
     Salvage(damage::Salvage),
+    /// Print a statement of the ledger's size and root hash, to keep outside the table
+    #[command(after_help = examples(&[
+        "anchor trades --output q1.anchor",
+        "verify trades --anchor q1.anchor",
+    ]))]
+    Anchor(evidence::Print),
+    /// Write a folder with which an auditor can check a point, with Python alone
+    #[command(after_help = examples(&["export trades --event 1 --output q1"]))]
+    Export(evidence::Export),
+    /// Run a receipt's query again, print the result, and confirm it bit for bit
+    #[command(after_help = examples(&[
+        "sql --table trades 'SELECT sum(qty) FROM trades' --receipt total.json",
+        "reproduce total.json",
+    ]))]
+    Reproduce(receipt::Reproduce),
+    /// Prove that an event is in an anchored ledger, or that one anchor extends another
+    #[command(after_help = examples(&[
+        "prove trades --event 1 --anchor q1.anchor --output 1.tlog-proof",
+        "prove trades --from q1.anchor --anchor q2.anchor --output q1-q2.proof",
+    ]))]
+    Prove(evidence::Prove),
+    /// Check a proof, without the table
+    #[command(after_help = examples(&[
+        "check-proof 1.tlog-proof --anchor q1.anchor",
+        "check-proof q1-q2.proof --anchor q1.anchor --trust-key ops.key.pub",
+    ]))]
+    CheckProof(evidence::CheckProof),
+    /// Make a key to sign tables and anchors with
+    #[command(after_help = examples(&["keygen ops.key", "append signed january.csv --sign-key ops.key"]))]
+    Keygen(keys::Keygen),
+    /// The keys that may write to a signed table
+    #[command(subcommand, after_help = examples(&["key add trades ops.key.pub --sign-key ops.key"]))]
+    Key(keys::Key),
     /// Print the script that completes commands and flags in a shell
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/ledgerlake"]))]
     Completions {
@@ -121,13 +157,22 @@ impl Command {
     pub fn may_write(&self) -> bool {
         use Command::*;
         match self {
-            Sql(sql) => sql.query.as_deref().is_none_or(crate::script::may_write),
+            Sql(sql) => {
+                sql.record.tag_inputs.is_some()
+                    || sql.query.as_deref().is_none_or(crate::script::may_write)
+            }
             Demo
             | Log(_)
             | Snapshots(_)
             | Segments(_)
             | Schema(_)
             | Verify(_)
+            | Anchor(_)
+            | Export(_)
+            | Reproduce(_)
+            | Prove(_)
+            | CheckProof(_)
+            | Keygen(_)
             | Completions { .. } => false,
             _ => true,
         }
@@ -141,11 +186,13 @@ pub struct Level {
     pub verify: Verify,
     #[command(flatten)]
     pub storage: Storage,
+    #[command(flatten)]
+    pub trust: Trust,
 }
 
 impl Level {
-    pub fn reader(&self, table: &str) -> TableBuilder {
-        self.storage.builder(table).verification(self.verify)
+    pub fn reader(&self, table: &str) -> Outcome<TableBuilder> {
+        self.trust.apply(self.storage.builder(table).verification(self.verify))
     }
 }
 
@@ -230,11 +277,13 @@ pub struct Write {
     #[command(flatten)]
     pub storage: Storage,
     #[command(flatten)]
+    pub trust: Trust,
+    #[command(flatten)]
     pub output: OutputArgs,
 }
 
 impl Write {
-    pub fn builder(&self) -> TableBuilder {
+    pub fn builder(&self) -> Outcome<TableBuilder> {
         let mut builder =
             self.storage.builder(&self.table).verification(self.verify.unwrap_or(Verify::OnRead));
         if let Some(message) = &self.message {
@@ -243,7 +292,8 @@ impl Write {
         if let Some(author) = &self.author {
             builder = builder.author(author);
         }
-        self.metadata.iter().fold(builder, |builder, (key, value)| builder.metadata(key, value))
+        let noted = |builder: TableBuilder, (key, value): &(_, _)| builder.metadata(key, value);
+        self.trust.apply(self.metadata.iter().fold(builder, noted))
     }
 }
 
@@ -310,6 +360,11 @@ pub struct Sql {
     pub tables: Vec<String>,
     /// Statements, separated by semicolons [default: a shell, or what standard input holds]
     pub query: Option<String>,
+    /// A value for $NAME: a plain number, or else text; quote it as '42' to make that text. May be repeated
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter::parse)]
+    pub params: Vec<(String, ScalarValue)>,
+    #[command(flatten)]
+    pub record: receipt::Record,
     /// After each statement, write its points and work to standard error as one JSON line
     #[arg(long)]
     pub stats: bool,

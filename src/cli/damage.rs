@@ -1,14 +1,12 @@
 //! The commands for a table that may be damaged: `verify` and `salvage`.
 
-use std::sync::Arc;
-
-use ledgerlake::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::{Damage, Salvaged, Spoiled, Verified};
 
 use crate::args::{Inspect, Write};
 use crate::failure::Outcome;
 use crate::history::spans;
-use crate::inspect::texts;
+use crate::inspect::{number, texts};
 use crate::terminal::note;
 use crate::units::{count, size};
 use crate::write::after_commit;
@@ -30,14 +28,13 @@ pub struct Salvage {
     copy: String,
 }
 
-fn number(number: impl Into<Option<u64>>) -> ArrayRef {
-    Arc::new(UInt64Array::from(vec![number.into()]))
-}
-
 pub async fn verify(Verify { deep, inspect }: Verify) -> Outcome {
-    let (output, table) = (inspect.output.open()?, inspect.level.reader(&inspect.table));
+    let (output, table) = (inspect.output.open()?, inspect.level.reader(&inspect.table)?);
+    let is_trusted = !inspect.level.trust.known.trusted.is_empty();
     match if deep { table.verify_deep().await } else { table.verify().await } {
-        Ok(sound) => output.say_or_list(&verified_in_words(&sound), &verified_as_row(&sound)?),
+        Ok(sound) => {
+            output.say_or_list(&verified_in_words(&sound, is_trusted), &verified_as_row(&sound)?)
+        }
         Err(error) => {
             if !error.damage().is_empty() && !output.is_for_people() {
                 // The exit code must tell of the damage even if no one reads the list.
@@ -48,7 +45,7 @@ pub async fn verify(Verify { deep, inspect }: Verify) -> Outcome {
     }
 }
 
-fn verified_in_words(sound: &Verified) -> String {
+fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
     let (events, segments) = (count(sound.events, "event"), count(sound.segments, "segment"));
     let mut lines =
         vec![format!("ok: {events} and {segments} ({}) are self-consistent", size(sound.bytes))];
@@ -62,6 +59,21 @@ fn verified_in_words(sound: &Verified) -> String {
             format!("not checked, since files were reclaimed: {unchecked}")
         }));
     }
+    lines.extend((sound.signed_events > 0).then(|| {
+        let whose = if is_trusted {
+            "go back to a trusted key"
+        } else {
+            "the ledger itself lists; --trust-key checks whose they are"
+        };
+        format!("signed from event {} on, by keys that {whose}", sound.events - sound.signed_events)
+    }));
+    lines.push(match sound.anchored_through {
+        Some(event) => format!("anchored through event {event}"),
+        None => {
+            "not anchored: without --anchor or --pin, a ledger that was cut off or rewritten passes"
+                .to_owned()
+        }
+    });
     lines.push(format!(
         "the newest event is {}, with the hash {}",
         sound.events - 1,
@@ -78,6 +90,8 @@ fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
         ("segments", number(sound.segments)),
         ("bytes", number(sound.bytes)),
         ("head_hash", texts(&[sound.head_hash], |&hash| Some(hash))),
+        ("anchored_through", number(sound.anchored_through)),
+        ("signed_events", number(sound.signed_events)),
         ("rows", number(deep.map(|deep| deep.rows))),
         ("compactions", number(deep.map(|deep| deep.compactions))),
         ("compactions_unchecked", number(deep.map(|deep| deep.compactions_unchecked))),
@@ -100,7 +114,7 @@ fn damage_list(damage: &[Damage]) -> Outcome<RecordBatch> {
 
 pub async fn salvage(Salvage { write, copy }: Salvage) -> Outcome {
     let output = write.output.open()?;
-    let saved = write.builder().salvage(write.storage.location(&copy)).await?;
+    let saved = write.builder()?.salvage(write.storage.location(&copy)).await?;
     saved.damage.iter().for_each(|piece| note(&format!("left out: {piece}")));
     let words = salvaged_in_words(&saved, &copy);
     after_commit(output.say_or_list(&words, &salvaged_as_row(&saved)?), &words)

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Subcommand;
-use ledgerlake::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
+use ledgerlake::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use ledgerlake::{AppendableTable, EventInfo, ExpireOptions, Expiry, NameInfo, Point, Reclaimed};
 
 use crate::args::{Inspect, PointArgs, Write, examples};
 use crate::failure::{Failure, Outcome};
-use crate::inspect::list;
+use crate::inspect::{list, number};
 use crate::units::{count, parse_age, size};
 use crate::write::report;
 
@@ -92,7 +92,7 @@ async fn commit(
     make: impl AsyncFnOnce(AppendableTable) -> ledgerlake::Result<EventInfo>,
 ) -> Outcome {
     let output = write.output.open()?;
-    let event = make(write.builder().open().await?).await?;
+    let event = make(write.builder()?.open().await?).await?;
     let target =
         event.target_snapshot_id.map(|id| format!(" snapshot {id:.12}")).unwrap_or_default();
     let words = format!("event {}: {did}{target}", event.event);
@@ -160,7 +160,7 @@ pub async fn expire(args: Expire) -> Outcome {
     let options = ExpireOptions::older_than(args.older_than)
         .stray_grace(args.stray_grace)
         .dry_run(args.dry_run);
-    let done = args.write.builder().open().await?.expire(options).await?;
+    let done = args.write.builder()?.open().await?.expire(options).await?;
     let mut lines = Vec::new();
     if done.reclaimed.files > 0 {
         lines.push(in_words(&done.reclaimed));
@@ -205,17 +205,16 @@ pub fn spans(events: &[RangeInclusive<u64>]) -> String {
 }
 
 fn summary(done: &Expiry, dry_run: bool) -> Outcome<RecordBatch> {
-    let number = |number: Option<u64>| Arc::new(UInt64Array::from(vec![number])) as ArrayRef;
     let text = |text: String| Arc::new(StringArray::from(vec![text])) as ArrayRef;
     let snapshots: Vec<_> = done.reclaimed.lost_snapshots.iter().map(ToString::to_string).collect();
     Ok(RecordBatch::try_from_iter([
         ("event", number(done.reclaimed.event.as_ref().map(|event| event.event))),
         ("dry_run", Arc::new(BooleanArray::from(vec![dry_run]))),
-        ("files", number(Some(done.reclaimed.files))),
-        ("bytes", number(Some(done.reclaimed.bytes))),
+        ("files", number(done.reclaimed.files)),
+        ("bytes", number(done.reclaimed.bytes)),
         ("lost_events", text(spans(&done.reclaimed.lost_events))),
         ("lost_snapshots", text(snapshots.join(", "))),
-        ("leftover_files", number(Some(done.leftover_files))),
-        ("leftover_bytes", number(Some(done.leftover_bytes))),
+        ("leftover_files", number(done.leftover_files)),
+        ("leftover_bytes", number(done.leftover_bytes)),
     ])?)
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use ledgerlake::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use ledgerlake::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array,
+};
 use ledgerlake::{AppendableTable, SegmentInfo, SnapshotInfo};
 
 use crate::args::{Inspect, InspectPoint, Segments};
@@ -12,6 +14,10 @@ use crate::output::Format;
 
 pub fn texts<T, S: ToString>(items: &[T], of: impl Fn(&T) -> Option<S>) -> ArrayRef {
     Arc::new(items.iter().map(|item| Some(of(item)?.to_string())).collect::<StringArray>())
+}
+
+pub fn number(number: impl Into<Option<u64>>) -> ArrayRef {
+    Arc::new(UInt64Array::from(vec![number.into()]))
 }
 
 pub async fn snapshots(args: Inspect) -> Outcome {
@@ -24,7 +30,7 @@ pub async fn list(
     rows: fn(&AppendableTable) -> ledgerlake::Result<RecordBatch>,
 ) -> Outcome {
     let output = args.output.open()?;
-    let rows = rows(&args.level.reader(&args.table).open().await?)?;
+    let rows = rows(&args.level.reader(&args.table)?.open().await?)?;
     let rows = if output.is_for_people() { brief(&rows, &[])? } else { rows };
     output.list(&rows)
 }
@@ -47,22 +53,22 @@ pub fn brief(rows: &RecordBatch, details: &[&str]) -> Outcome<RecordBatch> {
 pub async fn segments(
     Segments { filter, at: InspectPoint { inspect, point } }: Segments,
 ) -> Outcome {
-    let (mut output, point) = (inspect.output.open()?, point.point());
-    let table = inspect.level.reader(&inspect.table).open().await?;
+    let (output, point) = (inspect.output.open()?, point.point());
+    let table = inspect.level.reader(&inspect.table)?.open().await?;
     let segments = match filter {
         Some(filter) => table.plan(point.clone(), filter).await?,
         None => table.segments_as_of(point.clone()).await?,
     };
     if output.format() == Some(Format::Duckdb) {
         let call = duckdb::call(&segments, &*table.file_schema(point)?)?;
-        return output.write_exact(format!("{call}\n").as_bytes()).and_then(|()| output.close());
+        return output.write_text(&format!("{call}\n"));
     }
     output.list(&SegmentInfo::to_batch(&segments)?)
 }
 
 pub async fn schema(InspectPoint { inspect, point }: InspectPoint) -> Outcome {
     let output = inspect.output.open()?;
-    let schema = inspect.level.reader(&inspect.table).open().await?.schema(point.point())?;
+    let schema = inspect.level.reader(&inspect.table)?.open().await?.schema(point.point())?;
     let fields = schema.fields();
     let nullable: BooleanArray = fields.iter().map(|field| Some(field.is_nullable())).collect();
     output.list(&RecordBatch::try_from_iter([

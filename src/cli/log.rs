@@ -9,6 +9,7 @@ use ledgerlake::{AppendableTable, Digest, EventInfo, Operation, SnapshotInfo};
 use crate::args::Inspect;
 use crate::failure::Outcome;
 use crate::inspect::brief;
+use crate::keys::names;
 use crate::terminal::{Palette, harmless};
 use crate::units::count;
 
@@ -23,7 +24,9 @@ const LISTED_INPUTS: usize = 10;
 const LANES: usize = 8;
 
 /// What `--format table` leaves out, so that it fits on a screen.
-const DETAILS: [&str; 9] = [
+const DETAILS: [&str; 11] = [
+    "signer",
+    "keys",
     "idempotency_key",
     "hash",
     "author",
@@ -49,7 +52,7 @@ pub struct Log {
 
 pub async fn run(Log { oneline, last, inspect }: Log) -> Outcome {
     let output = inspect.output.open()?;
-    let table = inspect.level.reader(&inspect.table).open().await?;
+    let table = inspect.level.reader(&inspect.table)?.open().await?;
     let events = table.log();
     let first = last.map_or(0, |last| events.len().saturating_sub(last));
     if output.format().is_some() {
@@ -179,6 +182,7 @@ impl Story {
             Operation::Publish => format!("publish {name}: main moves to event {target}"),
             Operation::CreateTag => format!("create tag {name} at event {target}"),
             Operation::DeleteTag => format!("delete tag {name}"),
+            Operation::SetKeys => format!("set keys: {}", names(&event.keys)),
             Operation::Reclaim => "reclaim files".to_owned(),
             other => format!("{other}{on}"),
         }
@@ -188,6 +192,7 @@ impl Story {
 fn details(event: &EventInfo) -> Vec<String> {
     let mut facts = vec![("Time", event.time.to_rfc3339_opts(SecondsFormat::Micros, true))];
     facts.extend(event.author.clone().map(|author| ("Author", author)));
+    facts.extend(event.signer.as_ref().map(|key| ("Signer", key.to_string())));
     facts.extend(event.idempotency_key.clone().map(|key| ("Key", key)));
     facts.extend(event.metadata.iter().map(|(key, value)| ("Meta", format!("{key}={value}"))));
     for input in event.inputs.iter().take(LISTED_INPUTS) {

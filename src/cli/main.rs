@@ -7,21 +7,27 @@ mod args;
 mod damage;
 mod demo;
 mod duckdb;
+mod evidence;
 mod failure;
 mod history;
 mod inspect;
 mod interrupt;
+mod keys;
 mod log;
 mod memory;
 mod output;
+mod parameter;
 mod progress;
 mod query;
+mod receipt;
 mod reports;
 mod schema_text;
 mod script;
 mod shell;
 mod storage;
+mod tables;
 mod terminal;
+mod trust;
 mod units;
 mod write;
 
@@ -91,6 +97,13 @@ async fn run(command: Command) -> Outcome {
         Command::Schema(args) => inspect::schema(args).await,
         Command::Verify(args) => damage::verify(args).await,
         Command::Salvage(args) => damage::salvage(args).await,
+        Command::Anchor(args) => evidence::anchor(args).await,
+        Command::Export(args) => evidence::export(args).await,
+        Command::Reproduce(args) => receipt::reproduce(args).await,
+        Command::Prove(args) => evidence::prove(args).await,
+        Command::CheckProof(args) => evidence::check_proof(args),
+        Command::Keygen(args) => keys::keygen(args),
+        Command::Key(command) => keys::key(command).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "ledgerlake", &mut script);

@@ -1,11 +1,12 @@
 //! The `sql` command.
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
-use ledgerlake::datafusion::common::TableReference;
+use futures::{Stream, TryStreamExt};
+use ledgerlake::arrow::array::RecordBatch;
+use ledgerlake::arrow::datatypes::SchemaRef;
+use ledgerlake::datafusion::common::{ParamValues, TableReference};
 use ledgerlake::datafusion::error::DataFusionError;
 use ledgerlake::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use ledgerlake::datafusion::logical_expr::LogicalPlan;
@@ -17,8 +18,9 @@ use tokio::task::{spawn_blocking, yield_now};
 use crate::args::Sql;
 use crate::failure::{Failure, Outcome};
 use crate::output::{Output, unique_names};
+use crate::tables::{name_and_location, open_all};
 use crate::write::after_commit;
-use crate::{memory, shell};
+use crate::{memory, parameter, shell};
 
 pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
     let (mut config, mut runtime) =
@@ -33,84 +35,93 @@ pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
 
 pub async fn run(args: Sql) -> Outcome {
     let mut output = args.output.open()?;
-    if args.is_shell() && output.file().is_some() {
+    let receipt_file = args.record.open(&output)?;
+    if args.is_shell() && (output.file().is_some() || receipt_file.is_some()) {
         // A statement that is stopped would leave some of its rows in it.
         return Err(Failure::Usage(
-            "--output needs a query; in the shell, use COPY … TO".to_owned(),
+            "--output and --receipt need a query; in the shell, use COPY … TO".to_owned(),
         ));
     }
-    let context = context(args.memory_limit)?;
-    let factory = Arc::new(args.level.storage.apply_to(TableFactory::new(args.level.verify)));
-    context
-        .state_ref()
-        .write()
-        .table_factories_mut()
-        .insert(TableFactory::FILE_TYPE.into(), factory);
-    let session = SqlSession::new(context);
-    for given in &args.tables {
-        let (name, location) = name_and_location(given)?;
-        let provider =
-            args.level.reader(location).open().await?.on_branch(&args.branch).provider()?;
+    let runner = Runner {
+        session: session(&args).await?,
+        params: parameter::values(&args.params),
+        stats: args.stats,
+    };
+    if args.is_shell() {
+        return shell::run(&runner, &mut output).await.and_then(|()| output.close());
+    }
+    let script = match args.query {
+        Some(script) => script,
+        None => {
+            spawn_blocking(|| io::read_to_string(io::stdin())).await.map_err(io::Error::from)??
+        }
+    };
+    let Some(receipt_file) = receipt_file else {
+        return runner.script(&script, &mut output).await.and_then(|_| output.close());
+    };
+    let mut statements = runner.session.split(&script)?;
+    let last = statements.pop().unwrap_or_default();
+    for statement in statements {
+        runner.statement(statement, &mut output, false).await?;
+    }
+    let receipt = args.record.run(&runner, last, &mut output).await?;
+    output.close().and_then(|()| receipt_file.write_text(&receipt))
+}
+
+async fn session(args: &Sql) -> Outcome<SqlSession> {
+    let (context, level) = (context(args.memory_limit)?, &args.level);
+    let factory = level.storage.apply_to(TableFactory::new(level.verify));
+    let factory = level.trust.known.keys()?.into_iter().fold(factory, TableFactory::with_trust_key);
+    let factory = level.trust.sign_key()?.into_iter().fold(factory, TableFactory::with_sign_key);
+    let state = context.state_ref();
+    state.write().table_factories_mut().insert(TableFactory::FILE_TYPE.into(), Arc::new(factory));
+    let places: Vec<_> =
+        args.tables.iter().map(|given| name_and_location(given)).collect::<Outcome<_>>()?;
+    for ((name, _), table) in places.iter().zip(open_all(level, &places, Vec::new()).await?) {
+        let provider = table.on_branch(&args.branch).provider()?;
         // SQL reads `FROM Trades` as `trades`, and `FROM "Trades"` as it stands.
-        let mut spellings = vec![name.to_ascii_lowercase(), name];
+        let mut spellings = vec![name.to_ascii_lowercase(), name.clone()];
         spellings.dedup();
         for spelling in spellings.into_iter().map(TableReference::bare) {
-            if session.context().table_exist(spelling.clone())? {
+            if context.table_exist(spelling.clone())? {
                 return Err(Failure::Usage(format!(
                     "two tables are called {spelling}; name one with --table NAME=TABLE"
                 )));
             }
-            session.context().register_table(spelling, provider.clone())?;
+            context.register_table(spelling, provider.clone())?;
         }
     }
-    if args.is_shell() {
-        shell::run(&session, &mut output, args.stats).await?;
-    } else {
-        let script = match args.query {
-            Some(script) => script,
-            None => spawn_blocking(|| io::read_to_string(io::stdin()))
-                .await
-                .map_err(io::Error::from)??,
+    Ok(SqlSession::new(context))
+}
+
+/// A session, and what holds for each of its statements.
+pub struct Runner {
+    pub session: SqlSession,
+    pub params: Option<ParamValues>,
+    pub stats: bool,
+}
+
+impl Runner {
+    /// Gives how many rows the last statement had, if it was a query.
+    pub async fn script(&self, script: &str, output: &mut Output) -> Outcome<Option<u64>> {
+        let (statements, mut rows) = (self.session.split(script)?, None);
+        for (position, statement) in statements.iter().enumerate() {
+            rows = self.statement(statement, output, position + 1 == statements.len()).await?;
+        }
+        Ok(rows)
+    }
+
+    async fn statement(
+        &self,
+        sql: &str,
+        output: &mut Output,
+        is_last: bool,
+    ) -> Outcome<Option<u64>> {
+        let query = match self.params.clone() {
+            Some(params) => self.session.sql_with_params(sql, params).await?,
+            None => self.session.sql(sql).await?,
         };
-        run_script(&session, &script, &mut output, args.stats).await?;
-    }
-    output.close()
-}
-
-fn name_and_location(given: &str) -> Outcome<(String, &str)> {
-    let is_name =
-        |name: &str| !name.is_empty() && !name.contains(['/', '\\']) && !Path::new(given).is_dir();
-    if let Some((name, location)) = given.split_once('=').filter(|(name, _)| is_name(name)) {
-        return Ok((name.to_owned(), location));
-    }
-    let name_of = |path: &Path| Some(path.file_name()?.to_str()?.to_owned());
-    // The query of a URL is refused later, without being shown.
-    let path = match url::Url::parse(given) {
-        Ok(url) if given.contains("://") => url.to_file_path().unwrap_or_else(|()| {
-            format!("{}{}", url.host_str().unwrap_or_default(), url.path()).into()
-        }),
-        _ => given.into(),
-    };
-    match name_of(&path).or_else(|| name_of(&path.canonicalize().ok()?)) {
-        Some(name) => Ok((name, given)),
-        None => {
-            Err(Failure::Usage(format!("{given:?} has no name; give one with --table NAME=TABLE")))
-        }
-    }
-}
-
-/// Gives how many rows the last statement had, if it was a query.
-pub async fn run_script(
-    session: &SqlSession,
-    script: &str,
-    output: &mut Output,
-    stats: bool,
-) -> Outcome<Option<u64>> {
-    let (statements, mut rows) = (session.split(script)?, None);
-    for (position, statement) in statements.iter().enumerate() {
-        let is_last = position + 1 == statements.len();
-        let query = session.sql(statement).await?;
-        rows = match run_query(&query, output, is_last).await {
+        let rows = match run_query(&query, output, is_last).await {
             // What is left of the script may write, and must not be skipped in silence.
             Err(Failure::ClosedPipe) if !is_last => None,
             outcome if matches!(query.dataframe().logical_plan(), LogicalPlan::Dml(_)) => {
@@ -118,20 +129,29 @@ pub async fn run_script(
             }
             outcome => outcome?,
         };
-        if stats {
+        if self.stats {
             write_stats(query.stats())?;
         }
+        Ok(rows)
     }
-    Ok(rows)
 }
 
 /// Gives how many rows it showed, if it has any columns.
 pub async fn run_query(query: &Query, output: &mut Output, is_last: bool) -> Outcome<Option<u64>> {
-    let (mut batches, mut rows) = (query.stream().await?, 0);
+    let batches = query.stream().await?;
     let schema = unique_names(query.dataframe().schema(), &batches.schema());
     let is_shown = !schema.fields().is_empty() && (is_last || output.takes_many_results());
-    let mut result = is_shown.then(|| output.begin(schema)).transpose()?;
-    while let Some(batch) = batches.try_next().await.map_err(explained)? {
+    write_rows(batches.map_err(explained), is_shown.then_some(schema), output).await
+}
+
+/// Without a schema, the rows are only read.
+pub async fn write_rows<E: Into<Failure>>(
+    mut batches: impl Stream<Item = Result<RecordBatch, E>> + Unpin,
+    schema: Option<SchemaRef>,
+    output: &mut Output,
+) -> Outcome<Option<u64>> {
+    let (mut result, mut rows) = (schema.map(|schema| output.begin(schema)).transpose()?, 0);
+    while let Some(batch) = batches.try_next().await.map_err(Into::into)? {
         rows += batch.num_rows() as u64;
         result.as_mut().map_or(Ok(()), |result| result.write(&batch))?;
         // Rows that are always ready would keep Ctrl-C waiting.
@@ -149,7 +169,7 @@ fn explained(error: DataFusionError) -> Failure {
     }
 }
 
-fn write_stats(scans: Vec<ScanStats>) -> Outcome {
+pub fn write_stats(scans: Vec<ScanStats>) -> Outcome {
     #[derive(Serialize)]
     struct Line {
         scans: Vec<ScanStats>,

@@ -47,6 +47,7 @@ impl Subscriber for Reports {
                 let did = match text("operation") {
                     "append" => format!("appended {} to", count(number("added_records"), "row")),
                     "alter" => "changed the columns of".to_owned(),
+                    "create_tag" => "made a tag in".to_owned(),
                     "create" => "created".to_owned(),
                     other => format!("{other} in"),
                 };

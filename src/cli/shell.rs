@@ -5,7 +5,6 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use ledgerlake::SqlSession;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 use tokio::task::block_in_place;
@@ -13,7 +12,7 @@ use tokio::task::block_in_place;
 use crate::failure::{Failure, Outcome};
 use crate::interrupt::{MAY_LAND, unless_stopped};
 use crate::output::Output;
-use crate::query::run_script;
+use crate::query::Runner;
 use crate::script::{is_complete, may_hold_secret, may_write};
 use crate::terminal::note;
 use crate::units::count;
@@ -31,7 +30,7 @@ impl From<ReadlineError> for Failure {
     }
 }
 
-pub async fn run(session: &SqlSession, output: &mut Output, stats: bool) -> Outcome {
+pub async fn run(runner: &Runner, output: &mut Output) -> Outcome {
     // The prompt goes to the terminal even if the results don't.
     let config =
         Config::builder().behavior(Behavior::PreferTerm).max_history_size(HISTORY_ENTRIES)?;
@@ -45,7 +44,7 @@ pub async fn run(session: &SqlSession, output: &mut Output, stats: bool) -> Outc
             let _ = history.as_ref().map(|file| editor.append_history(file));
         }
         let began = Instant::now();
-        match unless_stopped(run_script(session, &script, output, stats)).await {
+        match unless_stopped(runner.script(&script, output)).await {
             Some(Ok(rows)) => {
                 let rows = rows.map(|rows| format!("{}, ", count(rows, "row")));
                 note(&format!(

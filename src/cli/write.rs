@@ -30,14 +30,14 @@ pub fn after_commit(reported: Outcome, words: &str) -> Outcome {
 pub async fn create(args: Create) -> Outcome {
     let output = args.write.output.open()?;
     let schema = schema_text::parse(&args.schema, "--schema").await?;
-    let table = args.settings.apply(args.write.builder()).create(&schema).await?;
+    let table = args.settings.apply(args.write.builder()?).create(&schema).await?;
     let columns = count(schema.fields().len() as u64, "column");
     report(output, &table.log(), &format!("event 0: created {} with {columns}", args.write.table))
 }
 
 pub async fn compact(args: Compact) -> Outcome {
     let output = args.write.output.open()?;
-    let table = args.write.builder().open().await?;
+    let table = args.write.builder()?.open().await?;
     let options = CompactOptions::new()
         .target_bytes(args.target_size)
         .memory_bytes(args.memory_limit)

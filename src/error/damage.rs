@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::ledger::{Digest, Pack};
 
-/// The stored object that failed a check.
+/// What failed a check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Subject {
@@ -20,13 +20,35 @@ pub enum Subject {
         /// The number of its last.
         last: u64,
     },
+    /// The whole ledger, which isn't the one that an anchor or a trusted key calls for.
+    Ledger(Mismatch),
+    /// An anchor, whose signatures don't hold.
+    Anchor,
+    /// A proof, which doesn't show what it claims.
+    Proof,
+    /// A receipt, whose points aren't those that its statement reads.
+    Receipt,
+}
+
+/// How a ledger differs from the one that a reader expects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mismatch {
+    /// It has fewer events than the anchor covers. Those that are left may differ too.
+    CutOff,
+    /// It has other events than the anchor covers.
+    Forked,
+    /// It has another id than the anchor.
+    AnotherTable,
+    /// No trusted key has signed any of its events.
+    Untrusted,
 }
 
 /// One place where what is stored differs from what is on record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
-    /// The event, segment or pack.
+    /// The event, segment, pack or other thing.
     pub subject: Subject,
     /// What is wrong with it, in words.
     pub problem: Box<str>,
@@ -81,6 +103,10 @@ impl Damage {
         Self::new(Subject::Event(number), problem)
     }
 
+    pub(crate) fn ledger(mismatch: Mismatch, problem: impl Into<String>) -> Self {
+        Self::new(Subject::Ledger(mismatch), problem)
+    }
+
     pub(crate) fn digests(self, expected: Digest, found: Digest) -> Self {
         Self { expected: Some(expected), found: Some(found), ..self }
     }
@@ -96,6 +122,10 @@ impl fmt::Display for Subject {
             Self::Event(number) => write!(f, "event {number}"),
             Self::Segment(path) => write!(f, "segment {path}"),
             Self::Pack { first, last } => write!(f, "pack {}", Pack::path_of(*first, *last)),
+            Self::Ledger(_) => f.write_str("the ledger"),
+            Self::Anchor => f.write_str("the anchor"),
+            Self::Proof => f.write_str("the proof"),
+            Self::Receipt => f.write_str("the receipt"),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use convert::{http_status, store_kind, without_panic};
-pub use damage::{Damage, Spoiled, Subject};
+pub use damage::{Damage, Mismatch, Spoiled, Subject};
 
 /// The result of a ledgerlake operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,7 +16,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// Something on record was changed, cut off or lost. See [`Error::damage`].
+    /// Something on record was changed, cut off or lost, or isn't signed as it must be.
+    /// See [`Error::damage`].
     Integrity,
     /// The point's files were deleted on purpose. See [`Error::reclaim`].
     Reclaimed,
@@ -30,6 +31,8 @@ pub enum ErrorKind {
     NewerFormat,
     /// The rows, file, query or option can't be used as given.
     BadInput,
+    /// A receipt's statement read the same inputs, and gave another result.
+    OtherResult,
     /// The store can't be reached. Trying again may help.
     Unavailable,
     /// A commit may or may not have happened. An append with an idempotency key can

@@ -30,8 +30,10 @@ impl History {
             return false;
         }
         match (mine.operation, theirs.operation) {
-            (Create | CreateBranch | CreateTag | DeleteTag | Reclaim, _) => false,
-            (_, Create | CreateBranch | CreateTag | DeleteTag | Reclaim) => false,
+            // It could bring back a key that was just taken away.
+            (SetKeys, SetKeys) => true,
+            (Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys, _) => false,
+            (_, Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys) => false,
             (_, Alter | DeleteBranch | Salvage) | (Salvage, _) => true,
             (Append | Compact | Alter, Append | Compact) => false,
             // Its inputs may be there still, but no longer be neighbours.

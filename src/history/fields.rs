@@ -17,13 +17,18 @@ pub fn check_fields(body: &Body, first: bool) -> Result<(), String> {
     if !(if first { is(&[Create, Append]) } else { operation != Create }) {
         return Err(format!("{operation} can't stand at this place in the ledger"));
     }
-    if (first || is(&[Publish, CreateTag, DeleteTag, Reclaim])) && body.branch != MAIN {
+    if (first || is(&[Publish, CreateTag, DeleteTag, Reclaim, SetKeys])) && body.branch != MAIN {
         return Err(format!("this {operation} must be on the branch {MAIN}"));
     }
     let only_if = |condition, presence| if condition { presence } else { Never };
     let fields = [
         ("settings", body.settings.is_some(), only_if(first, Always)),
         ("schema", body.schema.is_some(), only_if(first || is(&[Alter]), Always)),
+        (
+            "keys",
+            !body.keys.is_empty(),
+            if is(&[SetKeys]) { Always } else { only_if(first, Optional) },
+        ),
         ("add", !body.add.is_empty(), only_if(is(&[Append]), Optional)),
         ("idempotency", body.idempotency.is_some(), only_if(is(&[Append]), Optional)),
         ("inputs", !body.inputs.is_empty(), only_if(is(&[Append]), Optional)),

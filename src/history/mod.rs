@@ -13,6 +13,7 @@ mod point;
 mod reclaimed;
 mod repeats;
 mod rules;
+mod signers;
 mod snapshot;
 mod spoiled;
 mod tree;
@@ -46,6 +47,8 @@ pub struct History {
     reclaimed: HashMap<Id, u64>,
     /// The event that has each idempotency key.
     keys: HashMap<String, u64>,
+    /// The events that list who may write.
+    key_changes: Vec<u64>,
     /// The highest column id on any branch, so that none is used twice.
     last_column_id: ColumnId,
     /// An event that only a newer release may write after, and the feature why.
@@ -87,6 +90,7 @@ impl History {
             .map_err(|broken| Damage::event(body.event, format!("breaks a rule: {broken}")))?;
         self.apply(&event);
         self.keys.extend(body.idempotency.iter().map(|once| (once.key.clone(), body.event)));
+        self.key_changes.extend((!body.keys.is_empty()).then_some(body.event));
         if let Some(schema) = &body.schema {
             self.last_column_id =
                 schema.walk().map(|column| column.id).fold(self.last_column_id, Ord::max);
@@ -120,6 +124,7 @@ impl History {
                 self.tagged.extend(target.map(|node| (node, name.to_owned())));
                 return self.tags.point(name, body.event, target);
             }
+            SetKeys => return,
             Reclaim => {
                 return self.reclaimed.extend(body.reclaim.iter().map(|&id| (id, body.event)));
             }

@@ -206,7 +206,7 @@ mod tests {
                 body.settings = Some(Settings { bounds: Default::default() });
             }
             let hash = Digest::parse(format!("abababab{event}{:055}", 0)).unwrap();
-            history.push(Arc::new(Event { hash, stored_bytes: 0, body })).unwrap();
+            history.push(Arc::new(Event { hash, signature: None, stored_bytes: 0, body })).unwrap();
         }
         let resolve = |id: &str| history.resolve(Point::Snapshot(id.to_owned()), MAIN, 1);
         assert_eq!(

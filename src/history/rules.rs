@@ -24,6 +24,7 @@ impl History {
         use Operation::*;
         check_fields(body, self.events.is_empty())?;
         check_limits(body)?;
+        self.check_keys(body)?;
         if let Some(event) = body.idempotency.as_ref().and_then(|once| self.keyed(&once.key)) {
             return Err(format!("event {event} has the same idempotency key"));
         }
@@ -43,7 +44,7 @@ impl History {
                 check_evolution(self.schema(head), schema, self.last_column_id)
             }),
             Reclaim => self.check_reclaim(body),
-            Rollback | CreateBranch => Ok(()),
+            Rollback | CreateBranch | SetKeys => Ok(()),
             DeleteBranch => {
                 require(branch != MAIN, || format!("the branch {MAIN} can't be deleted"))
             }

@@ -9,8 +9,8 @@ use smol_str::SmolStr;
 
 use super::json::check_outline;
 use super::plain::read_plain;
-use super::seal::{seal, unseal};
-use super::{Digest, Id, MAX_EVENT_BYTES, Segment, Time};
+use super::seal::{is_signed_by, seal, unseal};
+use super::{Digest, Id, MAX_EVENT_BYTES, PublicKey, Seal, Segment, Signature, SigningKey, Time};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::schema::{BoundsPolicy, ColumnId, TableSchema};
 
@@ -52,6 +52,8 @@ pub enum Operation {
     DeleteTag,
     /// In a salvaged copy, took lost segments out of a branch, or made them again.
     Salvage,
+    /// Replaced the keys that may write.
+    SetKeys,
 }
 
 impl fmt::Display for Operation {
@@ -114,6 +116,9 @@ pub struct Body {
     pub reader_features: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub writer_features: Vec<String>,
+    /// A public key. It stays text, since reading one costs more than the rest of an event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub author: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -128,6 +133,9 @@ pub struct Body {
     pub settings: Option<Settings>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<Arc<TableSchema>>,
+    /// Who may write after this event.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<PublicKey>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replace: Vec<Replacement>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -157,6 +165,8 @@ struct Demands {
 #[derive(Debug)]
 pub struct Event {
     pub hash: Digest,
+    /// There is one exactly if the body names a signer.
+    pub signature: Option<Box<Signature>>,
     /// With the seal.
     pub stored_bytes: u64,
     pub body: Body,
@@ -176,6 +186,7 @@ impl Body {
             branch: branch.into(),
             reader_features: Vec::new(),
             writer_features: Vec::new(),
+            signer: None,
             author: None,
             message: None,
             metadata: BTreeMap::new(),
@@ -183,6 +194,7 @@ impl Body {
             inputs: Vec::new(),
             settings: None,
             schema: None,
+            keys: Vec::new(),
             replace: Vec::new(),
             add: Vec::new(),
             reclaim: Vec::new(),
@@ -206,12 +218,12 @@ impl Body {
 }
 
 impl Event {
-    /// Seals `body`, and returns the event with the bytes to store.
-    pub fn encode(body: Body) -> Result<(Arc<Self>, Vec<u8>)> {
+    /// Seals `body`, whose signer is `key`, and returns the event with the bytes to store.
+    pub fn encode(body: Body, key: Option<&SigningKey>) -> Result<(Arc<Self>, Vec<u8>)> {
         let mut stored = serde_json::to_vec(&body)
             .map_err(|error| Error::bad_input(format!("can't write the event: {error}")))?;
         stored.push(b'\n');
-        let hash = seal(&mut stored);
+        let Seal { hash, signature } = seal(&mut stored, key);
         let stored_bytes = stored.len() as u64;
         if stored_bytes > MAX_EVENT_BYTES {
             return Err(Error::bad_input(format!(
@@ -219,12 +231,19 @@ impl Event {
                  commit less at a time, or in larger segments"
             )));
         }
-        Ok((Arc::new(Self { hash, stored_bytes, body }), stored))
+        Ok((Arc::new(Self { hash, signature, stored_bytes, body }), stored))
     }
 
     /// Reads the bytes stored as event `number`. The hash is checked before
     /// anything that they say is believed.
     pub fn decode(number: u64, stored: &[u8]) -> Result<Arc<Self>> {
+        let event = Self::decode_copy(number, stored)?;
+        event.check_signature().map(|()| event)
+    }
+
+    /// Like [`decode`](Self::decode), but leaves [`check_signature`](Self::check_signature)
+    /// to the caller.
+    pub fn decode_copy(number: u64, stored: &[u8]) -> Result<Arc<Self>> {
         let stored_bytes = stored.len() as u64;
         Self::check_size(number, stored_bytes)?;
         let unsealed = unseal(number, stored)?;
@@ -234,12 +253,32 @@ impl Event {
             None => read_any_spelling(number, unsealed.body)?,
         };
         check_readable(number, body.format, &body.reader_features)?;
-        unsealed.check_spelling(number)?;
+        let Seal { hash, signature } = unsealed.seal(number)?;
+        if body.signer.is_some() != signature.is_some() {
+            let problem = match signature {
+                None => "has lost its signature",
+                Some(_) => "has a signature, but names no signer",
+            };
+            return Err(Damage::event(number, problem).into());
+        }
         if body.event != number {
             let problem = format!("is out of place: its file holds event {}", body.event);
             return Err(Damage::event(number, problem).into());
         }
-        Ok(Arc::new(Self { hash: unsealed.hash, stored_bytes, body }))
+        Ok(Arc::new(Self { hash, signature, stored_bytes, body }))
+    }
+
+    /// Whether its signer may write is for the history to say.
+    pub fn check_signature(&self) -> Result<()> {
+        let (Some(signer), Some(signature)) = (&self.body.signer, &self.signature) else {
+            return Ok(());
+        };
+        let problem = match PublicKey::parse(signer) {
+            Some(key) if is_signed_by(&key, self.hash, signature) => return Ok(()),
+            Some(key) => format!("has a signature that its signer, {}, didn't make", key.name()),
+            None => "is malformed: its signer isn't a public key".to_owned(),
+        };
+        Err(Damage::event(self.body.event, problem).into())
     }
 
     pub fn check_size(number: u64, bytes: u64) -> Result<()> {

@@ -1,11 +1,13 @@
 //! Digests and random ids, each with one spelling: lower-case hex.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
 use super::json::parse_text;
+use crate::error::Error;
 
 /// A SHA-256 digest, or for a block of a segment a BLAKE3 one. It prints as 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -45,6 +47,15 @@ impl Digest {
     }
 }
 
+impl FromStr for Digest {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text.to_ascii_lowercase())
+            .ok_or_else(|| Error::bad_input(format!("{text:?} isn't a hash of 64 hex digits")))
+    }
+}
+
 impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
@@ -76,7 +87,7 @@ impl Hasher {
 
 /// It has no branch for any digit, so that it is compiled to vector instructions.
 /// Opening a table reads 400 digits for each event.
-fn from_lower_hex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
+pub fn from_lower_hex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
     let (pairs, []) = text.as_chunks::<2>() else {
         return None;
     };

@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::limits::{MAX_FEATURES, MAX_INPUTS, MAX_REPLACEMENTS};
+use super::limits::{MAX_FEATURES, MAX_INPUTS, MAX_KEYS, MAX_REPLACEMENTS};
 use crate::schema::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS};
 
 /// A JSON string, borrowed from the input unless it holds escapes.
@@ -29,7 +29,6 @@ pub fn parse_text<'de, D: Deserializer<'de>, T>(
 
 /// Refuses JSON in which any object repeats a key. Parsers disagree on which
 /// value wins, so two readers could take different answers from one text.
-#[cfg(any(test, feature = "import"))]
 pub fn refuse_repeated_keys(json: &[u8]) -> serde_json::Result<()> {
     Outline { tally: None, max_items: usize::MAX, is_metadata: false }.check(json)
 }
@@ -84,6 +83,7 @@ impl Outline<'_> {
             "reader_features" | "writer_features" => MAX_FEATURES,
             "columns" | "bounds" | "sorted_by" => MAX_COLUMNS,
             "replace" => MAX_REPLACEMENTS,
+            "keys" => MAX_KEYS,
             "inputs" => MAX_INPUTS,
             _ => usize::MAX,
         };

@@ -6,6 +6,7 @@ mod chain;
 mod event;
 mod hash;
 mod json;
+mod keys;
 mod limits;
 mod pack;
 mod plain;
@@ -18,12 +19,12 @@ pub use event::{
     Body, Event, Idempotency, InputInfo, MAIN, Operation, Replacement, Settings, SortKey,
 };
 pub use hash::{Digest, Hasher, Id};
-#[cfg(feature = "import")]
 pub use json::refuse_repeated_keys;
+pub use keys::{PublicKey, Signature, SigningKey};
 #[cfg(feature = "import")]
 pub use limits::MAX_INPUTS;
 pub use limits::{MAX_EVENT_BYTES, check_key, check_limits};
 pub use pack::Pack;
-pub use seal::{sealed_hash, unseal};
+pub use seal::{Seal, unseal};
 pub use segment::Segment;
 pub use time::Time;

@@ -94,15 +94,19 @@ impl Pack {
     }
 
     /// The events, each sound and linked to the one before. That they belong to
-    /// the table shows only once the newest event links back to them.
+    /// the table shows only once the newest event links back to them. Their signatures
+    /// are not checked.
     pub fn decode(self, stored: &[u8]) -> Result<Vec<Arc<Event>>> {
         let mut events: Vec<Arc<Event>> = Vec::new();
         for (number, stored) in self.events().zip(self.split(stored)?) {
-            let event = Event::decode(number, stored).map_err(|error| match error.damage() {
-                [damage] => self.damage(damage),
-                // Only an event's own object can ask for an upgrade.
-                _ => self.damage(format_args!("its event {number} is in no format that we know")),
-            })?;
+            let event =
+                Event::decode_copy(number, stored).map_err(|error| match error.damage() {
+                    [damage] => self.damage(damage),
+                    // Only an event's own object can ask for an upgrade.
+                    _ => {
+                        self.damage(format_args!("its event {number} is in no format that we know"))
+                    }
+                })?;
             if let Some(previous) = events.last() {
                 check_link(Some(previous), &event.body).map_err(|damage| self.damage(damage))?;
             }

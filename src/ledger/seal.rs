@@ -1,16 +1,41 @@
-//! The two lines of a stored event: the body, and the seal that holds its hash.
+//! The two lines of a stored event: the body, and the seal that holds its hash and any signature.
 
-use super::Digest;
+use super::hash::from_lower_hex;
+use super::{Digest, PublicKey, Signature, SigningKey};
 use crate::error::Damage;
 
 const OPENING: &[u8] = b"{\"sha256\":\"";
+const BEFORE_SIGNATURE: &[u8] = b"\",\"ed25519\":\"";
 const CLOSING: &[u8] = b"\"}\n";
 
-/// Appends the seal to `line`, which ends in a newline, and returns its hash.
-pub fn seal(line: &mut Vec<u8>) -> Digest {
+/// No signed note holds a zero byte, so an anchor's signature can never pass for an event's.
+const DOMAIN: &[u8] = b"ledgerlake event v1\0";
+
+/// What a seal says.
+#[derive(Debug, PartialEq)]
+pub struct Seal {
+    pub hash: Digest,
+    pub signature: Option<Box<Signature>>,
+}
+
+fn message(hash: Digest) -> Vec<u8> {
+    [DOMAIN, &hash.0].concat()
+}
+
+/// Appends the seal to `line`, which ends in a newline.
+pub fn seal(line: &mut Vec<u8>, key: Option<&SigningKey>) -> Seal {
     let hash = Digest::of(line);
-    line.extend([OPENING, hash.to_string().as_bytes(), CLOSING].concat());
-    hash
+    let signature = key.map(|key| Box::new(key.sign(&message(hash))));
+    line.extend([OPENING, hash.to_string().as_bytes()].concat());
+    if let Some(signature) = &signature {
+        line.extend([BEFORE_SIGNATURE, hex::encode(**signature).as_bytes()].concat());
+    }
+    line.extend(CLOSING);
+    Seal { hash, signature }
+}
+
+pub fn is_signed_by(key: &PublicKey, hash: Digest, signature: &Signature) -> bool {
+    key.has_signed(&message(hash), signature)
 }
 
 /// A stored event whose body has the hash that its seal gives.
@@ -21,7 +46,7 @@ pub struct Unsealed<'a> {
 }
 
 /// Checks the body against the seal. The rest of the seal is left to
-/// [`Unsealed::check_spelling`], because a newer format may put more in it.
+/// [`Unsealed::seal`], because a newer format may put more in it.
 pub fn unseal(number: u64, stored: &[u8]) -> Result<Unsealed<'_>, Damage> {
     let newline = memchr::memchr(b'\n', stored);
     let (body, seal) = stored.split_at(newline.map_or(stored.len(), |at| at + 1));
@@ -37,16 +62,17 @@ pub fn unseal(number: u64, stored: &[u8]) -> Result<Unsealed<'_>, Damage> {
 }
 
 impl Unsealed<'_> {
-    pub fn check_spelling(&self, number: u64) -> Result<(), Damage> {
-        if self.after_hash == CLOSING { Ok(()) } else { Err(broken_seal(number)) }
+    /// The whole seal, which has one spelling. Its signature is not checked.
+    pub fn seal(&self, number: u64) -> Result<Seal, Damage> {
+        let signature = match self.after_hash.strip_suffix(CLOSING) {
+            Some([]) => None,
+            rest => {
+                let hex = rest.and_then(|rest| rest.strip_prefix(BEFORE_SIGNATURE));
+                Some(Box::new(hex.and_then(from_lower_hex).ok_or_else(|| broken_seal(number))?))
+            }
+        };
+        Ok(Seal { hash: self.hash, signature })
     }
-}
-
-/// The hash of a soundly sealed event, without reading what it says.
-pub fn sealed_hash(number: u64, stored: &[u8]) -> Result<Digest, Damage> {
-    let unsealed = unseal(number, stored)?;
-    unsealed.check_spelling(number)?;
-    Ok(unsealed.hash)
 }
 
 fn broken_seal(number: u64) -> Damage {

@@ -11,6 +11,7 @@ use datafusion::logical_expr::CreateExternalTable;
 
 use crate::error::{Error, Result};
 use crate::history::Point;
+use crate::ledger::{PublicKey, SigningKey};
 use crate::store::Location;
 use crate::table::{AppendableTable, TableBuilder, Verify};
 
@@ -32,6 +33,8 @@ pub struct TableFactory {
     level: Verify,
     storage_options: Vec<(String, String)>,
     max_clock_skew: Option<Duration>,
+    trusted: Vec<PublicKey>,
+    key: Option<SigningKey>,
 }
 
 impl TableFactory {
@@ -47,6 +50,19 @@ impl TableFactory {
     #[must_use]
     pub fn with_max_clock_skew(self, skew: Duration) -> Self {
         Self { max_clock_skew: Some(skew), ..self }
+    }
+
+    /// See [`TableBuilder::trust_key`].
+    #[must_use]
+    pub fn with_trust_key(mut self, key: PublicKey) -> Self {
+        self.trusted.push(key);
+        self
+    }
+
+    /// See [`TableBuilder::sign_key`].
+    #[must_use]
+    pub fn with_sign_key(self, key: SigningKey) -> Self {
+        Self { key: Some(key), ..self }
     }
 
     /// Gives each table this [option](Location::with_option), unless its `OPTIONS` give another value.
@@ -100,6 +116,8 @@ impl TableFactory {
         }
         let builder = AppendableTable::builder(location).verification(level);
         let builder = self.max_clock_skew.into_iter().fold(builder, TableBuilder::max_clock_skew);
+        let builder = self.trusted.iter().cloned().fold(builder, TableBuilder::trust_key);
+        let builder = self.key.iter().cloned().fold(builder, TableBuilder::sign_key);
         let builder = bounds.into_iter().fold(builder, TableBuilder::bounds);
         let columns = command.schema.as_arrow();
         let mut table = if columns.fields().is_empty() {

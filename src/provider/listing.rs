@@ -27,7 +27,7 @@ pub enum Listing {
 #[derive(Debug)]
 pub struct ListingProvider {
     pub followed: Arc<Followed>,
-    listing: Listing,
+    pub listing: Listing,
     schema: SchemaRef,
 }
 

@@ -20,7 +20,7 @@ pub use conform::conform;
 pub use evolution::{check_evolution, has_padding, reshape};
 pub use leaves::leaf_arrays;
 pub use shape::{Shape, plain};
-pub use spelling::{spell_columns, spell_rows};
+pub use spelling::{spell_columns, spell_result, spell_rows};
 pub use table::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS, TableSchema};
 #[cfg(feature = "import")]
 pub use {conform::conform_with, lossless::cast_losslessly};

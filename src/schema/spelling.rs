@@ -1,17 +1,22 @@
 //! Spells rows as bytes that depend on their values alone: not on how they are cut into
 //! batches, on the order of their columns, or on Arrow's layouts.
 //!
-//! Idempotency keys are stored with a digest of these bytes, so they must never change.
+//! Idempotency keys and receipts are stored with a digest of these bytes, so they must never change.
 
-use arrow::array::{Array, AsArray, OffsetSizeTrait, RecordBatch, StructArray};
-use arrow::datatypes::DataType;
+use std::ops::Range;
 
-use super::{Column, Shape, plain};
+use arrow::array::{
+    Array, AsArray, GenericListViewArray, OffsetSizeTrait, RecordBatch, StructArray,
+    downcast_run_array,
+};
+use arrow::datatypes::{DataType, Fields, IntervalUnit};
+
+use super::{Shape, plain};
 
 /// Appends the value at a position.
 type Speller<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
-/// Hands out the bytes of each row of a batch that is in written form.
+/// Hands out the bytes of each row of a batch whose columns can be spelled.
 pub fn spell_rows(batch: &RecordBatch, mut take: impl FnMut(&[u8])) {
     let rows = StructArray::from(batch.clone());
     let (spell, mut bytes) = (speller(&rows), Vec::new());
@@ -23,33 +28,45 @@ pub fn spell_rows(batch: &RecordBatch, mut take: impl FnMut(&[u8])) {
 }
 
 /// Appends the names and types that give the rows' bytes their meaning.
-pub fn spell_columns(columns: &[Column], out: &mut Vec<u8>) {
-    let mut columns: Vec<_> = columns.iter().collect();
-    columns.sort_by_key(|column| &column.name);
-    put_count(columns.len(), out);
-    for column in columns {
-        put_bytes(column.name.as_bytes(), out);
-        spell_type(column, out);
-    }
+pub fn spell_columns(fields: &Fields, out: &mut Vec<u8>) -> Result<(), String> {
+    let mut fields: Vec<_> = fields.iter().collect();
+    fields.sort_by_key(|field| field.name());
+    put_count(fields.len(), out);
+    fields.into_iter().try_for_each(|field| {
+        put_bytes(field.name().as_bytes(), out);
+        spell_type(field.data_type(), out)
+    })
 }
 
-fn spell_type(column: &Column, out: &mut Vec<u8>) {
-    use DataType::{Binary, BinaryView, LargeBinary};
-    let (name, inside) = match &column.shape {
-        Shape::Struct => {
+/// The same for a query's result, in which the order of the columns counts too.
+pub fn spell_result(fields: &Fields) -> Result<Vec<u8>, String> {
+    let mut out = Vec::new();
+    spell_columns(fields, &mut out)?;
+    fields.iter().for_each(|field| put_bytes(field.name().as_bytes(), &mut out));
+    Ok(out)
+}
+
+fn spell_type(data_type: &DataType, out: &mut Vec<u8>) -> Result<(), String> {
+    use DataType::{Binary, BinaryView, Interval, LargeBinary, Struct};
+    let (name, inside) = match plain(data_type) {
+        Struct(fields) => {
             put_bytes(b"struct", out);
-            return spell_columns(&column.children, out);
+            return spell_columns(fields, out);
         }
-        Shape::Leaf(leaf) => match plain(leaf) {
-            text if text.is_string() => ("utf8".to_owned(), &[][..]),
-            Binary | LargeBinary | BinaryView => ("binary".to_owned(), &[][..]),
-            other => (Shape::Leaf(other.clone()).to_string(), &[][..]),
+        text if text.is_string() => ("utf8".to_owned(), &[][..]),
+        Binary | LargeBinary | BinaryView => ("binary".to_owned(), &[][..]),
+        Interval(IntervalUnit::MonthDayNano) => ("interval(month_day_nano)".to_owned(), &[][..]),
+        other => match Shape::of(other) {
+            Some((Shape::Map { .. }, [entries])) => {
+                ("map".to_owned(), Shape::of(entries.data_type()).map_or(&[][..], |parts| parts.1))
+            }
+            Some((_, item @ [_])) => ("list".to_owned(), item),
+            Some((leaf, _)) => (leaf.to_string(), &[][..]),
+            None => return Err(format!("a value of the type {other} has no digest; cast it")),
         },
-        Shape::Map { .. } => ("map".to_owned(), &column.children[0].children[..]),
-        _ => ("list".to_owned(), &column.children[..]),
     };
     put_bytes(name.as_bytes(), out);
-    inside.iter().for_each(|column| spell_type(column, out));
+    inside.iter().try_for_each(|field| spell_type(field.data_type(), out))
 }
 
 fn put_count(count: usize, out: &mut Vec<u8>) {
@@ -102,16 +119,33 @@ fn value_speller(array: &dyn Array) -> Speller<'_> {
             let list = array.as_list::<i64>();
             items(list.offsets(), speller(list.values()))
         }
+        DataType::ListView(_) => viewed_items(array.as_list_view::<i32>()),
+        DataType::LargeListView(_) => viewed_items(array.as_list_view::<i64>()),
+        DataType::Dictionary(..) => {
+            let packed = array.as_any_dictionary();
+            // Without values every row is null, and Arrow can't normalise the keys.
+            let keys =
+                if packed.values().is_empty() { Vec::new() } else { packed.normalized_keys() };
+            let value = value_speller(packed.values());
+            Box::new(move |at, out| value(keys[at], out))
+        }
+        DataType::RunEndEncoded(..) => downcast_run_array! {
+            array => {
+                let value = value_speller(array.values());
+                Box::new(move |at, out| value(array.get_physical_index(at), out))
+            },
+            _ => together(Vec::new()),
+        },
         DataType::Map(..) => {
             let map = array.as_map();
             items(map.offsets(), together(vec![speller(map.keys()), speller(map.values())]))
         }
         &DataType::FixedSizeList(_, size) => {
-            let (size, item) = (size as usize, speller(array.as_fixed_size_list().values()));
-            Box::new(move |at, out| {
-                put_count(size, out);
-                (at * size..(at + 1) * size).for_each(|at| item(at, out));
-            })
+            let size = size as usize;
+            counted(
+                move |at| at * size..(at + 1) * size,
+                speller(array.as_fixed_size_list().values()),
+            )
         }
         // Numbers and times as they are stored. The null type has no value to spell.
         other => {
@@ -129,9 +163,17 @@ fn together(members: Vec<Speller<'_>>) -> Speller<'_> {
 }
 
 fn items<'a, O: OffsetSizeTrait>(offsets: &'a [O], item: Speller<'a>) -> Speller<'a> {
+    counted(|at| offsets[at].as_usize()..offsets[at + 1].as_usize(), item)
+}
+
+fn viewed_items<O: OffsetSizeTrait>(list: &GenericListViewArray<O>) -> Speller<'_> {
+    let start = |at| list.value_offset(at).as_usize();
+    counted(move |at| start(at)..start(at) + list.value_size(at).as_usize(), speller(list.values()))
+}
+
+fn counted<'a>(positions: impl Fn(usize) -> Range<usize> + 'a, item: Speller<'a>) -> Speller<'a> {
     Box::new(move |at, out| {
-        let positions = offsets[at].as_usize()..offsets[at + 1].as_usize();
-        put_count(positions.len(), out);
-        positions.for_each(|at| item(at, out));
+        put_count(positions(at).len(), out);
+        positions(at).for_each(|at| item(at, out));
     })
 }

@@ -19,6 +19,8 @@ const GATHERED_BATCHES: usize = 1 << 10;
 const SYNCED_EARLY_BYTES: u64 = 512 << 10;
 
 const COPY_BYTES: u64 = 8 << 20;
+/// Each holds a few parts of an upload in memory.
+const COPIES_AT_A_TIME: usize = 4;
 
 struct Writer<'a> {
     store: &'a Store,
@@ -88,6 +90,18 @@ impl Files {
             }
         }
         upload.finish().await
+    }
+
+    /// Copies segments to the same paths in another store, and yields how each went, in any order.
+    pub fn copy_all<'a>(
+        &'a self,
+        records: Vec<Arc<Segment>>,
+        to: &'a Store,
+    ) -> BoxStream<'a, (Id, Result<()>)> {
+        let copy = move |record: Arc<Segment>| async move {
+            (record.id, self.copy(record.clone(), to, record.path()).await)
+        };
+        futures::stream::iter(records).map(copy).buffer_unordered(COPIES_AT_A_TIME).boxed()
     }
 
     /// Deletes files that no event names. A failure only leaves litter, so it is logged.

@@ -13,6 +13,7 @@ mod insert;
 mod parse;
 mod prepared;
 mod query;
+mod receipt;
 mod relation;
 mod reload;
 mod tokens;
@@ -28,6 +29,7 @@ use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use query::Query;
+pub use receipt::{Parameter, Receipt, ReceiptPoint, ReceiptTable, Recording};
 
 use crate::error::Result;
 use crate::provider::TableFactory;

@@ -22,7 +22,7 @@ const RESEND_AFTER: Duration = Duration::from_millis(25);
 
 /// Events lie in folders of a thousand, so that finding the newest in a local
 /// folder doesn't mean reading the names of all.
-fn event_path(number: u64) -> String {
+pub fn event_path(number: u64) -> String {
     format!("{LEDGER}/{:09}/{number:012}.json", number / EVENTS_PER_FOLDER)
 }
 

@@ -22,9 +22,10 @@ use object_store::{
     GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt,
 };
 
-pub use events::Claim;
+pub use events::{Claim, event_path};
 #[cfg(test)]
 pub use folder::{Disk, RealDisk, Step};
+pub use folder::{read_pin, swap_pin};
 pub use location::Location;
 pub use packs::MAX_PACK_BYTES;
 pub use probe::Probe;

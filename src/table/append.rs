@@ -116,7 +116,7 @@ impl AppendableTable {
         last.finish().await?;
         // The columns are added only if the rows could follow.
         let schema = |history: &History| {
-            let append = self.draft_append(history, to, segments)?;
+            let append = self.with_signer(self.draft_append(history, to, segments)?, history);
             history.check(&append).map_err(|broken| overtaken(&broken))?;
             Ok(to.schema.clone())
         };
@@ -130,7 +130,7 @@ impl AppendableTable {
 
     fn destination(&self, rows: &Rows) -> Result<Destination> {
         let (ledger, options) = (&self.shared.ledger, &self.shared.options);
-        ledger.with(History::check_writable)?;
+        self.check_may_write()?;
         if self.head().is_none() && &*self.branch == MAIN {
             let given = rows
                 .schema

@@ -1,6 +1,7 @@
 //! Opening and making tables.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,9 +12,11 @@ use chrono::{DateTime, Utc};
 use super::audit::{Depth, audit, salvage};
 use super::fitness::Fitness;
 use super::ledger::Ledger;
+use super::trust::{Expected, Trust};
 use super::{AppendableTable, Note, Salvaged, Shared, Verified};
 use crate::error::{Error, Result};
-use crate::ledger::{Body, MAIN, Operation, Settings};
+use crate::ledger::{Body, MAIN, Operation, PublicKey, Settings, SigningKey};
+use crate::proof::Anchor;
 use crate::schema::{BoundsPolicy, TableSchema};
 use crate::segment::Files;
 use crate::store::Location;
@@ -81,6 +84,7 @@ pub(super) struct Options {
     pub clock: Clock,
     pub level: Verify,
     pub segment_bytes: u64,
+    pub key: Option<SigningKey>,
     max_clock_skew: Duration,
     bounds: Option<Vec<String>>,
 }
@@ -123,6 +127,7 @@ pub struct TableBuilder {
     location: Location,
     options: Options,
     note: Note,
+    expected: Expected,
 }
 
 impl TableBuilder {
@@ -132,9 +137,10 @@ impl TableBuilder {
             segment_bytes: DEFAULT_SEGMENT_BYTES,
             max_clock_skew: DEFAULT_MAX_CLOCK_SKEW,
             bounds: None,
+            key: None,
             clock: Clock(Arc::new(|| SystemTime::now().into())),
         };
-        Self { location, options, note: Note::default() }
+        Self { location, options, note: Note::default(), expected: Expected::default() }
     }
 
     /// How much this handle's reads check. The default is [`Verify::Full`].
@@ -191,6 +197,35 @@ impl TableBuilder {
         self
     }
 
+    /// Refuses a ledger that doesn't extend this anchor, or any other that was given.
+    /// The error's [subject](crate::Subject::Ledger) says how it differs.
+    pub fn anchor(mut self, anchor: Anchor) -> Self {
+        self.expected.anchors.push(anchor);
+        self
+    }
+
+    /// Like [`anchor`](Self::anchor), with the anchor in this local file. The file is made if
+    /// it is missing, and moved forward on opening, reloading and committing. Processes may share it.
+    pub fn pin(mut self, file: impl Into<PathBuf>) -> Self {
+        self.expected.pin = Some(file.into());
+        self
+    }
+
+    /// Refuses a table unless its keys descend from this one, or from another that was given.
+    /// So that key must have signed some event. A signed anchor then needs a signature by a
+    /// trusted key, or by one of the table's.
+    pub fn trust_key(mut self, key: PublicKey) -> Self {
+        self.expected.keys.push(key);
+        self
+    }
+
+    /// Signs this handle's commits and anchors. A table that it makes accepts only this key,
+    /// until [`AppendableTable::set_keys`] lists others.
+    pub fn sign_key(mut self, key: SigningKey) -> Self {
+        self.options.key = Some(key);
+        self
+    }
+
     /// Opens the table and checks its whole chain.
     pub async fn open(self) -> Result<AppendableTable> {
         let table = self.open_or_new().await?;
@@ -205,7 +240,7 @@ impl TableBuilder {
         let shared = Shared {
             files: Files::new(store.clone()),
             fitness: Fitness::new(store.clone(), self.options.max_clock_skew),
-            ledger: Ledger::open(store, self.options.level).await?,
+            ledger: Ledger::open(store, self.options.level, self.expected).await?,
             options: self.options,
             engine: std::sync::OnceLock::new(),
         };
@@ -214,6 +249,7 @@ impl TableBuilder {
             shared: Arc::new(shared),
             note: Arc::new(self.note),
             branch: MAIN.into(),
+            fixed_head: None,
         })
     }
 
@@ -235,12 +271,12 @@ impl TableBuilder {
 
     /// Like [`AppendableTable::verify`], for a table that may be too damaged to open.
     pub async fn verify(self) -> Result<Verified> {
-        audit(&self.location.connect()?, &[], Depth::Digests).await
+        audit(&self.location.connect()?, &[], self.expected, Depth::Digests).await
     }
 
     /// Like [`AppendableTable::verify_deep`], for a table that may be too damaged to open.
     pub async fn verify_deep(self) -> Result<Verified> {
-        audit(&self.location.connect()?, &[], Depth::Rows).await
+        audit(&self.location.connect()?, &[], self.expected, Depth::Rows).await
     }
 
     /// Copies all that is sound in a damaged table to an empty place, and changes nothing here.
@@ -248,6 +284,7 @@ impl TableBuilder {
     /// The copy is a sound table. It has the events up to the first that is lost, and each
     /// of their points reads as it did or is refused as reclaimed. Its branches keep all
     /// the rows that can still be read. Events of its own put the loss on record.
+    /// The events that are kept must satisfy any anchor or trusted key that was given.
     ///
     /// ```
     /// use ledgerlake::arrow::array::record_batch;
@@ -277,6 +314,7 @@ impl TableBuilder {
         if !to.is_empty().await? {
             return Err(Error::bad_input(format!("{to} isn't empty; salvage to a new place")));
         }
-        salvage(&from, &self.verification(Verify::OnRead).open_or_new().await?).await
+        let trust = Trust::new(std::mem::take(&mut self.expected));
+        salvage(&from, &trust, &self.verification(Verify::OnRead).open_or_new().await?).await
     }
 }

@@ -109,7 +109,7 @@ impl AppendableTable {
                 return Ok(None);
             };
             let number = body.event;
-            let (event, stored) = Event::encode(body)?;
+            let (event, stored) = Event::encode(body, self.shared.options.key.as_ref())?;
             // After a lost attempt, catching up has confirmed it.
             let earlier = ready.clone();
             let ready = async move {
@@ -128,6 +128,9 @@ impl AppendableTable {
                 ledger.advance_to(number);
                 drop(turn);
                 ledger.pack_after(number).await;
+                if let Err(error) = ledger.move_pin().await {
+                    tracing::warn!("event {number} is committed, but couldn't be pinned: {error}");
+                }
                 let made = ledger.with(|history| EventInfo::of(history, number));
                 tracing::debug!(
                     target: "ledgerlake::commit",
@@ -152,8 +155,9 @@ impl AppendableTable {
         seen: Option<u64>,
         now: Now,
     ) -> Result<Body> {
-        let mut body = self.note.on(body);
+        let mut body = self.with_signer(self.note.on(body), history);
         check_limits(&body).map_err(Error::bad_input)?;
+        self.check_writer(history, &body.keys)?;
         history.check_conflicts(&body, seen.unwrap_or(0))?;
         let previous = history.events().last();
         body.table = previous.map_or_else(|| Id(rand::random()), |previous| previous.body.table);

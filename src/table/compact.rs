@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::reclaim::Strays;
 use super::{AppendableTable, EventInfo, Reading, Reclaimed, sort};
 use crate::error::Result;
-use crate::history::{History, LiveSegment, Point};
+use crate::history::{LiveSegment, Point};
 use crate::ledger::{Body, Operation, Replacement};
 use crate::progress::{Meter, share};
 use crate::segment::{WriteOptions, Written};
@@ -119,7 +119,7 @@ impl AppendableTable {
         body: &mut Body,
     ) -> Result<()> {
         let (ledger, snapshot) = (&self.shared.ledger, &reading.snapshot);
-        ledger.with(History::check_writable)?;
+        self.check_may_write()?;
         let write = Arc::new(WriteOptions {
             bounded: ledger.with(|history| self.settings(history))?.bounds.select(&snapshot.schema),
             schema: snapshot.schema.clone(),

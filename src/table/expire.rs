@@ -105,6 +105,7 @@ impl AppendableTable {
         let (ledger, now) = (&self.shared.ledger, self.now());
         ledger.head()?;
         if !options.dry_run {
+            self.check_may_write()?;
             self.shared.fitness.check(now).await?;
         }
         let files = ledger.store().list("data").await?;

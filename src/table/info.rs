@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 
 use crate::history::{History, NodeId};
-use crate::ledger::{Body, Digest, InputInfo, Operation, Segment};
+use crate::ledger::{Body, Digest, InputInfo, Operation, PublicKey, Segment};
 use crate::store::Store;
 
 /// One event of a table's ledger.
@@ -46,6 +46,10 @@ pub struct EventInfo {
     pub idempotency_key: Option<String>,
     /// The files that its append took the rows from, if it was given files.
     pub inputs: Vec<InputInfo>,
+    /// The key that signed it.
+    pub signer: Option<PublicKey>,
+    /// The keys that may write after it, if it set them.
+    pub keys: Vec<PublicKey>,
     /// Set if an append returns this event without having made it.
     pub repeat: Option<Repeat>,
 }
@@ -167,6 +171,8 @@ impl EventInfo {
             name: body.name.clone(),
             idempotency_key: body.idempotency.as_ref().map(|once| once.key.clone()),
             inputs: body.inputs.clone(),
+            signer: history.signer_of(body).cloned(),
+            keys: body.keys.clone(),
             repeat: None,
             target_snapshot_id: history.target_of(body).map(|node| history.maker(node).hash),
             total_records: current.map(|node| history.rows(node)),

@@ -1,17 +1,20 @@
 //! A handle's checked copy of the ledger, and how it keeps up with the store.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use futures::StreamExt;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
 use lru::LruCache;
 
 use super::Verify;
 use super::opening::{Opened, decode_events, read_ledger};
 use super::packing::Packing;
+use super::trust::{Expected, Trust};
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::history::{History, NodeId, Point, Resolved, Snapshot};
-use crate::ledger::{Digest, Event, sealed_hash};
+use crate::history::{History, NodeId, Snapshot};
+use crate::ledger::{Digest, Event, Seal, unseal};
 use crate::store::Store;
 
 /// Enough for a join of a few points, queried again and again.
@@ -21,6 +24,7 @@ pub struct Ledger {
     store: Store,
     state: RwLock<State>,
     snapshots: Mutex<LruCache<NodeId, Arc<Snapshot>>>,
+    pub trust: Trust,
     pub packing: Mutex<Packing>,
     /// Held while committing, so that one handle's writers don't race each other.
     pub committing: tokio::sync::Mutex<()>,
@@ -46,15 +50,20 @@ pub fn forked(number: u64, seen: Digest, found: Digest) -> Damage {
 }
 
 impl Ledger {
-    pub async fn open(store: Store, level: Verify) -> Result<Self> {
+    pub async fn open(store: Store, level: Verify, expected: Expected) -> Result<Self> {
+        let trust = Trust::new(expected);
+        let pinned = trust.read_pin().await?;
         let Opened { history, damaged_packs } = read_ledger(&store, level).await?;
-        Ok(Self {
+        trust.check(&history, &pinned).map_err(|error| error.within(&store))?;
+        let ledger = Self {
             store,
+            trust,
             state: RwLock::new(State { head: history.len().checked_sub(1), history }),
             snapshots: Mutex::new(LruCache::new(SNAPSHOTS_KEPT)),
             packing: Mutex::new(Packing { damaged: damaged_packs, is_caught_up: false }),
             committing: tokio::sync::Mutex::new(()),
-        })
+        };
+        ledger.move_pin().await.map(|()| ledger)
     }
 
     pub fn store(&self) -> &Store {
@@ -77,11 +86,6 @@ impl Ledger {
         state.head = state.head.max(Some(event));
     }
 
-    pub fn resolve(&self, point: Point, branch: &str) -> Result<Resolved> {
-        let head = self.head()?;
-        self.with(|history| history.resolve(point, branch, head))
-    }
-
     pub fn snapshot(&self, node: NodeId) -> Arc<Snapshot> {
         let mut kept = self.snapshots.lock().unwrap_or_else(PoisonError::into_inner);
         kept.get_or_insert(node, || Arc::new(self.with(|history| history.snapshot(node)))).clone()
@@ -98,11 +102,21 @@ impl Ledger {
     }
 
     pub async fn reload(&self) -> Result<()> {
+        let pinned = self.trust.read_pin().await?;
         self.catch_up().await?;
-        if let Some(newest) = self.with(History::len).checked_sub(1) {
+        let known =
+            self.with(|history| self.trust.check(history, &pinned).map(|()| history.len()))?;
+        self.move_pin().await?;
+        if let Some(newest) = known.checked_sub(1) {
             self.advance_to(newest);
         }
         Ok(())
+    }
+
+    pub async fn move_pin(&self) -> Result<()> {
+        let newest = || self.with(|history| self.trust.newest_anchor(history));
+        let check = |anchor: &_| self.with(|history| self.trust.check_extends(history, anchor));
+        self.trust.move_pin(newest, check).await
     }
 
     /// Learns the events that are new in the store, without moving the handle.
@@ -115,7 +129,7 @@ impl Ledger {
         while let Some((_, event)) = events.next().await {
             self.absorb(event?)?;
         }
-        Ok(())
+        self.with(|history| self.trust.check_keys(history))
     }
 
     /// Checks that the newest known event is still there, unchanged.
@@ -129,22 +143,33 @@ impl Ledger {
         self.confirm(0..self.with(History::len)).await
     }
 
-    async fn confirm(&self, numbers: std::ops::Range<u64>) -> Result<()> {
-        let mut hashes =
-            self.store.read_events(numbers, |number, stored| Ok(sealed_hash(number, &stored)?));
-        while let Some((number, found)) = hashes.next().await {
-            self.check_hash(number, found?)?;
-        }
-        Ok(())
+    async fn confirm(&self, numbers: Range<u64>) -> Result<()> {
+        self.read_seen(numbers).map_ok(drop).try_collect().await
+    }
+
+    /// Reads known events from their own objects, and refuses any that has changed.
+    pub fn read_seen(&self, numbers: Range<u64>) -> impl Stream<Item = Result<(u64, Bytes)>> {
+        let read = |number, stored: Bytes| Ok((unseal(number, &stored)?.seal(number)?, stored));
+        self.store.read_events(numbers, read).map(|(number, found)| {
+            let (seal, stored) = found?;
+            self.check_seal(number, &seal, &stored).map(|()| (number, stored))
+        })
     }
 
     /// Checks that these are the bytes of a known event.
     pub fn check_seen(&self, number: u64, stored: &[u8]) -> Result<()> {
-        self.check_hash(number, sealed_hash(number, stored)?)
+        self.check_seal(number, &unseal(number, stored)?.seal(number)?, stored)
     }
 
-    fn check_hash(&self, number: u64, found: Digest) -> Result<()> {
-        let seen = self.with(|history| history.events()[number as usize].hash);
-        if found == seen { Ok(()) } else { Err(forked(number, seen, found).into()) }
+    fn check_seal(&self, number: u64, found: &Seal, stored: &[u8]) -> Result<()> {
+        let seen = self.with(|history| history.events()[number as usize].clone());
+        if found.hash != seen.hash {
+            return Err(forked(number, seen.hash, found.hash).into());
+        }
+        // The one that was seen may have come from a pack, so either could be the bad one.
+        if found.signature != seen.signature {
+            Event::decode(number, stored)?;
+        }
+        Ok(())
     }
 }

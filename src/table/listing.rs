@@ -45,11 +45,13 @@ fn inputs(events: &[EventInfo]) -> Result<ArrayRef> {
 }
 
 impl EventInfo {
-    /// The events as Arrow rows, with `metadata` as JSON text.
+    /// The events as Arrow rows, with `metadata` and `keys` as JSON text.
     pub fn to_batch(events: &[Self]) -> Result<RecordBatch> {
         let json = |event: &Self| {
             serde_json::to_string(&event.metadata).ok().filter(|_| !event.metadata.is_empty())
         };
+        let keys =
+            |event: &Self| serde_json::to_string(&event.keys).ok().filter(|keys| keys != "[]");
         batch([
             ("event", numbers(events, |event| event.event)),
             ("hash", texts(events, |event| Some(event.hash))),
@@ -68,6 +70,8 @@ impl EventInfo {
             ("target_snapshot_id", texts(events, |event| event.target_snapshot_id)),
             ("idempotency_key", texts(events, |event| event.idempotency_key.as_ref())),
             ("inputs", inputs(events)?),
+            ("signer", texts(events, |event| event.signer.as_ref())),
+            ("keys", texts(events, keys)),
         ])
     }
 }

@@ -1,12 +1,14 @@
 //! The handle, and the operations on it.
 
 mod alter;
+mod anchors;
 mod append;
 mod audit;
 mod builder;
 mod commit;
 mod compact;
 mod expire;
+mod export;
 mod fitness;
 mod info;
 mod ledger;
@@ -18,7 +20,9 @@ mod packing;
 mod reading;
 mod reclaim;
 mod rows;
+mod signing;
 mod sort;
+mod trust;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -31,6 +35,7 @@ pub use audit::{DeepCheck, Salvaged, Verified};
 pub use builder::{TableBuilder, Verify};
 pub use compact::{CompactOptions, Compaction};
 pub use expire::{ExpireOptions, Expiry};
+pub use export::Exported;
 pub use info::{EventInfo, NameInfo, Repeat, SegmentInfo, SnapshotInfo};
 pub use reading::{Reading, ScanStats};
 pub use reclaim::Reclaimed;
@@ -76,6 +81,8 @@ pub struct AppendableTable {
     shared: Arc<Shared>,
     note: Arc<Note>,
     branch: Arc<str>,
+    /// Set in a clone that only reads, as if this event were the newest.
+    fixed_head: Option<u64>,
 }
 
 struct Shared {
@@ -127,7 +134,11 @@ impl AppendableTable {
 
     /// The number of the newest event seen. `None` until a new table's first commit.
     pub fn head(&self) -> Option<u64> {
-        self.shared.ledger.head().ok()
+        self.newest().ok()
+    }
+
+    fn newest(&self) -> Result<u64> {
+        self.fixed_head.map_or_else(|| self.shared.ledger.head(), Ok)
     }
 
     /// The columns at `point`. They stay known after the point's files are reclaimed.
@@ -148,7 +159,8 @@ impl AppendableTable {
     }
 
     fn resolve(&self, point: Point) -> Result<Resolved> {
-        self.shared.ledger.resolve(point, &self.branch)
+        let head = self.newest()?;
+        self.shared.ledger.with(|history| history.resolve(point, &self.branch, head))
     }
 
     /// Every snapshot that this handle has seen made, oldest first, whether it is
@@ -193,9 +205,14 @@ impl AppendableTable {
         table
     }
 
+    pub(crate) fn branch(&self) -> &str {
+        &self.branch
+    }
+
     /// Whether both read the same states.
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.shares_ledger_with(other) && self.branch == other.branch
+        self.shares_ledger_with(other)
+            && (&self.branch, self.fixed_head) == (&other.branch, other.fixed_head)
     }
 
     /// Whether both are clones of one handle.

@@ -2,7 +2,7 @@
 
 use super::{AppendableTable, EventInfo, NameInfo};
 use crate::error::{Error, Result};
-use crate::history::{History, Names, Point};
+use crate::history::{History, Names, NodeId, Point};
 use crate::ledger::{Body, MAIN, Operation};
 
 impl AppendableTable {
@@ -34,6 +34,15 @@ impl AppendableTable {
     /// reclaimed. The name can never be used for another snapshot, even once deleted.
     pub async fn create_tag(&self, name: &str, point: impl Into<Point>) -> Result<EventInfo> {
         self.point_at(point.into(), naming(Operation::CreateTag, name)).await
+    }
+
+    /// Refuses what [`create_tag`](Self::create_tag) would, as far as this handle knows.
+    pub(crate) fn check_new_tag(&self, name: &str, node: NodeId) -> Result<()> {
+        self.shared.ledger.with(|history| {
+            let target = Some(history.maker(node).body.event);
+            let body = Body { target, ..naming(Operation::CreateTag, name) };
+            self.stamp(body, history, history.len().checked_sub(1), self.now()).map(drop)
+        })
     }
 
     /// Takes a tag away, so that its files may be reclaimed.

@@ -46,7 +46,7 @@ impl RowsDigest {
         }
         // A row's bytes start with 1.
         let (schema, mut columns) = (TableSchema::from_arrow(batch.schema_ref())?, vec![2]);
-        spell_columns(schema.columns(), &mut columns);
+        spell_columns(schema.declared().fields(), &mut columns).map_err(Error::bad_input)?;
         let progress = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if columns != progress.columns {
             progress.hasher.update(&columns);

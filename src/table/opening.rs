@@ -87,6 +87,7 @@ async fn through_packs(store: &Store, packs: &[(Pack, u64)]) -> Result<Option<Op
     }
     read_own_objects(store, opened.history.len()..first_own, &mut opened.history).await?;
     last.into_iter().try_for_each(|event| opened.history.push(event))?;
+    opened.history.check_covering_signatures()?;
     Ok(Some(opened))
 }
 

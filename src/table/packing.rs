@@ -65,7 +65,7 @@ impl Ledger {
         let newest = Some(Pack::small_ending_with(event)).filter(|&pack| self.fits(pack));
         let (listed, newest) = futures::try_join!(
             self.store().list_packs_from(first),
-            self.read_seen(newest.map_or(0..0, Pack::events))
+            self.read_whole(newest.map_or(0..0, Pack::events))
         )?;
         let (listed, damaged) = (HashSet::from_iter(listed), self.packing().damaged.clone());
         let wanted = Pack::covering(event + 1).filter(|pack| pack.events().start >= first);
@@ -114,7 +114,7 @@ impl Ledger {
                 part.split(copy).is_ok_and(|events| self.has_seen(part.events(), &events))
             }) {
                 Some(copy) => Ok(vec![copy]),
-                None => self.read_seen(part.events()).await,
+                None => self.read_whole(part.events()).await,
             }
         };
         let mut pieces = futures::stream::iter(parts).map(read).buffered(8);
@@ -129,10 +129,7 @@ impl Ledger {
         numbers.zip(stored).all(|(number, stored)| self.check_seen(number, stored).is_ok())
     }
 
-    async fn read_seen(&self, numbers: Range<u64>) -> Result<Vec<Bytes>> {
-        let confirm = |(number, stored): (u64, Result<Bytes>)| {
-            stored.and_then(|stored| self.check_seen(number, &stored).map(|()| stored))
-        };
-        self.store().read_events(numbers, |_, stored| Ok(stored)).map(confirm).try_collect().await
+    async fn read_whole(&self, numbers: Range<u64>) -> Result<Vec<Bytes>> {
+        self.read_seen(numbers).map_ok(|(_, stored)| stored).try_collect().await
     }
 }

@@ -31,6 +31,8 @@ pub struct ScanStats {
     pub settled: bool,
     /// The newest event that the handle had seen.
     pub ledger_head: u64,
+    /// The newest event that an anchor vouches for. Later ones are only self-consistent.
+    pub anchored_through: Option<u64>,
     /// How many segments the snapshot has.
     pub segments_total: u64,
     /// How many of them weren't opened for decoding.
@@ -128,7 +130,7 @@ impl Reading {
     }
 
     /// A segment that fails may have been reclaimed by an event that the handle hasn't seen.
-    async fn diagnose(&self, segment: Id, error: Error) -> Error {
+    pub(super) async fn diagnose(&self, segment: Id, error: Error) -> Error {
         if error.kind() != ErrorKind::Integrity {
             return error;
         }
@@ -181,6 +183,7 @@ impl Reading {
             snapshot_id: self.snapshot.id,
             settled: self.resolved.settled,
             ledger_head: self.resolved.ledger_head,
+            anchored_through: self.table.shared.ledger.trust.anchored_through(),
             segments_total: total,
             segments_skipped: total - scanned,
             segments_scanned: scanned,

@@ -7,6 +7,8 @@ mod sink;
 mod text;
 
 use std::collections::HashSet;
+use std::fmt::Display;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -80,6 +82,14 @@ fn format_of(extension: &str) -> Outcome<Option<Format>> {
     }))
 }
 
+fn sink(path: Option<&Path>) -> Outcome<Sink> {
+    path.filter(|path| *path != Path::new("-")).map_or(Ok(Sink::Stdout), |path| {
+        let failure =
+            |error: io::Error| format!("can't write {}: {}", path.display(), error.kind());
+        Sink::at(path).map_err(|error| Failure::Other(failure(error)))
+    })
+}
+
 impl OutputArgs {
     /// Call this before the work, so that an unwritable path doesn't fail after a commit.
     pub fn open(&self) -> Outcome<Output> {
@@ -91,12 +101,7 @@ impl OutputArgs {
         if self.escape_formulas && format != Some(Format::Csv) {
             return Err(Failure::Usage("--escape-formulas is for --format csv".to_owned()));
         }
-        let sink = match self.output.as_deref().filter(|path| *path != Path::new("-")) {
-            None => Sink::Stdout,
-            Some(path) => Sink::at(path).map_err(|error| {
-                Failure::Other(format!("can't write {}: {}", path.display(), error.kind()))
-            })?,
-        };
+        let sink = sink(self.output.as_deref())?;
         if matches!(format, Some(Format::Parquet | Format::Arrow)) && sink.is_terminal() {
             return Err(Failure::Usage(
                 "that format isn't text; give --output FILE, or a pipe".to_owned(),
@@ -109,6 +114,21 @@ impl OutputArgs {
 impl Output {
     pub fn for_people() -> Self {
         Self { format: None, escapes_formulas: false, sink: Sink::Stdout }
+    }
+
+    /// For [`write_text`](Self::write_text), whatever the file is called.
+    pub fn of_text(path: Option<&Path>) -> Outcome<Self> {
+        Ok(Self { sink: sink(path)?, ..Self::for_people() })
+    }
+
+    /// Writes text that a program will read back, as the whole output.
+    pub fn write_text(mut self, text: &dyn Display) -> Outcome {
+        self.write_exact(text.to_string().as_bytes()).and_then(|()| self.close())
+    }
+
+    pub fn shares_place_with(&self, other: &Self) -> bool {
+        let is_device = |output: &Self| matches!(output.sink, Sink::Device(_));
+        self.file() == other.file() && !is_device(self) && !is_device(other)
     }
 
     pub fn format(&self) -> Option<Format> {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::NamedTempFile;
 
@@ -19,11 +19,15 @@ pub struct Staged {
     pub path: PathBuf,
 }
 
-static TEMPORARY_NAME: OnceLock<PathBuf> = OnceLock::new();
+static TEMPORARY_NAMES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn temporary_names() -> MutexGuard<'static, Vec<PathBuf>> {
+    TEMPORARY_NAMES.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// For a program that ends while its work still holds the output.
 pub fn remove_unfinished() {
-    let _ = TEMPORARY_NAME.get().map(std::fs::remove_file);
+    temporary_names().iter().for_each(|name| drop(std::fs::remove_file(name)));
 }
 
 impl Sink {
@@ -38,7 +42,7 @@ impl Sink {
         if let Ok(replaced) = path.metadata() {
             staged.as_file().set_permissions(replaced.permissions())?;
         }
-        let _ = TEMPORARY_NAME.set(staged.path().to_owned());
+        temporary_names().push(staged.path().to_owned());
         Ok(Self::File(Staged { file: staged, path }))
     }
 

@@ -6,6 +6,7 @@
 mod disk;
 mod durable;
 mod listing;
+mod pin;
 
 use std::fmt;
 use std::fs::{self, File};
@@ -30,6 +31,7 @@ use crate::ledger::Segment;
 pub use disk::{Disk, RealDisk, Step};
 pub use durable::staged_for;
 use durable::{Folders, StagedFile};
+pub use pin::{read_pin, swap_pin};
 
 const STORED: PutResult = PutResult { e_tag: None, version: None };
 

@@ -11,6 +11,7 @@ use crate::ledger::{Digest, Event, Id, Pack, Segment, check_link};
 use crate::store::Store;
 use crate::table::ledger::forked;
 use crate::table::opening::{cut_off, decode_events};
+use crate::table::trust::{Pinned, Trust};
 
 #[derive(Default)]
 pub struct Audit {
@@ -66,13 +67,28 @@ impl Audit {
         Ok(())
     }
 
+    /// Notes how the ledger differs from what the reader expects. What lies past a break
+    /// in the chain can't be judged, and the break is on the list already.
+    pub fn hold_against(&mut self, trust: &Trust, pinned: &Pinned) -> Result<()> {
+        let is_whole = self.history.len() == self.next;
+        for anchor in trust.anchors(pinned) {
+            if is_whole || anchor.last_event() < self.history.len() {
+                trust.accept(&self.history, anchor).or_else(|error| self.note(error))?;
+            }
+        }
+        match is_whole {
+            true => trust.check_keys(&self.history).or_else(|error| self.note(error)),
+            false => Ok(()),
+        }
+    }
+
     /// Compares a pack's events with those of the ledger, as far as that is sound.
     pub fn check_copies(&self, pack: Pack, copies: &[Arc<Event>]) -> Result<()> {
         let differs = |copy: &&Arc<Event>| {
             self.history
                 .events()
                 .get(copy.body.event as usize)
-                .is_some_and(|own| own.hash != copy.hash)
+                .is_some_and(|own| (own.hash, &own.signature) != (copy.hash, &copy.signature))
         };
         match copies.iter().find(differs) {
             Some(copy) => {

@@ -17,6 +17,7 @@ pub(super) use salvage::salvage;
 use super::AppendableTable;
 use super::ledger::no_such_table;
 use super::opening::read_packs;
+use super::trust::{Expected, Trust};
 use crate::error::{Error, Result, Spoiled, Subject};
 use crate::ledger::{Digest, Id, Segment};
 use crate::segment::{Files, Recheck};
@@ -26,8 +27,7 @@ use chain::Audit;
 /// What [`AppendableTable::verify`] checked and found sound.
 ///
 /// The table is then self-consistent. That doesn't show that no events were cut
-/// off the end, or that it wasn't rewritten whole: for that, keep `head_hash`
-/// somewhere else and compare it with the log later.
+/// off the end, or that it wasn't rewritten whole. An [`Anchor`](crate::Anchor) does.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verified {
@@ -35,6 +35,10 @@ pub struct Verified {
     pub events: u64,
     /// The hash of the newest.
     pub head_hash: Digest,
+    /// The newest event that an anchor vouches for.
+    pub anchored_through: Option<u64>,
+    /// How many of the events are signed. They are the newest.
+    pub signed_events: u64,
     /// How many packs were compared with them.
     pub packs: u64,
     /// How many segments were hashed: all that weren't reclaimed.
@@ -74,12 +78,21 @@ impl AppendableTable {
         let ledger = &self.shared.ledger;
         let seen: Vec<_> =
             ledger.with(|history| history.events().iter().map(|event| event.hash).collect());
-        audit(ledger.store(), &seen, depth).await
+        let sound = audit(ledger.store(), &seen, ledger.trust.expected.clone(), depth).await?;
+        let anchored_through = sound.anchored_through.max(ledger.trust.anchored_through());
+        Ok(Verified { anchored_through, ..sound })
     }
 }
 
 /// `seen` are the hashes that the ledger must start with.
-pub(super) async fn audit(store: &Store, seen: &[Digest], depth: Depth) -> Result<Verified> {
+pub(super) async fn audit(
+    store: &Store,
+    seen: &[Digest],
+    expected: Expected,
+    depth: Depth,
+) -> Result<Verified> {
+    let trust = Trust::new(expected);
+    let pinned = trust.read_pin().await?;
     let (mut audit, files) = (Audit::default(), Files::new(store.clone()));
     // Packs first: each is made after its events, so a later listing has those.
     let packs = store.list_packs().await?;
@@ -89,6 +102,10 @@ pub(super) async fn audit(store: &Store, seen: &[Digest], depth: Depth) -> Resul
         let checked = events.and_then(|events| audit.check_copies(pack, &events));
         checked.or_else(|error| audit.note(error))?;
     }
+    audit.hold_against(&trust, &pinned)?;
+    let history = &audit.history;
+    let signed_events =
+        history.events().iter().filter(|event| event.signature.is_some()).count() as u64;
     let (events, newest, kept) = (audit.next, audit.previous.clone(), audit.unreclaimed());
     let mut outcomes: Outcomes = files.check_whole(kept.clone(), Recheck::WithTail).collect().await;
     let deep = match depth {
@@ -111,7 +128,20 @@ pub(super) async fn audit(store: &Store, seen: &[Digest], depth: Depth) -> Resul
         return Err(report(audit));
     }
     let head_hash = newest.ok_or_else(|| no_such_table(store))?.hash;
-    Ok(Verified { events, head_hash, packs: packs.len() as u64, segments, bytes, deep })
+    let history = &audit.history;
+    let check = |anchor: &_| trust.check_extends(history, anchor);
+    trust.move_pin(|| trust.newest_anchor(history), check).await?;
+    let (anchored_through, packs) = (trust.anchored_through(), packs.len() as u64);
+    Ok(Verified {
+        events,
+        head_hash,
+        anchored_through,
+        signed_events,
+        packs,
+        segments,
+        bytes,
+        deep,
+    })
 }
 
 /// All the damage, each piece with the points that it spoils.
@@ -134,9 +164,10 @@ fn report(audit: Audit) -> Error {
         (_, Some(id)) => held.get(&id).cloned().or_else(|| added.get(&id).copied().map(from)),
         (_, None) => None,
     };
-    let damage = audit
-        .damage
-        .iter()
-        .map(|piece| piece.clone().spoiling(spoiled(&piece.subject).unwrap_or_default()));
+    let damage = audit.damage.iter().cloned().map(|piece| match piece.subject {
+        // Which events differ from an anchor's can't be told from its root.
+        Subject::Ledger(_) | Subject::Anchor => piece,
+        _ => piece.clone().spoiling(spoiled(&piece.subject).unwrap_or_default()),
+    });
     Error::damaged(damage.collect())
 }

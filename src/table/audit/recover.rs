@@ -56,8 +56,10 @@ pub async fn recover(store: &Store) -> Result<Recovered> {
         let candidates = [(own.pop().flatten(), false), (copies.remove(&number), true)];
         let mut candidates =
             candidates.into_iter().filter_map(|(stored, is_copy)| Some((stored?, is_copy)));
-        let choice =
-            candidates.find(|((event, _), _)| linked.is_none_or(|hash| hash == event.hash));
+        let choice = candidates.find(|((event, _), is_copy)| {
+            linked.is_none_or(|hash| hash == event.hash)
+                && (!is_copy || event.check_signature().is_ok())
+        });
         let is_vouched = |is_copy: bool| !is_copy || linked.is_some();
         linked = choice
             .as_ref()

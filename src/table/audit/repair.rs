@@ -68,7 +68,7 @@ impl Repair<'_> {
         let mut body =
             self.copy.stamp(body, history, history.len().checked_sub(1), self.copy.now())?;
         body.message.get_or_insert_with(|| note.to_owned());
-        let (event, stored) = Event::encode(body)?;
+        let (event, stored) = Event::encode(body, self.copy.shared.options.key.as_ref())?;
         self.ledger.stored.push(stored.into());
         history.push(event)
     }

@@ -18,10 +18,8 @@ use crate::ledger::{Event, Id, Segment};
 use crate::segment::{Files, Recheck};
 use crate::store::{CONCURRENT_REQUESTS, Claim, Store};
 use crate::table::ledger::no_such_table;
+use crate::table::trust::Trust;
 use crate::table::{AppendableTable, EventInfo, SegmentInfo};
-
-/// Each holds a few parts of an upload in memory.
-const SEGMENTS_AT_A_TIME: usize = 4;
 
 /// What [`TableBuilder::salvage`](crate::TableBuilder::salvage) saved, and what it couldn't.
 #[derive(Clone, Debug, Default)]
@@ -49,8 +47,9 @@ pub struct Salvaged {
 }
 
 /// `copy` is a handle on the new place.
-pub async fn salvage(from: &Store, copy: &AppendableTable) -> Result<Salvaged> {
+pub async fn salvage(from: &Store, trust: &Trust, copy: &AppendableTable) -> Result<Salvaged> {
     let (to, files) = (copy.shared.ledger.store(), Files::new(from.clone()));
+    let pinned = trust.read_pin().await?;
     let mut ledger = recover(from).await?;
     if ledger.history.len() == 0 {
         let lost =
@@ -58,8 +57,13 @@ pub async fn salvage(from: &Store, copy: &AppendableTable) -> Result<Salvaged> {
         return Err(if ledger.length == 0 { no_such_table(from) } else { lost.into() });
     }
     ledger.history.check_writable()?;
+    trust.check(&ledger.history, &pinned)?;
     copy.check_fitness().await?;
     let (sound, lost, damage) = sort_segments(&files, &ledger).await?;
+    if !lost.is_empty() || ledger.length > ledger.history.len() {
+        copy.check_writer(&ledger.history, &[])
+            .map_err(|error| error.within("the loss can't be recorded"))?;
+    }
     let mut done = Salvaged {
         events_kept: ledger.history.len(),
         events_mended: std::mem::take(&mut ledger.mended),
@@ -68,10 +72,8 @@ pub async fn salvage(from: &Store, copy: &AppendableTable) -> Result<Salvaged> {
         damage,
         ..Salvaged::default()
     };
-    let copies = futures::stream::iter(sound)
-        .map(|record| Ok::<_, Error>(files.copy(record.clone(), to, record.path())));
     let written = async {
-        copies.try_buffer_unordered(SEGMENTS_AT_A_TIME).try_collect::<()>().await?;
+        files.copy_all(sound, to).map(|(_, copied)| copied).try_collect::<()>().await?;
         done.stranded = copy_stranded(&files, &ledger.left_out, to).await?;
         Repair { copy, ledger: &mut ledger, lost }.record(&mut done).await?;
         write_ledger(to, &ledger).await

@@ -1,0 +1,95 @@
+//! Who may write: the keys in force at each event, and what their signatures vouch for.
+
+use std::collections::HashSet;
+
+use super::History;
+use crate::error::{Damage, Mismatch, Result};
+use crate::ledger::{Body, PublicKey};
+
+/// `loader+1a2b3c4d`, from the whole text of a key.
+fn short(key: &str) -> &str {
+    key.match_indices('+').nth(1).map_or(key, |(at, _)| &key[..at])
+}
+
+fn listed(keys: &[PublicKey]) -> String {
+    keys.iter().map(|key| short(key.as_str())).collect::<Vec<_>>().join(", ")
+}
+
+impl History {
+    /// The keys that may write just after `event`. None if the table isn't signed by then.
+    pub fn keys_after(&self, event: u64) -> &[PublicKey] {
+        let last = self.key_changes.partition_point(|&change| change <= event).checked_sub(1);
+        last.map_or(&[], |at| &self.events[self.key_changes[at] as usize].body.keys)
+    }
+
+    /// Every key that was ever allowed to write.
+    pub fn all_keys(&self) -> impl Iterator<Item = &PublicKey> {
+        self.key_changes.iter().flat_map(|&change| &self.events[change as usize].body.keys)
+    }
+
+    /// For an event of this history.
+    pub fn signer_of<'a>(&'a self, body: &'a Body) -> Option<&'a PublicKey> {
+        let (signer, before) = (body.signer.as_deref()?, body.event.saturating_sub(1));
+        self.keys_after(before).iter().chain(&body.keys).find(|key| key.as_str() == signer)
+    }
+
+    /// Checks that `signer` may sign the next event, which lists `own` keys.
+    pub fn check_signer(&self, signer: Option<&str>, own: &[PublicKey]) -> Result<(), String> {
+        let keys = match self.keys_after(u64::MAX) {
+            [] => own,
+            in_force => in_force,
+        };
+        match signer {
+            None if keys.is_empty() => Ok(()),
+            Some(signer) if keys.iter().any(|key| key.as_str() == signer) => Ok(()),
+            None => Err(format!("it must be signed, by one of the keys {}", listed(keys))),
+            Some(_) if keys.is_empty() => {
+                Err("it has a signer, but the table isn't signed; set its keys first".to_owned())
+            }
+            Some(signer) => Err(format!(
+                "the key {:.300} isn't one of those that may write: {}",
+                short(signer),
+                listed(keys)
+            )),
+        }
+    }
+
+    pub(super) fn check_keys(&self, body: &Body) -> Result<(), String> {
+        if let Some(at) = (0..body.keys.len()).find(|&at| body.keys[..at].contains(&body.keys[at]))
+        {
+            return Err(format!("the key {} is listed twice", short(body.keys[at].as_str())));
+        }
+        self.check_signer(body.signer.as_deref(), &body.keys)
+    }
+
+    /// Checks the signatures that cover all the others: those of each signer's newest
+    /// event, and of each change of keys.
+    pub fn check_covering_signatures(&self) -> Result<()> {
+        let (mut signers, mut later) = (HashSet::new(), None);
+        for event in self.events.iter().rev().take_while(|event| event.body.signer.is_some()) {
+            let signer = event.body.signer.as_deref();
+            if (signer != later && signers.insert(signer)) || !event.body.keys.is_empty() {
+                event.check_signature()?;
+            }
+            later = signer;
+        }
+        Ok(())
+    }
+
+    /// Refuses unless one of `trusted` has signed an event. To be listed isn't enough,
+    /// since anyone can list a public key.
+    pub fn check_descent(&self, trusted: &[PublicKey]) -> Result<(), Damage> {
+        let mut signers = self.events.iter().filter_map(|event| event.body.signer.as_deref());
+        if signers.any(|signer| trusted.iter().any(|key| key.as_str() == signer)) {
+            return Ok(());
+        }
+        let why = match self.keys_after(u64::MAX) {
+            [] => "no event is signed at all".to_owned(),
+            _ if self.all_keys().any(|key| trusted.contains(key)) => {
+                "it lists one, but that has signed no event".to_owned()
+            }
+            keys => format!("its keys are {}", listed(keys)),
+        };
+        Err(Damage::ledger(Mismatch::Untrusted, format!("isn't signed by a trusted key: {why}")))
+    }
+}

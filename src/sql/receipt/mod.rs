@@ -1,0 +1,168 @@
+//! Receipts: running a query so that it can be run again, bit for bit.
+//!
+//! Each table is read as of the last event of the receipt's anchor. So its newest state, its
+//! tags and its branches all mean what they meant then, whatever has been committed since.
+
+mod in_turn;
+mod parameters;
+mod record;
+mod recording;
+mod repeatable;
+mod sealed;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::SubsecRound;
+use datafusion::common::{DFSchemaRef, ParamValues, TableReference};
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::physical_plan::execute_stream;
+
+pub use parameters::Parameter;
+pub use record::{Receipt, ReceiptPoint, ReceiptTable};
+pub use recording::Recording;
+
+use super::reload::look_up;
+use super::{SqlSession, bind, relation};
+use crate::error::{Damage, Error, Mismatch, Result, Subject};
+use crate::ledger::Digest;
+use crate::provider::LiveProvider;
+use crate::table::{AppendableTable, Reading};
+use repeatable::{not_a_ledger_table, parse_query, refusal};
+
+impl SqlSession {
+    /// Runs a query so that it can be [reproduced](Self::reproduce), and makes a receipt for it.
+    ///
+    /// It runs on one core and never spills, so that floats and row order repeat. It is refused if
+    /// it calls a volatile function, or reads anything but ledger tables.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::datafusion::prelude::SessionContext;
+    /// use ledgerlake::{AppendableTable, Location, SqlSession};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("price", Float64, [0.1, 0.2]))?).await?;
+    /// let session = SqlSession::new(SessionContext::new());
+    /// session.context().register_table("trades", trades.provider()?)?;
+    ///
+    /// let receipt = session.record("SELECT sum(price) FROM trades", None).await?.finish().await?;
+    /// trades.append(record_batch!(("price", Float64, [9.9]))?).await?;
+    /// session.reproduce(&receipt, &[trades]).await?.finish().await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn record(&self, sql: &str, params: Option<ParamValues>) -> Result<Recording> {
+        let host = self.context.state();
+        let (mut entries, mut tables) = (Vec::new(), Vec::new());
+        for (name, table) in named_tables(&host, sql).await? {
+            let (location, branch) = (table.location(), table.branch().to_owned());
+            let anchor = table.anchor()?;
+            tables.push(table.as_at(&anchor).await?);
+            entries.push(ReceiptTable { name, location, branch, anchor });
+        }
+        let started = host.execution_props().query_execution_start_time;
+        let mut receipt = Receipt {
+            format: record::FORMAT,
+            statement: sql.trim().to_owned(),
+            parameters: parameters::spell(params)?,
+            now: started.unwrap_or_default().trunc_subsecs(6),
+            tables: entries,
+            points: Vec::new(),
+            rows: 0,
+            result_sha256: Digest([0; 32]),
+            engine: record::engine(),
+            settings: sealed::settings(&host),
+        };
+        let run = start(host, &receipt, &tables).await?;
+        receipt.points = run.2.iter().map(|reading| describe(reading, &receipt, &tables)).collect();
+        Recording::new(run, receipt, false)
+    }
+
+    /// Runs a receipt's statement again, over `tables` in any order and under any names.
+    ///
+    /// Of this session it uses the functions and the memory pool. Changed inputs are an error of
+    /// the kind [`Integrity`](crate::ErrorKind::Integrity), expired ones of
+    /// [`Reclaimed`](crate::ErrorKind::Reclaimed), and another result from the same inputs of
+    /// [`OtherResult`](crate::ErrorKind::OtherResult).
+    pub async fn reproduce(
+        &self,
+        receipt: &Receipt,
+        tables: &[AppendableTable],
+    ) -> Result<Recording> {
+        let mut fixed = Vec::new();
+        for entry in &receipt.tables {
+            fixed.push(find(entry, tables).await.map_err(|error| error.within(&entry.name))?);
+        }
+        let run = start(self.context.state(), receipt, &fixed).await?;
+        let read: BTreeSet<_> = run.2.iter().map(|reading| reading.snapshot.id).collect();
+        let recorded = receipt.points.iter().map(|point| point.snapshot_id).collect();
+        if let Some(id) = read.symmetric_difference(&recorded).next() {
+            let problem =
+                format!("and its statement disagree on whether snapshot {id:.12} is read");
+            return Err(Damage::new(Subject::Receipt, problem).into());
+        }
+        Recording::new(run, receipt.clone(), true)
+    }
+}
+
+/// The tables of a query, each by one spelling of its name. Planning reports those that don't exist.
+async fn named_tables(host: &SessionState, sql: &str) -> Result<Vec<(String, AppendableTable)>> {
+    let (mut tables, defaults) = (BTreeMap::new(), &host.config_options().catalog);
+    for name in host.resolve_table_references(&parse_query(host, sql)?.statement)? {
+        let Some(provider) = look_up(host, name.clone()).await? else {
+            continue;
+        };
+        let live =
+            provider.downcast_ref::<LiveProvider>().ok_or_else(|| not_a_ledger_table(&name))?;
+        live.followed().reload_if_asked().await?;
+        let full = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
+        let table = live.followed().table.clone();
+        tables.insert(TableReference::from(full), (name.to_quoted_string(), table));
+    }
+    Ok(tables.into_values().collect())
+}
+
+/// The one of `tables` that the entry is about, as it was then.
+async fn find(entry: &ReceiptTable, tables: &[AppendableTable]) -> Result<AppendableTable> {
+    let id = entry.anchor.table_id();
+    let is_it = |table: &&AppendableTable| table.anchor().is_ok_and(|own| own.table_id() == id);
+    let table = tables.iter().find(is_it).ok_or_else(|| {
+        let problem = format!("is another table's: none that was given has the id {id}");
+        Error::from(Damage::ledger(Mismatch::AnotherTable, problem))
+    })?;
+    table.check_anchor(&entry.anchor).await?;
+    table.as_at(&entry.anchor).await
+}
+
+fn describe(reading: &Reading, receipt: &Receipt, tables: &[AppendableTable]) -> ReceiptPoint {
+    let mut named = receipt.tables.iter().zip(tables);
+    let entry = named.find(|(_, table)| table.shares_ledger_with(&reading.table));
+    ReceiptPoint {
+        table: entry.map(|(entry, _)| entry.name.clone()).unwrap_or_default(),
+        point: match reading.resolved.point {
+            crate::Point::Latest => format!("branch {:?}", reading.table.branch()),
+            ref asked => asked.to_string(),
+        },
+        snapshot_id: reading.snapshot.id,
+        tag: None,
+    }
+}
+
+async fn start(
+    host: SessionState,
+    receipt: &Receipt,
+    tables: &[AppendableTable],
+) -> Result<(SendableRecordBatchStream, DFSchemaRef, Vec<Reading>)> {
+    let state = sealed::state(host, receipt, tables)?;
+    let params = parameters::values(&receipt.parameters)?;
+    let plan =
+        relation::plan(&state, parse_query(&state, &receipt.statement)?, Some(&params)).await?;
+    repeatable::check(&plan)?;
+    let (plan, readings) = bind::bind(plan).await?;
+    let steps = state.create_physical_plan(&plan).await?;
+    if let Some(step) = in_turn::parallel_step(&steps)? {
+        return Err(refusal(format_args!("its step {step} would run on several cores")));
+    }
+    Ok((execute_stream(steps, state.task_ctx())?, plan.schema().clone(), readings))
+}

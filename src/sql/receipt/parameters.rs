@@ -1,0 +1,64 @@
+//! A statement's parameters as text that gives the same values back.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{ParamValues, ScalarValue};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// A value that a [`Receipt`](crate::Receipt)'s statement was given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// What follows the `$`.
+    pub name: String,
+    /// Its Arrow type.
+    #[serde(rename = "type")]
+    pub data_type: String,
+    /// Text that casts to it. `None` for null.
+    pub value: Option<String>,
+}
+
+impl Parameter {
+    fn of(name: String, given: &ScalarValue) -> Result<Self> {
+        let text = given.cast_to(&DataType::Utf8).ok();
+        let value = text.as_ref().and_then(ScalarValue::try_as_str).flatten().map(str::to_owned);
+        let parameter = Self { name, data_type: given.data_type().to_string(), value };
+        if parameter.scalar().is_ok_and(|again| again == *given) {
+            return Ok(parameter);
+        }
+        Err(Error::bad_input(format!(
+            "a receipt can't hold ${}, a {}, exactly; pass text, and convert it in the statement",
+            parameter.name, parameter.data_type
+        )))
+    }
+
+    fn scalar(&self) -> Result<ScalarValue> {
+        // Arrow's parser recurses, and no flat type needs this much.
+        let data_type: DataType = format!("{:.200}", self.data_type).parse()?;
+        Ok(match &self.value {
+            None => ScalarValue::try_from(&data_type)?,
+            Some(text) => ScalarValue::from(&text[..]).cast_to(&data_type)?,
+        })
+    }
+}
+
+pub fn spell(given: Option<ParamValues>) -> Result<Vec<Parameter>> {
+    let mut named: Vec<_> = match given {
+        None => Vec::new(),
+        Some(ParamValues::List(values)) => (1..).map(|n: u32| n.to_string()).zip(values).collect(),
+        Some(ParamValues::Map(values)) => values.into_iter().collect(),
+    };
+    named.sort_by(|(a, _), (b, _)| a.cmp(b));
+    named.into_iter().map(|(name, given)| Parameter::of(name, &given.value)).collect()
+}
+
+pub fn values(parameters: &[Parameter]) -> Result<ParamValues> {
+    let value = |parameter: &Parameter| {
+        let within = |error: Error| error.within(format_args!("in ${}", parameter.name));
+        Ok((parameter.name.clone(), parameter.scalar().map_err(within)?))
+    };
+    Ok(parameters.iter().map(value).collect::<Result<HashMap<_, _>>>()?.into())
+}

@@ -1,0 +1,119 @@
+//! A receipt, and its spelling as JSON.
+
+use std::collections::BTreeMap;
+use std::env::consts::{ARCH, OS};
+use std::fmt;
+use std::str::FromStr;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Parameter;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ledger::{Digest, Time, refuse_repeated_keys};
+use crate::proof::Anchor;
+
+pub const FORMAT: u64 = 1;
+
+/// A record of a query, the points that it read and a digest of its result. It prints, and
+/// parses, as JSON. See [`SqlSession::record`](crate::SqlSession::record).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    pub(super) format: u64,
+    /// The query.
+    pub statement: String,
+    /// The values of its `$1` or `$name`.
+    pub parameters: Vec<Parameter>,
+    /// What `now()` gave.
+    #[serde(serialize_with = "write_time", deserialize_with = "read_time")]
+    pub now: DateTime<Utc>,
+    /// The tables that it names.
+    pub tables: Vec<ReceiptTable>,
+    /// What it read of them.
+    pub points: Vec<ReceiptPoint>,
+    /// How many rows the result has.
+    pub rows: u64,
+    /// The digest of the result's columns and rows, in order.
+    pub result_sha256: Digest,
+    /// The versions of `ledgerlake` and `datafusion`, and the `platform`.
+    pub engine: BTreeMap<String, String>,
+    /// DataFusion's settings.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// A table that a [`Receipt`]'s statement names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReceiptTable {
+    /// As SQL spells it.
+    pub name: String,
+    /// Where it was. A copy elsewhere serves as well.
+    pub location: String,
+    /// The branch that is read where the statement names no point.
+    pub branch: String,
+    /// The ledger as it was then. Every point is resolved as of its last event.
+    pub anchor: Anchor,
+}
+
+/// A point that a [`Receipt`]'s statement read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReceiptPoint {
+    /// The table's name.
+    pub table: String,
+    /// What was asked for, in words.
+    pub point: String,
+    /// The snapshot that it stood for.
+    pub snapshot_id: Digest,
+    /// The tag that was given to that snapshot, so that it outlives `expire`.
+    pub tag: Option<String>,
+}
+
+pub fn engine() -> BTreeMap<String, String> {
+    [
+        ("ledgerlake", env!("CARGO_PKG_VERSION")),
+        ("datafusion", datafusion::DATAFUSION_VERSION),
+        ("platform", &format!("{ARCH}-{OS}")),
+    ]
+    .map(|(name, version)| (name.to_owned(), version.to_owned()))
+    .into()
+}
+
+fn write_time<S: Serializer>(time: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&time.to_rfc3339_opts(SecondsFormat::Micros, true))
+}
+
+fn read_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<DateTime<Utc>, D::Error> {
+    Time::deserialize(deserializer).map(Time::utc)
+}
+
+impl FromStr for Receipt {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u64,
+        }
+        let json = text.trim_start_matches('\u{feff}').as_bytes();
+        let malformed = |error: serde_json::Error| {
+            Error::bad_input(format!("that isn't a receipt: {:.300}", error.to_string()))
+        };
+        refuse_repeated_keys(json).map_err(malformed)?;
+        match serde_json::from_slice::<Version>(json).map_err(malformed)?.format {
+            FORMAT => serde_json::from_slice(json).map_err(malformed),
+            0 => Err(Error::bad_input("that isn't a receipt: there is no format 0")),
+            newer => Err(Error::new(
+                ErrorKind::NewerFormat,
+                format!("the receipt uses format {newer}; upgrade ledgerlake to read it"),
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", serde_json::to_string_pretty(self).map_err(|_| fmt::Error)?)
+    }
+}

@@ -1,0 +1,169 @@
+//! A receipt's statement while it runs: its rows go by, and are hashed on the way.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use super::Receipt;
+use super::record::engine;
+use super::repeatable::refusal;
+use crate::error::{Error, ErrorKind, Result};
+use crate::history::Point;
+use crate::ledger::{Digest, Hasher};
+use crate::schema::{spell_result, spell_rows};
+use crate::table::{AppendableTable, Reading, ScanStats};
+
+/// A query that is being recorded or reproduced, as a stream of its rows.
+///
+/// A reproduction whose result differs ends in an error of the kind [`ErrorKind::OtherResult`],
+/// so its rows are confirmed only once the stream has ended.
+#[must_use = "the query runs only as its rows, or its receipt, are asked for"]
+pub struct Recording {
+    batches: SendableRecordBatchStream,
+    schema: DFSchemaRef,
+    /// One for each of the receipt's points, unless it is reproduced.
+    readings: Vec<Reading>,
+    receipt: Receipt,
+    is_reproduction: bool,
+    hasher: Hasher,
+    rows: u64,
+    /// Set once there are no more rows.
+    outcome: Option<Result<()>>,
+}
+
+impl Recording {
+    pub(super) fn new(
+        (batches, schema, readings): (SendableRecordBatchStream, DFSchemaRef, Vec<Reading>),
+        receipt: Receipt,
+        is_reproduction: bool,
+    ) -> Result<Self> {
+        let mut hasher = Hasher::default();
+        hasher.update(&spell_result(batches.schema().fields()).map_err(refusal)?);
+        let (rows, outcome) = (0, None);
+        Ok(Self { batches, schema, readings, receipt, is_reproduction, hasher, rows, outcome })
+    }
+
+    /// The schema of the batches.
+    pub fn schema(&self) -> SchemaRef {
+        self.batches.schema()
+    }
+
+    /// The same columns, each with the table that it came from.
+    pub fn planned_schema(&self) -> &DFSchema {
+        &self.schema
+    }
+
+    /// One record for each point that the statement reads, with the work done so far.
+    pub fn stats(&self) -> Vec<ScanStats> {
+        self.readings.iter().map(Reading::stats).collect()
+    }
+
+    /// Has [`finish`](Self::finish) tag each snapshot that was read, so that it outlives `expire`.
+    ///
+    /// A table's first gets `name`, and any others `name-2`, `name-3` and so on. What would keep
+    /// one of the tags from being made is refused here already.
+    pub fn tag_inputs(&mut self, name: &str) -> Result<()> {
+        if self.is_reproduction {
+            return Err(Error::bad_input("inputs are tagged when a receipt is made"));
+        }
+        let (mut tables, mut tags) = (HashMap::<_, Vec<Digest>>::new(), Vec::new());
+        for reading in &self.readings {
+            let (table, id) = (reading.table.unfixed(), reading.snapshot.id);
+            let seen = tables.entry(table.anchor()?.table_id()).or_default();
+            seen.extend((!seen.contains(&id)).then_some(id));
+            let tag = match seen.iter().position(|other| *other == id) {
+                None | Some(0) => name.to_owned(),
+                Some(earlier) => format!("{name}-{}", earlier + 1),
+            };
+            if !has_tag(&table, &tag, id) {
+                table.check_new_tag(&tag, reading.resolved.node)?;
+            }
+            tags.push(tag);
+        }
+        self.receipt.points.iter_mut().zip(tags).for_each(|(point, tag)| point.tag = Some(tag));
+        Ok(())
+    }
+
+    /// Reads any rows that are left, and gives the receipt, now made or confirmed.
+    pub async fn finish(mut self) -> Result<Receipt> {
+        while self.try_next().await?.is_some() {}
+        self.outcome.take().transpose()?;
+        let points = self.readings.iter().zip(&self.receipt.points);
+        for (reading, point) in points.filter(|_| !self.is_reproduction) {
+            let (table, id) = (reading.table.unfixed(), point.snapshot_id);
+            let Some(tag) = point.tag.as_ref().filter(|tag| !has_tag(&table, tag, id)) else {
+                continue;
+            };
+            // Another handle on the same table may just have made it.
+            table.reload().await?;
+            if !has_tag(&table, tag, id) {
+                table.create_tag(tag, Point::Snapshot(id.to_string())).await?;
+            }
+        }
+        Ok(self.receipt)
+    }
+
+    fn conclude(&mut self) -> Result<()> {
+        let (receipt, found) = (&mut self.receipt, (self.rows, self.hasher.take()));
+        if !self.is_reproduction {
+            (receipt.rows, receipt.result_sha256) = found;
+        }
+        if found == (receipt.rows, receipt.result_sha256) {
+            return Ok(());
+        }
+        let ours = engine();
+        let changes = receipt.engine.iter().filter_map(|(part, then)| {
+            let now = ours.get(part).filter(|now| *now != then)?;
+            Some(format!("; {part} was {then}, and is {now}"))
+        });
+        Err(Error::new(
+            ErrorKind::OtherResult,
+            format!(
+                "the inputs are the same, but the result differs: the receipt has {} rows with \
+                 the digest {}, and this run {} with {}{}",
+                receipt.rows,
+                receipt.result_sha256,
+                found.0,
+                found.1,
+                changes.collect::<String>()
+            ),
+        ))
+    }
+}
+
+fn has_tag(table: &AppendableTable, name: &str, snapshot: Digest) -> bool {
+    table.tags().iter().any(|tag| tag.name == name && tag.snapshot_id == snapshot)
+}
+
+impl Stream for Recording {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.outcome.is_some() {
+            return None.into();
+        }
+        let outcome = match ready!(self.batches.poll_next_unpin(context)) {
+            Some(Ok(batch)) => {
+                self.rows += batch.num_rows() as u64;
+                spell_rows(&batch, |row| self.hasher.update(row));
+                return Some(Ok(batch)).into();
+            }
+            Some(Err(error)) => Err(error.into()),
+            None => self.conclude(),
+        };
+        self.outcome.insert(outcome).clone().err().map(Err).into()
+    }
+}
+
+impl fmt::Debug for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recording").field("stats", &self.stats()).finish_non_exhaustive()
+    }
+}
