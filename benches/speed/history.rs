@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ledgerlake::Location;
 use ledgerlake::object_store::local::LocalFileSystem;
+use ledgerlake::{AppendableTable, Location, SigningKey, TableBuilder, Verify};
 
 use crate::commits::LAST;
 use crate::data::{self, trades};
@@ -15,9 +15,11 @@ pub const EVENTS: u64 = 100_000;
 const RUNS: usize = 11;
 
 /// Appends until the table has that many events, through a store that doesn't sync.
-async fn grow(table: &Path, events: u64) -> Result {
+async fn grow(table: &Path, events: u64, key: Option<SigningKey>) -> Result {
     let unsynced = Arc::new(LocalFileSystem::new_with_prefix(table)?);
-    let table = data::writer(Location::in_store(unsynced, "")).await?;
+    let builder = AppendableTable::builder(Location::in_store(unsynced, ""));
+    let builder = key.into_iter().fold(builder, TableBuilder::sign_key);
+    let table = builder.verification(Verify::OnRead).open_or_new().await?;
     for commit in table.head().map_or(0, |head| head + 1)..events {
         table.append(trades(commit)?).await?;
     }
@@ -30,7 +32,7 @@ pub async fn table(bench: &Bench, is_first_use: bool) -> Result<PathBuf> {
     if !folder.exists() || (is_first_use && !bench.reuse) {
         empty(&folder)?;
     }
-    grow(&folder, EVENTS).await?;
+    grow(&folder, EVENTS, None).await?;
     Ok(folder)
 }
 
@@ -68,6 +70,31 @@ pub async fn run(bench: &mut Bench) -> Result {
     Ok(())
 }
 
+/// What signatures and an anchor add to opening.
+pub async fn signed(bench: &mut Bench) -> Result {
+    let (signed, is_new) = bench.place("signed")?;
+    if is_new {
+        grow(&signed, EVENTS, Some(SigningKey::generate("loader")?)).await?;
+    }
+    header(&["table", "events, MB", "on-read, ms", "on-read with an anchor, ms", "full, ms"]);
+    for (name, folder) in [("unsigned", table(bench, false).await?), ("signed", signed)] {
+        let table = data::writer(&folder).await?;
+        let builder = AppendableTable::builder(&folder).verification(Verify::OnRead);
+        let on_read = table.keys().into_iter().fold(builder, TableBuilder::trust_key);
+        let anchored = on_read.clone().anchor(table.anchor()?);
+        let mut figures = vec![data::megabytes(&folder.join("_ledger"), |_| true)?];
+        for builder in [on_read.clone(), anchored, on_read.verification(Verify::Full)] {
+            let mut samples = Vec::new();
+            for _ in 0..RUNS {
+                samples.push(timed(async { Ok(builder.clone().open().await?) }).await?.0);
+            }
+            figures.push(median(&samples));
+        }
+        row(name, figures);
+    }
+    Ok(())
+}
+
 pub async fn million(bench: &mut Bench) -> Result {
     let folder = bench.folder.join("million");
     empty(&folder)?;
@@ -82,7 +109,7 @@ pub async fn million(bench: &mut Bench) -> Result {
     ]);
     let (mut rows_of_figures, mut made) = (Vec::new(), 0);
     for events in [10_000, 100_000, 1_000_000] {
-        let (ms, ()) = timed(grow(&folder, events)).await?;
+        let (ms, ()) = timed(grow(&folder, events, None)).await?;
         let is_metadata = |file: &Path| file.extension().is_some_and(|end| end != "parquet");
         let mut figures = vec![data::megabytes(&folder, is_metadata)?, ms / (events - made) as f64];
         made = events;

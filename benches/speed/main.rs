@@ -29,8 +29,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 9] =
-    ["tpch", "lineitem", "csv", "commits", "history", "remote", "memory", "wide", "million"];
+const PARTS: [&str; 10] = [
+    "tpch", "lineitem", "csv", "commits", "history", "signed", "remote", "memory", "wide",
+    "million",
+];
 
 pub struct Bench {
     folder: PathBuf,
@@ -102,6 +104,7 @@ async fn main() -> Result {
             "csv" => csv::run(bench).await?,
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,
+            "signed" => history::signed(bench).await?,
             "remote" => remote::run(bench).await?,
             "memory" => growth::memory(bench).await?,
             "wide" => growth::wide(bench).await?,

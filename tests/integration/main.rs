@@ -2,6 +2,7 @@
 
 mod support;
 
+mod anchors;
 mod append;
 mod audit;
 #[cfg(feature = "cli")]
@@ -13,8 +14,11 @@ mod compaction;
 mod conflicts;
 #[cfg(feature = "cli")]
 mod crowd;
+#[cfg(feature = "cli")]
+mod evidence;
 mod evolution;
 mod expiry;
+mod export;
 mod fitness;
 mod format;
 mod histories;
@@ -32,8 +36,10 @@ mod pruning;
 mod pushdown;
 mod queries;
 mod races;
+mod receipts;
 mod requests;
 mod salvage;
+mod signing;
 mod sql;
 mod tamper;
 mod time;

@@ -154,6 +154,10 @@ async fn round_trip(array: ArrayRef) -> ledgerlake::Result<AppendableTable> {
         "{}",
         rows.schema()
     );
+    let export = tempfile::tempdir()?;
+    table.export(0, &table.anchor()?, &export).await?;
+    assert_eq!(lines(&crate::export::rows_in(export.path()).1), lines(&first), "{}", rows.schema());
+    session(&table).record("SELECT * FROM t", None).await?.finish().await?;
     Ok(table)
 }
 

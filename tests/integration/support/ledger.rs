@@ -38,3 +38,29 @@ pub async fn forge(store: &Spy, number: u64, change: impl FnOnce(&mut Value)) {
 pub async fn segment_path(store: &Spy, number: u64) -> String {
     format!("data/{}.parquet", body(store, number).await["add"][0]["id"].as_str().unwrap())
 }
+
+/// Changes an event, and recomputes every hash from there on. The seals lose any signature.
+pub async fn rewrite(store: &Spy, first: u64, change: impl Fn(u64, &mut Value)) {
+    for number in first..store.paths("_ledger").await.len() as u64 {
+        let prev = match number.checked_sub(1) {
+            Some(before) => Some(sha256((body_text(store, before).await + "\n").as_bytes())),
+            None => None,
+        };
+        forge(store, number, |body| {
+            body["prev"] = prev.into();
+            change(number, body);
+        })
+        .await;
+    }
+}
+
+/// Every object of a table, by path.
+pub async fn contents(store: &Spy) -> Vec<(String, Vec<u8>)> {
+    let mut all = Vec::new();
+    for prefix in ["_ledger", "_packs", "data"] {
+        for path in store.paths(prefix).await {
+            all.push((path.clone(), store.read(&path).await));
+        }
+    }
+    all
+}
