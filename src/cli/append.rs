@@ -13,7 +13,7 @@ use ledgerlake::{
 use crate::args::{Settings, Write};
 use crate::failure::{Failure, Outcome};
 use crate::inspect::texts;
-use crate::output::Output;
+use crate::output::{Output, will_replace};
 use crate::schema_text;
 use crate::terminal::{harmless, note};
 use crate::units::{count, parse_size};
@@ -142,11 +142,7 @@ impl Reading {
 
 pub async fn run(args: Append) -> Outcome {
     let (output, name) = (args.write.output.open()?, &args.write.table);
-    if args
-        .files
-        .iter()
-        .any(|file| file.canonicalize().is_ok_and(|file| output.file() == Some(&file)))
-    {
+    if args.files.iter().any(|file| will_replace(file)) {
         return Err(Failure::Usage("--output would replace one of the files to append".to_owned()));
     }
     let options = args.reading.options().await?.add_columns(args.add_columns);

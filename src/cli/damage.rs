@@ -70,7 +70,7 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
     lines.push(match sound.anchored_through {
         Some(event) => format!("anchored through event {event}"),
         None => {
-            "not anchored: without --anchor or --pin, a ledger that was cut off or rewritten passes"
+            "not anchored: without an earlier anchor, a ledger that was cut off or rewritten passes"
                 .to_owned()
         }
     });

@@ -78,7 +78,10 @@ impl Source {
         let table = self.open().await?;
         let given = self.level.trust.known.anchors()?.into_iter().max_by_key(Anchor::last_event);
         let anchor = given.map_or_else(|| table.anchor(), Ok)?;
-        Ok((table, self.level.trust.sign_key()?.iter().fold(anchor, Anchor::signed)))
+        // Lines that another tool has added aren't ours to vouch for.
+        let is_plain = anchor.to_string().lines().nth(3).is_none_or(str::is_empty);
+        let key = self.level.trust.sign_key()?.filter(|_| is_plain);
+        Ok((table, key.iter().fold(anchor, Anchor::signed)))
     }
 }
 
@@ -147,6 +150,9 @@ pub fn check_proof(CheckProof { proof, hash, known, output }: CheckProof) -> Out
 }
 
 pub async fn export(Export { output, source, point }: Export) -> Outcome {
+    if output.as_os_str() == "-" {
+        return Err(Failure::Usage("an export goes to a folder".to_owned()));
+    }
     let (table, anchor) = source.anchored().await?;
     let done = table.export(point.point(), &anchor, &output).await?;
     let (rows, segments) = (count(done.rows, "row"), count(done.segments, "segment"));

@@ -1,7 +1,7 @@
 //! `sql --receipt`, and `reproduce`.
 
 use std::future::ready;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures::StreamExt;
 use ledgerlake::datafusion::common::TableReference;
@@ -92,7 +92,12 @@ pub async fn reproduce(args: Reproduce) -> Outcome {
         }
     }
     let anchors = receipt.tables.iter().map(|table| table.anchor.clone()).collect();
-    let tables = open_all(&args.level, &places, anchors).await?;
+    let tables = open_all(&args.level, &places, anchors).await.inspect_err(|_| {
+        let is_gone = |place: &str| !place.contains("://") && !Path::new(place).exists();
+        if let Some((name, _)) = places.iter().find(|(_, place)| is_gone(place)) {
+            note(&format!("note: if {name} has moved, say where to with --table {name}=TABLE"));
+        }
+    })?;
     let recording = SqlSession::new(context(None)?).reproduce(&receipt, &tables).await?;
     show(recording, &mut output, args.stats).await?;
     output.close()?;

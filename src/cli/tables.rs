@@ -75,7 +75,8 @@ pub async fn open_all(
 /// The position of the table that a file is for, if that is said or there is only one.
 fn owner_of<'a>(given: &'a Path, tables: &[(String, &str)]) -> (Option<usize>, &'a Path) {
     let named = given.to_str().and_then(|given| given.split_once('=')).and_then(|(name, file)| {
-        Some((tables.iter().position(|(table, _)| table == name)?, Path::new(file)))
+        let alike = || tables.iter().position(|(table, _)| table.eq_ignore_ascii_case(name));
+        Some((tables.iter().position(|(table, _)| table == name).or_else(alike)?, Path::new(file)))
     });
     named.map_or(((tables.len() == 1).then_some(0), given), |(at, file)| (Some(at), file))
 }

@@ -9,6 +9,7 @@ use std::str::FromStr;
 use ledgerlake::{Anchor, ErrorKind, PublicKey, SigningKey, TableBuilder};
 
 use crate::failure::{Failure, Outcome};
+use crate::output::will_replace;
 
 /// A receipt holds its statement, which may be long.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -66,10 +67,29 @@ pub fn pin<'a>(
     builder: TableBuilder,
     mut files: impl Iterator<Item = &'a Path>,
 ) -> Outcome<TableBuilder> {
-    match (files.next(), files.next()) {
-        (file, None) => Ok(file.into_iter().fold(builder, TableBuilder::pin)),
-        _ => Err(Failure::Usage("a table takes one --pin".to_owned())),
+    let file = match (files.next(), files.next()) {
+        (None, _) => return Ok(builder),
+        (Some(file), None) => file,
+        _ => return Err(Failure::Usage("a table takes one --pin".to_owned())),
+    };
+    // Taken for the name of a new pin, a slip would let any ledger through.
+    let text = file.to_string_lossy();
+    if text == "-"
+        || (text.split('/').next().is_some_and(|first| first.contains('=')) && !file.exists())
+    {
+        return Err(Failure::Usage(format!(
+            "--pin {text} is neither a file nor NAME=FILE for a table of this command; \
+             to make a file of that name, write ./{text}"
+        )));
     }
+    check_kept(file).map(|()| builder.pin(file))
+}
+
+fn check_kept(path: &Path) -> Outcome {
+    if will_replace(path) {
+        return Err(Failure::Usage(format!("the output would replace {}", path.display())));
+    }
+    Ok(())
 }
 
 /// The key itself, or the name of a file with it.
@@ -85,6 +105,7 @@ pub fn read<T: FromStr<Err = ledgerlake::Error>>(path: &Path) -> Outcome<T> {
     if path.to_string_lossy().contains("PRIVATE+KEY+") {
         return Err(Failure::Usage("give a file's name, not a private key itself".to_owned()));
     }
+    check_kept(path)?;
     let failure = |problem: &dyn Display| Failure::Other(format!("{}: {problem}", path.display()));
     let bytes = bytes_of(path).map_err(|error| failure(&error))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {

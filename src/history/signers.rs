@@ -22,9 +22,10 @@ impl History {
         last.map_or(&[], |at| &self.events[self.key_changes[at] as usize].body.keys)
     }
 
-    /// Every key that was ever allowed to write.
-    pub fn all_keys(&self) -> impl Iterator<Item = &PublicKey> {
-        self.key_changes.iter().flat_map(|&change| &self.events[change as usize].body.keys)
+    /// The keys that were in force for `event`, or for any later one.
+    pub fn keys_since(&self, event: u64) -> impl Iterator<Item = &PublicKey> {
+        let first = self.key_changes.partition_point(|&change| change < event).saturating_sub(1);
+        self.key_changes[first..].iter().flat_map(|&change| &self.events[change as usize].body.keys)
     }
 
     /// For an event of this history.
@@ -45,6 +46,9 @@ impl History {
             None => Err(format!("it must be signed, by one of the keys {}", listed(keys))),
             Some(_) if keys.is_empty() => {
                 Err("it has a signer, but the table isn't signed; set its keys first".to_owned())
+            }
+            Some(signer) if self.key_changes.is_empty() => {
+                Err(format!("a table's first keys must include its signer, {:.300}", short(signer)))
             }
             Some(signer) => Err(format!(
                 "the key {:.300} isn't one of those that may write: {}",
@@ -85,7 +89,7 @@ impl History {
         }
         let why = match self.keys_after(u64::MAX) {
             [] => "no event is signed at all".to_owned(),
-            _ if self.all_keys().any(|key| trusted.contains(key)) => {
+            _ if self.keys_since(0).any(|key| trusted.contains(key)) => {
                 "it lists one, but that has signed no event".to_owned()
             }
             keys => format!("its keys are {}", listed(keys)),

@@ -97,7 +97,9 @@ impl Pins {
             return Ok(None);
         };
         let identity = |reading: &Reading| {
-            (reading.resolved.node, reading.resolved.as_of_event, reading.resolved.settled)
+            // Two unsettled times may yet come to mean different states.
+            let unsettled = (!reading.resolved.settled).then(|| reading.resolved.point.clone());
+            (reading.resolved.node, reading.resolved.as_of_event, unsettled)
         };
         let is_same = |known: &Reading| {
             known.table.shares_ledger_with(&reading.table) && identity(known) == identity(&reading)

@@ -1,5 +1,7 @@
 //! A handle's anchors and proofs.
 
+use chrono::{DateTime, Utc};
+
 use super::AppendableTable;
 use super::ledger::Ledger;
 use crate::error::{Error, Result};
@@ -26,7 +28,7 @@ impl AppendableTable {
     pub(crate) async fn as_at(&self, anchor: &Anchor) -> Result<Self> {
         let ledger = self.ledger_reaching(anchor).await?;
         ledger.with(|history| ledger.trust.check_extends(history, anchor))?;
-        Ok(Self { fixed_head: Some(anchor.last_event()), ..self.clone() })
+        Ok(Self { fixed_head: Some(anchor.last_event().into()), ..self.clone() })
     }
 
     pub(crate) fn has_fixed_head(&self) -> bool {
@@ -36,6 +38,18 @@ impl AppendableTable {
     /// Undoes [`as_at`](Self::as_at).
     pub(crate) fn unfixed(&self) -> Self {
         Self { fixed_head: None, ..self.clone() }
+    }
+
+    /// The first event past this handle's head, if the store has one from `time` or earlier.
+    pub(crate) async fn missed_by(&self, time: DateTime<Utc>) -> Result<Option<u64>> {
+        let (ledger, next) = (&self.shared.ledger, self.newest()? + 1);
+        if next == ledger.with(History::len) {
+            ledger.catch_up().await?;
+        }
+        let is_missed = |history: &History| {
+            history.events().get(next as usize).is_some_and(|event| event.body.time.utc() <= time)
+        };
+        Ok(ledger.with(is_missed).then_some(next))
     }
 
     async fn ledger_reaching(&self, anchor: &Anchor) -> Result<&Ledger> {

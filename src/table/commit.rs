@@ -63,6 +63,8 @@ impl AppendableTable {
         seen: Option<u64>,
         draft: impl FnMut(&History) -> Result<Option<Body>>,
     ) -> Result<Option<EventInfo>> {
+        // A pin that another process has moved may show that this ledger is a fork.
+        self.shared.ledger.move_pin().await?;
         // Unconfirmed, a table dropped and made again would get an event that links to nothing.
         let (confirmed, fitness) = (self.shared.ledger.confirm_newest(), &self.shared.fitness);
         let all = join3(confirmed, fitness.check_untidily(self.now()), stored);

@@ -116,7 +116,11 @@ impl Ledger {
     pub async fn move_pin(&self) -> Result<()> {
         let newest = || self.with(|history| self.trust.newest_anchor(history));
         let check = |anchor: &_| self.with(|history| self.trust.check_extends(history, anchor));
-        self.trust.move_pin(newest, check).await
+        if let Some(ahead) = self.trust.move_pin(newest, &check).await? {
+            self.catch_up().await?;
+            check(&ahead)?;
+        }
+        Ok(())
     }
 
     /// Learns the events that are new in the store, without moving the handle.

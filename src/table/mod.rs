@@ -82,7 +82,7 @@ pub struct AppendableTable {
     note: Arc<Note>,
     branch: Arc<str>,
     /// Set in a clone that only reads, as if this event were the newest.
-    fixed_head: Option<u64>,
+    fixed_head: Option<Arc<u64>>,
 }
 
 struct Shared {
@@ -138,7 +138,7 @@ impl AppendableTable {
     }
 
     fn newest(&self) -> Result<u64> {
-        self.fixed_head.map_or_else(|| self.shared.ledger.head(), Ok)
+        self.fixed_head.as_deref().map_or_else(|| self.shared.ledger.head(), |&head| Ok(head))
     }
 
     /// The columns at `point`. They stay known after the point's files are reclaimed.
@@ -211,13 +211,13 @@ impl AppendableTable {
 
     /// Whether both read the same states.
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.shares_ledger_with(other)
-            && (&self.branch, self.fixed_head) == (&other.branch, other.fixed_head)
+        self.shares_ledger_with(other) && self.branch == other.branch
     }
 
-    /// Whether both are clones of one handle.
+    /// Whether both are clones of one handle. One whose head is fixed counts as a new handle.
     pub(crate) fn shares_ledger_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.shared, &other.shared)
+        let fixed = |table: &Self| table.fixed_head.as_ref().map(Arc::as_ptr);
+        Arc::ptr_eq(&self.shared, &other.shared) && fixed(self) == fixed(other)
     }
 
     pub(crate) fn location(&self) -> String {

@@ -82,7 +82,7 @@ impl Trust {
 
     /// Checks an anchor that the reader vouches for, and counts its events as anchored.
     pub fn accept(&self, history: &History, anchor: &Anchor) -> Result<()> {
-        let known = self.expected.keys.iter().chain(history.all_keys());
+        let known = self.expected.keys.iter().chain(history.keys_since(anchor.last_event()));
         // An unsigned anchor is the reader's own record.
         if anchor.signer_among(known)?.is_none()
             && anchor.is_signed()
@@ -123,28 +123,34 @@ impl Trust {
         Ok(Pinned(spawn_blocking(read).await??))
     }
 
-    /// Moves the pin forward to `newest`, unless another process has moved it further.
-    /// `check` refuses an earlier anchor that the same ledger doesn't extend.
+    /// Moves the pin forward to `newest`. `check` refuses an earlier anchor that the same ledger
+    /// doesn't extend. If another process has moved it further, that anchor is given to be checked.
     pub async fn move_pin(
         &self,
         newest: impl FnOnce() -> Option<Anchor>,
         check: impl Fn(&Anchor) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Option<Anchor>> {
         let pin = self.expected.pin.as_ref();
         let Some((path, newest)) = pin.and_then(|path| Some((path, newest()?))) else {
-            return Ok(());
+            return Ok(None);
         };
         loop {
             let (found, bytes) = self.read_pin().await?.0.unzip();
             match found {
-                Some(found) if found.last_event() > newest.last_event() => return Ok(()),
-                Some(found) if found.agrees_with(&newest) => return Ok(()),
+                Some(found) if found.last_event() > newest.last_event() => return Ok(Some(found)),
+                Some(found) if found.agrees_with(&newest) => return Ok(None),
                 found => found.iter().try_for_each(&check).map_err(about_pin(path))?,
             }
-            let (target, text) = (path.clone(), newest.to_string());
+            let (target, text, is_new) = (path.clone(), newest.to_string(), bytes.is_none());
             let swapped = spawn_blocking(move || swap_pin(&target, bytes.as_deref(), text)).await?;
             if swapped.map_err(Error::from).map_err(about_pin(path))? {
-                return Ok(());
+                if is_new {
+                    tracing::info!(
+                        "made the pin {}, which trusts the ledger as it is",
+                        path.display()
+                    );
+                }
+                return Ok(None);
             }
         }
     }

@@ -8,7 +8,7 @@ use ledgerlake::{
     TableBuilder,
 };
 
-use crate::support::ledger::{event_path, rewrite};
+use crate::support::ledger::{contents, event_path, rewrite};
 use crate::support::place::anywhere;
 use crate::support::spy::Spy;
 use crate::support::{LEVELS, new_table, refused, table_of, trades};
@@ -135,6 +135,26 @@ async fn a_shared_pin_never_moves_back() {
     let newest = new_table(&place).await.anchor().unwrap();
     assert_eq!((fs::read_to_string(&pin).unwrap(), newest.last_event()), (newest.to_string(), 59));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn a_pin_that_a_fork_has_moved_ahead_refuses_the_other_side() {
+    let (store, fork, folder) = (Spy::new(), Spy::new(), tempfile::tempdir().unwrap());
+    let pinned = |store: &Arc<Spy>| {
+        AppendableTable::builder(store.location()).pin(folder.path().join("pin"))
+    };
+    table_of(store.location(), 1).await;
+    for (path, bytes) in contents(&store).await {
+        fork.write(&path, bytes).await;
+    }
+    let table = pinned(&store).open().await.unwrap();
+    table_of(fork.location(), 2).await;
+    // The pin moves after the opening has read it.
+    let (opened, moved) = store.race("get", pinned(&store).open(), pinned(&fork).open()).await;
+    moved.unwrap();
+    refused(opened, ErrorKind::Integrity, "cut off");
+    refused(table.append(trades(0..1)).await, ErrorKind::Integrity, "cut off");
+    assert_eq!(store.paths("_ledger").await.len() + store.paths("data").await.len(), 2);
 }
 
 #[tokio::test]

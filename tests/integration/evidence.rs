@@ -87,6 +87,9 @@ fn among_several_tables_an_anchor_goes_by_its_name_or_its_id() {
     assert_eq!(sql("--anchor trades=fx.anchor").0, 3);
     assert_eq!(sql("--anchor other.anchor").0, 3);
     assert_eq!(sql("--pin fx.anchor").0, 2);
+    assert_eq!(sql("--pin TRADES=fx.anchor").0, 3);
+    shell.refuses("verify trades --pin trades=fx.anchor", 2, "neither a file nor NAME=FILE");
+    shell.refuses("sql -t trades --pin trade=fx.anchor", 2, "neither a file nor NAME=FILE");
 }
 
 #[test]
@@ -112,6 +115,8 @@ fn keys_are_private_never_replaced_and_never_shown() {
         assert_eq!(std::os::unix::fs::MetadataExt::mode(&file) & 0o777, 0o600);
     }
     shell.refuses("keygen ops.key", 1, "can't write ops.key");
+    shell.refuses("anchor trades --sign-key ops.key -o ops.key", 2, "would replace ops.key");
+    shell.refuses("anchor trades --pin new.pin -o ./new.pin", 2, "would replace new.pin");
     shell.does("keygen --output next.key --name example.com/next");
     for (flag, given) in
         [("--trust-key", "ops.key"), ("--trust-key", secret.trim()), ("--sign-key", secret.trim())]

@@ -18,7 +18,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::support::ledger::{event_path, rewrite, segment_path, sha256};
+use crate::support::ledger::{contents, event_path, rewrite, segment_path, sha256};
 use crate::support::place::anywhere;
 use crate::support::spy::Spy;
 use crate::support::{
@@ -169,7 +169,9 @@ async fn changed_inputs_reclaimed_inputs_and_another_result_are_told_apart() {
     });
     refused(again(&other.unwrap()).await, ErrorKind::OtherResult, "datafusion was 54.0.0");
     let moved = edited(&receipt, |json| json["statement"] = format!("{sql} AS OF EVENT 1").into());
-    refused(again(&moved.unwrap()).await, ErrorKind::Integrity, "disagree on whether snapshot");
+    refused(again(&moved.unwrap()).await, ErrorKind::Integrity, "disagree on branch \"main\"");
+    let misnamed = edited(&receipt, |json| json["points"][0]["point"] = "tag \"q1\"".into());
+    refused(again(&misnamed.unwrap()).await, ErrorKind::Integrity, "disagree on tag");
     refused(
         reproduce(&receipt, &table_of(anywhere(), 3).await).await,
         ErrorKind::Integrity,
@@ -362,4 +364,27 @@ async fn a_receipt_that_is_malformed_or_newer_says_so() {
         json["settings"]["datafusion.execution.target_partitions"] = "8".into();
     });
     assert_eq!(reproduce(&later.unwrap(), &table.on_branch("none")).await.unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn a_stale_copy_can_be_compared_but_cannot_pass_for_a_past_time() {
+    let (store, copy) = (Spy::new(), Spy::new());
+    let stale_handle = table_of(store.location(), 1).await;
+    for (path, bytes) in contents(&store).await {
+        copy.write(&path, bytes).await;
+    }
+    let (stale, table) = (new_table(copy.location()).await, table_of(store.location(), 1).await);
+    let sql =
+        format!("SELECT count(*) FROM t AS OF TIMESTAMP '{}'", table.log()[1].time.to_rfc3339());
+    refused(record(&stale_handle, &sql).await, ErrorKind::Integrity, "without event 1");
+    let receipt = record(&stale, &sql).await.unwrap();
+    assert!(!receipt.points[0].settled);
+    refused(reproduce(&receipt, &table).await, ErrorKind::Integrity, "without event 1");
+
+    let both = session(&table);
+    both.context().register_table("copy", stale.provider().unwrap()).unwrap();
+    let (rows, receipt) = record_with(&both, "SELECT count(*) FROM t, copy", None).await.unwrap();
+    for tables in [[stale.clone(), table.clone()], [table.clone(), stale], [table.clone(), table]] {
+        assert_eq!(reproduce_on(1, &receipt, &tables).await.unwrap(), rows);
+    }
 }

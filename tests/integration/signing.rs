@@ -159,7 +159,7 @@ async fn a_table_can_be_signed_later_but_only_by_asking() {
     table_of(store.location(), 2).await;
     let table = writer(&store, &ops).await;
     refused(table.append(trades(0..1)).await, ErrorKind::BadInput, "the table isn't signed");
-    refused(table.set_keys(public([&other])).await, ErrorKind::BadInput, "the key ops+");
+    refused(table.set_keys(public([&other])).await, ErrorKind::BadInput, "must include its signer");
     table.set_keys(public([&ops])).await.unwrap();
     table.alter([SchemaChange::drop("sym")]).await.unwrap();
     table.append(Rows::from(trades(0..1)).add_columns(true)).await.unwrap();
@@ -207,6 +207,11 @@ async fn a_signed_anchor_needs_a_key_that_the_reader_can_place() {
         ErrorKind::Integrity,
         "anchor isn't signed by a trusted",
     );
+    let later = writer(&store, &next).await;
+    later.append(trades(2..3)).await.unwrap();
+    let by_removed = builder(&store).open().await.unwrap().anchor().unwrap().signed(&ops);
+    let trusting = builder(&store).trust_key(next.public_key().clone());
+    refused(trusting.anchor(by_removed).open().await, ErrorKind::Integrity, "anchor isn't signed");
     let edited = table.anchor().unwrap().to_string().replace("\n3\n", "\n2\n");
     refused(open(edited.parse().unwrap()).await, ErrorKind::Integrity, "changed since the key ops");
 }

@@ -87,6 +87,17 @@ def test_an_empty_table_passes(program):
     assert pq.read_table(program.folder / "out/rows.parquet").column_names == ["id"]
 
 
+def test_the_auditors_own_slips_arent_taken_for_tampering(anchored):
+    (anchored.folder / "out").mkdir()
+    folder = (anchored.folder / "out").stat().st_ino
+    anchored.ok("export", "t", "--output", "out/.")
+    assert (anchored.folder / "out").stat().st_ino == folder
+    own = anchored.folder / "own"
+    own.write_text("\n" + own.read_text(), encoding="utf-16", newline="\r\n")
+    assert check(anchored, "out", "--anchor", "own").returncode == 0
+    assert check(anchored, "out", "--anchor", "typo").returncode == 2
+
+
 def cut_off(program):
     events(program.folder / "t")[-1].unlink()
 

@@ -22,7 +22,7 @@ use crate::failure::{Failure, Outcome};
 use crate::terminal::{Palette, harmless_lines, is_harmful};
 use formats::Encoder;
 use sink::Sink;
-pub use sink::remove_unfinished;
+pub use sink::{remove_unfinished, will_replace};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {

@@ -19,15 +19,25 @@ pub struct Staged {
     pub path: PathBuf,
 }
 
-static TEMPORARY_NAMES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+/// The temporary and the real name of each file that this program is to write.
+static STAGED: Mutex<Vec<(PathBuf, PathBuf)>> = Mutex::new(Vec::new());
 
-fn temporary_names() -> MutexGuard<'static, Vec<PathBuf>> {
-    TEMPORARY_NAMES.lock().unwrap_or_else(PoisonError::into_inner)
+fn all_staged() -> MutexGuard<'static, Vec<(PathBuf, PathBuf)>> {
+    STAGED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// For a program that ends while its work still holds the output.
 pub fn remove_unfinished() {
-    temporary_names().iter().for_each(|name| drop(std::fs::remove_file(name)));
+    all_staged().iter().for_each(|(name, _)| drop(std::fs::remove_file(name)));
+}
+
+fn real_name(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize().or_else(|_| std::path::absolute(path))
+}
+
+/// Whether an output that has been opened will take this file's place.
+pub fn will_replace(path: &Path) -> bool {
+    real_name(path).is_ok_and(|path| all_staged().iter().any(|(_, target)| *target == path))
 }
 
 impl Sink {
@@ -36,13 +46,13 @@ impl Sink {
         if path.metadata().is_ok_and(|found| !found.is_file()) {
             return Ok(Self::Device(File::create(path)?));
         }
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let path = real_name(path)?;
         let staged = tempfile::Builder::new()
             .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
         if let Ok(replaced) = path.metadata() {
             staged.as_file().set_permissions(replaced.permissions())?;
         }
-        temporary_names().push(staged.path().to_owned());
+        all_staged().push((staged.path().to_owned(), path.clone()));
         Ok(Self::File(Staged { file: staged, path }))
     }
 

@@ -10,7 +10,7 @@ mod recording;
 mod repeatable;
 mod sealed;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use chrono::SubsecRound;
 use datafusion::common::{DFSchemaRef, ParamValues, TableReference};
@@ -23,7 +23,8 @@ pub use recording::Recording;
 
 use super::reload::look_up;
 use super::{SqlSession, bind, relation};
-use crate::error::{Damage, Error, Mismatch, Result, Subject};
+use crate::error::{Damage, Mismatch, Result, Subject};
+use crate::history::Point;
 use crate::ledger::Digest;
 use crate::provider::LiveProvider;
 use crate::table::{AppendableTable, Reading};
@@ -76,6 +77,7 @@ impl SqlSession {
         };
         let run = start(host, &receipt, &tables).await?;
         receipt.points = run.2.iter().map(|reading| describe(reading, &receipt, &tables)).collect();
+        check_nothing_missed(&run.2, &receipt).await?;
         Recording::new(run, receipt, false)
     }
 
@@ -91,17 +93,23 @@ impl SqlSession {
         tables: &[AppendableTable],
     ) -> Result<Recording> {
         let mut fixed = Vec::new();
-        for entry in &receipt.tables {
-            fixed.push(find(entry, tables).await.map_err(|error| error.within(&entry.name))?);
+        for (at, entry) in receipt.tables.iter().enumerate() {
+            // Copies of a table have one id, so the table in the same place is tried first.
+            let likely: Vec<_> = tables.get(at).into_iter().chain(tables).collect();
+            fixed.push(find(entry, likely).await.map_err(|error| error.within(&entry.name))?);
         }
         let run = start(self.context.state(), receipt, &fixed).await?;
-        let read: BTreeSet<_> = run.2.iter().map(|reading| reading.snapshot.id).collect();
-        let recorded = receipt.points.iter().map(|point| point.snapshot_id).collect();
-        if let Some(id) = read.symmetric_difference(&recorded).next() {
+        let read: Vec<_> = run.2.iter().map(|reading| describe(reading, receipt, &fixed)).collect();
+        let untagged = |point: &ReceiptPoint| ReceiptPoint { tag: None, ..point.clone() };
+        let recorded: Vec<_> = receipt.points.iter().map(untagged).collect();
+        let is_shared = |point: &&ReceiptPoint| read.contains(point) && recorded.contains(point);
+        if let Some(point) = recorded.iter().chain(&read).find(|point| !is_shared(point)) {
+            let ReceiptPoint { table, point, snapshot_id: id, .. } = point;
             let problem =
-                format!("and its statement disagree on whether snapshot {id:.12} is read");
+                format!("and its statement disagree on {point} of {table}, snapshot {id:.12}");
             return Err(Damage::new(Subject::Receipt, problem).into());
         }
+        check_nothing_missed(&run.2, receipt).await?;
         Recording::new(run, receipt.clone(), true)
     }
 }
@@ -124,15 +132,46 @@ async fn named_tables(host: &SessionState, sql: &str) -> Result<Vec<(String, App
 }
 
 /// The one of `tables` that the entry is about, as it was then.
-async fn find(entry: &ReceiptTable, tables: &[AppendableTable]) -> Result<AppendableTable> {
-    let id = entry.anchor.table_id();
-    let is_it = |table: &&AppendableTable| table.anchor().is_ok_and(|own| own.table_id() == id);
-    let table = tables.iter().find(is_it).ok_or_else(|| {
-        let problem = format!("is another table's: none that was given has the id {id}");
-        Error::from(Damage::ledger(Mismatch::AnotherTable, problem))
-    })?;
-    table.check_anchor(&entry.anchor).await?;
-    table.as_at(&entry.anchor).await
+async fn find(entry: &ReceiptTable, tables: Vec<&AppendableTable>) -> Result<AppendableTable> {
+    let (id, mut refusal) = (entry.anchor.table_id(), None);
+    for table in tables {
+        if table.anchor().is_ok_and(|own| own.table_id() == id) {
+            match table.check_anchor(&entry.anchor).await {
+                Ok(()) => return table.as_at(&entry.anchor).await,
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+    }
+    let problem = format!("is another table's: none that was given has the id {id}");
+    Err(refusal.unwrap_or_else(|| Damage::ledger(Mismatch::AnotherTable, problem).into()))
+}
+
+/// A receipt can be made from a stale handle or copy, and its anchor is then sound but short.
+/// A time that was past must not be answered without the events before it.
+async fn check_nothing_missed(readings: &[Reading], receipt: &Receipt) -> Result<()> {
+    for Reading { table, resolved, .. } in readings {
+        let place = table.location();
+        match resolved.point {
+            Point::Time(time) if !resolved.settled && time <= receipt.now => {
+                if let Some(event) = table.missed_by(time).await? {
+                    let problem = format!(
+                        "reads {} without event {event} of {place}, which came before that time",
+                        resolved.point
+                    );
+                    return Err(Damage::new(Subject::Receipt, problem).into());
+                }
+            }
+            Point::Latest | Point::Branch(_) => {
+                if let Some(event) = table.missed_by(receipt.now).await? {
+                    tracing::warn!(
+                        "the receipt's anchor lacks event {event} of {place}, which came before the receipt"
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn describe(reading: &Reading, receipt: &Receipt, tables: &[AppendableTable]) -> ReceiptPoint {
@@ -141,10 +180,11 @@ fn describe(reading: &Reading, receipt: &Receipt, tables: &[AppendableTable]) ->
     ReceiptPoint {
         table: entry.map(|(entry, _)| entry.name.clone()).unwrap_or_default(),
         point: match reading.resolved.point {
-            crate::Point::Latest => format!("branch {:?}", reading.table.branch()),
+            Point::Latest => format!("branch {:?}", reading.table.branch()),
             ref asked => asked.to_string(),
         },
         snapshot_id: reading.snapshot.id,
+        settled: reading.resolved.settled,
         tag: None,
     }
 }

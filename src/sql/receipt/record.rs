@@ -66,6 +66,8 @@ pub struct ReceiptPoint {
     pub point: String,
     /// The snapshot that it stood for.
     pub snapshot_id: Digest,
+    /// False for a time after the anchor's last event.
+    pub settled: bool,
     /// The tag that was given to that snapshot, so that it outlives `expire`.
     pub tag: Option<String>,
 }

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 
@@ -138,6 +139,16 @@ impl Recording {
     }
 }
 
+fn explained(error: DataFusionError) -> Error {
+    let is_short = matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
+    match Error::from(error) {
+        error if is_short => {
+            error.within("a query with a receipt can't spill, so it needs a higher memory limit")
+        }
+        error => error,
+    }
+}
+
 fn has_tag(table: &AppendableTable, name: &str, snapshot: Digest) -> bool {
     table.tags().iter().any(|tag| tag.name == name && tag.snapshot_id == snapshot)
 }
@@ -155,7 +166,7 @@ impl Stream for Recording {
                 spell_rows(&batch, |row| self.hasher.update(row));
                 return Some(Ok(batch)).into();
             }
-            Some(Err(error)) => Err(error.into()),
+            Some(Err(error)) => Err(explained(error)),
             None => self.conclude(),
         };
         self.outcome.insert(outcome).clone().err().map(Err).into()

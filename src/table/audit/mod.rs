@@ -130,7 +130,10 @@ pub(super) async fn audit(
     let head_hash = newest.ok_or_else(|| no_such_table(store))?.hash;
     let history = &audit.history;
     let check = |anchor: &_| trust.check_extends(history, anchor);
-    trust.move_pin(|| trust.newest_anchor(history), check).await?;
+    if let Some(ahead) = trust.move_pin(|| trust.newest_anchor(history), check).await? {
+        audit.read_ledger(store, seen).await?;
+        trust.check_extends(&audit.history, &ahead)?;
+    }
     let (anchored_through, packs) = (trust.anchored_through(), packs.len() as u64);
     Ok(Verified {
         events,

@@ -169,7 +169,9 @@ def merkle_root(events: list[Json]) -> bytes:
 
 def check_anchor(data: bytes, events: list[Json]) -> tuple[int, str]:
     """Returns how many events the anchor covers, and its root."""
-    table, size, root = (data.decode("utf-8-sig").replace("\r\n", "\n") + "\n\n").split("\n")[:3]
+    # PowerShell's > writes UTF-16.
+    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    table, size, root = (text.lstrip().replace("\r\n", "\n") + "\n\n").split("\n")[:3]
     spelled = matches(f"ledgerlake/{ID}", table) and matches(r"[1-9]\d{0,19}", size)
     need(spelled and matches("[A-Za-z0-9+/]{43}=", root), "not an anchor")
     n = int(size)
@@ -315,6 +317,9 @@ def main() -> int:
     parser.add_argument("folder", nargs="?", type=Path, default=here, help="default: this script's")
     parser.add_argument("--anchor", type=Path, metavar="FILE", help="your own, got independently")
     arguments = parser.parse_args()
+    for path in (arguments.folder, arguments.anchor):
+        if path is not None and not path.exists():
+            parser.error(f"{str(path)!a} doesn't exist")
     export = Export(arguments.folder)
     try:
         confirmed = check(export, arguments.anchor)

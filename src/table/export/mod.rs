@@ -38,32 +38,48 @@ pub struct Exported {
 type Sums = Vec<(String, Digest)>;
 
 /// The export under a temporary name. It is removed unless it has got its real one.
-struct Unfinished(PathBuf);
+struct Unfinished {
+    staged: PathBuf,
+    folder: PathBuf,
+}
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
+        let _ = fs::remove_dir_all(&self.staged);
     }
 }
 
 impl Unfinished {
-    /// Also gives the folder's absolute name.
-    fn beside(folder: &Path) -> Result<(Self, PathBuf)> {
-        let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
-        if folder.exists() && !folder.read_dir().is_ok_and(|mut inside| inside.next().is_none()) {
-            return Err(Error::bad_input("it exists, and isn't an empty folder"));
+    /// A folder that exists is filled, since it may be a mount point or someone's current folder.
+    fn for_folder(folder: &Path) -> Result<Self> {
+        if folder.to_string_lossy().contains("://") {
+            return Err(Error::bad_input("an export goes to a local folder"));
         }
-        let staged = folder.with_added_extension(format!("{:016x}.tmp", rand::random::<u64>()));
-        let staged = Self(staged);
-        fs::create_dir_all(staged.0.join("data"))?;
-        Ok((staged, folder))
+        let (folder, nonce) = (std::path::absolute(folder)?, rand::random::<u64>());
+        let staged = match folder.read_dir().map(|mut inside| inside.next().is_none()) {
+            Ok(true) => folder.join(format!(".{nonce:016x}.tmp")),
+            _ if !folder.exists() => folder.with_added_extension(format!("{nonce:016x}.tmp")),
+            _ => return Err(Error::bad_input("it exists, and isn't an empty folder")),
+        };
+        let unfinished = Self { staged, folder };
+        fs::create_dir_all(unfinished.staged.join("data"))?;
+        Ok(unfinished)
+    }
+
+    fn finish(self) -> std::io::Result<()> {
+        if !self.staged.starts_with(&self.folder) {
+            return fs::rename(&self.staged, &self.folder);
+        }
+        let names =
+            ["_ledger", "data", "anchor", "point.json", rows::NAME, "check.py", "SHA256SUMS"];
+        names.iter().try_for_each(|name| fs::rename(self.staged.join(name), self.folder.join(name)))
     }
 
     async fn write<B>(&self, files: Vec<(String, B)>) -> Result<Sums>
     where
         B: AsRef<[u8]> + Send + 'static,
     {
-        let root = self.0.clone();
+        let root = self.staged.clone();
         let write = move |(name, bytes): (String, B)| {
             let path = root.join(&name);
             fs::create_dir_all(path.parent().unwrap_or(&root))?;
@@ -79,7 +95,7 @@ impl AppendableTable {
     ///
     /// That is the point's segments, the ledger through the anchor, the rows as one Parquet
     /// file, and the checker. The point is resolved as of the anchor's last event, and a
-    /// time must be settled by then. `folder` must be new or empty, and appears whole or not at all.
+    /// time must be settled by then. `folder` must be new or empty, and a failure leaves it so.
     ///
     /// ```
     /// use ledgerlake::arrow::array::record_batch;
@@ -104,8 +120,8 @@ impl AppendableTable {
     ) -> Result<Exported> {
         let reading = self.as_at(anchor).await?.settled_reading(point.into())?;
         let given = folder.as_ref().to_owned();
-        let (staged, folder) = spawn_blocking(move || {
-            Unfinished::beside(&given)
+        let staged = spawn_blocking(move || {
+            Unfinished::for_folder(&given)
                 .map_err(|error| error.within(format_args!("can't export to {}", given.display())))
         })
         .await??;
@@ -129,7 +145,7 @@ impl AppendableTable {
         sums.sort_unstable();
         let lines: String = sums.iter().map(|(name, sum)| format!("{sum}  {name}\n")).collect();
         staged.write(vec![("SHA256SUMS".to_owned(), lines)]).await?;
-        spawn_blocking(move || fs::rename(&staged.0, folder)).await??;
+        spawn_blocking(move || staged.finish()).await??;
         Ok(done)
     }
 
@@ -166,7 +182,7 @@ impl AppendableTable {
 async fn copy_segments(reading: &Reading, to: &Unfinished) -> Result<(Files, Sums)> {
     let records: Vec<Arc<_>> =
         reading.snapshot.segments.iter().map(|live| live.record.clone()).collect();
-    let copies = Files::new(Location::from(&to.0).connect()?);
+    let copies = Files::new(Location::from(&to.staged).connect()?);
     let mut copied = reading.table.shared.files.copy_all(records.clone(), copies.store());
     while let Some((id, outcome)) = copied.next().await {
         if let Err(error) = outcome {
