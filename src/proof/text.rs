@@ -12,7 +12,8 @@ pub fn normalised(text: &str) -> Result<String, String> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(format!("it is past the limit of {MAX_TEXT_BYTES} bytes"));
     }
-    let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
+    let text = text.trim_start_matches('\u{feff}').trim().lines().map(str::trim_end);
+    let text = text.collect::<Vec<_>>().join("\n");
     match text {
         _ if text.is_empty() => Err("it is empty".to_owned()),
         _ if text.contains(|c| c < ' ' && c != '\n') => {

@@ -171,7 +171,7 @@ def check_anchor(data: bytes, events: list[Json]) -> tuple[int, str]:
     """Returns how many events the anchor covers, and its root."""
     # PowerShell's > writes UTF-16.
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    table, size, root = (text.lstrip().replace("\r\n", "\n") + "\n\n").split("\n")[:3]
+    table, size, root = (line.rstrip() for line in (text.lstrip() + "\n\n").split("\n")[:3])
     spelled = matches(f"ledgerlake/{ID}", table) and matches(r"[1-9]\d{0,19}", size)
     need(spelled and matches("[A-Za-z0-9+/]{43}=", root), "not an anchor")
     n = int(size)
