@@ -4,7 +4,7 @@
 //! **A read of the past returns exactly what was on record then, or refuses and
 //! names the cause.**
 //!
-//! - [`AppendableTable`] is the handle: it appends, compacts, verifies, and reads
+//! - [`AppendableTable`] is the handle: it appends, corrects, compacts, verifies, and reads
 //!   any [`Point`] as Arrow batches or as a DataFusion `TableProvider`.
 //! - [`SqlSession`] runs SQL with `AS OF` in a `SessionContext` of your own.
 //! - [`Anchor`], [`SigningKey`], [`Proof`] and [`Receipt`] give evidence that others can check.
@@ -16,7 +16,7 @@
 //!
 //! | target | fields |
 //! | --- | --- |
-//! | `ledgerlake::commit` | `table`, `event`, `operation`, `added_records` |
+//! | `ledgerlake::commit` | `table`, `event`, `operation`, `added_records`, `deleted_records`, `updated_records` |
 //! | `ledgerlake::progress` | `task`, `done` and `total` in bytes, `ended` |
 //!
 //! The tasks are `survey` and `append` for files, `compact`, `check` for the hashing at
@@ -51,14 +51,14 @@ pub use history::Point;
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
 pub use ledger::{Digest, InputInfo, Operation, PublicKey, SigningKey};
 pub use proof::{Anchor, Proof};
-pub use provider::{Filter, ScanOptions, ScanStream, TableFactory};
+pub use provider::{ScanOptions, ScanStream, TableFactory};
 pub use schema::{ColumnPath, SchemaChange};
 pub use sql::{Parameter, Query, Receipt, ReceiptPoint, ReceiptTable, Recording, SqlSession};
 pub use store::Location;
 pub use table::{
-    AppendableTable, CompactOptions, Compaction, DeepCheck, EventInfo, ExpireOptions, Expiry,
-    Exported, NameInfo, Reclaimed, Repeat, Rows, Salvaged, ScanStats, SegmentInfo, SnapshotInfo,
-    TableBuilder, Verified, Verify,
+    AppendableTable, ChangeStream, CompactOptions, Compaction, Cursor, DeepCheck, EventInfo,
+    ExpireOptions, Expiry, Exported, Filter, NameInfo, Reclaimed, Repeat, Rows, Salvaged,
+    ScanStats, SegmentInfo, SnapshotInfo, TableBuilder, Verified, Verify,
 };
 
 /// Compiles the README's Rust along with the documentation's examples.

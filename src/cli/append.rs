@@ -35,6 +35,9 @@ pub struct Append {
     /// Add the columns that the table lacks, as an event before the append
     #[arg(long)]
     add_columns: bool,
+    /// In the same event, take out the rows that pass this SQL filter; all new rows must pass it too
+    #[arg(long, value_name = "EXPR")]
+    replace_where: Option<String>,
     /// The branch to append to
     #[arg(long, value_name = "NAME", default_value = "main")]
     branch: String,
@@ -152,11 +155,18 @@ pub async fn run(args: Append) -> Outcome {
     let table = table.on_branch(&args.branch);
     let (before, seen) = (table.schema(Point::Latest).ok(), table.head());
     if args.dry_run {
-        let preview = table.preview_files(&args.files, options).await?;
+        let preview =
+            table.preview_files(args.replace_where.map(Into::into), &args.files, options).await?;
         list_new_columns(&format!("{name} would have"), before.as_deref(), &preview.schema);
         return report_preview(output, &preview);
     }
-    let event = table.append_files(&args.files, options).await?;
+    let event = match args.replace_where {
+        Some(filter) => table.replace_where_with_files(filter, &args.files, options).await?,
+        None => Some(table.append_files(&args.files, options).await?),
+    };
+    let Some(event) = event else {
+        return report(output, &[], "there are no rows to replace, and none to append");
+    };
     if event.repeat.is_some() {
         let words = format!("{}; nothing was written", repeated(&event));
         return report(output, &[event], &words);
@@ -164,7 +174,14 @@ pub async fn run(args: Append) -> Outcome {
     list_new_columns(&format!("{name} has"), before.as_deref(), &*table.schema(Point::Latest)?);
     let (rows, segments) =
         (count(event.added_records, "row"), count(event.added_segments, "segment"));
-    let mut words = format!("event {}: appended {rows} in {segments}", event.event);
+    let mut words = match event.operation {
+        Operation::Overwrite => format!(
+            "event {}: replaced {} with {rows}",
+            event.event,
+            count(event.deleted_records, "row")
+        ),
+        _ => format!("event {}: appended {rows} in {segments}", event.event),
+    };
     let alter = args.add_columns.then(|| own_alter(&table, seen, &event)).flatten();
     if let Some(alter) = &alter {
         words.insert_str(0, &format!("event {}: added columns\n", alter.event));
@@ -216,7 +233,12 @@ fn report_preview(output: Output, preview: &Preview) -> Outcome {
         None => {
             let (rows, files) =
                 (count(rows.values().iter().sum(), "row"), count(inputs.len() as u64, "file"));
-            format!("would append {rows} from {files}; nothing was written")
+            let replaced = Some(preview.replaced_records).filter(|&rows| rows > 0);
+            let replaced = replaced.map(|rows| format!(" in place of {}", count(rows, "row")));
+            format!(
+                "would append {rows} from {files}{}; nothing was written",
+                replaced.unwrap_or_default()
+            )
         }
     };
     let rows = RecordBatch::try_from_iter([

@@ -1,6 +1,7 @@
 //! The command line's grammar.
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use ledgerlake::datafusion::common::ScalarValue;
@@ -10,8 +11,8 @@ use crate::failure::Outcome;
 use crate::output::{OutputArgs, formats};
 use crate::storage::Storage;
 use crate::trust::Trust;
-use crate::units::parse_size;
-use crate::{append, damage, evidence, history, keys, log, parameter, receipt};
+use crate::units::{parse_age, parse_size};
+use crate::{append, changes, damage, evidence, history, keys, log, parameter, receipt};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -61,6 +62,7 @@ pub enum Command {
     #[command(after_help = examples(&[
         "append trades january.csv --message 'January'",
         "append trades exports/ --dry-run",
+        "append trades january.csv --replace-where 'id < 100'",
         "append trades march.csv.gz --date-order dmy --decimal-mark comma",
     ]))]
     Append(Box<append::Append>),
@@ -95,6 +97,15 @@ pub enum Command {
     /// Point main back at an earlier point, as a new event
     #[command(after_help = examples(&["rollback trades --event 3"]))]
     Rollback(history::Rollback),
+    /// Take one append's rows out, and keep all later ones
+    #[command(after_help = examples(&["revert trades --event 1 --message 'February was loaded twice'"]))]
+    Revert(history::Revert),
+    /// List the rows that came to main and went from it, in event order
+    #[command(after_help = examples(&["changes trades --after 0", "changes trades --cursor trades.cursor --format jsonl"]))]
+    Changes(changes::Changes),
+    /// Raise the minimum retention, for good: no younger history can then be reclaimed
+    #[command(after_help = examples(&["retain trades --at-least 90d"]))]
+    Retain(history::Retain),
     /// Fixed names for snapshots
     #[command(subcommand, after_help = examples(&["tag create trades q1-close --event 3"]))]
     Tag(history::Tag),
@@ -163,6 +174,7 @@ impl Command {
             }
             Demo
             | Log(_)
+            | Changes(_)
             | Snapshots(_)
             | Segments(_)
             | Schema(_)
@@ -309,10 +321,19 @@ pub struct Settings {
     /// The columns whose least and greatest values go into the ledger for good, or `none` [default: the first 32]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     bounds: Option<Vec<String>>,
+    /// Refuse deletes, updates, overwrites, reverts, rollbacks and dropping columns, for good
+    #[arg(long)]
+    append_only: bool,
+    /// Never reclaim a state until it has been out of date this long, such as 90d
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    min_retention: Option<Duration>,
 }
 
 impl Settings {
     pub fn apply(&self, builder: TableBuilder) -> TableBuilder {
+        let builder = builder
+            .append_only(self.append_only)
+            .min_retention(self.min_retention.unwrap_or_default());
         match self.bounds.as_deref() {
             None => builder,
             Some([none]) if none == "none" => builder.bounds([""; 0]),
@@ -363,6 +384,15 @@ pub struct Sql {
     /// A value for $NAME: a plain number, or else text; quote it as '42' to make that text. May be repeated
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter::parse)]
     pub params: Vec<(String, ScalarValue)>,
+    /// A message to keep in each event that the statements make
+    #[arg(short, long)]
+    pub message: Option<String>,
+    /// An author to name in those events
+    #[arg(long)]
+    pub author: Option<String>,
+    /// Run the one statement that writes only if no event has this key
+    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub idempotency_key: Option<String>,
     #[command(flatten)]
     pub record: receipt::Record,
     /// After each statement, write its points and work to standard error as one JSON line

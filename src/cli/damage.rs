@@ -13,7 +13,7 @@ use crate::write::after_commit;
 
 #[derive(clap::Args)]
 pub struct Verify {
-    /// Also decode every segment, to check its counts and bounds, and that each compaction kept its rows
+    /// Also decode every segment, to check its counts and bounds, and that each compaction and edit kept its rows
     #[arg(long)]
     deep: bool,
     #[command(flatten)]
@@ -54,6 +54,13 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
         lines.push(format!(
             "decoded: counts and bounds hold for {rows}, and {compactions} kept all rows"
         ));
+        lines.extend((deep.rewrites + deep.rewrites_unchecked > 0).then(|| {
+            let (checked, unchecked) =
+                (count(deep.rewrites, "edited segment"), deep.rewrites_unchecked);
+            format!(
+                "{checked} kept all other rows; {unchecked} not checked, since files were reclaimed"
+            )
+        }));
         lines.extend((deep.compactions_unchecked > 0).then(|| {
             let unchecked = count(deep.compactions_unchecked, "compaction");
             format!("not checked, since files were reclaimed: {unchecked}")
@@ -95,6 +102,8 @@ fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
         ("rows", number(deep.map(|deep| deep.rows))),
         ("compactions", number(deep.map(|deep| deep.compactions))),
         ("compactions_unchecked", number(deep.map(|deep| deep.compactions_unchecked))),
+        ("rewrites", number(deep.map(|deep| deep.rewrites))),
+        ("rewrites_unchecked", number(deep.map(|deep| deep.rewrites_unchecked))),
     ])?)
 }
 

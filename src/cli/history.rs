@@ -1,4 +1,4 @@
-//! The commands that move names and give up history: `rollback`, `tag`, `branch` and `expire`.
+//! The commands that go back, move names, and keep or give up history.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use ledgerlake::{AppendableTable, EventInfo, ExpireOptions, Expiry, NameInfo, Po
 use crate::args::{Inspect, PointArgs, Write, examples};
 use crate::failure::{Failure, Outcome};
 use crate::inspect::{list, number};
-use crate::units::{count, parse_age, size};
+use crate::units::{age, count, parse_age, size};
 use crate::write::report;
 
 #[derive(clap::Args)]
@@ -23,6 +23,27 @@ pub struct Rollback {
     write: Write,
     #[command(flatten)]
     point: PointArgs,
+}
+
+#[derive(clap::Args)]
+pub struct Revert {
+    /// The append
+    #[arg(long, value_name = "N")]
+    event: u64,
+    /// The branch to take its rows out of
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    branch: String,
+    #[command(flatten)]
+    write: Write,
+}
+
+#[derive(clap::Args)]
+pub struct Retain {
+    /// How long a state stays readable after it has stopped being current, such as 90d
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    at_least: Duration,
+    #[command(flatten)]
+    write: Write,
 }
 
 #[derive(clap::Args)]
@@ -111,6 +132,25 @@ pub async fn rollback(args: Rollback) -> Outcome {
         table.on_branch(&args.on).rollback(point).await
     })
     .await
+}
+
+pub async fn revert(Revert { event: append, branch, write }: Revert) -> Outcome {
+    let output = write.output.open()?;
+    let event = write.builder()?.open().await?.on_branch(&branch).revert(append).await?;
+    let rows = count(event.deleted_records, "row");
+    let words = format!("event {}: reverted event {append}, which took out {rows}", event.event);
+    report(output, &[event], &words)
+}
+
+pub async fn retain(Retain { at_least, write }: Retain) -> Outcome {
+    let (output, table) = (write.output.open()?, write.builder()?.open().await?);
+    let words = format!("history is kept for at least {}", age(at_least));
+    if table.min_retention() == at_least {
+        return report(output, &[], &format!("{words} already"));
+    }
+    let event = table.raise_min_retention(at_least).await?;
+    let words = format!("event {}: {words}", event.event);
+    report(output, &[event], &words)
 }
 
 pub async fn tag(command: Tag) -> Outcome {

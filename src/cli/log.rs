@@ -11,7 +11,7 @@ use crate::failure::Outcome;
 use crate::inspect::brief;
 use crate::keys::names;
 use crate::terminal::{Palette, harmless};
-use crate::units::count;
+use crate::units::{age, count};
 
 const EVENT: Style = AnsiColor::Yellow.on_default();
 const NAME: Style = AnsiColor::Green.on_default().bold();
@@ -24,7 +24,10 @@ const LISTED_INPUTS: usize = 10;
 const LANES: usize = 8;
 
 /// What `--format table` leaves out, so that it fits on a screen.
-const DETAILS: [&str; 11] = [
+const DETAILS: [&str; 14] = [
+    "reverted_event",
+    "min_retention_seconds",
+    "append_only",
     "signer",
     "keys",
     "idempotency_key",
@@ -134,7 +137,7 @@ impl Story {
         let made = self.snapshots.get(&event.hash);
         let is_turn = matches!(
             event.operation,
-            Operation::Rollback | Operation::Reclaim | Operation::Salvage
+            Operation::Rollback | Operation::Revert | Operation::Reclaim | Operation::Salvage
         );
         let mut parts = vec![
             paint(EVENT, format!("event {} {:.12}", event.event, event.hash)),
@@ -166,6 +169,7 @@ impl Story {
             .and_then(|id| self.snapshots.get(&id))
             .map_or(0, |made| made.event);
         let on = if branch == "main" { String::new() } else { format!(" on {branch}") };
+        let deleted = count(event.deleted_records, "row");
         match event.operation {
             Operation::Append => format!("append {}{on}", count(event.added_records, "row")),
             Operation::Compact => {
@@ -174,6 +178,15 @@ impl Story {
                     count(event.removed_segments, "segment"),
                     event.added_segments
                 )
+            }
+            Operation::Delete => format!("delete {deleted}{on}"),
+            Operation::Update => format!("update {}{on}", count(event.updated_records, "row")),
+            Operation::Overwrite => format!("overwrite {deleted} with {}{on}", event.added_records),
+            Operation::Revert => {
+                format!("revert event {}, {deleted}{on}", event.reverted_event.unwrap_or_default())
+            }
+            Operation::SetRetention => {
+                format!("retain history for {}", age(event.min_retention.unwrap_or_default()))
             }
             Operation::Alter => format!("alter columns{on}"),
             Operation::Rollback => format!("rollback {branch} to event {target}"),
@@ -193,6 +206,10 @@ fn details(event: &EventInfo) -> Vec<String> {
     let mut facts = vec![("Time", event.time.to_rfc3339_opts(SecondsFormat::Micros, true))];
     facts.extend(event.author.clone().map(|author| ("Author", author)));
     facts.extend(event.signer.as_ref().map(|key| ("Signer", key.to_string())));
+    facts.extend(event.append_only.then(|| ("Rule", "append-only".to_owned())));
+    facts.extend(
+        event.min_retention.map(|least| ("Rule", format!("history is kept for {}", age(least)))),
+    );
     facts.extend(event.idempotency_key.clone().map(|key| ("Key", key)));
     facts.extend(event.metadata.iter().map(|(key, value)| ("Meta", format!("{key}={value}"))));
     for input in event.inputs.iter().take(LISTED_INPUTS) {

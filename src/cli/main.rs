@@ -4,6 +4,7 @@
 
 mod append;
 mod args;
+mod changes;
 mod damage;
 mod demo;
 mod duckdb;
@@ -90,6 +91,9 @@ async fn run(command: Command) -> Outcome {
         Command::Log(args) => log::run(args).await,
         Command::Snapshots(args) => inspect::snapshots(args).await,
         Command::Rollback(args) => history::rollback(args).await,
+        Command::Revert(args) => history::revert(args).await,
+        Command::Changes(args) => changes::run(args).await,
+        Command::Retain(args) => history::retain(args).await,
         Command::Tag(command) => history::tag(command).await,
         Command::Branch(command) => history::branch(command).await,
         Command::Expire(args) => history::expire(args).await,

@@ -18,6 +18,7 @@ use tokio::task::{spawn_blocking, yield_now};
 use crate::args::Sql;
 use crate::failure::{Failure, Outcome};
 use crate::output::{Output, unique_names};
+use crate::script::takes_key;
 use crate::tables::{name_and_location, open_all};
 use crate::write::after_commit;
 use crate::{memory, parameter, shell};
@@ -56,6 +57,13 @@ pub async fn run(args: Sql) -> Outcome {
             spawn_blocking(|| io::read_to_string(io::stdin())).await.map_err(io::Error::from)??
         }
     };
+    let writes = runner.session.split(&script)?.into_iter().filter(|sql| takes_key(sql)).count();
+    if args.idempotency_key.is_some() && writes > 1 {
+        return Err(Failure::Usage(
+            "a key is for one statement; before each, SET ledgerlake.idempotency_key = '…'"
+                .to_owned(),
+        ));
+    }
     let Some(receipt_file) = receipt_file else {
         return runner.script(&script, &mut output).await.and_then(|_| output.close());
     };
@@ -91,7 +99,16 @@ async fn session(args: &Sql) -> Outcome<SqlSession> {
             context.register_table(spelling, provider.clone())?;
         }
     }
-    Ok(SqlSession::new(context))
+    let session = SqlSession::new(context);
+    let notes = [
+        ("message", &args.message),
+        ("author", &args.author),
+        ("idempotency_key", &args.idempotency_key),
+    ];
+    for (name, text) in notes.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?))) {
+        state.write().config_mut().options_mut().set(&format!("ledgerlake.{name}"), text)?;
+    }
+    Ok(session)
 }
 
 /// A session, and what holds for each of its statements.

@@ -44,8 +44,16 @@ impl Subscriber for Reports {
                 progress::show(text("task").trim_matches('"'), number("done"), number("total"))
             }
             COMMIT => {
+                let rows = |name| count(number(name), "row");
                 let did = match text("operation") {
-                    "append" => format!("appended {} to", count(number("added_records"), "row")),
+                    "append" => format!("appended {} to", rows("added_records")),
+                    "delete" => format!("deleted {} from", rows("deleted_records")),
+                    "update" => format!("updated {} of", rows("updated_records")),
+                    "overwrite" => format!(
+                        "replaced {} with {} in",
+                        rows("deleted_records"),
+                        number("added_records")
+                    ),
                     "alter" => "changed the columns of".to_owned(),
                     "create_tag" => "made a tag in".to_owned(),
                     "create" => "created".to_owned(),

@@ -25,6 +25,12 @@ pub fn may_hold_secret(script: &str) -> bool {
     has_word(script, &["options"])
 }
 
+const KEYED: [&str; 6] = ["insert", "delete", "update", "truncate", "alter", "execute"];
+
 pub fn may_write(script: &str) -> bool {
-    has_word(script, &["insert", "alter", "create", "execute"])
+    has_word(script, &KEYED) || has_word(script, &["create"])
+}
+
+pub fn takes_key(statement: &str) -> bool {
+    tokens(statement).first().is_some_and(|first| has_word(&first.to_string(), &KEYED))
 }

@@ -2,7 +2,7 @@
 //! committed. `docs/history.md` has this as a table.
 //!
 //! The rules that every event keeps come on top: two compactions of one segment,
-//! say, or two tags of one name.
+//! say, or two tags of one name. So does an edit's own look at the rows that others added.
 
 use super::History;
 use crate::error::{Error, Result};
@@ -11,8 +11,29 @@ use crate::ledger::{Body, Operation};
 impl History {
     /// Refuses `mine` if an event after `seen` got in its way.
     pub fn check_conflicts(&self, mine: &Body, seen: u64) -> Result<()> {
+        self.refuse_missed(mine, seen, |theirs| self.conflicts(mine, theirs))
+    }
+
+    /// Refuses `mine`, which was worked out from the table as of event `read_at`, if rows have
+    /// changed since. An append doesn't mind other appends: it could as well have come first.
+    pub fn check_reads(&self, mine: &Body, read_at: Option<u64>) -> Result<()> {
+        use Operation::*;
+        let changes_rows = |theirs: &Body| match theirs.operation {
+            Append | Rollback | Publish => mine.operation != Append,
+            other => other.is_edit(),
+        };
+        let is_in_the_way = |theirs: &Body| theirs.branch == mine.branch && changes_rows(theirs);
+        read_at.map_or(Ok(()), |seen| self.refuse_missed(mine, seen, is_in_the_way))
+    }
+
+    pub fn refuse_missed(
+        &self,
+        mine: &Body,
+        seen: u64,
+        is_in_the_way: impl Fn(&Body) -> bool,
+    ) -> Result<()> {
         let missed = self.events.iter().skip(seen as usize + 1);
-        match missed.map(|event| &event.body).find(|theirs| self.conflicts(mine, theirs)) {
+        match missed.map(|event| &event.body).find(|theirs| is_in_the_way(theirs)) {
             None => Ok(()),
             Some(theirs) => Err(Error::conflict(format!(
                 "this {} conflicts with event {}, another writer's {} on {:?}; reload and try again",
@@ -32,16 +53,25 @@ impl History {
         match (mine.operation, theirs.operation) {
             // It could bring back a key that was just taken away.
             (SetKeys, SetKeys) => true,
-            (Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys, _) => false,
-            (_, Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys) => false,
+            (
+                Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys | SetRetention,
+                _,
+            ) => false,
+            (
+                _,
+                Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys | SetRetention,
+            ) => false,
             (_, Alter | DeleteBranch | Salvage) | (Salvage, _) => true,
-            (Append | Compact | Alter, Append | Compact) => false,
-            // Its inputs may be there still, but no longer be neighbours.
-            (Compact, Rollback | Publish) => true,
-            (Append | Alter, Rollback | Publish) => self.changed_schema(theirs),
             // These would throw away, or publish, rows that their writer never saw.
             (Rollback | DeleteBranch, Compact) => false,
-            (Rollback | DeleteBranch | Publish, Append | Compact | Rollback | Publish) => true,
+            (Rollback | DeleteBranch | Publish, _) => true,
+            (Append | Alter, Rollback | Publish) => self.changed_schema(theirs),
+            // Its segments may be there still, but among others.
+            (Compact | Delete | Update | Overwrite | Revert, Rollback | Publish) => true,
+            (
+                Append | Compact | Alter | Delete | Update | Overwrite | Revert,
+                Append | Compact | Delete | Update | Overwrite | Revert,
+            ) => false,
         }
     }
 

@@ -6,8 +6,11 @@
 //!
 //! This module is pure: events go in, and values come out.
 
+mod changes;
 mod conflicts;
+mod edits;
 mod fields;
+mod guards;
 mod names;
 mod point;
 mod reclaimed;
@@ -21,6 +24,9 @@ mod tree;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+pub use changes::{Change, Part, Source};
+pub use edits::Step;
+pub use guards::before;
 pub use names::Names;
 pub use point::{Point, Resolved};
 pub use snapshot::{LiveSegment, Snapshot};
@@ -49,6 +55,10 @@ pub struct History {
     keys: HashMap<String, u64>,
     /// The events that list who may write.
     key_changes: Vec<u64>,
+    /// From which event on each minimum retention holds, in seconds.
+    retentions: Vec<(u64, u64)>,
+    /// The events that moved a branch without making a snapshot, and the snapshot that each left.
+    jumps: Vec<(u64, NodeId)>,
     /// The highest column id on any branch, so that none is used twice.
     last_column_id: ColumnId,
     /// An event that only a newer release may write after, and the feature why.
@@ -91,6 +101,8 @@ impl History {
         self.apply(&event);
         self.keys.extend(body.idempotency.iter().map(|once| (once.key.clone(), body.event)));
         self.key_changes.extend((!body.keys.is_empty()).then_some(body.event));
+        let initial = body.settings.as_ref().map(|settings| settings.retention_seconds);
+        self.retentions.extend(body.retention_seconds.or(initial).map(|age| (body.event, age)));
         if let Some(schema) = &body.schema {
             self.last_column_id =
                 schema.walk().map(|column| column.id).fold(self.last_column_id, Ord::max);
@@ -108,7 +120,7 @@ impl History {
         let body = &event.body;
         let (name, target) = (body.name.as_deref().unwrap_or_default(), self.target_of(body));
         let moved_to = match body.operation {
-            Create | Append | Compact | Alter | Salvage => {
+            Create | Append | Compact | Alter | Salvage | Delete | Update | Overwrite | Revert => {
                 self.tree.grow(self.branches.current(&body.branch), event)
             }
             Rollback | DeleteBranch => target,
@@ -124,11 +136,14 @@ impl History {
                 self.tagged.extend(target.map(|node| (node, name.to_owned())));
                 return self.tags.point(name, body.event, target);
             }
-            SetKeys => return,
+            SetKeys | SetRetention => return,
             Reclaim => {
                 return self.reclaimed.extend(body.reclaim.iter().map(|&id| (id, body.event)));
             }
         };
+        if matches!(body.operation, Rollback | DeleteBranch | Publish) {
+            self.jumps.extend(self.branches.current(&body.branch).map(|left| (body.event, left)));
+        }
         self.branches.point(&body.branch, body.event, moved_to);
         if let Some(node) = moved_to.filter(|_| body.branch == MAIN) {
             self.tree.note_on_main(node, body.event);
@@ -190,9 +205,15 @@ impl History {
         self.tree.holds(node, segment)
     }
 
-    /// The step of a compaction that made this segment.
+    /// The snapshots after `ancestor` that `node` grew through, ending with itself.
+    pub fn line(&self, ancestor: NodeId, node: NodeId) -> Vec<NodeId> {
+        self.tree.path(Some(ancestor), Some(node)).into_iter().map(|(node, _)| node).collect()
+    }
+
+    /// The replacement that made this segment, if it kept all its rows as they were.
     pub fn compacted_into(&self, id: Id) -> Option<&Replacement> {
-        let mut steps = self.maker(self.tree.added_by(id)?).body.replace.iter();
+        let body = &self.maker(self.tree.added_by(id)?).body;
+        let mut steps = body.replace.iter().filter(|_| !body.operation.is_edit());
         steps.find(|step| step.add.iter().any(|segment| segment.id == id))
     }
 }

@@ -203,7 +203,7 @@ mod tests {
             if event == 0 {
                 let schema = Schema::new(vec![Field::new("a", DataType::Int8, true)]);
                 body.schema = Some(Arc::new(TableSchema::from_arrow(&schema).unwrap()));
-                body.settings = Some(Settings { bounds: Default::default() });
+                body.settings = Some(Settings::default());
             }
             let hash = Digest::parse(format!("abababab{event}{:055}", 0)).unwrap();
             history.push(Arc::new(Event { hash, signature: None, stored_bytes: 0, body })).unwrap();

@@ -1,6 +1,7 @@
 //! Which points have lost their files on purpose, and which may lose them next.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Utc};
@@ -53,21 +54,29 @@ impl History {
 
     /// Refuses a snapshot that has lost any of its files.
     pub fn check_readable(&self, resolved: &Resolved, snapshot: &Snapshot) -> Result<()> {
-        let reclaims =
-            snapshot.segments.iter().filter_map(|live| self.reclaimed_by(live.record.id));
-        let Some(event) = reclaims.min() else {
+        let around = resolved.as_of_event.unwrap_or(self.maker(resolved.node).body.event);
+        let files = snapshot.segments.iter().map(|live| live.record.id);
+        match &resolved.point {
+            Point::Latest => {
+                let head = resolved.ledger_head;
+                self.check_files(format_args!("the state after event {head}"), around, files)
+            }
+            point => self.check_files(point, around, files),
+        }
+    }
+
+    /// Refuses `what`, which lies at the event `around`, if any of its files is reclaimed.
+    pub fn check_files(
+        &self,
+        what: impl Display,
+        around: u64,
+        files: impl IntoIterator<Item = Id>,
+    ) -> Result<()> {
+        let Some(event) = files.into_iter().filter_map(|id| self.reclaimed_by(id)).min() else {
             return Ok(());
         };
-        let around = resolved.as_of_event.unwrap_or(self.maker(resolved.node).body.event);
-        let reclaim =
-            Reclaim { event, nearest_readable_event: self.nearest_readable_event(around) };
-        Err(match &resolved.point {
-            Point::Latest => Error::reclaimed(
-                format_args!("the state after event {}", resolved.ledger_head),
-                reclaim,
-            ),
-            point => Error::reclaimed(point, reclaim),
-        })
+        let nearest_readable_event = self.nearest_readable_event(around);
+        Err(Error::reclaimed(what, Reclaim { event, nearest_readable_event }))
     }
 
     /// For each snapshot in the order made, whether it still has all its files.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::names::Entry;
 use super::{History, NodeId};
 use crate::error::{Error, Result};
-use crate::ledger::{Idempotency, MAIN};
+use crate::ledger::{Idempotency, MAIN, Operation};
 
 impl History {
     /// The event that has this key.
@@ -33,7 +33,11 @@ impl History {
     /// Each input that went into a snapshot, newest first, with the event that appended it.
     #[cfg(feature = "import")]
     pub fn inputs(&self, node: NodeId) -> impl Iterator<Item = (&crate::ledger::InputInfo, u64)> {
-        let bodies = self.tree.ancestry(node).map(|node| &node.event.body);
+        let mut reverted = HashSet::new();
+        let bodies = self.tree.ancestry(node).map(|node| &node.event.body).filter(move |body| {
+            reverted.extend(body.reverts);
+            !reverted.contains(&body.event)
+        });
         bodies.flat_map(|body| body.inputs.iter().map(|input| (input, body.event)))
     }
 
@@ -53,20 +57,23 @@ impl History {
         let is_deleted = matches!(own, (_, Some((_, None))));
         match last_on(MAIN).filter(|_| is_deleted).unwrap_or(own) {
             (_, Some((event, _))) => Some(event),
-            (head, None) => self.lost_in_salvage(made, head),
+            (head, None) => self.taken_back(made, head),
         }
     }
 
-    /// The salvage that dropped a segment which had the rows of `made`, or was compacted from one.
-    fn lost_in_salvage(&self, made: NodeId, head: NodeId) -> Option<u64> {
+    /// The revert of `made`, or the salvage that dropped a segment which may have had its rows.
+    fn taken_back(&self, made: NodeId, head: NodeId) -> Option<u64> {
         let append = &self.maker(made).body;
         let bodies = self.tree.ancestry(head).map(|node| &node.event.body);
         let since: Vec<_> = bodies.take_while(|body| body.event > append.event).collect();
         let mut holders: HashSet<_> = append.added().map(|segment| segment.id).collect();
         for body in since.into_iter().rev() {
+            if body.reverts == Some(append.event) {
+                return Some(body.event);
+            }
             for step in &body.replace {
                 if step.remove.iter().any(|id| holders.contains(id)) {
-                    if step.add.is_empty() {
+                    if step.add.is_empty() && body.operation == Operation::Salvage {
                         return Some(body.event);
                     }
                     holders.extend(step.add.iter().map(|segment| segment.id));

@@ -38,13 +38,17 @@ impl History {
             })?;
         }
         let target = self.check_target(body)?;
+        self.check_guards(body, head)?;
         match body.operation {
-            Create | Append | Compact | Salvage => self.check_segments(body, head),
+            Create | Append | Compact | Salvage | Delete | Update | Overwrite | Revert => {
+                self.check_segments(body, head)?;
+                self.check_steps(body, head)
+            }
             Alter => head.zip(body.schema.as_ref()).map_or(Ok(()), |(head, schema)| {
                 check_evolution(self.schema(head), schema, self.last_column_id)
             }),
             Reclaim => self.check_reclaim(body),
-            Rollback | CreateBranch | SetKeys => Ok(()),
+            Rollback | CreateBranch | SetKeys | SetRetention => Ok(()),
             DeleteBranch => {
                 require(branch != MAIN, || format!("the branch {MAIN} can't be deleted"))
             }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{History, Names, NodeId};
+use super::{History, Names};
 use crate::error::Spoiled;
 use crate::ledger::{Id, MAIN};
 
@@ -29,7 +29,7 @@ impl History {
         let mut spoiled: HashMap<_, _> = segments.into_iter().filter_map(describe).collect();
         let mut from = None;
         for &(event, to) in self.branches.log(MAIN) {
-            for (id, comes) in self.difference(from, to) {
+            for (id, comes) in self.tree.difference(from, to) {
                 let Some(Spoiled { events, .. }) = spoiled.get_mut(&id) else {
                     continue;
                 };
@@ -41,24 +41,5 @@ impl History {
             from = to;
         }
         spoiled
-    }
-
-    /// The segments that only one of two snapshots holds, each with whether that is `to`.
-    fn difference(
-        &self,
-        mut from: Option<NodeId>,
-        mut to: Option<NodeId>,
-    ) -> impl Iterator<Item = (Id, bool)> {
-        let mut counts = HashMap::<Id, i64>::new();
-        // A parent is older than its children, so the younger steps back until they meet.
-        while from != to {
-            let (side, sign) = if to > from { (&mut to, 1) } else { (&mut from, -1) };
-            let Some(node) = *side else { break };
-            let body = &self.maker(node).body;
-            body.added().for_each(|segment| *counts.entry(segment.id).or_default() += sign);
-            body.removed().for_each(|id| *counts.entry(id).or_default() -= sign);
-            *side = self.parent(node);
-        }
-        counts.into_iter().filter(|&(_, count)| count != 0).map(|(id, count)| (id, count > 0))
     }
 }

@@ -110,6 +110,41 @@ impl Tree {
         std::iter::successors(Some(&self[node]), |node| Some(&self[node.parent?]))
     }
 
+    /// The way between two snapshots: those to undo, newest first, and then those to do, each
+    /// marked `true`. `None` lies before the first snapshot.
+    pub fn path(&self, mut from: Option<NodeId>, mut to: Option<NodeId>) -> Vec<(NodeId, bool)> {
+        let (mut undone, mut done) = (Vec::new(), Vec::new());
+        // A parent is older than its children, so the younger steps back until they meet.
+        while from != to {
+            let is_done = to > from;
+            let (side, steps) =
+                if is_done { (&mut to, &mut done) } else { (&mut from, &mut undone) };
+            steps.extend(side.map(|node| (node, is_done)));
+            *side = side.and_then(|node| self[node].parent);
+        }
+        undone.into_iter().chain(done.into_iter().rev()).collect()
+    }
+
+    /// The segments that only one of two snapshots holds, each with whether that is `to`.
+    pub fn difference(&self, from: Option<NodeId>, to: Option<NodeId>) -> Vec<(Id, bool)> {
+        let (mut counts, mut touched) = (HashMap::<Id, i64>::new(), Vec::new());
+        for (node, is_done) in self.path(from, to) {
+            let (body, sign) = (&self[node].event.body, if is_done { 1 } else { -1 });
+            let added = body.added().map(|segment| (segment.id, sign));
+            for (id, change) in body.removed().map(|id| (id, -sign)).chain(added) {
+                *counts.entry(id).or_default() += change;
+                touched.push(id);
+            }
+        }
+        let net = touched.into_iter().filter_map(|id| Some((id, counts.remove(&id)?)));
+        net.filter(|&(_, count)| count != 0).map(|(id, count)| (id, count > 0)).collect()
+    }
+
+    /// The snapshots that took the segment out.
+    pub fn removals(&self, id: Id) -> &[NodeId] {
+        self.lives.get(&id).map_or(&[], |life| &life.removed)
+    }
+
     /// A segment that some snapshot has held.
     pub fn segment(&self, id: Id) -> Option<&Arc<Segment>> {
         self.lives.get(&id).map(|life| &life.record)

@@ -17,12 +17,13 @@ use crate::error::Result;
 use crate::history::Point;
 use crate::ledger::{Digest, Hasher, Idempotency, InputInfo};
 use crate::progress::Meter;
-use crate::table::{AppendableTable, EventInfo};
+use crate::table::{AppendableTable, EventInfo, Replaced};
 
 pub struct Import<'a> {
     table: &'a AppendableTable,
     inputs: Arc<[Input]>,
     rules: Arc<Rules>,
+    replaced: Option<Replaced>,
     /// With the digest of each file.
     once: Option<(Idempotency, Arc<[Digest]>)>,
 }
@@ -37,6 +38,7 @@ impl<'a> Import<'a> {
         table: &'a AppendableTable,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: ImportOptions,
+        replaced: Option<Replaced>,
     ) -> BoxFuture<'a, Result<Started<'a>>> {
         let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
         let open = move || -> Result<_> {
@@ -46,7 +48,11 @@ impl<'a> Import<'a> {
             Ok((inputs.into(), rules.into(), once))
         };
         Box::pin(async move {
-            let (inputs, rules, once) = spawn_blocking(open).await??;
+            let (inputs, rules, mut once): (_, _, Option<(Idempotency, _)>) =
+                spawn_blocking(open).await??;
+            if let Some(((once, _), replaced)) = once.as_mut().zip(replaced.as_ref()) {
+                once.input_sha256 = replaced.qualify(once.input_sha256);
+            }
             // The files of a repeat need no longer fit the table.
             if let Some((once, _)) = &once
                 && table.has_key(&once.key).await?
@@ -54,7 +60,7 @@ impl<'a> Import<'a> {
             {
                 return Ok(Started::Repeat(original.into()));
             }
-            Ok(Started::New(Self { table, inputs, rules, once }))
+            Ok(Started::New(Self { table, inputs, rules, replaced, once }))
         })
     }
 
@@ -65,8 +71,9 @@ impl<'a> Import<'a> {
         spawn_blocking(move || Plan::make(&inputs, known, &rules, reach)).await?
     }
 
-    /// Gives the load that succeeded, and if it `commits` its event.
-    pub async fn run(&self, commits: bool) -> Result<(Arc<Load>, Option<EventInfo>)> {
+    /// Gives the load that succeeded. If it `commits`, also any event, and otherwise how many
+    /// rows it would replace.
+    pub async fn run(&self, commits: bool) -> Result<(Arc<Load>, Option<EventInfo>, u64)> {
         // What the first rows leave open, later ones may settle.
         let mut plan = match self.plan(Reach::Start).await {
             Err(_) => self.plan(Reach::Whole).await?,
@@ -78,16 +85,17 @@ impl<'a> Import<'a> {
             let rows = load
                 .rows()
                 .add_columns(self.rules.options.add_columns)
+                .replacing(self.replaced.clone())
                 .of_files(load.read.clone(), once);
             let outcome = match commits {
-                true => self.table.append(rows).await.map(Some),
-                false => self.table.rehearse(rows).await.map(|()| None),
+                true => self.table.load(rows).await.map(|event| (event, 0)),
+                false => self.table.rehearse(rows).await.map(|replaced| (None, replaced)),
             };
             match outcome {
-                Ok(event) => {
+                Ok((event, replaced)) => {
                     load.notes().tell(|note| tracing::info!("{note}"));
                     self.warn_of_doubles(&load.read.lock(), event.as_ref());
-                    return Ok((load, event));
+                    return Ok((load, event, replaced));
                 }
                 Err(error) if load.has_failed() && load.plan.reach == Reach::Start => {
                     plan = self.plan(Reach::Whole).await?;
@@ -101,7 +109,8 @@ impl<'a> Import<'a> {
     }
 
     fn warn_of_doubles(&self, read: &[InputInfo], own: Option<&EventInfo>) {
-        let earlier = self.table.appends_of(read, own.map(|own| own.event));
+        let mut earlier = self.table.appends_of(read, own.map(|own| own.event));
+        earlier.retain(|_, _| self.replaced.is_none());
         let (mut warnings, mut firsts) = (Notes::default(), HashMap::new());
         for (input, read) in self.inputs.iter().zip(read).filter(|(_, read)| read.rows > 0) {
             let first = *firsts.entry((read.sha256, &input.path_columns)).or_insert(input);

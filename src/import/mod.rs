@@ -38,7 +38,7 @@ pub use options::{DateOrder, DecimalMark, ImportOptions};
 use crate::error::{Error, ErrorKind, Result, without_panic};
 use crate::history::Point;
 use crate::ledger::InputInfo;
-use crate::table::{AppendableTable, EventInfo};
+use crate::table::{AppendableTable, EventInfo, Filter, Replaced};
 use attempts::{Import, Started};
 
 const BATCH_ROWS: usize = 8192;
@@ -60,6 +60,8 @@ pub struct Preview {
     pub schema: SchemaRef,
     /// The files, as the event would record them.
     pub inputs: Vec<InputInfo>,
+    /// How many of the table's rows would make way.
+    pub replaced_records: u64,
     /// The event that already has the idempotency key. Nothing would then be written.
     pub repeats: Option<EventInfo>,
 }
@@ -86,36 +88,51 @@ impl AppendableTable {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: ImportOptions,
     ) -> Result<EventInfo> {
-        let import = Import::start(self, paths, options);
-        match import.await? {
-            Started::Repeat(original) => Ok(*original),
-            Started::New(import) => import
-                .run(true)
-                .await?
-                .1
-                .ok_or_else(|| Error::new(ErrorKind::Other, "an append made no event")),
-        }
+        let event = commit(Import::start(self, paths, options, None).await?).await?;
+        event.ok_or_else(|| Error::new(ErrorKind::Other, "an append made no event"))
     }
 
-    /// Reads all the files as [`append_files`](Self::append_files) would, and writes nothing.
+    /// Like [`replace_where`](Self::replace_where), with rows as for [`append_files`](Self::append_files).
+    pub async fn replace_where_with_files(
+        &self,
+        filter: impl Into<Filter>,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: ImportOptions,
+    ) -> Result<Option<EventInfo>> {
+        let replaced = Some(Replaced::Where(filter.into()));
+        commit(Import::start(self, paths, options, replaced).await?).await
+    }
+
+    /// Reads all the files as [`append_files`](Self::append_files) would, or given a filter as
+    /// [`replace_where_with_files`](Self::replace_where_with_files) would, and writes nothing.
     pub async fn preview_files(
         &self,
+        replacing: Option<Filter>,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: ImportOptions,
     ) -> Result<Preview> {
-        let import = Import::start(self, paths, options);
+        let import = Import::start(self, paths, options, replacing.map(Replaced::Where));
         Ok(match import.await? {
             Started::Repeat(original) => Preview {
                 schema: self.schema(Point::Latest)?,
                 inputs: original.inputs.clone(),
+                replaced_records: 0,
                 repeats: Some(*original),
             },
             Started::New(import) => {
-                let (load, _) = import.run(false).await?;
-                let inputs = load.read.lock().clone();
-                Preview { schema: load.plan.schema.declared().clone(), inputs, repeats: None }
+                let (load, _, replaced_records) = import.run(false).await?;
+                let (schema, inputs) =
+                    (load.plan.schema.declared().clone(), load.read.lock().clone());
+                Preview { schema, inputs, replaced_records, repeats: None }
             }
         })
+    }
+}
+
+async fn commit(import: Started<'_>) -> Result<Option<EventInfo>> {
+    match import {
+        Started::Repeat(original) => Ok(Some(*original)),
+        Started::New(import) => Ok(import.run(true).await?.1),
     }
 }
 

@@ -10,7 +10,9 @@ use smol_str::SmolStr;
 use super::json::check_outline;
 use super::plain::read_plain;
 use super::seal::{is_signed_by, seal, unseal};
-use super::{Digest, Id, MAX_EVENT_BYTES, PublicKey, Seal, Segment, Signature, SigningKey, Time};
+use super::{
+    Digest, Id, MAX_EVENT_BYTES, PublicKey, RowSet, Seal, Segment, Signature, SigningKey, Time,
+};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::schema::{BoundsPolicy, ColumnId, TableSchema};
 
@@ -54,6 +56,23 @@ pub enum Operation {
     Salvage,
     /// Replaced the keys that may write.
     SetKeys,
+    /// Took out the rows that passed a filter.
+    Delete,
+    /// Changed values in the rows that passed a filter.
+    Update,
+    /// Took out all rows, or those that passed a filter, and added others.
+    Overwrite,
+    /// Took out the rows of an earlier append.
+    Revert,
+    /// Raised the minimum retention.
+    SetRetention,
+}
+
+impl Operation {
+    /// Whether it takes rows out or changes them.
+    pub(crate) fn is_edit(self) -> bool {
+        matches!(self, Self::Delete | Self::Update | Self::Overwrite | Self::Revert)
+    }
 }
 
 impl fmt::Display for Operation {
@@ -63,9 +82,18 @@ impl fmt::Display for Operation {
 }
 
 /// What is fixed about a table when it is made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub bounds: BoundsPolicy,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub append_only: bool,
+    /// Until an event raises it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retention_seconds: u64,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Segments that take the place of others.
@@ -73,6 +101,15 @@ pub struct Settings {
 pub struct Replacement {
     pub remove: Vec<Id>,
     pub add: Vec<Arc<Segment>>,
+    /// Where an edit wrote one segment again, the rows that it took out or changed, if it lists them.
+    #[serde(default, skip_serializing_if = "RowSet::is_empty")]
+    pub affected: RowSet,
+}
+
+impl Replacement {
+    pub fn of(remove: Vec<Id>, add: Vec<Arc<Segment>>) -> Self {
+        Self { remove, add, affected: RowSet::default() }
+    }
 }
 
 /// A column that a compaction ordered the rows by. Nulls come last.
@@ -82,7 +119,7 @@ pub struct SortKey {
     pub descending: bool,
 }
 
-/// What lets a repeat of an append be told from another append.
+/// What lets a repeat of a write be told from another write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Idempotency {
     pub key: String,
@@ -150,6 +187,17 @@ pub struct Body {
     /// The event that made the snapshot that a name is pointed at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<u64>,
+    /// How many rows an update chose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated: Option<u64>,
+    /// The append whose rows are taken out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverts: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention_seconds: Option<u64>,
+    /// Whether a reclaim only puts on record files that were lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: bool,
 }
 
 /// The fields that every format version keeps, so that any reader can tell
@@ -201,6 +249,10 @@ impl Body {
             sorted_by: Vec::new(),
             name: None,
             target: None,
+            updated: None,
+            reverts: None,
+            retention_seconds: None,
+            lost: false,
         }
     }
 

@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::limits::{MAX_FEATURES, MAX_INPUTS, MAX_KEYS, MAX_REPLACEMENTS};
+use super::limits::{MAX_FEATURES, MAX_INPUTS, MAX_KEYS, MAX_LISTED_RUNS, MAX_REPLACEMENTS};
 use crate::schema::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS};
 
 /// A JSON string, borrowed from the input unless it holds escapes.
@@ -83,6 +83,7 @@ impl Outline<'_> {
             "reader_features" | "writer_features" => MAX_FEATURES,
             "columns" | "bounds" | "sorted_by" => MAX_COLUMNS,
             "replace" => MAX_REPLACEMENTS,
+            "affected" => MAX_LISTED_RUNS,
             "keys" => MAX_KEYS,
             "inputs" => MAX_INPUTS,
             _ => usize::MAX,

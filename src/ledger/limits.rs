@@ -7,6 +7,8 @@ use crate::schema::MAX_METADATA_KEYS;
 pub const MAX_EVENT_BYTES: u64 = 64 << 20;
 pub const MAX_FEATURES: usize = 64;
 pub const MAX_REPLACEMENTS: usize = 100_000;
+/// For the affected rows of one replacement.
+pub const MAX_LISTED_RUNS: usize = 256;
 pub const MAX_KEYS: usize = 100;
 pub const MAX_INPUTS: usize = 100_000;
 
@@ -51,6 +53,8 @@ pub fn check_limits(body: &Body) -> Result<(), String> {
     within("the list of replacements", body.replace.len(), MAX_REPLACEMENTS, "entries")?;
     within("the list of inputs", body.inputs.len(), MAX_INPUTS, "files")?;
     within("the list of keys", body.keys.len(), MAX_KEYS, "keys")?;
+    let runs = body.replace.iter().map(|step| step.affected.runs().len()).max().unwrap_or(0);
+    within("a list of affected rows", runs, MAX_LISTED_RUNS, "runs")?;
     body.idempotency.iter().try_for_each(|idempotency| check_key(&idempotency.key))?;
     check_name(&body.branch)?;
     body.name.iter().chain(&body.writer_features).try_for_each(|name| check_name(name))

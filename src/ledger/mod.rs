@@ -10,6 +10,7 @@ mod keys;
 mod limits;
 mod pack;
 mod plain;
+mod rows;
 mod seal;
 mod segment;
 mod time;
@@ -23,8 +24,9 @@ pub use json::refuse_repeated_keys;
 pub use keys::{PublicKey, Signature, SigningKey};
 #[cfg(feature = "import")]
 pub use limits::MAX_INPUTS;
-pub use limits::{MAX_EVENT_BYTES, check_key, check_limits};
+pub use limits::{MAX_EVENT_BYTES, MAX_LISTED_RUNS, check_key, check_limits};
 pub use pack::Pack;
+pub use rows::RowSet;
 pub use seal::{Seal, unseal};
 pub use segment::Segment;
 pub use time::Time;

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::logical_expr::CreateExternalTable;
 
+use super::Notes;
 use crate::error::{Error, Result};
 use crate::history::Point;
 use crate::ledger::{PublicKey, SigningKey};
@@ -76,7 +77,11 @@ impl TableFactory {
         self
     }
 
-    async fn provider(&self, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+    async fn provider(
+        &self,
+        command: &CreateExternalTable,
+        notes: Notes,
+    ) -> Result<Arc<dyn TableProvider>> {
         let unsupported = [
             ("PARTITIONED BY", !command.table_partition_cols.is_empty()),
             ("WITH ORDER", !command.order_exprs.is_empty()),
@@ -93,6 +98,7 @@ impl TableFactory {
             location = location.with_option(name, value);
         }
         let (mut level, mut bounds, mut branch, mut reloads) = (self.level, None, None, false);
+        let (mut append_only, mut retention) = (false, 0);
         for (key, value) in &command.options {
             match (key.strip_prefix("format.").unwrap_or(key), &value[..]) {
                 ("verify", given) => level = given.parse()?,
@@ -100,8 +106,15 @@ impl TableFactory {
                 ("bounds", columns) => bounds = Some(columns.split(',').map(str::trim).collect()),
                 ("branch", name) => branch = Some(name),
                 ("reload", "true" | "false") => reloads = value == "true",
+                ("append_only", "true" | "false") => append_only = value == "true",
+                ("min_retention_days", days) if days.parse::<u32>().is_ok() => {
+                    retention = days.parse::<u64>().unwrap_or_default() * 86_400
+                }
                 // DataFusion's own tables spell these as `aws.region`.
-                (key, _) if key != "reload" && location.is_in_cloud() => {
+                (key, _)
+                    if !["reload", "append_only", "min_retention_days"].contains(&key)
+                        && location.is_in_cloud() =>
+                {
                     location = location
                         .with_option(key.replace("gcp.", "google_").replace('.', "_"), value);
                 }
@@ -109,12 +122,15 @@ impl TableFactory {
                 (key, _) => {
                     return Err(Error::bad_input(format!(
                         "the option {key} is unknown, or has a wrong value; there are verify, \
-                         bounds, branch, reload true or false, and a cloud's storage options"
+                         bounds, branch, reload and append_only (true or false), min_retention_days, \
+                         and a cloud's storage options"
                     )));
                 }
             }
         }
         let builder = AppendableTable::builder(location).verification(level);
+        let builder =
+            builder.append_only(append_only).min_retention(Duration::from_secs(retention));
         let builder = self.max_clock_skew.into_iter().fold(builder, TableBuilder::max_clock_skew);
         let builder = self.trusted.iter().cloned().fold(builder, TableBuilder::trust_key);
         let builder = self.key.iter().cloned().fold(builder, TableBuilder::sign_key);
@@ -126,7 +142,14 @@ impl TableFactory {
             builder.clone().open_or_new().await?
         };
         if table.head().is_none() && branch.is_none() {
-            table = builder.create(columns).await?;
+            // The notes are for this statement alone, so the table is opened again without them.
+            let noted = notes.apply(
+                builder.clone(),
+                |to, text| to.message(text),
+                |to, text| to.author(text),
+            );
+            noted.create(columns).await?;
+            table = builder.open().await?;
         }
         let table = branch.map_or(table.clone(), |branch| table.on_branch(branch));
         check_columns(columns, &*table.schema(Point::Latest)?)?;
@@ -145,10 +168,10 @@ impl fmt::Debug for TableFactory {
 impl TableProviderFactory for TableFactory {
     async fn create(
         &self,
-        _: &dyn Session,
+        session: &dyn Session,
         command: &CreateExternalTable,
     ) -> datafusion::error::Result<Arc<dyn TableProvider>> {
-        Ok(self.provider(command).await?)
+        Ok(self.provider(command, Notes::of(session.config_options())).await?)
     }
 }
 

@@ -21,9 +21,9 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::insert;
+use super::Writer;
 use super::point::{PointProvider, all_inexact};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::Point;
 use crate::schema::TableSchema;
 use crate::table::{AppendableTable, Reading};
@@ -148,13 +148,44 @@ impl TableProvider for LiveProvider {
 
     async fn insert_into(
         &self,
-        _: &dyn Session,
+        session: &dyn Session,
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        // The input is planned first, so any scan of this table in it has been given its state.
+        let read = self.followed().pinned(session.execution_props().query_execution_start_time);
         self.followed().reload_if_asked().await?;
-        Ok(insert::plan(self.followed().table.clone(), input, operation)?)
+        let writer = Writer {
+            table: self.followed().table.clone(),
+            work: operation.try_into()?,
+            schema: input.schema(),
+            read_at: read.map(|reading| reading.resolved.ledger_head),
+            statement: None,
+        };
+        Ok(writer.plan(input))
     }
+
+    async fn delete_from(
+        &self,
+        _: &dyn Session,
+        _: Vec<Expr>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Err(needs_our_session().into())
+    }
+
+    async fn update(
+        &self,
+        _: &dyn Session,
+        _: Vec<(String, Expr)>,
+        _: Vec<Expr>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Err(needs_our_session().into())
+    }
+}
+
+/// The filters that DataFusion would pass on may be only part of the statement's condition.
+fn needs_our_session() -> Error {
+    Error::bad_input("run DELETE and UPDATE on a ledger table through SqlSession")
 }
 
 impl Follower {

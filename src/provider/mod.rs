@@ -1,22 +1,27 @@
 //! The table as a DataFusion `TableProvider`: point → verified ledger → file
 //! list → DataFusion's Parquet scan.
 
+mod changes;
 mod factory;
-mod insert;
 mod listing;
 mod live;
+mod notes;
 mod point;
 mod scan_as_of;
+mod writer;
 
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 
+pub(crate) use changes::ChangesProvider;
 pub use factory::TableFactory;
 pub(crate) use listing::{Listing, ListingProvider};
 pub(crate) use live::{Followed, Follower, LiveProvider};
+pub(crate) use notes::Notes;
 pub(crate) use point::PointProvider;
-pub use scan_as_of::{Filter, ScanOptions, ScanStream};
+pub use scan_as_of::{ScanOptions, ScanStream};
+pub(crate) use writer::{Work, Writer};
 
 use crate::error::Result;
 use crate::history::Point;
@@ -24,7 +29,8 @@ use crate::table::AppendableTable;
 
 impl AppendableTable {
     /// The table for a `SessionContext`. Each query reads the newest state that
-    /// this handle has seen, and `INSERT INTO` appends.
+    /// this handle has seen, and `INSERT INTO` and `INSERT OVERWRITE` commit. `DELETE` and `UPDATE`
+    /// need a [`SqlSession`](crate::SqlSession).
     ///
     /// ```
     /// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};

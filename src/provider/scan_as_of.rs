@@ -7,55 +7,17 @@ use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::{DataFrame, Expr, SessionContext, ident};
+use datafusion::prelude::{DataFrame, ident};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::PointProvider;
 use crate::error::{Error, Result};
 use crate::history::Point;
 use crate::scan::prune;
-use crate::table::{AppendableTable, Reading, ScanStats, SegmentInfo, Verify};
-
-/// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
-#[derive(Clone, Debug)]
-pub struct Filter(Condition);
-
-#[derive(Clone, Debug)]
-enum Condition {
-    Sql(String),
-    Expr(Box<Expr>),
-}
-
-impl From<&str> for Filter {
-    fn from(sql: &str) -> Self {
-        sql.to_owned().into()
-    }
-}
-
-impl From<String> for Filter {
-    fn from(sql: String) -> Self {
-        Self(Condition::Sql(sql))
-    }
-}
-
-impl From<Expr> for Filter {
-    fn from(expr: Expr) -> Self {
-        Self(Condition::Expr(Box::new(expr)))
-    }
-}
-
-impl Filter {
-    fn bind(self, engine: &SessionContext, schema: &DFSchema) -> Result<Expr> {
-        Ok(match self.0 {
-            Condition::Sql(sql) => engine.parse_sql_expr(&sql, schema)?,
-            Condition::Expr(expr) => *expr,
-        })
-    }
-}
+use crate::table::{AppendableTable, Filter, Reading, ScanStats, SegmentInfo, Verify};
 
 /// Which rows and columns a scan gives.
 ///

@@ -7,6 +7,7 @@ mod adapter;
 mod ahead;
 mod bounds;
 mod guard;
+mod leaf;
 mod ordered;
 mod prune;
 mod reader;
@@ -15,24 +16,29 @@ mod statistics;
 mod view;
 mod work;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::config::{ParquetOptions, TableParquetOptions};
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
+use parquet::arrow::arrow_reader::RowSelection;
 
+pub use leaf::{Batches, Leaf};
 pub use prune::prune;
 pub use statistics::table_statistics;
 pub use work::Work;
 
 use crate::error::{Error, Result};
 use crate::history::LiveSegment;
-use crate::ledger::Id;
+use crate::ledger::{Id, RowSet};
 use crate::schema::TableSchema;
 use crate::segment::Files;
 use crate::threads::runs;
@@ -56,6 +62,8 @@ pub struct Scan {
     /// The schema to read the segments under.
     pub schema: Arc<TableSchema>,
     pub segments: Vec<LiveSegment>,
+    /// The only rows to read, of those segments that are listed.
+    pub selections: HashMap<Id, RowSet>,
     pub projection: Option<Vec<usize>>,
     pub limit: Option<usize>,
     pub layout: Layout,
@@ -76,6 +84,7 @@ impl Scan {
             files,
             schema,
             segments,
+            selections: HashMap::new(),
             projection: None,
             limit: None,
             layout: Layout::Ordered(1),
@@ -85,6 +94,22 @@ impl Scan {
             work: Arc::default(),
             diagnose: Arc::new(|_, error| Box::pin(async { error })),
         }
+    }
+
+    /// Keeps only the rows at these positions, counted through all the segments.
+    pub fn only(mut self, rows: &RowSet) -> Self {
+        let mut first = 0;
+        self.segments.retain(|live| {
+            let own = rows.within(first..first + live.record.rows);
+            first += live.record.rows;
+            !own.is_empty() && self.selections.insert(live.record.id, own).is_none()
+        });
+        self
+    }
+
+    /// For a scan that is ordered, and part of no query.
+    pub fn into_stream(self) -> Result<Batches> {
+        Ok(self.into_plan()?.execute(0, Arc::default())?.map_err(Error::from).boxed())
     }
 
     pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
@@ -102,7 +127,13 @@ impl Scan {
                         view,
                     });
                 file.statistics = Some(Arc::new(statistics));
-                file
+                let Some(rows) = self.selections.get(&live.record.id) else {
+                    return file;
+                };
+                let runs = rows.runs().map(|run| run.start as usize..run.end as usize);
+                let selection =
+                    RowSelection::from_consecutive_ranges(runs, live.record.rows as usize);
+                file.with_extension(ParquetRowSelection::new(selection))
             });
         let mut groups = deal(files.collect(), self.layout);
         if groups.is_empty() {

@@ -7,6 +7,7 @@ mod change;
 mod column;
 mod conform;
 mod evolution;
+mod holding;
 mod leaves;
 mod lossless;
 mod shape;

@@ -61,6 +61,11 @@ impl TableSchema {
         self.lineage(id).last()
     }
 
+    /// Where the top-level column with this id stands.
+    pub fn position(&self, id: ColumnId) -> Option<usize> {
+        self.routes.get(&id)?.first().copied()
+    }
+
     /// The columns from the top level down to the one with this id.
     pub fn lineage(&self, id: ColumnId) -> impl Iterator<Item = &Column> {
         let route = self.routes.get(&id).into_iter().flatten();

@@ -11,8 +11,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
 use crate::error::Result;
 use crate::history::Point;
-use crate::provider::{Follower, PointProvider};
-use crate::table::Reading;
+use crate::provider::{ChangesProvider, Follower, PointProvider};
+use crate::table::{Feed, Reading};
 
 /// The plan over pinned tables, and one reading for each distinct point.
 pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
@@ -30,6 +30,9 @@ pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
     })?;
     for reading in &pins.readings {
         reading.check().await?;
+    }
+    for feed in &pins.feeds {
+        feed.check().await?;
     }
     Ok((bound.data, pins.readings))
 }
@@ -76,6 +79,7 @@ struct Pins {
     readings: Vec<Reading>,
     /// The state that each handle had when the statement first named it.
     newest: Vec<Reading>,
+    feeds: Vec<Arc<Feed>>,
 }
 
 impl Pins {
@@ -94,6 +98,9 @@ impl Pins {
         } else if let Some(point) = provider.downcast_ref::<PointProvider>() {
             (point.reading.recounted(), point.schema.clone())
         } else {
+            self.feeds.extend(
+                provider.downcast_ref::<ChangesProvider>().map(|changes| changes.0.clone()),
+            );
             return Ok(None);
         };
         let identity = |reading: &Reading| {

@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::tokens::syntax_error;
 use crate::error::{Error, Result};
+use crate::ledger::Operation;
 
 /// What a clause names its point by.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +34,10 @@ pub enum Ask {
     Snapshots,
     /// As of an event, if one is given.
     Segments(Option<Expr>),
+    /// After an event, and through another if it is given.
+    Changes(Expr, Option<Expr>),
+    /// Its rows to edit, with their positions in a column of this name.
+    Target(Operation, String),
 }
 
 #[derive(Clone, Debug)]

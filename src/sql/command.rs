@@ -16,8 +16,10 @@ use super::reload::look_up;
 use super::tokens::syntax_error;
 use super::value::{cast_to, with_plain_text};
 use crate::error::{Error, ErrorKind, Result};
-use crate::provider::LiveProvider;
+use crate::ledger::Digest;
+use crate::provider::{LiveProvider, Notes};
 use crate::schema::SchemaChange;
+use crate::table::AppendableTable;
 
 pub struct Command {
     table: TableReference,
@@ -47,7 +49,12 @@ impl Command {
         Ok(Some(Self { table, changes: alters.then_some(changes) }))
     }
 
-    pub async fn run(self, state: &SessionState, allowed: SQLOptions) -> Result<()> {
+    pub async fn run(
+        self,
+        state: &SessionState,
+        allowed: SQLOptions,
+        statement: Digest,
+    ) -> Result<()> {
         let name = self.table;
         let provider = look_up(state, name.clone()).await?;
         let provider = provider.ok_or_else(|| {
@@ -69,11 +76,17 @@ impl Command {
             .verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(like_it)))
             .map_err(forbidden)?;
         followed.reload_if_asked().await?;
-        // A script that says IF NOT EXISTS on each run must not get in other writers' way.
-        if followed.table.is_unchanged_by(&changes)? {
-            return Ok(());
-        }
-        followed.table.alter(changes).await.map(drop)
+        let alter = |table: AppendableTable| async move {
+            // A script that says IF NOT EXISTS on each run must not get in other writers' way.
+            if table.is_unchanged_by(&changes)? {
+                return Ok(None);
+            }
+            table.alter(changes).await.map(Some)
+        };
+        Notes::of(state.config_options())
+            .run(&followed.table, Some(statement), alter)
+            .await
+            .map(drop)
     }
 }
 

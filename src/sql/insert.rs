@@ -1,4 +1,4 @@
-//! Keeps `INSERT` from dropping a struct's fields.
+//! Keeps `INSERT` and `UPDATE` from dropping a struct's fields.
 //!
 //! DataFusion casts each value to its column's type before the append sees it, and
 //! that cast leaves out, without a word, any field that the column doesn't have.
@@ -30,17 +30,19 @@ pub fn check_casts(plan: &LogicalPlan) -> Result<()> {
         while let Expr::Alias(alias) = value {
             value = &alias.expr;
         }
-        if let Expr::Cast(cast) = value
-            && let Some(field) =
-                lost_field(&cast.expr.get_type(columns.input.schema())?, cast.field.data_type())
-        {
-            let column = cast.field.data_type();
-            return Err(Error::bad_input(format!(
-                "the field {field:?} would be lost, since its column is {column}"
-            )));
+        if let Expr::Cast(cast) = value {
+            check_cast(&cast.expr.get_type(columns.input.schema())?, cast.field.data_type())?;
         }
     }
     Ok(())
+}
+
+pub fn check_cast(from: &DataType, column: &DataType) -> Result<()> {
+    lost_field(from, column).map_or(Ok(()), |field| {
+        Err(Error::bad_input(format!(
+            "the field {field:?} would be lost, since its column is {column}"
+        )))
+    })
 }
 
 fn lost_field(from: &DataType, to: &DataType) -> Option<String> {

@@ -3,11 +3,13 @@
 //! A statement goes through four steps. `clause` takes the version clauses out
 //! of its tokens, and `parse` hangs each on its table in the syntax tree.
 //! `relation` plans those tables as scans of one point. `bind` then pins every
-//! ledger table in the plan and makes the checks that come before the first row.
+//! ledger table in the plan and makes the checks that come before the first row. A
+//! statement that writes also goes through `edit` and `write`.
 
 mod bind;
 mod clause;
 mod command;
+mod edit;
 mod functions;
 mod insert;
 mod parse;
@@ -18,6 +20,7 @@ mod relation;
 mod reload;
 mod tokens;
 mod value;
+mod write;
 
 use std::fmt;
 use std::sync::Arc;
@@ -32,7 +35,8 @@ pub use query::Query;
 pub use receipt::{Parameter, Receipt, ReceiptPoint, ReceiptTable, Recording};
 
 use crate::error::Result;
-use crate::provider::TableFactory;
+use crate::provider::{Notes, TableFactory};
+use edit::Edit;
 use parse::{Kind, Parsed};
 use prepared::PreparedStatements;
 use reload::Reloads;
@@ -73,7 +77,8 @@ pub struct SqlSession {
 
 impl SqlSession {
     /// A session over `context`, which it shares rather than copies. It gives the
-    /// context a [`TableFactory`], unless it has one.
+    /// context a [`TableFactory`], unless it has one, and the settings `ledgerlake.message`,
+    /// `ledgerlake.author` and `ledgerlake.idempotency_key`.
     pub fn new(context: SessionContext) -> Self {
         let state = context.state_ref();
         let factory = || Arc::new(TableFactory::default()) as _;
@@ -82,6 +87,12 @@ impl SqlSession {
             .table_factories_mut()
             .entry(TableFactory::FILE_TYPE.into())
             .or_insert_with(factory);
+        let mut state = state.write();
+        let extensions = &mut state.config_mut().options_mut().extensions;
+        if extensions.get::<Notes>().is_none() {
+            extensions.insert(Notes::default());
+        }
+        drop(state);
         Self { context, allowed: SQLOptions::new(), prepared: Arc::default() }
     }
 
@@ -105,8 +116,8 @@ impl SqlSession {
     /// Plans one statement, and refuses it here if a point that it reads is
     /// unknown, reclaimed, or at [`Verify::Full`](crate::Verify::Full) damaged.
     ///
-    /// As in DataFusion, `CREATE`, `ALTER` and `SET` take effect now, while a query or an
-    /// `INSERT` runs when its rows are asked for.
+    /// As in DataFusion, `CREATE`, `ALTER` and `SET` take effect now, while a query, an
+    /// `INSERT`, a `DELETE` or an `UPDATE` runs when its rows are asked for.
     pub async fn sql(&self, sql: &str) -> Result<Query> {
         self.run(sql, None).await
     }
@@ -124,18 +135,22 @@ impl SqlSession {
         let mut state = self.context.state();
         let parsed = match Parsed::read(&state, sql)? {
             Kind::Ours(command) => {
-                command.run(&state, self.allowed).await?;
+                command.run(&state, self.allowed, write::digest(sql, None)?).await?;
                 return Query::without_rows(state);
             }
             Kind::Theirs(parsed) => *parsed,
         };
-        let Some((parsed, params)) =
+        let Some((mut parsed, params)) =
             self.prepared.intercept(&state, parsed, params, self.allowed).await?
         else {
             return Query::without_rows(state);
         };
         let mut reloads = Reloads::default();
         reloads.named_in(&state, &parsed.statement).await?;
+        let is_keyed = !Notes::of(state.config_options()).idempotency_key.is_empty();
+        let statement =
+            is_keyed.then(|| write::digest(&parsed.text, params.as_ref())).transpose()?;
+        let edit = Edit::take_from(&state, &mut parsed).await?;
         let mut plan = relation::plan(&state, parsed, params.as_ref()).await?;
         self.allowed.verify_plan(&plan)?;
         insert::check_casts(&plan)?;
@@ -156,6 +171,14 @@ impl SqlSession {
         }
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
             return Ok(Query::new(self.context.execute_logical_plan(plan).await?, readings));
+        }
+        plan = write::map_statement(plan, &mut |plan| {
+            write::direct(plan, edit.as_ref(), &mut readings, statement)
+        })?;
+        if edit.is_some() {
+            self.allowed.verify_plan(&plan)?;
+            // With more, the chosen rows would have to be sorted back into their order.
+            state.config_mut().options_mut().execution.target_partitions = 1;
         }
         // That filter loses rows, and while it is on, our scans can't trust those of
         // sorts and joins either. See `scan::guard`.

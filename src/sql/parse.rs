@@ -23,6 +23,8 @@ pub struct Parsed {
     pub clauses: Vec<Clause>,
     /// The highest n of any `$n`.
     pub parameters: usize,
+    /// As it was given. For a prepared statement, that is its `PREPARE`.
+    pub text: String,
 }
 
 /// Who can plan a statement: this crate alone, or DataFusion with our help.
@@ -63,9 +65,18 @@ impl Parsed {
         let Hanger { clauses, hung } = hanger;
         match hung.iter().position(|hung| !hung) {
             Some(stray) => Err(misplaced(clauses[stray].span)),
-            None => Ok(Kind::Theirs(Box::new(Self { statement, clauses, parameters }))),
+            None => Ok(Kind::Theirs(Box::new(Self {
+                statement,
+                clauses,
+                parameters,
+                text: sql.to_owned(),
+            }))),
         }
     }
+}
+
+pub fn version_of(clause: usize) -> TableVersion {
+    TableVersion::VersionAsOf(Expr::value(Value::Number(clause.to_string(), false)))
 }
 
 /// Which clause a version that [`Parsed`] put on a table stands for.
@@ -111,13 +122,11 @@ impl Hanger {
             return Ok(());
         };
         if let TableFactor::Table { version, .. } = factor {
-            *version = Some(TableVersion::VersionAsOf(Expr::value(Value::Number(
-                number.to_string(),
-                false,
-            ))));
+            *version = Some(version_of(number));
         }
         Ok(())
     }
+
     fn statement(&mut self, statement: &mut Statement) -> Result<()> {
         let flow = match statement {
             Statement::Statement(statement) => statement.visit(self),
@@ -200,7 +209,7 @@ impl VisitorMut for Hanger {
 }
 
 /// `SELECT * FROM table`, for statements that take a bare name or a query.
-fn select_all(table: &ObjectName) -> Result<Box<ast::Query>> {
+pub fn select_all(table: &ObjectName) -> Result<Box<ast::Query>> {
     let parser = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t");
     let mut query = parser.and_then(|mut parser| parser.parse_query()).map_err(syntax_error)?;
     if let ast::SetExpr::Select(select) = &mut *query.body

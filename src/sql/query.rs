@@ -11,7 +11,7 @@ use crate::table::{Reading, ScanStats};
 
 /// A statement whose points are resolved and checked, ready to run.
 #[derive(Clone, Debug)]
-#[must_use = "a query or an INSERT runs only when its rows are asked for"]
+#[must_use = "a query, or a statement that writes rows, runs only when its rows are asked for"]
 pub struct Query {
     frame: DataFrame,
     readings: Vec<Reading>,

@@ -20,9 +20,12 @@ use super::parse::{Parsed, clause_number};
 use super::value;
 use crate::error::{Error, Result};
 use crate::history::Point;
+use crate::ledger::Operation;
 use crate::provider::{
-    Followed, Follower, Listing, ListingProvider, LiveProvider, PointProvider, TableFactory,
+    ChangesProvider, Followed, Follower, Listing, ListingProvider, LiveProvider, PointProvider,
+    TableFactory,
 };
+use crate::table::Target;
 
 /// Plans the statement. A clause that planning doesn't reach is an error.
 pub async fn plan(
@@ -63,7 +66,7 @@ async fn plan_with_clauses(
         {
             return Err(Error::bad_input(format!(
                 "the version clause{} could name another state later, but a view would keep today's; \
-                 use a past time, an event, a tag or a branch",
+                 use a past time, an event, a tag or a branch, and give ledger_changes its last event",
                 clause.span.start
             )));
         }
@@ -75,6 +78,8 @@ async fn plan_with_clauses(
 enum Wanted {
     Rows(Point),
     Listing(Listing),
+    Changes { after: Option<u64>, through: Option<u64> },
+    Target(Operation, String),
 }
 
 /// A clause with its value worked out, and what planning finds out about it.
@@ -98,6 +103,16 @@ impl Request {
             Ask::Rows(by, value) => {
                 point(*by, value).map(|(point, moves)| (Wanted::Rows(point), moves))?
             }
+            Ask::Changes(after, through) => {
+                let through = through
+                    .as_ref()
+                    .map(|through| value::event(&value::constant(state, through, params)?));
+                let (after, through) = (value::start(state, after, params)?, through.transpose()?);
+                (Wanted::Changes { after, through }, through.is_none())
+            }
+            Ask::Target(operation, position) => {
+                (Wanted::Target(*operation, position.clone()), false)
+            }
             Ask::Events => (Wanted::Listing(Listing::Events), false),
             Ask::Snapshots => (Wanted::Listing(Listing::Snapshots), false),
             Ask::Segments(None) => (Wanted::Listing(Listing::Segments(Point::Latest)), false),
@@ -119,6 +134,18 @@ impl Request {
             Wanted::Listing(listing) => (
                 Arc::new(ListingProvider::new(followed.clone(), listing.clone())?),
                 format!("{listing:?} of {name}"),
+            ),
+            &Wanted::Changes { after, through } => {
+                let (feed, last) = followed.table.feed(after, through)?;
+                let first = after.map_or(0, |after| after + 1);
+                (
+                    Arc::new(ChangesProvider(feed.into())),
+                    format!("events {first} to {last} of {name}"),
+                )
+            }
+            Wanted::Target(operation, position) => (
+                Arc::new(Target::new(&followed.table, *operation, position.clone(), None)?),
+                format!("{name} to {operation}"),
             ),
             // Left to be pinned with the rest, so that a view moves with the branch.
             Wanted::Rows(Point::Branch(branch)) => (

@@ -1,6 +1,7 @@
 //! Works out the point that a clause names. The schema depends on the point, so
 //! this comes before planning.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
@@ -99,7 +100,34 @@ fn fold(state: &SessionState, expr: Expr) -> Result<Option<ScalarValue>> {
     Ok(simplifier.simplify(simplifier.coerce(expr, &DFSchema::empty())?)?.as_literal().cloned())
 }
 
-fn event(value: &ScalarValue) -> Result<u64> {
+/// The event that a stretch starts after. -1 gives `None`, which lies before the first.
+pub fn start(
+    state: &SessionState,
+    expr: &ast::Expr,
+    params: Option<&ParamValues>,
+) -> Result<Option<u64>> {
+    let value = constant(state, expr, params)?;
+    if value.data_type().is_integer() && value.to_string() == "-1" {
+        Ok(None)
+    } else {
+        event(&value).map(Some)
+    }
+}
+
+/// The parameters in order of name. That of `$1` is `1`.
+pub fn by_name(params: Option<ParamValues>) -> BTreeMap<String, ScalarValue> {
+    match params {
+        None => BTreeMap::new(),
+        Some(ParamValues::List(values)) => {
+            (1..).zip(values).map(|(n, given): (u32, _)| (n.to_string(), given.value)).collect()
+        }
+        Some(ParamValues::Map(values)) => {
+            values.into_iter().map(|(name, given)| (name, given.value)).collect()
+        }
+    }
+}
+
+pub fn event(value: &ScalarValue) -> Result<u64> {
     if value.is_null() || !value.data_type().is_integer() {
         return Err(Error::bad_input(format!("an event is a whole number, not {value:?}")));
     }

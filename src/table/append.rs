@@ -5,12 +5,13 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 
 use super::commit::{made, overtaken};
+use super::edit::Overwrite;
 use super::once::RowsDigest;
 use super::rows::InputList;
 use super::{AppendableTable, EventInfo, Rows};
-use crate::error::{Error, ErrorKind, Result};
-use crate::history::{History, Point};
-use crate::ledger::{Body, Idempotency, MAIN, Operation, Segment, Settings, check_limits};
+use crate::error::{Error, Result};
+use crate::history::{History, NodeId, Point};
+use crate::ledger::{Body, Idempotency, MAIN, Operation, Settings};
 use crate::schema::TableSchema;
 use crate::segment::{LastUpload, WriteOptions, Written};
 
@@ -28,6 +29,8 @@ struct Destination {
     /// Known once the rows are read.
     once: Option<Idempotency>,
     inputs: InputList,
+    overwrite: Option<Overwrite>,
+    read_at: Option<u64>,
 }
 
 impl AppendableTable {
@@ -39,10 +42,12 @@ impl AppendableTable {
     /// no row has been added, though with [`Rows::add_columns`] the columns may have been;
     /// the error then says so. If the future is dropped, all the rows are added or none.
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
-        let mut rows = rows.into();
-        // What the commit would refuse is refused before the rows are written.
-        check_limits(&self.note.on(Body::draft(Operation::Append, MAIN)))
-            .map_err(Error::bad_input)?;
+        made(self.load(rows.into()).await?)
+    }
+
+    /// Appends, or overwrites. Only an overwrite can find nothing to do.
+    pub(crate) async fn load(&self, mut rows: Rows) -> Result<Option<EventInfo>> {
+        self.check_note()?;
         let (key, given, digest) = (rows.key.take(), rows.input_sha256, RowsDigest::default());
         if key.is_some() && given.is_none() {
             rows.batches = digest.follow(rows.batches, self.shared.ledger.store());
@@ -51,39 +56,36 @@ impl AppendableTable {
             Some(key) => self.has_key(key).await?,
             None => false,
         };
-        let finish = || {
-            key.map(|key| Idempotency {
-                key,
-                input_sha256: given.unwrap_or_else(|| digest.finish()),
-            })
-        };
+        let replaced = rows.replaced.clone();
+        let of_rows =
+            || replaced.iter().fold(digest.finish(), |rows, replaced| replaced.qualify(rows));
+        let finish =
+            || key.map(|key| Idempotency { key, input_sha256: given.unwrap_or_else(of_rows) });
         if is_repeat {
             while given.is_none() && rows.batches.try_next().await?.is_some() {}
-            return made(finish().map_or(Ok(None), |once| self.repeat(&once))?);
+            return finish().map_or(Ok(None), |once| self.repeat(&once));
         }
-        let mut to = self.destination(&rows)?;
+        let mut to = self.destination(&mut rows)?;
         let Written { segments, last } = self.write(rows, &to).await?;
         to.once = finish();
-        let outcome = self.commit_append(&to, &segments, last).await;
-        let ids = segments.iter().map(|segment| segment.id).collect();
-        match (self.discard_on_failure(ids, outcome).await, &to.once) {
-            // Another try of the same append may have got in first.
-            (Err(lost), Some(once))
-                if matches!(lost.kind(), ErrorKind::Conflict | ErrorKind::BadInput) =>
-            {
-                self.repeat(once)?.ok_or(lost)
-            }
-            (outcome, _) => outcome,
-        }
+        let mut body = Body { add: segments, ..Body::draft(Operation::Append, &self.branch) };
+        let outcome = self.commit_append(&to, &mut body, last).await;
+        let ids = body.added().map(|segment| segment.id).collect();
+        let outcome = self.discard_on_failure(ids, outcome).await;
+        to.once.iter().fold(outcome, |outcome, once| self.unless_repeated(outcome, once))
     }
 
-    /// Reads the rows, and checks all that an append would check before it writes.
+    /// Reads the rows, and checks all that an append would check before it writes. Gives how
+    /// many rows they would replace.
     #[cfg(feature = "import")]
-    pub(crate) async fn rehearse(&self, rows: Rows) -> Result<()> {
-        check_limits(&self.note.on(Body::draft(Operation::Append, MAIN)))
-            .map_err(Error::bad_input)?;
-        self.destination(&rows)?;
-        rows.batches.try_for_each(|_| async { Ok(()) }).await
+    pub(crate) async fn rehearse(&self, mut rows: Rows) -> Result<u64> {
+        self.check_note()?;
+        let to = self.destination(&mut rows)?;
+        rows.batches.try_for_each(|_| async { Ok(()) }).await?;
+        match &to.overwrite {
+            Some(overwrite) => overwrite.count().await,
+            None => Ok(0),
+        }
     }
 
     async fn write(&self, rows: Rows, to: &Destination) -> Result<Written> {
@@ -103,70 +105,104 @@ impl AppendableTable {
         self.shared.files.write(checked.boxed(), &options).await
     }
 
+    /// How to write rows that come from other segments.
+    pub(super) fn rewriting(
+        &self,
+        history: &History,
+        schema: &Arc<TableSchema>,
+    ) -> Result<WriteOptions> {
+        Ok(WriteOptions {
+            bounded: self.settings(history)?.bounds.select(schema),
+            schema: schema.clone(),
+            target_bytes: self.shared.options.segment_bytes,
+            is_rewrite: true,
+        })
+    }
+
+    /// `body` has the new segments, and is given all others that are written.
     async fn commit_append(
         &self,
         to: &Destination,
-        segments: &[Arc<Segment>],
+        body: &mut Body,
         last: LastUpload,
-    ) -> Result<EventInfo> {
-        if !to.alters {
-            let draft = |history: &History| self.draft_append(history, to, segments).map(Some);
-            return made(self.commit_after(last.finish(), to.seen, draft).await?);
+    ) -> Result<Option<EventInfo>> {
+        if !to.alters && to.overwrite.is_none() {
+            let draft = |history: &History| self.draft_append(history, to, body).map(Some);
+            return self.commit_after(last.finish(), to.seen, draft).await;
         }
         last.finish().await?;
+        if let Some(overwrite) = to.overwrite.as_ref().filter(|_| to.seen.is_some()) {
+            body.operation = Operation::Overwrite;
+            overwrite.make_way(body).await?;
+            if body.add.is_empty() && body.replace.is_empty() {
+                return Ok(None);
+            }
+        }
+        let draft = |history: &History| self.draft_append(history, to, body);
+        if !to.alters {
+            return self.commit(to.seen, draft).await.map(Some);
+        }
         // The columns are added only if the rows could follow.
         let schema = |history: &History| {
-            let append = self.with_signer(self.draft_append(history, to, segments)?, history);
+            let append = self.with_signer(draft(history)?, history);
+            history.check_conflicts(&append, to.seen.unwrap_or(0))?;
             history.check(&append).map_err(|broken| overtaken(&broken))?;
             Ok(to.schema.clone())
         };
         let altered = self.commit_schema(to.seen, schema).await?.event;
-        let appended =
-            self.commit(Some(altered), |history| self.draft_append(history, to, segments)).await;
-        appended.map_err(|error| {
+        self.commit(Some(altered), draft).await.map(Some).map_err(|error| {
             error.within(format_args!("event {altered} added the columns, but the append failed"))
         })
     }
 
-    fn destination(&self, rows: &Rows) -> Result<Destination> {
-        let (ledger, options) = (&self.shared.ledger, &self.shared.options);
+    /// An overwrite's rows are from then on checked as they are read.
+    fn destination(&self, rows: &mut Rows) -> Result<Destination> {
         self.check_may_write()?;
-        if self.head().is_none() && &*self.branch == MAIN {
-            let given = rows
-                .schema
-                .as_ref()
-                .ok_or_else(|| Error::bad_input("a table can't be made from no batches"))?;
-            let schema = Arc::new(TableSchema::from_arrow(given)?);
-            return Ok(Destination {
-                seen: None,
-                settings: options.settings(&schema)?,
-                schema,
-                alters: false,
-                once: None,
-                inputs: rows.inputs.clone(),
-            });
-        }
-        let resolved = self.resolve(Point::Latest)?;
-        ledger.with(|history| {
-            let (current, settings) = (history.schema(resolved.node), self.settings(history)?);
-            if !options.accepts(&settings, current) {
-                return Err(Error::bad_input(
-                    "the table keeps other bounds; they are fixed when a table is made",
-                ));
+        let is_new = self.head().is_none() && &*self.branch == MAIN;
+        let resolved = (!is_new).then(|| self.resolve(Point::Latest)).transpose()?;
+        let (schema, settings, alters) = match &resolved {
+            Some(resolved) => {
+                self.shared.ledger.with(|history| self.fit(history, resolved.node, rows))?
             }
-            let schema = match rows.schema.as_ref().filter(|_| rows.add_columns) {
-                Some(given) => Arc::new(current.with_columns_of(given, history.last_column_id())?),
-                None => current.clone(),
-            };
-            Ok(Destination {
-                seen: Some(resolved.ledger_head),
-                alters: schema != *current,
-                schema,
-                settings,
-                once: None,
-                inputs: rows.inputs.clone(),
-            })
-        })
+            None => {
+                let given = rows.schema.as_ref();
+                let given = given
+                    .ok_or_else(|| Error::bad_input("a table can't be made from no batches"))?;
+                let schema = Arc::new(TableSchema::from_arrow(given)?);
+                (schema.clone(), self.shared.options.settings(&schema)?, false)
+            }
+        };
+        let (seen, mut overwrite) = (resolved.as_ref().map(|resolved| resolved.ledger_head), None);
+        if let Some(replaced) = rows.replaced.take() {
+            let base = resolved.map(|resolved| self.unreclaimed(resolved)).transpose()?;
+            let bound = overwrite.insert(Overwrite::new(self, replaced, base, &schema)?);
+            let unchecked = std::mem::replace(&mut rows.batches, futures::stream::empty().boxed());
+            rows.batches = bound.guard(self, unchecked, &schema)?;
+        }
+        let (inputs, read_at) = (rows.inputs.clone(), rows.read_at);
+        Ok(Destination { seen, schema, alters, settings, once: None, inputs, overwrite, read_at })
+    }
+
+    /// The schema and settings for rows that join a snapshot, and whether that schema is new.
+    fn fit(
+        &self,
+        history: &History,
+        node: NodeId,
+        rows: &Rows,
+    ) -> Result<(Arc<TableSchema>, Settings, bool)> {
+        let (current, settings) = (history.schema(node), self.settings(history)?);
+        self.shared.options.check_guards(history)?;
+        if !self.shared.options.accepts(&settings, current) {
+            return Err(Error::bad_input(
+                "the table keeps other bounds; they are fixed when a table is made",
+            ));
+        }
+        let schema = match rows.schema.as_ref().filter(|_| rows.add_columns) {
+            Some(given) => Arc::new(current.with_columns_of(given, history.last_column_id())?),
+            None => current.clone(),
+        };
+        let alters = schema != *current;
+        Ok((schema, settings, alters))
     }
 
     pub(super) fn settings(&self, history: &History) -> Result<Settings> {
@@ -176,14 +212,12 @@ impl AppendableTable {
             .ok_or_else(|| super::ledger::no_such_table(self.shared.ledger.store()))
     }
 
-    fn draft_append(
-        &self,
-        history: &History,
-        to: &Destination,
-        segments: &[Arc<Segment>],
-    ) -> Result<Body> {
-        let mut body = Body::draft(Operation::Append, &self.branch);
-        body.add = segments.to_vec();
+    fn draft_append(&self, history: &History, to: &Destination, written: &Body) -> Result<Body> {
+        let mut body = written.clone();
+        match &to.overwrite {
+            Some(overwrite) => overwrite.check_races(history, &body, to.read_at)?,
+            None => history.check_reads(&body, to.read_at)?,
+        }
         body.inputs = to.inputs.lock().clone();
         body.idempotency = to.once.clone().map(Box::new);
         match history.events().first().map(|first| &first.body) {

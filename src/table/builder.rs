@@ -12,9 +12,11 @@ use chrono::{DateTime, Utc};
 use super::audit::{Depth, audit, salvage};
 use super::fitness::Fitness;
 use super::ledger::Ledger;
+use super::retention::whole_seconds;
 use super::trust::{Expected, Trust};
 use super::{AppendableTable, Note, Salvaged, Shared, Verified};
 use crate::error::{Error, Result};
+use crate::history::History;
 use crate::ledger::{Body, MAIN, Operation, PublicKey, Settings, SigningKey};
 use crate::proof::Anchor;
 use crate::schema::{BoundsPolicy, TableSchema};
@@ -87,18 +89,41 @@ pub(super) struct Options {
     pub key: Option<SigningKey>,
     max_clock_skew: Duration,
     bounds: Option<Vec<String>>,
+    append_only: bool,
+    retention_seconds: u64,
 }
 
 impl Options {
     /// The settings for a table that this handle makes.
     pub fn settings(&self, schema: &TableSchema) -> Result<Settings> {
         let chosen = self.bounds.as_ref().map(|names| BoundsPolicy::for_names(names, schema));
-        Ok(Settings { bounds: chosen.transpose()?.unwrap_or_default() })
+        let (append_only, retention_seconds) = (self.append_only, self.retention_seconds);
+        Ok(Settings {
+            bounds: chosen.transpose()?.unwrap_or_default(),
+            append_only,
+            retention_seconds,
+        })
     }
 
-    /// Whether this handle would have made the table with `settings`, or doesn't mind.
+    /// Whether this handle would have given the table these bounds, or doesn't mind.
     pub fn accepts(&self, settings: &Settings, schema: &TableSchema) -> bool {
-        self.bounds.is_none() || self.settings(schema).is_ok_and(|own| own == *settings)
+        self.bounds.is_none()
+            || self.settings(schema).is_ok_and(|own| own.bounds == settings.bounds)
+    }
+
+    /// Refuses a table that lacks a guard which this handle asks for.
+    pub fn check_guards(&self, history: &History) -> Result<()> {
+        let problem = match history.len() {
+            0 => return Ok(()),
+            _ if self.append_only && !history.is_append_only() => {
+                "isn't append-only, which is fixed when a table is made"
+            }
+            _ if self.retention_seconds > history.retention_after(u64::MAX) => {
+                "has a lower minimum retention; raise that first"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::bad_input(format!("the table exists, and {problem}")))
     }
 }
 
@@ -137,6 +162,8 @@ impl TableBuilder {
             segment_bytes: DEFAULT_SEGMENT_BYTES,
             max_clock_skew: DEFAULT_MAX_CLOCK_SKEW,
             bounds: None,
+            append_only: false,
+            retention_seconds: 0,
             key: None,
             clock: Clock(Arc::new(|| SystemTime::now().into())),
         };
@@ -161,6 +188,20 @@ impl TableBuilder {
     /// asks for another is refused.
     pub fn bounds(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.options.bounds = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Makes a table that refuses deletes, updates, overwrites, reverts, rollbacks and dropping
+    /// columns, for good. A table that exists and isn't append-only is refused.
+    pub fn append_only(mut self, append_only: bool) -> Self {
+        self.options.append_only = append_only;
+        self
+    }
+
+    /// Makes a table with this [minimum retention](AppendableTable::min_retention). A table
+    /// that exists with a lower one is refused.
+    pub fn min_retention(mut self, age: Duration) -> Self {
+        self.options.retention_seconds = whole_seconds(age);
         self
     }
 
@@ -244,7 +285,7 @@ impl TableBuilder {
             options: self.options,
             engine: std::sync::OnceLock::new(),
         };
-
+        shared.ledger.with(|history| shared.options.check_guards(history))?;
         Ok(AppendableTable {
             shared: Arc::new(shared),
             note: Arc::new(self.note),

@@ -137,7 +137,8 @@ impl AppendableTable {
                 tracing::debug!(
                     target: "ledgerlake::commit",
                     table = %ledger.store(), event = number, operation = %made.operation,
-                    added_records = made.added_records
+                    added_records = made.added_records, deleted_records = made.deleted_records,
+                    updated_records = made.updated_records
                 );
                 return Ok(Some(made));
             }

@@ -1,6 +1,7 @@
 //! Rewriting small segments as large ones.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -10,7 +11,7 @@ use crate::error::Result;
 use crate::history::{LiveSegment, Point};
 use crate::ledger::{Body, Operation, Replacement};
 use crate::progress::{Meter, share};
-use crate::segment::{WriteOptions, Written};
+use crate::segment::Written;
 
 const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
 
@@ -82,6 +83,9 @@ impl AppendableTable {
     /// Streams each run of small neighbouring segments into large ones, as one
     /// event. The rows stay the same, and so does their order unless a sort is asked for.
     pub async fn compact(&self, options: CompactOptions) -> Result<Compaction> {
+        if options.reclaim {
+            self.check_may_reclaim(Duration::ZERO)?;
+        }
         let reading = Arc::new(self.reading(Point::Latest)?);
         let mut body = Body::draft(Operation::Compact, &self.branch);
         body.sorted_by = sort::keys(&options.sort_by, &reading.snapshot.schema)?;
@@ -120,12 +124,9 @@ impl AppendableTable {
     ) -> Result<()> {
         let (ledger, snapshot) = (&self.shared.ledger, &reading.snapshot);
         self.check_may_write()?;
-        let write = Arc::new(WriteOptions {
-            bounded: ledger.with(|history| self.settings(history))?.bounds.select(&snapshot.schema),
-            schema: snapshot.schema.clone(),
-            target_bytes: options.target_bytes.unwrap_or(self.shared.options.segment_bytes),
-            is_rewrite: true,
-        });
+        let mut write = ledger.with(|history| self.rewriting(history, &snapshot.schema))?;
+        write.target_bytes = options.target_bytes.unwrap_or(write.target_bytes);
+        let write = Arc::new(write);
         let is_small = |live: &LiveSegment| live.record.size < write.target_bytes / 2;
         // An append that raced with the last sort is in its snapshot, but wasn't sorted.
         let maker = ledger.with(|history| history.maker(reading.resolved.node).clone());
@@ -154,7 +155,7 @@ impl AppendableTable {
                 .boxed();
             let Written { segments, last } = self.shared.files.write(rows, &write).await?;
             let remove = run.iter().map(|live| live.record.id).collect();
-            body.replace.push(Replacement { add: segments, remove });
+            body.replace.push(Replacement::of(remove, segments));
             last.finish().await?;
         }
         Ok(())

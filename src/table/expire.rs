@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 
 use super::reclaim::{Strays, assess};
 use super::{AppendableTable, Reclaimed};
 use crate::error::Result;
-use crate::history::History;
+use crate::history::{History, before};
 use crate::ledger::Segment;
 use crate::store::{CONCURRENT_REQUESTS, is_temporary};
 
@@ -68,10 +68,7 @@ fn cutoff(now: DateTime<Utc>, age: Duration) -> DateTime<Utc> {
     if age.is_zero() {
         return DateTime::<Utc>::MAX_UTC;
     }
-    TimeDelta::from_std(age)
-        .ok()
-        .and_then(|age| now.checked_sub_signed(age))
-        .unwrap_or(DateTime::<Utc>::MIN_UTC)
+    before(now, age)
 }
 
 /// Sorts out the files that shouldn't be there: the strays, and the leftovers.
@@ -111,6 +108,7 @@ impl AppendableTable {
         let files = ledger.store().list("data").await?;
         // After the listing, so that every file that was committed by then is known.
         ledger.catch_up().await?;
+        self.check_may_reclaim(options.age)?;
         let old = cutoff(now.time, options.stray_grace);
         let (strays, mut leftovers) = ledger.with(|history| litter(history, files, old));
         let staged = ledger.store().list_staged(ledger.with(History::len)).await?;

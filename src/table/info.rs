@@ -1,6 +1,7 @@
 //! Events, snapshots, names and segments as users see them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
@@ -32,6 +33,10 @@ pub struct EventInfo {
     pub metadata: BTreeMap<String, String>,
     /// How many rows it brought that are new. A compaction brings none.
     pub added_records: u64,
+    /// How many rows it took out. A rollback, which makes no snapshot, counts none.
+    pub deleted_records: u64,
+    /// How many rows it updated.
+    pub updated_records: u64,
     /// How many rows that snapshot has.
     pub total_records: Option<u64>,
     /// How many segments it added.
@@ -42,10 +47,16 @@ pub struct EventInfo {
     pub name: Option<String>,
     /// The snapshot that it pointed a branch or a tag at.
     pub target_snapshot_id: Option<Digest>,
-    /// The key that its append was made under.
+    /// The key that it was made under.
     pub idempotency_key: Option<String>,
     /// The files that its append took the rows from, if it was given files.
     pub inputs: Vec<InputInfo>,
+    /// The append that it reverted.
+    pub reverted_event: Option<u64>,
+    /// The minimum retention, if it set one.
+    pub min_retention: Option<Duration>,
+    /// Whether it made the table append-only.
+    pub append_only: bool,
     /// The key that signed it.
     pub signer: Option<PublicKey>,
     /// The keys that may write after it, if it set them.
@@ -156,6 +167,9 @@ impl EventInfo {
     pub(super) fn of(history: &History, number: u64) -> Self {
         let event = &history.events()[number as usize];
         let body = &event.body;
+        let settings = body.settings.as_ref();
+        let retention =
+            settings.map(|first| first.retention_seconds).filter(|&seconds| seconds > 0);
         let current = history.branches().at(&body.branch, number);
         Self {
             event: number,
@@ -168,6 +182,11 @@ impl EventInfo {
             author: body.author.clone(),
             metadata: body.metadata.clone(),
             added_records: added_records(body),
+            deleted_records: history.deleted_by(body),
+            updated_records: body.updated.unwrap_or(0),
+            reverted_event: body.reverts,
+            min_retention: body.retention_seconds.or(retention).map(Duration::from_secs),
+            append_only: settings.is_some_and(|settings| settings.append_only),
             name: body.name.clone(),
             idempotency_key: body.idempotency.as_ref().map(|once| once.key.clone()),
             inputs: body.inputs.clone(),

@@ -63,6 +63,8 @@ impl EventInfo {
             ("author", texts(events, |event| event.author.as_ref())),
             ("metadata", texts(events, json)),
             ("added_records", numbers(events, |event| event.added_records)),
+            ("deleted_records", numbers(events, |event| event.deleted_records)),
+            ("updated_records", numbers(events, |event| event.updated_records)),
             ("total_records", numbers(events, |event| event.total_records)),
             ("added_segments", numbers(events, |event| event.added_segments)),
             ("removed_segments", numbers(events, |event| event.removed_segments)),
@@ -70,6 +72,17 @@ impl EventInfo {
             ("target_snapshot_id", texts(events, |event| event.target_snapshot_id)),
             ("idempotency_key", texts(events, |event| event.idempotency_key.as_ref())),
             ("inputs", inputs(events)?),
+            ("reverted_event", numbers(events, |event| event.reverted_event)),
+            (
+                "min_retention_seconds",
+                numbers(events, |event| event.min_retention.map(|age| age.as_secs())),
+            ),
+            (
+                "append_only",
+                Arc::new(BooleanArray::from_iter(
+                    events.iter().map(|event| event.append_only.then_some(true)),
+                )),
+            ),
             ("signer", texts(events, |event| event.signer.as_ref())),
             ("keys", texts(events, keys)),
         ])

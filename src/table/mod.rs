@@ -5,10 +5,14 @@ mod anchors;
 mod append;
 mod audit;
 mod builder;
+mod changes;
 mod commit;
 mod compact;
+mod compare;
+mod edit;
 mod expire;
 mod export;
+mod filter;
 mod fitness;
 mod info;
 mod ledger;
@@ -19,6 +23,7 @@ mod opening;
 mod packing;
 mod reading;
 mod reclaim;
+mod retention;
 mod rows;
 mod signing;
 mod sort;
@@ -33,9 +38,12 @@ use datafusion::prelude::SessionContext;
 
 pub use audit::{DeepCheck, Salvaged, Verified};
 pub use builder::{TableBuilder, Verify};
+pub use changes::{ChangeStream, Cursor, Feed};
 pub use compact::{CompactOptions, Compaction};
+pub use edit::{Replaced, Target};
 pub use expire::{ExpireOptions, Expiry};
 pub use export::Exported;
+pub use filter::Filter;
 pub use info::{EventInfo, NameInfo, Repeat, SegmentInfo, SnapshotInfo};
 pub use reading::{Reading, ScanStats};
 pub use reclaim::Reclaimed;
@@ -43,9 +51,9 @@ pub use reclaim::Reclaimed;
 pub use rows::InputList;
 pub use rows::Rows;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::{Point, Resolved};
-use crate::ledger::Body;
+use crate::ledger::{Body, Id, Idempotency, MAIN, Operation, check_limits};
 use crate::schema::TableSchema;
 use crate::segment::Files;
 use crate::store::Location;
@@ -99,12 +107,15 @@ struct Note {
     author: Option<String>,
     message: Option<String>,
     metadata: BTreeMap<String, String>,
+    /// Set only for the one commit of a statement.
+    once: Option<Idempotency>,
 }
 
 impl Note {
     fn on(&self, body: Body) -> Body {
-        let Self { author, message, metadata } = self.clone();
-        Body { author, message, metadata, ..body }
+        let Self { author, message, metadata, once } = self.clone();
+        let idempotency = once.map(Box::new).or_else(|| body.idempotency.clone());
+        Body { author, message, metadata, idempotency, ..body }
     }
 }
 
@@ -203,6 +214,16 @@ impl AppendableTable {
         let mut table = self.clone();
         change(Arc::make_mut(&mut table.note));
         table
+    }
+
+    /// Refuses a note that a commit would, before any file is written.
+    fn check_note(&self) -> Result<()> {
+        check_limits(&self.note.on(Body::draft(Operation::Append, MAIN))).map_err(Error::bad_input)
+    }
+
+    /// `None` until a new table's first commit.
+    pub(crate) fn id(&self) -> Option<Id> {
+        self.shared.ledger.with(|history| history.events().first().map(|first| first.body.table))
     }
 
     pub(crate) fn branch(&self) -> &str {

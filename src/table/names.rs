@@ -27,6 +27,7 @@ impl AppendableTable {
     /// ```
     pub async fn rollback(&self, point: impl Into<Point>) -> Result<EventInfo> {
         self.resolve(Point::Latest)?;
+        self.check_may_do(Operation::Rollback)?;
         self.point_at(point.into(), Body::draft(Operation::Rollback, &self.branch)).await
     }
 

@@ -1,4 +1,4 @@
-//! Appends that happen once however often they are tried, by idempotency key.
+//! Writes that happen once however often they are tried, by idempotency key.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::{AppendableTable, EventInfo, Repeat};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Digest, Hasher, Idempotency, check_key};
 use crate::schema::{TableSchema, conform, spell_columns, spell_rows};
 use crate::store::Store;
@@ -67,6 +67,36 @@ impl AppendableTable {
         check_key(key).map_err(Error::bad_input)?;
         self.shared.ledger.catch_up().await?;
         Ok(self.shared.ledger.with(|history| history.keyed(key).is_some()))
+    }
+
+    /// Does `work`, whose one commit then has the key, unless some event has it already.
+    pub(crate) async fn once<F: Future<Output = Result<Option<EventInfo>>>>(
+        &self,
+        once: Option<Idempotency>,
+        work: impl FnOnce(Self) -> F,
+    ) -> Result<Option<EventInfo>> {
+        let Some(once) = once else {
+            return work(self.clone()).await;
+        };
+        if self.has_key(&once.key).await? {
+            return self.repeat(&once);
+        }
+        let outcome = work(self.noting(|note| note.once = Some(once.clone()))).await;
+        self.unless_repeated(outcome, &once)
+    }
+
+    /// Another try of the same write may have got in first.
+    pub(super) fn unless_repeated(
+        &self,
+        outcome: Result<Option<EventInfo>>,
+        once: &Idempotency,
+    ) -> Result<Option<EventInfo>> {
+        match outcome {
+            Err(lost) if matches!(lost.kind(), ErrorKind::Conflict | ErrorKind::BadInput) => {
+                self.repeat(once)?.map(Some).ok_or(lost)
+            }
+            outcome => outcome,
+        }
     }
 
     /// For those of `inputs` whose bytes went into this branch before, the event, other than `own`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::{FutureExt, StreamExt};
 use serde::Serialize;
 
+use super::compare::Rereader;
 use super::{AppendableTable, SegmentInfo, Verify};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::{History, LiveSegment, Point, Resolved, Snapshot};
@@ -54,7 +55,10 @@ pub struct Reading {
 impl AppendableTable {
     /// Resolves `point`, and refuses it if it is known to be reclaimed. No I/O.
     pub(crate) fn reading(&self, point: Point) -> Result<Reading> {
-        let resolved = self.resolve(point)?;
+        self.unreclaimed(self.resolve(point)?)
+    }
+
+    pub(super) fn unreclaimed(&self, resolved: Resolved) -> Result<Reading> {
         let reading = self.reading_of(resolved);
         reading.check_unreclaimed()?;
         Ok(reading)
@@ -63,6 +67,39 @@ impl AppendableTable {
     fn reading_of(&self, resolved: Resolved) -> Reading {
         let snapshot = self.shared.ledger.snapshot(resolved.node);
         Reading { table: self.clone(), snapshot, resolved, work: Arc::default() }
+    }
+
+    /// A segment that fails may have been reclaimed by an event that the handle hasn't seen.
+    /// `refuse` then gives the error.
+    pub(super) async fn diagnose(
+        &self,
+        segment: Id,
+        error: Error,
+        refuse: impl Fn(&History, Id) -> Result<()>,
+    ) -> Error {
+        if error.kind() != ErrorKind::Integrity {
+            return error;
+        }
+        let ledger = &self.shared.ledger;
+        let looked = ledger.catch_up().await;
+        match (ledger.with(|history| history.reclaimed_by(segment)), looked) {
+            (Some(_), _) => ledger.with(|history| refuse(history, segment)).err().unwrap_or(error),
+            (None, Err(unseen)) if unseen.kind() == ErrorKind::NewerFormat => unseen,
+            (None, _) => error,
+        }
+    }
+
+    /// For segments of any snapshots. See [`diagnose`](Self::diagnose).
+    pub(super) fn rereader(
+        &self,
+        refuse: impl Fn(&History, Id) -> Result<()> + Send + Sync + 'static,
+    ) -> Rereader {
+        let shared = Arc::new((self.clone(), refuse));
+        let diagnose = move |segment, error| {
+            let shared = shared.clone();
+            async move { shared.0.diagnose(segment, error, &shared.1).await }.boxed()
+        };
+        Rereader::new(self.shared.files.clone(), Some(Arc::new(diagnose)))
     }
 
     /// What the ledger says of the files of `point`, and whether each is reclaimed. No I/O.
@@ -129,18 +166,9 @@ impl Reading {
         Ok(())
     }
 
-    /// A segment that fails may have been reclaimed by an event that the handle hasn't seen.
     pub(super) async fn diagnose(&self, segment: Id, error: Error) -> Error {
-        if error.kind() != ErrorKind::Integrity {
-            return error;
-        }
-        let ledger = &self.table.shared.ledger;
-        let looked = ledger.catch_up().await;
-        match (ledger.with(|history| history.reclaimed_by(segment)), looked) {
-            (Some(_), _) => self.check_unreclaimed().err().unwrap_or(error),
-            (None, Err(unseen)) if unseen.kind() == ErrorKind::NewerFormat => unseen,
-            (None, _) => error,
-        }
+        let refuse = |history: &History, _| history.check_readable(&self.resolved, &self.snapshot);
+        self.table.diagnose(segment, error, refuse).await
     }
 
     /// A scan of all columns of some of the snapshot's segments, in order.

@@ -9,6 +9,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 
+use super::Replaced;
 use crate::error::{Error, Result};
 use crate::ledger::{Digest, InputInfo};
 
@@ -36,6 +37,9 @@ pub struct Rows {
     /// What stands for the rows beside the key, if that isn't their own digest.
     pub(super) input_sha256: Option<Digest>,
     pub(super) inputs: InputList,
+    pub(super) replaced: Option<Replaced>,
+    /// Set if the rows were read from the table itself, as of this event.
+    pub(super) read_at: Option<u64>,
 }
 
 /// The files that rows came from. It is complete once the rows have been read.
@@ -59,7 +63,24 @@ impl Rows {
 
     fn new(schema: Option<SchemaRef>, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
         let inputs = InputList::default();
-        Self { schema, batches, add_columns: false, key: None, input_sha256: None, inputs }
+        Self {
+            schema,
+            batches,
+            add_columns: false,
+            key: None,
+            input_sha256: None,
+            inputs,
+            replaced: None,
+            read_at: None,
+        }
+    }
+
+    pub(crate) fn replacing(self, replaced: Option<Replaced>) -> Self {
+        Self { replaced, ..self }
+    }
+
+    pub(crate) fn read_at(self, read_at: Option<u64>) -> Self {
+        Self { read_at, ..self }
     }
 
     /// Makes the append safe to repeat, as after a crash or an unknown outcome.

@@ -69,7 +69,7 @@ pub async fn sorted(
         Some(PhysicalSortExpr::new(Arc::new(ColumnExpr::new(&column.name, position)), order))
     }));
     let Some(ordering) = ordering else {
-        return Ok(scan.into_plan()?.execute(0, Arc::default())?.map_err(Error::from).boxed());
+        return scan.into_stream();
     };
     let memory_bytes = usize::try_from(memory_bytes).unwrap_or(usize::MAX);
     let widest = segments.iter().max_by_key(|live| live.record.size / live.record.rows);
@@ -99,8 +99,7 @@ pub async fn sorted(
 
 /// The size in memory of one of the scan's first rows. A file's size says little about it.
 async fn sample_row_bytes(scan: Scan) -> Result<usize> {
-    let mut batches =
-        Scan { limit: Some(SAMPLE_ROWS), ..scan }.into_plan()?.execute(0, Arc::default())?;
+    let mut batches = Scan { limit: Some(SAMPLE_ROWS), ..scan }.into_stream()?;
     let Some(sample) = batches.try_next().await? else {
         return Ok(1);
     };

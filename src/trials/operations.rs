@@ -10,6 +10,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
 use arrow::util::pretty::pretty_format_batches;
 use bytes::Bytes;
+use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -18,7 +19,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::{
     AppendableTable, CompactOptions, ErrorKind, ExpireOptions, Location, Operation, Point, Result,
-    Rows, ScanOptions, SchemaChange, TableBuilder, Verify,
+    Rows, ScanOptions, SchemaChange, SqlSession, TableBuilder, Verify,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +42,11 @@ pub enum Work {
     CreateBranch,
     DeleteBranch,
     Publish,
+    Delete,
+    Update,
+    ReplaceWhere,
+    Revert,
+    Retain,
 }
 
 /// A table's objects by path.
@@ -60,7 +66,7 @@ pub fn writer(location: &Location) -> TableBuilder {
 }
 
 impl Work {
-    pub const ALL: [Self; 18] = {
+    pub const ALL: [Self; 23] = {
         use Work::*;
         [
             Create,
@@ -81,6 +87,11 @@ impl Work {
             CreateBranch,
             DeleteBranch,
             Publish,
+            Delete,
+            Update,
+            ReplaceWhere,
+            Revert,
+            Retain,
         ]
     };
 
@@ -114,6 +125,17 @@ impl Work {
                 let all = ExpireOptions::older_than(Duration::ZERO).stray_grace(Duration::ZERO);
                 return table.expire(all).await.map(drop);
             }
+            Self::Delete => return table.delete("id % 2 = 0").await.map(drop),
+            Self::ReplaceWhere => {
+                return table.replace_where("id >= 3", ids(8..10)).await.map(drop);
+            }
+            Self::Update => {
+                let session = SqlSession::new(SessionContext::new());
+                session.context().register_table("t", table.provider()?)?;
+                return session.sql("UPDATE t SET id = id + 1").await?.collect().await.map(drop);
+            }
+            Self::Revert => table.revert(1).await,
+            Self::Retain => table.raise_min_retention(Duration::from_secs(1)).await,
             Self::FirstAppend | Self::Append | Self::AppendAndPack => {
                 table.append(ids(8..10)).await
             }

@@ -65,6 +65,7 @@ pub struct Output {
     /// `None` is for people.
     format: Option<Format>,
     escapes_formulas: bool,
+    is_continued: bool,
     sink: Sink,
 }
 
@@ -107,13 +108,13 @@ impl OutputArgs {
                 "that format isn't text; give --output FILE, or a pipe".to_owned(),
             ));
         }
-        Ok(Output { format, escapes_formulas: self.escape_formulas, sink })
+        Ok(Output { format, escapes_formulas: self.escape_formulas, is_continued: false, sink })
     }
 }
 
 impl Output {
     pub fn for_people() -> Self {
-        Self { format: None, escapes_formulas: false, sink: Sink::Stdout }
+        Self { format: None, escapes_formulas: false, is_continued: false, sink: Sink::Stdout }
     }
 
     /// For [`write_text`](Self::write_text), whatever the file is called.
@@ -156,9 +157,17 @@ impl Output {
         !matches!(self.format, Some(Format::Json | Format::Parquet | Format::Arrow))
     }
 
+    /// Whether the next results go on from the last, so that CSV needs no new header.
+    pub fn set_continued(&mut self, is_continued: bool) {
+        self.is_continued = is_continued;
+    }
+
     pub fn begin(&mut self, schema: SchemaRef) -> Outcome<ResultWriter<'_>> {
-        let encoder =
+        let mut encoder =
             Encoder::new(self.format.unwrap_or(Format::Table), &schema, self.escapes_formulas)?;
+        if let (Encoder::Csv { pending: header, .. }, true) = (&mut encoder, self.is_continued) {
+            header.clear();
+        }
         Ok(ResultWriter { encoder, schema, output: self })
     }
 

@@ -135,7 +135,7 @@ async fn named_tables(host: &SessionState, sql: &str) -> Result<Vec<(String, App
 async fn find(entry: &ReceiptTable, tables: Vec<&AppendableTable>) -> Result<AppendableTable> {
     let (id, mut refusal) = (entry.anchor.table_id(), None);
     for table in tables {
-        if table.anchor().is_ok_and(|own| own.table_id() == id) {
+        if table.id().is_some_and(|own| own.to_string() == id) {
             match table.check_anchor(&entry.anchor).await {
                 Ok(()) => return table.as_at(&entry.anchor).await,
                 Err(error) => refusal = refusal.or(Some(error)),

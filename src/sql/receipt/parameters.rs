@@ -7,6 +7,7 @@ use datafusion::common::{ParamValues, ScalarValue};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::sql::value::by_name;
 
 /// A value that a [`Receipt`](crate::Receipt)'s statement was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,13 +47,7 @@ impl Parameter {
 }
 
 pub fn spell(given: Option<ParamValues>) -> Result<Vec<Parameter>> {
-    let mut named: Vec<_> = match given {
-        None => Vec::new(),
-        Some(ParamValues::List(values)) => (1..).map(|n: u32| n.to_string()).zip(values).collect(),
-        Some(ParamValues::Map(values)) => values.into_iter().collect(),
-    };
-    named.sort_by(|(a, _), (b, _)| a.cmp(b));
-    named.into_iter().map(|(name, given)| Parameter::of(name, &given.value)).collect()
+    by_name(given).into_iter().map(|(name, value)| Parameter::of(name, &value)).collect()
 }
 
 pub fn values(parameters: &[Parameter]) -> Result<ParamValues> {

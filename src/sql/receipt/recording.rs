@@ -77,7 +77,7 @@ impl Recording {
         let (mut tables, mut tags) = (HashMap::<_, Vec<Digest>>::new(), Vec::new());
         for reading in &self.readings {
             let (table, id) = (reading.table.unfixed(), reading.snapshot.id);
-            let seen = tables.entry(table.anchor()?.table_id()).or_default();
+            let seen = tables.entry(table.id()).or_default();
             seen.extend((!seen.contains(&id)).then_some(id));
             let tag = match seen.iter().position(|other| *other == id) {
                 None | Some(0) => name.to_owned(),

@@ -11,7 +11,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
 use crate::error::{Error, Result};
-use crate::provider::{Follower, Listing, ListingProvider, PointProvider};
+use crate::provider::{ChangesProvider, Follower, Listing, ListingProvider, PointProvider};
 use crate::sql::parse::{Kind, Parsed};
 
 /// These depend on nothing but the time, which a receipt holds.
@@ -73,6 +73,8 @@ fn check_input(scan: &TableScan) -> Result<()> {
             ));
         }
         history.followed.table.has_fixed_head()
+    } else if provider.is::<ChangesProvider>() {
+        return Err(refusal("ledger_changes reads files that belong to no one snapshot"));
     } else {
         provider.is::<CteWorkTable>()
     };

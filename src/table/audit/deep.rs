@@ -10,13 +10,14 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Outcomes;
-use crate::error::{Error, ErrorKind, Result, Subject};
+use crate::error::{ErrorKind, Result, Subject};
 use crate::history::{History, LiveSegment, NodeId};
 use crate::ledger::{Operation, Replacement, Segment};
 use crate::progress::Meter;
 use crate::scan::Scan;
 use crate::schema::{BoundsCollector, TableSchema, conform, spell_rows};
 use crate::segment::{Files, leaves_of};
+use crate::table::compare::Rereader;
 use crate::threads::cores;
 
 /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) decoded.
@@ -29,6 +30,10 @@ pub struct DeepCheck {
     pub compactions: u64,
     /// How many couldn't be checked in full, since some of their files were reclaimed.
     pub compactions_unchecked: u64,
+    /// How many segments that a delete or an update wrote again were shown to have kept their other rows.
+    pub rewrites: u64,
+    /// How many couldn't be checked, since the old file or the new was reclaimed.
+    pub rewrites_unchecked: u64,
 }
 
 /// Checks the segments whose digests were right, and changes the outcome of those that fail.
@@ -63,6 +68,25 @@ pub async fn check(files: &Files, history: &History, outcomes: &mut Outcomes) ->
             jobs.push((blamed, rewrite.check(files.clone())));
         }
     }
+    run(jobs, outcomes).await;
+
+    let mut jobs = Vec::new();
+    for node in history.snapshots() {
+        for step in
+            history.maker(node).body.replace.iter().filter_map(|each| history.step(node, each))
+        {
+            if !step.new.iter().chain([&step.old]).all(|live| is_sound(outcomes, live)) {
+                done.rewrites_unchecked += 1;
+                continue;
+            }
+            let (blamed, reader) = (
+                step.new.iter().map(|live| live.record.clone()).collect(),
+                Rereader::new(files.clone(), None),
+            );
+            jobs.push((blamed, async move { reader.compare(&step).await.map(|_| None) }));
+        }
+    }
+    done.rewrites = jobs.len() as u64;
     run(jobs, outcomes).await;
     done
 }
@@ -126,7 +150,7 @@ async fn fold_rows<T: Send + 'static>(
         schema.clone(),
         segments.into_iter().map(unbounded).collect(),
     );
-    let mut batches = scan.into_plan()?.execute(0, Arc::default())?.map_err(Error::from);
+    let mut batches = scan.into_stream()?;
     while let Some(batch) = batches.try_next().await? {
         let (schema, bytes) = (schema.clone(), batch.get_array_memory_size() as u64);
         let work = move || add(&mut total, &conform(&batch, &schema)?).map(|()| total);

@@ -69,7 +69,8 @@ impl AppendableTable {
     }
 
     /// Like [`verify`](Self::verify), and also decodes every segment. That shows a
-    /// writer that recorded wrong counts or bounds, and a compaction that changed rows.
+    /// writer that recorded wrong counts or bounds, and a rewrite that changed other rows
+    /// than it says.
     pub async fn verify_deep(&self) -> Result<Verified> {
         self.audit(Depth::Rows).await
     }

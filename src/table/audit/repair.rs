@@ -3,15 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
-
 use super::Salvaged;
 use super::recover::Recovered;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::history::{LiveSegment, Names, NodeId};
 use crate::ledger::{Body, Event, Id, MAIN, Operation, Replacement, Segment};
 use crate::scan::Scan;
-use crate::segment::{WriteOptions, Written};
+use crate::segment::Written;
 use crate::table::AppendableTable;
 use crate::table::reclaim::MAX_FILES_RECLAIMED;
 
@@ -56,7 +54,7 @@ impl Repair<'_> {
             stretches.map(|events| *events.start()..=last_kept.min(*events.end())).collect();
         for ids in std::mem::take(&mut self.lost).chunks(MAX_FILES_RECLAIMED) {
             self.add(
-                Body { reclaim: ids.to_vec(), ..Body::draft(Operation::Reclaim, MAIN) },
+                Body { reclaim: ids.to_vec(), lost: true, ..Body::draft(Operation::Reclaim, MAIN) },
                 &note,
             )?;
         }
@@ -94,26 +92,18 @@ impl Repair<'_> {
             let remove: Vec<_> = origin.add.iter().map(|output| output.id).collect();
             handled.extend(remove.iter().copied());
             let inputs = origin.remove.iter().filter_map(|&id| history.as_written(id)).collect();
-            replace.push(Replacement { remove, add: self.rewrite(head, inputs).await? });
+            replace.push(Replacement::of(remove, self.rewrite(head, inputs).await?));
         }
-        replace.extend(
-            (!dropped.is_empty()).then_some(Replacement { remove: dropped, add: Vec::new() }),
-        );
+        replace.extend((!dropped.is_empty()).then_some(Replacement::of(dropped, Vec::new())));
         Ok(replace)
     }
 
     async fn rewrite(&self, head: NodeId, inputs: Vec<LiveSegment>) -> Result<Vec<Arc<Segment>>> {
         let (history, shared) = (&self.ledger.history, &self.copy.shared);
-        let schema = history.schema(head).clone();
+        let schema = history.schema(head);
         let scan = Scan::in_order(shared.files.clone(), Arc::new(schema.unencoded()?), inputs);
-        let rows = scan.into_plan()?.execute(0, Arc::default())?.map_err(Error::from).boxed();
-        let options = Arc::new(WriteOptions {
-            bounded: self.copy.settings(history)?.bounds.select(&schema),
-            schema,
-            target_bytes: shared.options.segment_bytes,
-            is_rewrite: true,
-        });
-        let Written { segments, last } = shared.files.write(rows, &options).await?;
+        let options = Arc::new(self.copy.rewriting(history, schema)?);
+        let Written { segments, last } = shared.files.write(scan.into_stream()?, &options).await?;
         last.finish().await.map(|()| segments)
     }
 }

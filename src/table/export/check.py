@@ -20,9 +20,10 @@ Json = dict[str, Any]
 MIB = 1 << 20
 ID = "[0-9a-f]{32}"
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z"
-MAKE_SNAPSHOT = ("create", "append", "compact", "alter", "salvage")
+MAKE_SNAPSHOT: tuple[str, ...] = ("create", "append", "compact", "alter", "salvage")
+MAKE_SNAPSHOT += ("delete", "update", "overwrite", "revert")
 MOVE_BRANCH = ("rollback", "create_branch", "publish")
-OTHERS = ("delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys")
+OTHERS = ("delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys", "set_retention")
 
 NO_ANCHOR = """\
   - THAT THE ANCHOR IS GENUINE. Whoever made this export could have made both it and its anchor.

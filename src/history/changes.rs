@@ -1,0 +1,162 @@
+//! Which rows of which files came to `main`, and went from it, at each event.
+//!
+//! A rollback or a publish is told as the events between its two snapshots, undone up to
+//! where their lines part and then done. So a compaction on the way costs nothing.
+
+use std::sync::Arc;
+
+use super::{History, LiveSegment, NodeId, Step};
+use crate::error::{Error, Result};
+use crate::ledger::{Id, MAIN, Operation};
+use crate::schema::TableSchema;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Whole(LiveSegment),
+    /// The rows that a step affected, as they were.
+    Before(Arc<Step>),
+    /// The same, as an update left them.
+    After(Arc<Step>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub comes: bool,
+    /// The schema that the rows had. A file may hold columns that were dropped by then.
+    pub schema: Arc<TableSchema>,
+    pub source: Source,
+}
+
+#[derive(Debug)]
+pub struct Change {
+    pub event: u64,
+    pub parts: Vec<Part>,
+    /// Whether a row that both goes and comes is left out.
+    pub is_net: bool,
+}
+
+impl Part {
+    /// Those that must be read.
+    pub fn segments(&self) -> impl Iterator<Item = &LiveSegment> {
+        let (old, new) = match &self.source {
+            Source::Whole(live) => (Some(live), &[][..]),
+            Source::Before(step) | Source::After(step) if step.listed.is_empty() => {
+                (Some(&step.old), &step.new[..])
+            }
+            Source::Before(step) => (Some(&step.old), &[][..]),
+            Source::After(step) => (None, &step.new[..]),
+        };
+        old.into_iter().chain(new)
+    }
+
+    /// About how many rows must be read.
+    pub fn rows(&self) -> u64 {
+        match &self.source {
+            Source::Before(step) | Source::After(step) if !step.listed.is_empty() => {
+                step.listed.count()
+            }
+            _ => self.segments().map(|live| live.record.rows).fold(0, u64::saturating_add),
+        }
+    }
+}
+
+impl History {
+    /// The changes from event `first` through `last`, and columns that hold all their rows.
+    pub fn changes(&self, first: u64, last: u64) -> Result<(TableSchema, Vec<Change>)> {
+        let log = self.branches.log(MAIN);
+        let place = |event: u64| log.partition_point(|&(since, _)| since < event);
+        let (start, end) = (place(first), place(last + 1));
+        let states = log[start.saturating_sub(1)..end].iter().filter_map(|&(_, node)| node);
+        let mut schemas: Vec<_> = states.map(|node| self.schema(node)).collect();
+        schemas.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let schema = TableSchema::holding(&schemas)?;
+        let mut changes = Vec::new();
+        for (at, &(event, to)) in log.iter().enumerate().take(end).skip(start) {
+            let from = at.checked_sub(1).and_then(|before| log[before].1);
+            let change = self.change(event, (from, to), &schema);
+            self.check_change(&change)?;
+            changes.extend((!change.parts.is_empty()).then_some(change));
+        }
+        Ok((schema, changes))
+    }
+
+    /// Refuses a change whose files are reclaimed.
+    pub fn check_change(&self, change: &Change) -> Result<(), Error> {
+        let files = change.parts.iter().flat_map(Part::segments).map(|live| live.record.id);
+        self.check_files(format_args!("the change of event {}", change.event), change.event, files)
+    }
+
+    fn change(
+        &self,
+        event: u64,
+        (from, to): (Option<NodeId>, Option<NodeId>),
+        schema: &TableSchema,
+    ) -> Change {
+        let path = self.tree.path(from, to);
+        let whole = |comes: bool, live: LiveSegment| {
+            let state = if comes { to } else { from }?;
+            Some(Part { comes, schema: self.schema(state).clone(), source: Source::Whole(live) })
+        };
+        // Such a column is back by the end, so all its values go, or come, here.
+        if path.iter().any(|&(node, _)| self.drops_any_of(node, schema)) {
+            let side = |comes: bool, state: Option<NodeId>| {
+                let segments = state.into_iter().flat_map(|node| self.snapshot(node).segments);
+                segments.filter_map(move |live| whole(comes, live))
+            };
+            return Change {
+                event,
+                parts: side(false, from).chain(side(true, to)).collect(),
+                is_net: true,
+            };
+        }
+        let turned = |&(node, is_done): &(NodeId, bool)| {
+            self.parts_of(node)
+                .into_iter()
+                .map(move |part| Part { comes: part.comes == is_done, ..part })
+        };
+        let mut parts: Vec<_> = path.iter().flat_map(turned).collect();
+        let is_net = to.is_none_or(|to| self.maker(to).body.event != event)
+            || self.events[event as usize].body.operation == Operation::Salvage;
+        if is_net {
+            // The files on the way may be more, or be reclaimed, where those at the ends aren't.
+            let ends = self.tree.difference(from, to).into_iter();
+            let ends = ends.filter_map(|(id, comes)| whole(comes, self.as_written(id)?)).collect();
+            parts = std::cmp::min_by_key(parts, ends, |parts| self.cost(parts));
+        }
+        Change { event, parts, is_net }
+    }
+
+    fn cost(&self, parts: &[Part]) -> (bool, u64) {
+        let mut files = parts.iter().flat_map(Part::segments);
+        let is_lost = files.any(|live| self.reclaimed_by(live.record.id).is_some());
+        (is_lost, parts.iter().map(Part::rows).fold(0, u64::saturating_add))
+    }
+
+    fn drops_any_of(&self, node: NodeId, wanted: &TableSchema) -> bool {
+        let (old, new) = (self.parent(node).map(|parent| self.schema(parent)), self.schema(node));
+        old.filter(|old| !Arc::ptr_eq(old, new)).is_some_and(|old| {
+            wanted
+                .walk()
+                .any(|column| old.column(column.id).is_some() && new.column(column.id).is_none())
+        })
+    }
+
+    /// What the event that made `node` did to the rows.
+    fn parts_of(&self, node: NodeId) -> Vec<Part> {
+        let (body, schema) = (&self.maker(node).body, self.schema(node));
+        let part = |comes, source| Part { comes, schema: schema.clone(), source };
+        let whole = |comes, id: Id| Some(part(comes, Source::Whole(self.as_written(id)?)));
+        let mut parts = Vec::new();
+        for replacement in body.replace.iter().filter(|_| body.operation != Operation::Compact) {
+            if let Some(step) = self.step(node, replacement).map(Arc::new) {
+                parts.push(part(false, Source::Before(step.clone())));
+                parts.extend(step.is_update.then(|| part(true, Source::After(step))));
+            } else if !self.keeps_count(replacement) {
+                parts.extend(replacement.remove.iter().filter_map(|&id| whole(false, id)));
+                parts.extend(replacement.add.iter().filter_map(|new| whole(true, new.id)));
+            }
+        }
+        parts.extend(body.add.iter().filter_map(|new| whole(true, new.id)));
+        parts
+    }
+}

@@ -1,0 +1,63 @@
+//! What a session says about its commits: the settings under `ledgerlake.`.
+
+use datafusion::common::extensions_options;
+use datafusion::config::{ConfigExtension, ConfigOptions};
+
+use crate::error::Result;
+use crate::ledger::{Digest, Idempotency};
+use crate::table::{AppendableTable, EventInfo};
+
+extensions_options! {
+    /// Empty text stands for none.
+    pub struct Notes {
+        /// The message for this session's commits
+        pub message: String, default = String::new()
+        /// The author to name in this session's commits
+        pub author: String, default = String::new()
+        /// A statement that writes runs only if no event has this key
+        pub idempotency_key: String, default = String::new()
+    }
+}
+
+impl ConfigExtension for Notes {
+    const PREFIX: &'static str = "ledgerlake";
+}
+
+fn given(text: &str) -> Option<&str> {
+    (!text.is_empty()).then_some(text)
+}
+
+impl Notes {
+    pub fn of(options: &ConfigOptions) -> Self {
+        options.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+
+    /// Hands the message and the author to something that takes them.
+    pub fn apply<T>(&self, to: T, message: fn(T, &str) -> T, author: fn(T, &str) -> T) -> T {
+        let to = given(&self.message).into_iter().fold(to, message);
+        given(&self.author).into_iter().fold(to, author)
+    }
+
+    /// Does a statement's `work` on a handle with these notes, unless it has been done under this key.
+    pub async fn run<F: Future<Output = Result<Option<EventInfo>>>>(
+        &self,
+        table: &AppendableTable,
+        statement: Option<Digest>,
+        work: impl FnOnce(AppendableTable) -> F,
+    ) -> Result<Option<EventInfo>> {
+        let table = self.apply(
+            table.clone(),
+            |to, text| to.with_message(text),
+            |to, text| to.with_author(text),
+        );
+        let once = given(&self.idempotency_key).zip(statement);
+        let once =
+            once.map(|(key, input_sha256)| Idempotency { key: key.to_owned(), input_sha256 });
+        let done = table.once(once, work).await?;
+        if let Some(EventInfo { event, repeat: Some(repeat), .. }) = &done {
+            tracing::info!("event {event} already ran this statement; nothing was written");
+            repeat.undone_by.inspect(|undone| tracing::warn!("event {undone} has undone it since"));
+        }
+        Ok(done)
+    }
+}

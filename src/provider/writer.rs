@@ -1,0 +1,159 @@
+//! The end of a plan that writes: one statement, as one event.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::internal_err;
+use datafusion::datasource::sink::{DataSink, DataSinkExec};
+use datafusion::error::Result as EngineResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
+use futures::{StreamExt, TryStreamExt};
+
+use super::Notes;
+use crate::error::{Error, Result};
+use crate::ledger::{Digest, Operation};
+use crate::table::{AppendableTable, EventInfo, Replaced, Rows, Target};
+
+/// What becomes of the rows that a plan gives.
+#[derive(Clone, Debug)]
+pub enum Work {
+    Append,
+    Overwrite,
+    /// They are positions in the target, with values for these of its columns.
+    Edit(Arc<Target>, Vec<usize>),
+}
+
+/// It stands in a plan as a table that is inserted into, and is then the plan's sink.
+#[derive(Clone, Debug)]
+pub struct Writer {
+    pub table: AppendableTable,
+    pub work: Work,
+    pub schema: SchemaRef,
+    /// Set if the plan also reads the table's newest state, which it saw as of this event.
+    pub read_at: Option<u64>,
+    /// What an idempotency key is kept with.
+    pub statement: Option<Digest>,
+}
+
+impl TryFrom<InsertOp> for Work {
+    type Error = Error;
+
+    fn try_from(operation: InsertOp) -> Result<Self> {
+        match operation {
+            InsertOp::Append => Ok(Self::Append),
+            InsertOp::Overwrite => Ok(Self::Overwrite),
+            InsertOp::Replace => Err(Error::bad_input(
+                "REPLACE INTO needs a key, and a ledger table has none; use INSERT OVERWRITE or UPDATE",
+            )),
+        }
+    }
+}
+
+impl Writer {
+    pub fn plan(&self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        // The input's schema, so that the table is what checks the rows, and names the column.
+        let sink = Self { schema: input.schema(), ..self.clone() };
+        let by_position = match &self.work {
+            Work::Edit(target, _) => {
+                Some(PhysicalSortExpr::new_default(Arc::new(Column::new(&target.position, 0))))
+            }
+            _ => None,
+        };
+        Arc::new(DataSinkExec::new(
+            input,
+            Arc::new(sink),
+            LexOrdering::new(by_position).map(Into::into),
+        ))
+    }
+
+    async fn write(
+        &self,
+        table: AppendableTable,
+        rows: SendableRecordBatchStream,
+    ) -> Result<Option<EventInfo>> {
+        let replaced = match &self.work {
+            Work::Edit(target, assigned) => {
+                let chosen = rows.map_err(Error::from).boxed();
+                return table.edit(target, chosen, assigned, self.read_at).await;
+            }
+            Work::Append => None,
+            Work::Overwrite => Some(Replaced::All),
+        };
+        table.load(Rows::from(rows).replacing(replaced).read_at(self.read_at)).await
+    }
+}
+
+#[async_trait]
+impl TableProvider for Writer {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        internal_err!("the target of a write was scanned")
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Ok(self.plan(input))
+    }
+}
+
+impl DisplayAs for Writer {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match &self.work {
+            Work::Append => "LedgerAppend",
+            Work::Overwrite => "LedgerOverwrite",
+            Work::Edit(_, assigned) if assigned.is_empty() => "LedgerDelete",
+            Work::Edit(..) => "LedgerUpdate",
+        })
+    }
+}
+
+#[async_trait]
+impl DataSink for Writer {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    async fn write_all(
+        &self,
+        rows: SendableRecordBatchStream,
+        context: &Arc<TaskContext>,
+    ) -> EngineResult<u64> {
+        let notes = Notes::of(context.session_config().options());
+        if self.statement.is_none() && !notes.idempotency_key.is_empty() {
+            return Err(
+                Error::bad_input("an idempotency key needs a statement from SqlSession").into()
+            );
+        }
+        let done = notes.run(&self.table, self.statement, |table| self.write(table, rows)).await?;
+        Ok(done.map_or(0, |event| match event.operation {
+            Operation::Delete => event.deleted_records,
+            Operation::Update => event.updated_records,
+            _ => event.added_records,
+        }))
+    }
+}

@@ -1,0 +1,90 @@
+//! A place in the change feed.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Damage, Error, Mismatch, Result};
+use crate::history::History;
+use crate::ledger::Digest;
+
+/// The event after which a change feed starts. It prints, and parses, as `NUMBER:HASH`.
+///
+/// One that a feed gives has the event's hash, and is refused on a ledger that has forked. A
+/// bare number converts to one that can't tell. The default lies before event 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor {
+    event: Option<u64>,
+    hash: Option<Digest>,
+}
+
+impl Cursor {
+    /// The last event that lies before it.
+    pub fn event(&self) -> Option<u64> {
+        self.event
+    }
+
+    pub(super) fn after(history: &History, event: u64) -> Self {
+        Self { event: Some(event), hash: Some(history.events()[event as usize].hash) }
+    }
+
+    pub(super) fn next_event(&self) -> u64 {
+        self.event.map_or(0, |event| event.saturating_add(1))
+    }
+
+    pub(super) fn has_hash(&self) -> bool {
+        self.hash.is_some()
+    }
+
+    pub(super) fn check(&self, history: &History) -> Result<(), Damage> {
+        let Some((event, hash)) = self.event.zip(self.hash) else {
+            return Ok(());
+        };
+        match usize::try_from(event).ok().and_then(|event| history.events().get(event)) {
+            Some(found) if found.hash == hash => Ok(()),
+            Some(found) => {
+                let problem = format!(
+                    "has forked, or is another table's: its event {event} isn't the cursor's"
+                );
+                Err(Damage::ledger(Mismatch::Forked, problem).digests(hash, found.hash))
+            }
+            None => {
+                let problem = format!("was cut off: it ends before the cursor's event {event}");
+                Err(Damage::ledger(Mismatch::CutOff, problem))
+            }
+        }
+    }
+}
+
+impl From<u64> for Cursor {
+    fn from(event: u64) -> Self {
+        Self { event: Some(event), hash: None }
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parsed = match text.trim_start_matches('\u{feff}').trim() {
+            "-1" => Some(Self::default()),
+            text => match text.split_once(':') {
+                None => text.parse::<u64>().ok().map(Self::from),
+                Some((event, hash)) => (event.parse().ok().zip(Digest::parse(hash)))
+                    .map(|(event, hash)| Self { event: Some(event), hash: Some(hash) }),
+            },
+        };
+        parsed.ok_or_else(|| {
+            Error::bad_input("that is neither an event's number, nor NUMBER:HASH, nor -1")
+        })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.event, self.hash) {
+            (Some(event), Some(hash)) => write!(f, "{event}:{hash}"),
+            (Some(event), None) => write!(f, "{event}"),
+            (None, _) => f.write_str("-1"),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The rows that an edit chooses from: a snapshot, with each row's position as one more column.
+//!
+//! DataFusion runs an ordinary query over it, so SQL's rules for nulls, subqueries and
+//! constants hold. Its result, in order of position, says what to write again.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow::array::{RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::StreamExt;
+
+use crate::error::Result;
+use crate::history::{LiveSegment, Point};
+use crate::ledger::Operation;
+use crate::scan::{Leaf, Scan, prune};
+use crate::schema::TableSchema;
+use crate::table::{AppendableTable, Reading};
+
+#[derive(Debug)]
+pub struct Target {
+    pub reading: Arc<Reading>,
+    pub operation: Operation,
+    /// What new segments are written under. It may have columns that are about to be added.
+    pub(super) written: Arc<TableSchema>,
+    /// The same, unencoded: rows from many places meet in one batch, which a dictionary's keys
+    /// might not cover.
+    pub schema: Arc<TableSchema>,
+    /// The name of the last column, which has the positions.
+    pub position: String,
+    numbered: SchemaRef,
+    /// The filters of each scan. A row that passes none of them has no part in the result.
+    scans: Mutex<Vec<Vec<Expr>>>,
+}
+
+impl Target {
+    /// A name that no column has, and that no subquery can capture.
+    pub fn position_name() -> String {
+        format!("position {:08x}", rand::random::<u32>())
+    }
+
+    /// Refuses here what the commit would refuse whatever the rows are.
+    pub fn new(
+        table: &AppendableTable,
+        operation: Operation,
+        position: String,
+        schema: Option<Arc<TableSchema>>,
+    ) -> Result<Self> {
+        Self::of(Arc::new(table.reading(Point::Latest)?), operation, position, schema)
+    }
+
+    pub(in crate::table) fn of(
+        reading: Arc<Reading>,
+        operation: Operation,
+        position: String,
+        schema: Option<Arc<TableSchema>>,
+    ) -> Result<Self> {
+        reading.table.check_may_do(operation)?;
+        let written = schema.unwrap_or_else(|| reading.snapshot.schema.clone());
+        let schema = Arc::new(written.unencoded()?);
+        let mut fields = schema.declared().fields().to_vec();
+        fields.push(Arc::new(Field::new(&position, DataType::UInt64, false)));
+        let (numbered, scans) = (Arc::new(Schema::new(fields)), Mutex::default());
+        Ok(Self { reading, operation, written, schema, position, numbered, scans })
+    }
+
+    fn scans(&self) -> MutexGuard<'_, Vec<Vec<Expr>>> {
+        self.scans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts every row as read.
+    pub(super) fn note_all_read(&self) {
+        self.scans().push(Vec::new());
+    }
+
+    /// Whether, by their bounds, the query might have chosen a row of these had it seen them.
+    pub(super) fn might_choose(&self, segments: &[LiveSegment]) -> bool {
+        let session = self.reading.table.engine().state();
+        self.scans()
+            .iter()
+            .any(|filters| !prune(&session, &self.schema, segments, filters).is_empty())
+    }
+
+    /// Each of the snapshot's segments, with the position of its first row.
+    pub(super) fn segments(&self) -> impl Iterator<Item = (u64, &LiveSegment)> {
+        self.reading
+            .snapshot
+            .segments
+            .iter()
+            .scan(0, |next, live| Some((std::mem::replace(next, *next + live.record.rows), live)))
+    }
+
+    pub(super) fn scan_of(&self, segments: Vec<LiveSegment>) -> Scan {
+        Scan { schema: self.schema.clone(), ..self.reading.scan(segments) }
+    }
+}
+
+#[async_trait]
+impl TableProvider for Target {
+    fn schema(&self) -> SchemaRef {
+        self.numbered.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    /// Filters skip whole segments and nothing less, so rows are numbered by counting them.
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        self.scans().push(filters.to_vec());
+        let kept = prune(session, &self.schema, &self.reading.snapshot.segments, filters);
+        let mut ids = kept.iter().map(|live| live.record.id).peekable();
+        let segments =
+            self.segments().filter(|(_, live)| ids.next_if_eq(&live.record.id).is_some());
+        let runs: Vec<_> = segments.map(|(first, live)| first..first + live.record.rows).collect();
+
+        let last = self.schema.columns().len();
+        let mut columns = projection.cloned().unwrap_or_else(|| (0..=last).collect());
+        let schema = Arc::new(self.numbered.project(&columns)?);
+        let place = columns.iter().position(|&column| column == last);
+        columns.retain(|&column| column != last);
+        let (rows, total) = (
+            runs.iter().map(|run| run.end - run.start).sum(),
+            self.reading.snapshot.segments.len(),
+        );
+        let description = format!(
+            "LedgerRows: snapshot_id={:.12}, segments_total={total}, segments_skipped={}",
+            self.reading.snapshot.id,
+            total - kept.len()
+        );
+        let plan = Scan { projection: Some(columns), ..self.scan_of(kept) }.into_plan()?;
+        Ok(Leaf::plan(description, (schema.clone(), &self.position), rows, move |context| {
+            let (schema, mut positions) = (schema.clone(), runs.clone().into_iter().flatten());
+            let number = move |batch: EngineResult<RecordBatch>| {
+                let (_, mut columns, rows) = batch?.into_parts();
+                let numbers: Vec<_> = positions.by_ref().take(rows).collect();
+                if let Some(place) = place {
+                    columns.insert(place, Arc::new(UInt64Array::from(numbers)));
+                }
+                let options = RecordBatchOptions::new().with_row_count(Some(rows));
+                Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+            };
+            Ok(plan.execute(0, context)?.map(number).boxed())
+        }))
+    }
+}

@@ -1,0 +1,50 @@
+//! A condition on rows, as users give it outside a SQL statement.
+
+use datafusion::common::DFSchema;
+use datafusion::prelude::{Expr, SessionContext};
+
+use crate::error::Result;
+
+/// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
+#[derive(Clone, Debug)]
+pub struct Filter(Condition);
+
+#[derive(Clone, Debug)]
+enum Condition {
+    Sql(String),
+    Expr(Box<Expr>),
+}
+
+impl From<&str> for Filter {
+    fn from(sql: &str) -> Self {
+        sql.to_owned().into()
+    }
+}
+
+impl From<String> for Filter {
+    fn from(sql: String) -> Self {
+        Self(Condition::Sql(sql))
+    }
+}
+
+impl From<Expr> for Filter {
+    fn from(expr: Expr) -> Self {
+        Self(Condition::Expr(Box::new(expr)))
+    }
+}
+
+impl Filter {
+    pub(crate) fn bind(self, engine: &SessionContext, schema: &DFSchema) -> Result<Expr> {
+        Ok(match self.0 {
+            Condition::Sql(sql) => engine.parse_sql_expr(&sql, schema)?,
+            Condition::Expr(expr) => *expr,
+        })
+    }
+
+    pub(super) fn text(&self) -> String {
+        match &self.0 {
+            Condition::Sql(sql) => sql.trim().to_owned(),
+            Condition::Expr(expr) => expr.to_string(),
+        }
+    }
+}
