@@ -193,6 +193,13 @@ def load_csv(table: str, file: str) -> list[float]:
     return [has_read - began, time.perf_counter() - has_read]
 
 
+def delete(table: str, where: str) -> tuple[float, int]:
+    """The seconds to open a Delta table and delete from it, and how many rows went."""
+    began = time.perf_counter()
+    done = deltalake.DeltaTable(table).delete(where)
+    return time.perf_counter() - began, done["num_deleted_rows"]
+
+
 def summary(rows: pa.Table) -> list[float]:
     """The row count, then each column's sum, or for text its total length."""
 
@@ -223,6 +230,7 @@ def read(
 def main() -> None:
     requests: dict[str, Callable[..., object]] = {
         "append": append,
+        "delete": delete,
         "load_csv": load_csv,
         "read": read,
     }

@@ -79,6 +79,12 @@ pub async fn serve(arguments: &[String]) -> Result {
                 let into_one = CompactOptions::new().target_bytes(1 << 40);
                 table.compact(into_one).await?.event.ok_or("there was nothing to compact")?;
             }
+            "update" => {
+                let sql = "UPDATE t SET l_tax = 0 WHERE l_linenumber = 1";
+                assert!(
+                    crate::delete::statement(Path::new(folder), sql).await?.updated_records > 0
+                );
+            }
             "find" => scan(ScanOptions::new().filter("id = 12345"), 1).await?,
             "one column" => scan(ScanOptions::new().select(["c7"]), WIDE_TABLE_ROWS).await?,
             "all columns" => scan(ScanOptions::new(), WIDE_TABLE_ROWS).await?,

@@ -40,12 +40,17 @@ pub async fn memory(bench: &mut Bench) -> Result {
         "load, peak MB",
         "compact into one, peak MB",
         "compact, ms",
+        "update that, peak MB",
+        "update, ms",
     ]);
     for scale in [1.0, 10.0] {
         empty(&table)?;
         let load = append(&table, LineItemArrow::new(LineItemGenerator::new(scale, 1, 1)))?;
         let (stored, compact) = (data::megabytes(&table, |_| true)?, measure("compact", &table)?);
-        row(&format!("SF{scale}"), [stored, load.megabytes, compact.megabytes, compact.ms]);
+        let update = measure("update", &table)?;
+        let figures =
+            [stored, load.megabytes, compact.megabytes, compact.ms, update.megabytes, update.ms];
+        row(&format!("SF{scale}"), figures);
         if scale > 1.0 {
             for (work, cost) in [("loading", load), ("compacting", compact)] {
                 bench.report.add(

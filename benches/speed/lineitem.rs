@@ -106,7 +106,7 @@ async fn load(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
     settle()
 }
 
-async fn append_all(folder: &Path, parts: &[Vec<RecordBatch>]) -> Result {
+pub async fn append_all(folder: &Path, parts: &[Vec<RecordBatch>]) -> Result {
     let table = data::writer(folder).await?;
     for batches in parts {
         table.append(batches.clone()).await?;

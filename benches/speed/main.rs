@@ -8,6 +8,7 @@ mod chart;
 mod commits;
 mod csv;
 mod data;
+mod delete;
 mod growth;
 mod history;
 mod lineitem;
@@ -29,9 +30,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 10] = [
-    "tpch", "lineitem", "csv", "commits", "history", "signed", "remote", "memory", "wide",
-    "million",
+const PARTS: [&str; 11] = [
+    "tpch", "lineitem", "delete", "csv", "commits", "history", "signed", "remote", "memory",
+    "wide", "million",
 ];
 
 pub struct Bench {
@@ -101,6 +102,7 @@ async fn main() -> Result {
         match part {
             "tpch" => tpch::run(bench).await?,
             "lineitem" => lineitem::run(bench).await?,
+            "delete" => delete::run(bench).await?,
             "csv" => csv::run(bench).await?,
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,

@@ -75,6 +75,13 @@ impl Peers {
         Ok(seconds.map(|seconds| seconds * 1e3))
     }
 
+    /// The milliseconds that delta-rs takes to open a table and delete, and how many rows went.
+    pub fn delete(&mut self, table: &Path, filter: &str) -> Result<(f64, u64)> {
+        let (seconds, rows): (f64, _) =
+            self.ask("delete", json!({"table": table, "where": filter}))?;
+        Ok((seconds * 1e3, rows))
+    }
+
     /// Runs each way in which the peer can read, and returns each run's way, seconds and answer.
     pub fn read(
         &mut self,

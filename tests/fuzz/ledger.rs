@@ -27,6 +27,7 @@ pub async fn events(input: &[u8]) {
     table.expire(ExpireOptions::older_than(Duration::ZERO).dry_run(true)).await.unwrap();
     let _ = table.plan(Point::Latest, "n > 1 AND s < 'b' AND f = 0.5").await;
     let _ = table.provider().map(|provider| provider.statistics());
+    let _ = table.changes(ledgerlake::Cursor::default(), None).await;
     let copy = Location::memory();
     if objects.table().salvage(&copy).await.is_ok() {
         ledgerlake::AppendableTable::builder(copy).verify().await.unwrap();
@@ -48,6 +49,11 @@ pub async fn event_seeds() -> Vec<Vec<u8>> {
     table.delete_branch("b").await.unwrap();
     table.rollback(2).await.unwrap();
     table.delete_tag("t").await.unwrap();
+    let append = table.append(segment::rows(2)).await.unwrap().event;
+    table.compact(CompactOptions::new()).await.unwrap();
+    table.revert(append).await.unwrap();
+    table.replace_where("true", segment::rows(1)).await.unwrap();
+    table.raise_min_retention(Duration::from_secs(1)).await.unwrap();
     let (mut lines, mut seeds) = (String::new(), Vec::new());
     for number in 0..table.log().len() {
         let mut body = objects.body(number).await;

@@ -163,7 +163,9 @@ async fn an_anchor_survives_the_mail_and_other_tools() {
     let anchor = table_of(anywhere(), 3).await.anchor().unwrap().signed(&key);
     let (text, trusted) = (anchor.to_string(), [key.public_key().clone()]);
     let crlf = text.replace('\n', "\r\n");
-    for spelling in [&crlf, &text.replace('\n', " \n"), text.trim_end(), &format!("\u{feff}{crlf}\r\n")] {
+    for spelling in
+        [&crlf, &text.replace('\n', " \n"), text.trim_end(), &format!("\u{feff}{crlf}\r\n")]
+    {
         assert_eq!(spelling.parse::<Anchor>().unwrap(), anchor);
     }
     let cosigned = format!("{text}\u{2014} witness.example AAAAAAAAAAA=\n");

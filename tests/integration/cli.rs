@@ -73,6 +73,16 @@ impl Shell {
     }
 
     #[track_caller]
+    pub fn does(&self, command: &str) -> String {
+        self.ok(&command.split(' ').collect::<Vec<_>>())
+    }
+
+    #[track_caller]
+    pub fn refuses(&self, command: &str, code: i32, message: &str) {
+        self.fails(&command.split(' ').collect::<Vec<_>>(), code, message);
+    }
+
+    #[track_caller]
     pub fn json(&self, args: &[&str]) -> Value {
         serde_json::from_str(&self.ok(&[args, &["--format", "json"]].concat())).unwrap()
     }

@@ -16,6 +16,7 @@ async fn run(operation: &str, table: &AppendableTable) -> Result<()> {
     match operation {
         "append" => work.append(trades(9..10)).await.map(drop),
         "compact" => work.compact(CompactOptions::new()).await.map(drop),
+        "edit" => work.delete("id = 1").await.map(drop),
         "alter" => work.alter([SchemaChange::add("more", DataType::Int8)]).await.map(drop),
         "rollback" => work.rollback(0).await.map(drop),
         "delete branch" => table.delete_branch("work").await.map(drop),
@@ -34,7 +35,7 @@ async fn the_published_table_is_what_happens() {
         .take_while(|line| line.starts_with('|'));
     let rows: Vec<Vec<_>> =
         table.map(|line| line.trim_matches('|').split('|').map(str::trim).collect()).collect();
-    assert_eq!((rows.len(), rows[0].len()), (9, 7));
+    assert_eq!((rows.len(), rows[0].len()), (10, 8));
     for row in &rows[2..] {
         for (theirs, cell) in rows[0].iter().zip(row).skip(1) {
             let location = anywhere();
@@ -43,7 +44,8 @@ async fn the_published_table_is_what_happens() {
             let loser = new_table(&location).await;
             run(theirs, &winner).await.unwrap();
             let outcome = run(row[0], &loser).await.map_err(|error| error.kind());
-            // Here a rollback keeps the schema, and two compactions have the same inputs.
+            // Here a rollback keeps the schema, all that rewrite have the same inputs, and the rows
+            // that are appended can't match.
             let expected = if ["conflict", "same segments"].contains(cell) {
                 Err(ErrorKind::Conflict)
             } else {

@@ -11,16 +11,6 @@ fn words(command: &str) -> Vec<&str> {
 }
 
 impl Shell {
-    #[track_caller]
-    fn does(&self, command: &str) -> String {
-        self.ok(&words(command))
-    }
-
-    #[track_caller]
-    fn refuses(&self, command: &str, code: i32, message: &str) {
-        self.fails(&words(command), code, message);
-    }
-
     fn cut_off(&self, table: &str, event: u64) {
         fs::remove_file(self.path().join(table).join(crate::support::ledger::event_path(event)))
             .unwrap();
@@ -54,6 +44,9 @@ fn every_command_that_opens_a_table_holds_it_against_an_anchor_a_pin_and_a_key()
         "export trades --output q1",
         "prove trades --event 0",
         "key list trades",
+        "changes trades",
+        "revert trades --event 0",
+        "retain trades --at-least 1d",
     ] {
         shell.refuses(&format!("{command} --anchor q1.anchor"), 3, "was cut off");
         shell.refuses(&format!("{command} --pin trades.pin"), 3, "was cut off");

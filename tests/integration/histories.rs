@@ -1,10 +1,14 @@
 //! Random histories of every operation, under clocks that freeze and jump, against
 //! a plain model. After each step, every earlier answer by event, time and id is
-//! unchanged, or is refused as reclaimed where the model allows that.
+//! unchanged, or is refused as reclaimed where the model allows that. The changes
+//! between two events lead from the rows of one to the rows of the other.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use futures::TryStreamExt;
+use ledgerlake::arrow::array::RecordBatch;
+use ledgerlake::arrow::compute::cast;
 use ledgerlake::chrono::{DateTime, TimeDelta, Utc};
 use ledgerlake::datafusion::prelude::SessionConfig;
 use ledgerlake::{
@@ -18,10 +22,12 @@ use rand::{Rng, SeedableRng};
 use crate::support::clock::{Clock, hour};
 use crate::support::model::Contents;
 use crate::support::place::anywhere;
-use crate::support::{lines, query, scan, seeds, session_with};
+use crate::support::{cells, lines, query, scan, seeds, session, session_with};
 
 struct Snapshot {
     id: Digest,
+    /// Its event, if that was an append.
+    append: Option<u64>,
     parent: Option<usize>,
     contents: Contents,
     /// When it last stopped being a branch's head.
@@ -61,6 +67,7 @@ impl Model {
         let parent = self.branches.get(branch).copied();
         self.snapshots.push(Snapshot {
             id: event.hash,
+            append: (event.operation == Operation::Append).then_some(event.event),
             parent,
             contents,
             left: None,
@@ -121,6 +128,109 @@ impl Model {
     }
 }
 
+/// Deletes, updates, overwrites or reverts on `branch`.
+async fn edit(
+    rng: &mut StdRng,
+    table: &AppendableTable,
+    model: &mut Model,
+    branch: &str,
+) -> Result<()> {
+    let (head, next) = (model.branches[branch], model.events.len() as u64);
+    let mut contents = model.snapshots[head].contents.clone();
+    // A list's items can be reached only with the functions that the program brings.
+    let usable = |(filter, _): &(String, _)| cfg!(feature = "cli") || !filter.starts_with("(l");
+    let (filter, ids) = std::iter::repeat_with(|| contents.filter(rng)).find(usable).unwrap();
+    let run = async |sql: String| {
+        assert_eq!(query(&session(table), &sql).await.unwrap(), [ids.len().to_string()], "{sql}");
+        !ids.is_empty()
+    };
+    let commits = match rng.random_range(0..4) {
+        0 => {
+            contents.rows.retain(|row| !ids.contains(&row.id.to_string()));
+            run(format!("DELETE FROM t WHERE {filter}")).await
+        }
+        1 => run(format!("UPDATE t SET {} WHERE {filter}", contents.set(rng, &ids))).await,
+        2 => {
+            let from = rng.random_range(0..=next as i64 * 10);
+            contents.rows.retain(|row| row.id < from || row.id % 10 == 1);
+            let rows = contents.append(rng, next as i64 * 10);
+            table
+                .replace_where(format!("id >= {from} AND (id % 10 <> 1 OR id >= {next}0)"), rows)
+                .await?;
+            true
+        }
+        _ => {
+            let line = std::iter::successors(Some(head), |&at| model.snapshots[at].parent);
+            let Some(append) = line.filter_map(|at| model.snapshots[at].append).choose(rng) else {
+                return Ok(());
+            };
+            let before = contents.rows.len();
+            contents.rows.retain(|row| row.origin() != append);
+            let may_refuse = contents.blurred.contains(&append) || contents.rows.len() == before;
+            let refusal = table.revert(append).await.err();
+            assert!(
+                refusal
+                    .as_ref()
+                    .is_none_or(|error| may_refuse && error.kind() == ErrorKind::BadInput),
+                "{refusal:?}"
+            );
+            refusal.is_none()
+        }
+    };
+    assert_eq!(table.head(), Some(next - u64::from(!commits)));
+    if commits {
+        model.made(&table.log()[next as usize], branch, contents);
+    }
+    Ok(())
+}
+
+/// Whether the changes could be read.
+async fn check_changes(table: &AppendableTable, model: &Model, a: usize, b: usize) -> bool {
+    let feed = match table.changes(a as u64, Some(b as u64)).await {
+        Ok(feed) => feed,
+        Err(error) => {
+            let may_be_lost = |&(_, main): &(_, usize)| model.snapshots[main].may_be_reclaimed;
+            assert!(
+                error.kind() == ErrorKind::Reclaimed && model.events[a..=b].iter().any(may_be_lost),
+                "{error}"
+            );
+            return false;
+        }
+    };
+    let contents = |event: usize| &model.snapshots[model.events[event].1].contents;
+    let schema = feed.schema();
+    let rows_at = |event: usize| {
+        let rows = contents(event).under(contents(b));
+        let columns = rows.columns().iter().zip(schema.fields());
+        let columns =
+            columns.map(|(values, field)| (field.name(), cast(values, field.data_type()).unwrap()));
+        let mut rows = cells(&[RecordBatch::try_from_iter(columns).unwrap()]);
+        rows.sort();
+        rows
+    };
+    let (mut rows, mut changes) =
+        (rows_at(a), cells(&feed.try_collect::<Vec<_>>().await.unwrap()).into_iter().peekable());
+    for event in a + 1..=b {
+        let mut went = Vec::new();
+        while let Some(mut row) = changes.next_if(|row| row.last() == Some(&event.to_string())) {
+            if row.split_off(row.len() - 2)[0] == "insert" {
+                let is_jump = matches!(
+                    table.log()[event].operation,
+                    Operation::Rollback | Operation::Publish
+                );
+                assert!(!(is_jump && went.contains(&row)), "event {event} isn't net");
+                rows.push(row);
+            } else {
+                went.push(rows.remove(rows.iter().position(|held| *held == row).unwrap()));
+            }
+        }
+        rows.sort();
+        assert_eq!(rows, rows_at(event), "at {event}, from {a} to {b}");
+    }
+    assert_eq!(changes.next(), None);
+    true
+}
+
 async fn step(
     rng: &mut StdRng,
     table: &AppendableTable,
@@ -136,7 +246,8 @@ async fn step(
         (*["x", "y"].choose(rng).unwrap(), format!("tag {}", model.events.len()));
     // Left to chance, `main` would nearly always move before a branch is published.
     let publishes = model.can_publish(&any_branch) && rng.random_bool(0.4);
-    match if publishes { 20 } else { rng.random_range(0..24) } {
+    match if publishes { 20 } else { rng.random_range(0..34) } {
+        24.. => edit(rng, &writer, model, branch).await?,
         0..=6 => {
             let event = writer.append(contents.append(rng, model.events.len() as i64 * 10)).await?;
             model.made(&event, branch, contents);
@@ -151,6 +262,7 @@ async fn step(
             if rng.random_bool(0.3) {
                 options = options.sort_by_descending("id");
                 contents.rows.sort_by_key(|row| -row.id);
+                contents.blurred.extend(contents.rows.iter().map(|row| row.origin()));
             }
             let done = writer.compact(options).await?;
             done.event.inspect(|event| model.made(event, branch, contents));
@@ -273,8 +385,8 @@ async fn check(rng: &mut StdRng, table: &AppendableTable, model: &Model) -> usiz
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_operation_changes_an_earlier_answer() {
-    let (mut operations, mut refusals) = (HashSet::<Operation>::new(), 0);
-    for seed in seeds(0..6) {
+    let (mut operations, mut refusals, mut feeds) = (HashSet::<Operation>::new(), 0, 0);
+    for seed in seeds(0..8) {
         println!("seed {seed}");
         let (rng, location, clock) =
             (&mut StdRng::seed_from_u64(seed), anywhere(), Clock::at(hour(0)));
@@ -284,7 +396,7 @@ async fn no_operation_changes_an_earlier_answer() {
             Model::default(),
         );
         model.made(&table.log()[0], "main", Contents::new());
-        for _ in 0..30 {
+        for _ in 0..40 {
             clock.set(
                 clock.now() + TimeDelta::minutes(*[0, 0, -90, 20, 60, 120].choose(rng).unwrap()),
             );
@@ -295,8 +407,16 @@ async fn no_operation_changes_an_earlier_answer() {
                 if rng.random() { table.clone() } else { builder.clone().open().await.unwrap() };
             refusals += check(rng, &reader, &model).await;
         }
-        table.verify().await.unwrap();
+        for b in 0..model.events.len() {
+            for a in [0, b.saturating_sub(1), rng.random_range(0..=b)] {
+                feeds += usize::from(check_changes(&table, &model, a, b).await);
+            }
+        }
+        table.verify_deep().await.unwrap();
         operations.extend(table.log().iter().map(|event| event.operation));
     }
-    assert!(operations.len() == 11 && refusals > 0, "the seeds reach only {operations:?}");
+    assert!(
+        operations.len() == 15 && refusals > 0 && feeds > 200,
+        "the seeds reach only {operations:?}, and {feeds} feeds"
+    );
 }

@@ -5,6 +5,7 @@ mod support;
 mod anchors;
 mod append;
 mod audit;
+mod changes;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(all(feature = "s3", feature = "gcs", feature = "azure"))]
@@ -13,7 +14,10 @@ mod commits;
 mod compaction;
 mod conflicts;
 #[cfg(feature = "cli")]
+mod corrections;
+#[cfg(feature = "cli")]
 mod crowd;
+mod edits;
 #[cfg(feature = "cli")]
 mod evidence;
 mod evolution;
@@ -21,6 +25,7 @@ mod expiry;
 mod export;
 mod fitness;
 mod format;
+mod guards;
 mod histories;
 mod idempotency;
 #[cfg(feature = "import")]
@@ -38,6 +43,7 @@ mod queries;
 mod races;
 mod receipts;
 mod requests;
+mod revert;
 mod salvage;
 mod signing;
 mod sql;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use ledgerlake::arrow::array::*;
 use ledgerlake::arrow::buffer::OffsetBuffer;
 use ledgerlake::arrow::compute::{cast, concat_batches};
@@ -158,6 +159,24 @@ async fn round_trip(array: ArrayRef) -> ledgerlake::Result<AppendableTable> {
     table.export(0, &table.anchor()?, &export).await?;
     assert_eq!(lines(&crate::export::rows_in(export.path()).1), lines(&first), "{}", rows.schema());
     session(&table).record("SELECT * FROM t", None).await?.finish().await?;
+    // The first segment is written again, with its first row in the place of the others.
+    let (edited, first_row) = (table.on_branch("edited"), lines(&[rows.slice(0, 1)]).remove(0));
+    table.create_branch("edited", 0).await?;
+    query(
+        &session(&edited),
+        "UPDATE t SET c = old.c FROM (SELECT c FROM t AS OF EVENT 0 LIMIT 1) old",
+    )
+    .await?;
+    query(&session(&edited), "DELETE FROM t LIMIT 1").await?;
+    let expected = vec![first_row; rows.num_rows() - 1];
+    assert_eq!(lines(&scan(&edited, Point::Latest).await?), expected, "{}", rows.schema());
+    let changes: Vec<_> = table.changes(0, None).await?.try_collect().await?;
+    assert_eq!(
+        lines(&[changes[0].project(&[0])?]),
+        lines(&[rows.slice(1, 2)]),
+        "{}",
+        rows.schema()
+    );
     Ok(table)
 }
 

@@ -80,6 +80,16 @@ def test_every_kind_of_point_passes_after_every_kind_of_event(anchored):
     assert "THAT THE ANCHOR IS GENUINE" in check(program, 0).stdout
 
 
+def test_a_point_after_corrections_passes(anchored):
+    anchored.ok("compact", "t")
+    anchored.ok("revert", "t", "--event", 0)
+    anchored.ok("append", "t", "a.csv", "--replace-where", "id = 3")
+    anchored.ok("retain", "t", "--at-least", "1d")
+    anchored.sql("UPDATE t SET qty = 0; DELETE FROM t WHERE id = 1")
+    anchored.ok("export", "t", "--output", "out")
+    assert "segments: 2, rows: 2" in check(anchored, "out").stdout
+
+
 def test_an_empty_table_passes(program):
     program.ok("create", "t", "--schema", "id BIGINT")
     program.ok("export", "t", "--output", "out")

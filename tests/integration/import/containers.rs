@@ -62,7 +62,7 @@ async fn no_change_to_a_file_makes_an_append_panic() {
             let mut changed = original.clone();
             changed[at] ^= 0x55;
             let (_folder, paths) = folder_of(&[("a", changed)]);
-            if let Err(error) = table.preview_files(paths, ImportOptions::new()).await {
+            if let Err(error) = table.preview_files(None, paths, ImportOptions::new()).await {
                 assert_eq!(error.kind(), ErrorKind::BadInput, "byte {at}: {error}");
                 refusals += 1;
             }

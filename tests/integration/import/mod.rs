@@ -370,7 +370,7 @@ async fn an_event_records_its_inputs_and_a_preview_only_shows_them() {
     let place = anywhere();
     let files = [("a.csv", b"id\n1\n2\n".to_vec()), ("b.parquet", parquet(0..3))];
     let ((_folder, paths), table) = (folder_of(&files), new_table(place.clone()).await);
-    let preview = table.preview_files(&paths, ImportOptions::new()).await.unwrap();
+    let preview = table.preview_files(None, &paths, ImportOptions::new()).await.unwrap();
     assert_eq!((preview.schema.fields().len(), new_table(place.clone()).await.head()), (3, None));
 
     table.append_files(&paths, ImportOptions::new()).await.unwrap();

@@ -1,6 +1,6 @@
 //! What a snapshot holds, in plain values that know nothing of files or events.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ledgerlake::SchemaChange;
@@ -10,7 +10,7 @@ use ledgerlake::arrow::compute::cast;
 use ledgerlake::arrow::datatypes::{DataType, Field};
 use rand::Rng;
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 
 /// Each is wider than the one before.
 const TYPES: [DataType; 4] =
@@ -39,6 +39,15 @@ pub struct Row {
 pub struct Contents {
     columns: Vec<Column>,
     pub rows: Vec<Row>,
+    /// The events whose rows a sort may have mixed with others, or an update has changed.
+    pub blurred: HashSet<u64>,
+}
+
+impl Row {
+    /// The event that added it.
+    pub fn origin(&self) -> u64 {
+        self.id as u64 / 10
+    }
 }
 
 impl Column {
@@ -50,7 +59,11 @@ impl Column {
 impl Contents {
     pub fn new() -> Self {
         let column = |(key, place)| Column { key, place, name: "a", width: 0 };
-        Self { columns: (0..).zip(PLACES).map(column).collect(), rows: Vec::new() }
+        Self {
+            columns: (0..).zip(PLACES).map(column).collect(),
+            rows: Vec::new(),
+            blurred: HashSet::new(),
+        }
     }
 
     /// Adds a few rows, and returns them.
@@ -94,6 +107,28 @@ impl Contents {
                 _ => {}
             }
         }
+    }
+
+    /// Gives a top-level column one value in the rows with these ids, and returns that in SQL.
+    pub fn set(&mut self, rng: &mut StdRng, ids: &[String]) -> String {
+        let column =
+            self.columns.iter().filter(|column| column.place.is_none()).choose(rng).unwrap();
+        let value = rng.random_range(0..100);
+        for row in self.rows.iter_mut().filter(|row| ids.contains(&row.id.to_string())) {
+            row.values.insert(column.key, value);
+            self.blurred.insert(row.origin());
+        }
+        format!("{} = {value}", column.name)
+    }
+
+    /// These rows under the columns of `other`, each as wide as a column can be.
+    pub fn under(&self, other: &Self) -> RecordBatch {
+        let mut seen = Self { columns: other.columns.clone(), ..self.clone() };
+        seen.columns.iter_mut().for_each(|column| column.width = TYPES.len() - 1);
+        for row in &mut seen.rows {
+            row.values.retain(|key, _| self.columns.iter().any(|column| column.key == *key));
+        }
+        seen.batch()
     }
 
     pub fn batch(&self) -> RecordBatch {
