@@ -66,22 +66,25 @@ impl History {
         let log = self.branches.log(MAIN);
         let place = |event: u64| log.partition_point(|&(since, _)| since < event);
         let (start, end) = (place(first), place(last + 1));
-        let states = log[start.saturating_sub(1)..end].iter().filter_map(|&(_, node)| node);
-        let mut schemas: Vec<_> = states.map(|node| self.schema(node)).collect();
-        schemas.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        let schema = TableSchema::holding(&schemas)?;
-        let mut changes = Vec::new();
+        let Some(&(_, Some(newest))) = log[..end].last() else {
+            return Err(Error::no_such_point(format!("event {last} doesn't exist")));
+        };
+        let schema = self.schema(newest);
+        let mut changes: Vec<Change> = Vec::new();
         for (at, &(event, to)) in log.iter().enumerate().take(end).skip(start) {
             let from = at.checked_sub(1).and_then(|before| log[before].1);
-            let change = self.change(event, (from, to), &schema);
+            let change = self.change(event, (from, to), schema);
             self.check_change(&change)?;
             changes.extend((!change.parts.is_empty()).then_some(change));
         }
-        Ok((schema, changes))
+        let parts = changes.iter().flat_map(|change| &change.parts);
+        let mut others: Vec<_> = parts.map(|part| &*part.schema).collect();
+        others.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        Ok((schema.holding(&others)?, changes))
     }
 
     /// Refuses a change whose files are reclaimed.
-    pub fn check_change(&self, change: &Change) -> Result<(), Error> {
+    pub fn check_change(&self, change: &Change) -> Result<()> {
         let files = change.parts.iter().flat_map(Part::segments).map(|live| live.record.id);
         self.check_files(format_args!("the change of event {}", change.event), change.event, files)
     }

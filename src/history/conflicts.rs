@@ -15,7 +15,7 @@ impl History {
     }
 
     /// Refuses `mine`, which was worked out from the table as of event `read_at`, if rows have
-    /// changed since. An append doesn't mind other appends: it could as well have come first.
+    /// changed since. Appends never conflict with appends, even so.
     pub fn check_reads(&self, mine: &Body, read_at: Option<u64>) -> Result<()> {
         use Operation::*;
         let changes_rows = |theirs: &Body| match theirs.operation {

@@ -95,7 +95,9 @@ impl History {
             (Some(Operation::Append), _) => Err(format!(
                 "event {event} isn't part of this branch: it was rolled back, or is another's"
             )),
-            (Some(other), _) => Err(format!("event {event} is no append, but a {other}")),
+            (Some(other), _) => Err(format!(
+                "only an append can be reverted, and the operation of event {event} is {other}; roll back, or correct the rows in SQL"
+            )),
             (None, _) => Err(format!("event {event} doesn't exist")),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::names::Entry;
 use super::{History, NodeId};
 use crate::error::{Error, Result};
-use crate::ledger::{Idempotency, MAIN, Operation};
+use crate::ledger::{Body, Idempotency, MAIN, Operation};
 
 impl History {
     /// The event that has this key.
@@ -33,11 +33,7 @@ impl History {
     /// Each input that went into a snapshot, newest first, with the event that appended it.
     #[cfg(feature = "import")]
     pub fn inputs(&self, node: NodeId) -> impl Iterator<Item = (&crate::ledger::InputInfo, u64)> {
-        let mut reverted = HashSet::new();
-        let bodies = self.tree.ancestry(node).map(|node| &node.event.body).filter(move |body| {
-            reverted.extend(body.reverts);
-            !reverted.contains(&body.event)
-        });
+        let bodies = self.tree.ancestry(node).map(|node| &node.event.body);
         bodies.flat_map(|body| body.inputs.iter().map(|input| (input, body.event)))
     }
 
@@ -57,29 +53,27 @@ impl History {
         let is_deleted = matches!(own, (_, Some((_, None))));
         match last_on(MAIN).filter(|_| is_deleted).unwrap_or(own) {
             (_, Some((event, _))) => Some(event),
-            (head, None) => self.taken_back(made, head),
+            (head, None) => self.taken_back(append, head),
         }
     }
 
-    /// The revert of `made`, or the salvage that dropped a segment which may have had its rows.
-    fn taken_back(&self, made: NodeId, head: NodeId) -> Option<u64> {
-        let append = &self.maker(made).body;
-        let bodies = self.tree.ancestry(head).map(|node| &node.event.body);
-        let since: Vec<_> = bodies.take_while(|body| body.event > append.event).collect();
-        let mut holders: HashSet<_> = append.added().map(|segment| segment.id).collect();
-        for body in since.into_iter().rev() {
-            if body.reverts == Some(append.event) {
-                return Some(body.event);
-            }
+    /// The event on the way to `head` that reverted `append`, or took out the last segment with
+    /// its rows, or in a salvage any.
+    pub fn taken_back(&self, append: u64, head: NodeId) -> Option<u64> {
+        let made = self.tree.made_by(append)?;
+        let mut holders: HashSet<_> = self.maker(made).body.add.iter().map(|new| new.id).collect();
+        let mut later = self.line(made, head).into_iter().map(|node| &self.maker(node).body);
+        let takes_back = |body: &&Body| {
+            let mut has_lost = false;
             for step in &body.replace {
-                if step.remove.iter().any(|id| holders.contains(id)) {
-                    if step.add.is_empty() && body.operation == Operation::Salvage {
-                        return Some(body.event);
-                    }
-                    holders.extend(step.add.iter().map(|segment| segment.id));
+                if step.remove.iter().filter(|id| holders.remove(id)).count() > 0 {
+                    holders.extend(step.add.iter().map(|new| new.id));
+                    has_lost |= step.add.is_empty();
                 }
             }
-        }
-        None
+            body.reverts == Some(append)
+                || has_lost && (holders.is_empty() || body.operation == Operation::Salvage)
+        };
+        later.find(takes_back).map(|body| body.event)
     }
 }

@@ -1,7 +1,5 @@
 //! One schema for rows from several states of a table.
 
-use std::sync::Arc;
-
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 
 use super::evolution::widens;
@@ -9,11 +7,10 @@ use super::{Column, Form, TableSchema, reshape};
 use crate::error::{Error, Result};
 
 impl TableSchema {
-    /// The last one's columns, unencoded, and wide enough for the values of all the others. Those
-    /// are wider only if a rollback has undone a change.
-    pub fn holding(schemas: &[&Arc<Self>]) -> Result<Self> {
-        let (last, earlier) = schemas.split_last().ok_or_else(|| Error::bad_input("no columns"))?;
-        let mut columns = last.unencoded()?.columns().to_vec();
+    /// These columns, unencoded, and wide enough for the values of `earlier` schemas. Those are
+    /// wider only if a rollback has undone a change.
+    pub fn holding(&self, earlier: &[&Self]) -> Result<Self> {
+        let mut columns = self.unencoded()?.columns().to_vec();
         for other in earlier {
             let other = other.unencoded()?;
             columns.iter_mut().try_for_each(|column| make_room(column, &other))?;
@@ -44,7 +41,8 @@ fn make_room(column: &mut Column, other: &TableSchema) -> Result<()> {
         column.shape = theirs.shape.clone();
     } else if !widens(&theirs.shape, &column.shape) {
         return Err(Error::bad_input(format!(
-            "column {:?} has had the types {} and {}, and neither holds all values of the other",
+            "column {:?} has had the types {} and {}, and neither holds all values of the other; \
+             read these changes in stretches that each have one of them",
             column.name, theirs.shape, column.shape
         )));
     }

@@ -35,7 +35,7 @@ pub enum Ask {
     /// As of an event, if one is given.
     Segments(Option<Expr>),
     /// After an event, and through another if it is given.
-    Changes(Expr, Option<Expr>),
+    Changes(Box<Expr>, Option<Expr>),
     /// Its rows to edit, with their positions in a column of this name.
     Target(Operation, String),
 }

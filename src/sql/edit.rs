@@ -24,6 +24,7 @@ use super::clause::{Ask, Clause};
 use super::insert::check_cast;
 use super::parse::{Parsed, select_all, version_of};
 use super::reload::look_up;
+use super::subqueries::made_exact;
 use crate::error::{Error, Result};
 use crate::ledger::Operation;
 use crate::provider::{LiveProvider, Work};
@@ -124,6 +125,7 @@ impl Edit {
         else {
             return Ok(None);
         };
+        let is_joined = pieces.tables.len() > 1;
         let Some(TableWithJoins { relation: TableFactor::Table { name, version, .. }, joins }) =
             pieces.tables.first_mut()
         else {
@@ -138,9 +140,14 @@ impl Edit {
         {
             return Ok(None);
         }
-        if let Some(part) =
-            pieces.unsupported.or((!joins.is_empty()).then_some("a JOIN on the target"))
-        {
+        let is_ordinal = |key: &ast::OrderByExpr| matches!(key.expr, ast::Expr::Value(_));
+        let unsupported = first_of([
+            (!joins.is_empty(), "a JOIN on the target"),
+            // It would count the joined rows.
+            (is_joined && pieces.limit.is_some(), "LIMIT with USING or FROM"),
+            (pieces.order_by.iter().any(is_ordinal), "ORDER BY a number"),
+        ]);
+        if let Some(part) = pieces.unsupported.or(unsupported) {
             return Err(Error::bad_input(format!("{part} isn't supported on a ledger table")));
         }
         let mut edit = Self { name, position: Target::position_name(), assigned: Vec::new() };
@@ -179,6 +186,16 @@ impl Edit {
         Ok(Some(edit))
     }
 
+    /// An error in planning may list the columns, and the user's table has none for positions.
+    pub fn without_position(error: Error, edit: &Self) -> Error {
+        let text = error.to_string();
+        let around = text.split_once(&format!("\"{}\"", edit.position));
+        match around.and_then(|(before, after)| Some((before.rsplit_once(", ")?.0, after))) {
+            Some((before, after)) => Error::new(error.kind(), format!("{before}{after}")),
+            None => error,
+        }
+    }
+
     fn value_name(&self, number: usize) -> String {
         format!("{} value {number}", self.position)
     }
@@ -204,7 +221,7 @@ impl Edit {
             values.push(cast.alias(name));
             assigned.push(at);
         }
-        let chosen = LogicalPlanBuilder::from(query).project(values)?.build()?;
+        let chosen = LogicalPlanBuilder::from(made_exact(query)?).project(values)?.build()?;
         Ok((chosen, target.clone(), Work::Edit(target, assigned)))
     }
 }

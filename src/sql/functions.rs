@@ -31,7 +31,7 @@ pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
         ("ledger_segments", Some([table])) => (table, Ask::Segments(None)),
         ("ledger_segments", Some([table, event])) => (table, Ask::Segments(Some((*event).clone()))),
         ("ledger_changes", Some([table, after, through @ ..])) if through.len() < 2 => {
-            (table, Ask::Changes((*after).clone(), through.first().copied().cloned()))
+            (table, Ask::Changes(Box::new((*after).clone()), through.first().copied().cloned()))
         }
         ("ledger_changes", _) => return Err(usage(&function, ", after_event [, through_event]")),
         ("ledger_events" | "ledger_snapshots", _) => return Err(usage(&function, "")),

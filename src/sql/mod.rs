@@ -18,6 +18,7 @@ mod query;
 mod receipt;
 mod relation;
 mod reload;
+mod subqueries;
 mod tokens;
 mod value;
 mod write;
@@ -151,7 +152,8 @@ impl SqlSession {
         let statement =
             is_keyed.then(|| write::digest(&parsed.text, params.as_ref())).transpose()?;
         let edit = Edit::take_from(&state, &mut parsed).await?;
-        let mut plan = relation::plan(&state, parsed, params.as_ref()).await?;
+        let planned = relation::plan(&state, parsed, params.as_ref()).await;
+        let mut plan = planned.map_err(|error| edit.iter().fold(error, Edit::without_position))?;
         self.allowed.verify_plan(&plan)?;
         insert::check_casts(&plan)?;
         if let LogicalPlan::Statement(logical_expr::Statement::Execute(_)) = plan {

@@ -40,7 +40,7 @@ pub use audit::{DeepCheck, Salvaged, Verified};
 pub use builder::{TableBuilder, Verify};
 pub use changes::{ChangeStream, Cursor, Feed};
 pub use compact::{CompactOptions, Compaction};
-pub use edit::{Replaced, Target};
+pub use edit::{Replaced, Target, exact_filter, exact_value};
 pub use expire::{ExpireOptions, Expiry};
 pub use export::Exported;
 pub use filter::Filter;

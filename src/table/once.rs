@@ -99,7 +99,7 @@ impl AppendableTable {
         }
     }
 
-    /// For those of `inputs` whose bytes went into this branch before, the event, other than `own`.
+    /// For those of `inputs` whose rows are in this branch already, the event, other than `own`.
     #[cfg(feature = "import")]
     pub(crate) fn appends_of(
         &self,
@@ -112,10 +112,16 @@ impl AppendableTable {
             return Default::default();
         };
         self.shared.ledger.with(|history| {
+            let mut stands = std::collections::HashMap::new();
             let earlier = history.inputs(head.node).filter(|&(_, event)| Some(event) != own);
             earlier
                 .map(|(input, event)| (input.sha256, event))
                 .filter(|(sha256, _)| wanted.contains(sha256))
+                .filter(|&(_, event)| {
+                    *stands
+                        .entry(event)
+                        .or_insert_with(|| history.taken_back(event, head.node).is_none())
+                })
                 .collect()
         })
     }

@@ -115,6 +115,14 @@ async fn columns_go_by_id_and_hold_what_a_rollback_has_undone() {
         "1 B 10.0 insert 5",
     ];
     assert_eq!(changes(&table, 0).await.unwrap(), expected);
+
+    // A type counts only if rows came or went under it.
+    table.alter([SchemaChange::add("n", DataType::Int32)]).await.unwrap();
+    table.alter([SchemaChange::widen("n", DataType::Int64)]).await.unwrap();
+    table.rollback(6).await.unwrap();
+    table.alter([SchemaChange::widen("n", DataType::Float64)]).await.unwrap();
+    sql(&table, "DELETE FROM t").await;
+    assert_eq!(changes(&table, 5).await.unwrap(), ["1 B 10 NULL delete 10"]);
 }
 
 #[tokio::test]

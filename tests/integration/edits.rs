@@ -71,16 +71,17 @@ async fn positions_hold_across_batches_and_segments_that_split() {
 
 #[tokio::test]
 async fn an_edit_streams_without_sorting_and_holds_the_smaller_side_of_a_join() {
-    let session = session(&table_of(anywhere(), 3).await);
+    let session = session(&table_of(anywhere(), 20).await);
     query(&session, "CREATE TABLE keys AS VALUES (1::BIGINT)").await.unwrap();
     for sql in [
         "DELETE FROM t WHERE qty > 5",
         "UPDATE t SET qty = qty + 1",
         "UPDATE t SET qty = 0 WHERE id IN (SELECT column1 FROM keys)",
+        "DELETE FROM t WHERE id NOT IN (SELECT column1 FROM keys)",
     ] {
         let plan = query(&session, &format!("EXPLAIN {sql}")).await.unwrap().pop().unwrap();
         assert!(
-            plan.contains("LedgerRows") && !plan.contains("Sort") && !plan.contains("LeftSemi"),
+            plan.contains("LedgerRows") && !plan.contains("Sort") && !plan.contains("=Left"),
             "{plan}"
         );
     }
@@ -148,6 +149,11 @@ async fn replace_where_is_one_event_and_refuses_rows_outside_its_filter() {
         ErrorKind::BadInput,
         "volatile",
     );
+    let nulls = batch([("id", Arc::new(Int64Array::new_null(1)))]);
+    let either = "id NOT IN (1, 2) OR id NOT IN (3, 4)";
+    refused(table.replace_where(either, nulls).await, ErrorKind::BadInput, "new row 1");
+    assert_eq!(table.delete("id IN (1, 2) AND id NOT IN (3, NULL)").await.unwrap(), None);
+    refused(table.delete("id IN (SELECT 1)").await, ErrorKind::BadInput, "subquery");
     refused(table.replace_where("day = 1", trades(0..1)).await, ErrorKind::BadInput, "day");
     assert_eq!(table.replace_where("id > 100", trades(0..0)).await.unwrap(), None);
     assert_eq!(contents(&store).await, before);

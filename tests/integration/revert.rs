@@ -30,7 +30,7 @@ async fn later_loads_stay_and_untouched_segments_are_not_written() {
         ErrorKind::BadInput,
         "gone already, since the revert of event 3",
     );
-    refused(table.revert(3).await, ErrorKind::BadInput, "is no append, but a revert");
+    refused(table.revert(3).await, ErrorKind::BadInput, "the operation of event 3 is revert");
     refused(table.revert(4).await, ErrorKind::NoSuchPoint, "doesn't exist");
     table.rollback(1).await.unwrap();
     refused(table.revert(2).await, ErrorKind::BadInput, "it was rolled back");
@@ -110,4 +110,10 @@ async fn a_repeat_of_a_reverted_append_says_so() {
     assert_eq!(table.append(keyed()).await.unwrap().repeat.unwrap().undone_by, None);
     table.revert(1).await.unwrap();
     assert_eq!(table.append(keyed()).await.unwrap().repeat.unwrap().undone_by, Some(3));
+    let other = || Rows::from(trades(6..9)).idempotency_key("other");
+    table.append(other()).await.unwrap();
+    for (filter, undone_by) in [("id = 6", None), ("true", Some(6))] {
+        table.delete(filter).await.unwrap();
+        assert_eq!(table.append(other()).await.unwrap().repeat.unwrap().undone_by, undone_by);
+    }
 }

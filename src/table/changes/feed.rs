@@ -73,7 +73,7 @@ impl Feed {
             .map(|live| &live.record)
     }
 
-    /// The refusal for a file that has been reclaimed since the feed was planned.
+    /// Refuses if a file has been reclaimed since the feed was planned.
     fn refuser(&self) -> impl Fn(&History, Id) -> Result<()> + Send + Sync + 'static {
         let changes = self.changes.clone();
         move |history, _| changes.iter().try_for_each(|change| history.check_change(change))
@@ -81,7 +81,6 @@ impl Feed {
 
     /// What must hold before the first row, at the handle's level.
     pub async fn check(&self) -> Result<()> {
-        self.table.shared.ledger.with(|history| self.refuser()(history, Id::default()))?;
         if self.table.shared.options.level == Verify::OnRead {
             return Ok(());
         }
@@ -118,9 +117,7 @@ impl Feed {
             })
             .flatten()
         };
-        stream::iter(runs(sized.into_iter(), CONCURRENT_REQUESTS, PRELOADED_BYTES))
-            .flat_map(group)
-            .boxed()
+        stream::iter(runs(sized, CONCURRENT_REQUESTS, PRELOADED_BYTES)).flat_map(group).boxed()
     }
 
     async fn change(self: Arc<Self>, reader: Rereader, at: usize) -> Result<Batches> {

@@ -1,6 +1,7 @@
 //! Taking rows out and changing them. Only the segments that hold such rows are written again.
 
 mod chosen;
+mod exact;
 mod overwrite;
 mod revert;
 mod rewrite;
@@ -8,9 +9,11 @@ mod target;
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::prelude::{Expr, ident};
 use futures::{StreamExt, TryStreamExt};
 
+pub use exact::{exact_filter, exact_value};
 pub(super) use overwrite::Overwrite;
 pub use overwrite::Replaced;
 pub use target::Target;
@@ -20,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::history::History;
 use crate::ledger::{Body, Operation};
 use crate::scan::Batches;
+use crate::schema::TableSchema;
 
 impl AppendableTable {
     /// Takes out the rows for which `filter` is true, as one event. If there are none, there is no event.
@@ -42,7 +46,7 @@ impl AppendableTable {
     /// ```
     pub async fn delete(&self, filter: impl Into<Filter>) -> Result<Option<EventInfo>> {
         let target = Arc::new(Target::new(self, Operation::Delete, Target::position_name(), None)?);
-        let filter = target.bind(filter.into())?;
+        let filter = self.bind_exactly(filter.into(), &target.schema)?;
         self.edit(&target, target.choose(filter).await?, &[], None).await
     }
 
@@ -62,6 +66,23 @@ impl AppendableTable {
             Body::draft(target.operation, &self.branch),
         )
         .await
+    }
+
+    fn bind_exactly(&self, filter: Filter, schema: &TableSchema) -> Result<Expr> {
+        let filter = filter.bind(self.engine(), &schema.declared().clone().try_into()?)?;
+        let is_subquery = |part: &Expr| {
+            Ok(matches!(
+                part,
+                Expr::ScalarSubquery(_)
+                    | Expr::InSubquery(_)
+                    | Expr::Exists(_)
+                    | Expr::SetComparison(_)
+            ))
+        };
+        if filter.exists(is_subquery)? {
+            return Err(Error::bad_input("this filter can't have a subquery; SQL's DELETE can"));
+        }
+        Ok(exact_filter(filter)?)
     }
 
     async fn commit_edit(
@@ -84,10 +105,6 @@ impl AppendableTable {
 }
 
 impl Target {
-    fn bind(&self, filter: Filter) -> Result<Expr> {
-        filter.bind(self.reading.table.engine(), &self.schema.declared().clone().try_into()?)
-    }
-
     /// The positions of the rows for which `filter` is true.
     async fn choose(self: &Arc<Self>, filter: Expr) -> Result<Batches> {
         let rows = self.reading.table.engine().read_table(self.clone())?.filter(filter)?;

@@ -94,7 +94,7 @@ impl Overwrite {
             return Ok(Self { target, filter: None });
         };
         let columns = Arc::new(DFSchema::try_from(schema.unencoded()?.declared().clone())?);
-        let filter = filter.bind(table.engine(), &columns)?;
+        let filter = table.bind_exactly(filter, schema)?;
         if filter.is_volatile() {
             return Err(Error::bad_input("the filter for the rows to replace can't be volatile"));
         }

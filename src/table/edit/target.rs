@@ -14,6 +14,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 
+use super::exact::unshielded;
 use crate::error::Result;
 use crate::history::{LiveSegment, Point};
 use crate::ledger::Operation;
@@ -124,8 +125,9 @@ impl TableProvider for Target {
         filters: &[Expr],
         _: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        self.scans().push(filters.to_vec());
-        let kept = prune(session, &self.schema, &self.reading.snapshot.segments, filters);
+        let filters = filters.iter().map(unshielded).collect::<EngineResult<Vec<_>>>()?;
+        let kept = prune(session, &self.schema, &self.reading.snapshot.segments, &filters);
+        self.scans().push(filters);
         let mut ids = kept.iter().map(|live| live.record.id).peekable();
         let segments =
             self.segments().filter(|(_, live)| ids.next_if_eq(&live.record.id).is_some());
