@@ -7,6 +7,8 @@
 //! - [`AppendableTable`] is the handle: it appends, corrects, compacts, verifies, and reads
 //!   any [`Point`] as Arrow batches or as a DataFusion `TableProvider`.
 //! - [`SqlSession`] runs SQL with `AS OF` in a `SessionContext` of your own.
+//! - [`TableDirectory`], [`VersionedNames`] and [`Rewritten`] fit tables into your catalog, or
+//!   under your own SQL front end.
 //! - [`Anchor`], [`SigningKey`], [`Proof`] and [`Receipt`] give evidence that others can check.
 //! - [`Error`] has a [kind](ErrorKind) that survives the trip through DataFusion.
 //!
@@ -16,6 +18,8 @@
 //!
 //! | target | fields |
 //! | --- | --- |
+//! | `ledgerlake::open` | `table`, `head`, `verify` |
+//! | `ledgerlake::scan` | `table`, `as_of_event`, `snapshot_id`, `segments_total`, `segments_skipped` |
 //! | `ledgerlake::commit` | `table`, `event`, `operation`, `added_records`, `deleted_records`, `updated_records` |
 //! | `ledgerlake::progress` | `task`, `done` and `total` in bytes, `ended` |
 //!
@@ -25,6 +29,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 
+mod depth;
 mod error;
 mod history;
 #[cfg(feature = "import")]
@@ -51,14 +56,17 @@ pub use history::Point;
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
 pub use ledger::{Digest, InputInfo, Operation, PublicKey, SigningKey};
 pub use proof::{Anchor, Proof};
-pub use provider::{ScanOptions, ScanStream, TableFactory};
+pub use provider::{ScanOptions, ScanStream, TableDirectory, TableFactory, VersionedNames};
 pub use schema::{ColumnPath, SchemaChange};
-pub use sql::{Parameter, Query, Receipt, ReceiptPoint, ReceiptTable, Recording, SqlSession};
+pub use sql::{
+    NamedPoint, Parameter, Query, Receipt, ReceiptPoint, ReceiptTable, Recording, Rewritten,
+    SqlSession,
+};
 pub use store::Location;
 pub use table::{
     AppendableTable, ChangeStream, CompactOptions, Compaction, Cursor, DeepCheck, EventInfo,
-    ExpireOptions, Expiry, Exported, Filter, NameInfo, Reclaimed, Repeat, Rows, Salvaged,
-    ScanStats, SegmentInfo, SnapshotInfo, TableBuilder, Verified, Verify,
+    ExpireOptions, Expiry, Exported, Filter, NameInfo, PointInfo, Reclaimed, Repeat, Rows,
+    Salvaged, ScanStats, SegmentInfo, SnapshotInfo, TableBuilder, Verified, Verify,
 };
 
 /// Compiles the README's Rust along with the documentation's examples.

@@ -13,6 +13,7 @@ mod growth;
 mod history;
 mod lineitem;
 mod peers;
+mod python;
 mod reads;
 mod remote;
 mod report;
@@ -30,9 +31,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 11] = [
+const PARTS: [&str; 12] = [
     "tpch", "lineitem", "delete", "csv", "commits", "history", "signed", "remote", "memory",
-    "wide", "million",
+    "wide", "python", "million",
 ];
 
 pub struct Bench {
@@ -110,6 +111,7 @@ async fn main() -> Result {
             "remote" => remote::run(bench).await?,
             "memory" => growth::memory(bench).await?,
             "wide" => growth::wide(bench).await?,
+            "python" => python::run(bench).await?,
             "million" => history::million(bench).await?,
             _ => return Err(format!("there is no part {part:?}, only {PARTS:?}").into()),
         }

@@ -1,7 +1,7 @@
 //! The Python process that runs the peers. See `benches/peers/peers.py`.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use serde::de::DeserializeOwned;
@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::Result;
 use crate::reads::{Read, Summary, TURN_RUNS, TURN_SECONDS};
+
+pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers");
 
 pub const DELTA: &str = "delta-rs";
 pub const LANCE: &str = "Lance";
@@ -21,24 +23,26 @@ pub struct Peers {
     answers: BufReader<ChildStdout>,
 }
 
-fn succeed(command: &mut Command) -> Result {
+pub fn succeed(command: &mut Command) -> Result {
     let status = command.status().map_err(|error| format!("can't run {command:?}: {error}"))?;
     if status.success() { Ok(()) } else { Err(format!("{command:?} failed").into()) }
 }
 
+/// Installs the peers under `folder`, unless they are there. Gives the Python that has them.
+pub fn install(folder: &Path) -> Result<PathBuf> {
+    let (home, python) = (folder.join("python"), folder.join("python/bin/python"));
+    if !python.exists() {
+        succeed(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
+    }
+    let install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"];
+    let requirements = Path::new(SOURCE).join("requirements.txt");
+    succeed(Command::new(&python).args(install).arg(requirements)).map(|()| python)
+}
+
 impl Peers {
-    /// Installs them under `folder`, unless they are there.
     pub fn start(folder: &Path) -> Result<Self> {
-        let (source, home) =
-            (Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peers"), folder.join("python"));
-        let python = home.join("bin/python");
-        if !python.exists() {
-            succeed(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
-        }
-        let install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"];
-        succeed(Command::new(&python).args(install).arg(source.join("requirements.txt")))?;
-        let mut process = Command::new(python)
-            .arg(source.join("peers.py"))
+        let mut process = Command::new(install(folder)?)
+            .arg(Path::new(SOURCE).join("peers.py"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;

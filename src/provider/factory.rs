@@ -18,6 +18,7 @@ use crate::table::{AppendableTable, TableBuilder, Verify};
 
 /// Opens or makes a table for `CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE`.
 ///
+/// The table works within the session's [resources](TableBuilder::runtime_env).
 /// [`SqlSession`](crate::SqlSession) installs one. For a stock context:
 ///
 /// ```
@@ -80,7 +81,7 @@ impl TableFactory {
     async fn provider(
         &self,
         command: &CreateExternalTable,
-        notes: Notes,
+        session: &dyn Session,
     ) -> Result<Arc<dyn TableProvider>> {
         let unsupported = [
             ("PARTITIONED BY", !command.table_partition_cols.is_empty()),
@@ -128,7 +129,9 @@ impl TableFactory {
                 }
             }
         }
-        let builder = AppendableTable::builder(location).verification(level);
+        let builder = AppendableTable::builder(location)
+            .verification(level)
+            .runtime_env(session.runtime_env().clone());
         let builder =
             builder.append_only(append_only).min_retention(Duration::from_secs(retention));
         let builder = self.max_clock_skew.into_iter().fold(builder, TableBuilder::max_clock_skew);
@@ -143,7 +146,7 @@ impl TableFactory {
         };
         if table.head().is_none() && branch.is_none() {
             // The notes are for this statement alone, so the table is opened again without them.
-            let noted = notes.apply(
+            let noted = Notes::of(session.config_options()).apply(
                 builder.clone(),
                 |to, text| to.message(text),
                 |to, text| to.author(text),
@@ -171,7 +174,7 @@ impl TableProviderFactory for TableFactory {
         session: &dyn Session,
         command: &CreateExternalTable,
     ) -> datafusion::error::Result<Arc<dyn TableProvider>> {
-        Ok(self.provider(command, Notes::of(session.config_options())).await?)
+        Ok(self.provider(command, session).await?)
     }
 }
 

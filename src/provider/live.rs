@@ -155,14 +155,10 @@ impl TableProvider for LiveProvider {
         // The input is planned first, so any scan of this table in it has been given its state.
         let read = self.followed().pinned(session.execution_props().query_execution_start_time);
         self.followed().reload_if_asked().await?;
-        let writer = Writer {
-            table: self.followed().table.clone(),
-            work: operation.try_into()?,
-            schema: input.schema(),
-            read_at: read.map(|reading| reading.resolved.ledger_head),
-            statement: None,
-        };
-        Ok(writer.plan(input))
+        let writer =
+            Writer::new(self.followed().table.clone(), operation.try_into()?, input.schema());
+        let read_at = read.map(|reading| reading.resolved.ledger_head);
+        Ok(Writer { read_at, ..writer }.plan(input))
     }
 
     async fn delete_from(

@@ -2,12 +2,14 @@
 //! list → DataFusion's Parquet scan.
 
 mod changes;
+mod directory;
 mod factory;
 mod listing;
 mod live;
 mod notes;
 mod point;
 mod scan_as_of;
+mod versioned;
 mod writer;
 
 use std::sync::Arc;
@@ -15,12 +17,15 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 
 pub(crate) use changes::ChangesProvider;
+pub use directory::TableDirectory;
 pub use factory::TableFactory;
 pub(crate) use listing::{Listing, ListingProvider};
 pub(crate) use live::{Followed, Follower, LiveProvider};
 pub(crate) use notes::Notes;
 pub(crate) use point::PointProvider;
 pub use scan_as_of::{ScanOptions, ScanStream};
+pub use versioned::VersionedNames;
+pub(crate) use versioned::versioned_name;
 pub(crate) use writer::{Work, Writer};
 
 use crate::error::Result;
@@ -62,6 +67,12 @@ impl AppendableTable {
     /// columns, and is refused if one that it reads was dropped or changed its type.
     pub fn reloading_provider(&self) -> Result<Arc<dyn TableProvider>> {
         Ok(Arc::new(LiveProvider::new(self.clone(), true)?))
+    }
+
+    /// The handle behind a provider that a catalog gave, if that is from [`provider`](Self::provider)
+    /// or [`reloading_provider`](Self::reloading_provider).
+    pub fn from_provider(provider: &dyn TableProvider) -> Option<Self> {
+        provider.downcast_ref::<LiveProvider>().map(|live| live.followed().table.clone())
     }
 
     /// One point of the table, fixed and read-only, for a `SessionContext`.

@@ -126,6 +126,12 @@ impl TableProvider for PointProvider {
         if let Some(rows) = limit {
             segments = enough_for(segments, rows);
         }
+        let (total, kept) = (self.reading.snapshot.segments.len(), segments.len());
+        tracing::debug!(
+            target: "ledgerlake::scan",
+            table = %self.reading.table.location(), as_of_event = self.reading.resolved.as_of_event,
+            snapshot_id = %self.reading.snapshot.id, segments_total = total, segments_skipped = total - kept
+        );
         let mut scan = Scan {
             schema: self.schema.clone(),
             projection: projection.cloned(),
@@ -137,6 +143,7 @@ impl TableProvider for PointProvider {
         if !self.ordered {
             scan.layout = Layout::Parallel(session.config().target_partitions());
         }
+        scan.skipped = total - kept;
         Ok(scan.into_plan()?)
     }
 

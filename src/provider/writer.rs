@@ -14,6 +14,9 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
+};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use futures::{StreamExt, TryStreamExt};
 
@@ -41,6 +44,7 @@ pub struct Writer {
     pub read_at: Option<u64>,
     /// What an idempotency key is kept with.
     pub statement: Option<Digest>,
+    pub metrics: ExecutionPlanMetricsSet,
 }
 
 impl TryFrom<InsertOp> for Work {
@@ -58,9 +62,26 @@ impl TryFrom<InsertOp> for Work {
 }
 
 impl Writer {
+    pub fn new(table: AppendableTable, work: Work, schema: SchemaRef) -> Self {
+        Self { table, work, schema, read_at: None, statement: None, metrics: Default::default() }
+    }
+
+    fn count(&self, event: &EventInfo) {
+        for (name, count) in [
+            ("added_records", event.added_records),
+            ("deleted_records", event.deleted_records),
+            ("updated_records", event.updated_records),
+            ("added_segments", event.added_segments),
+            ("removed_segments", event.removed_segments),
+        ] {
+            let metric = MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
+            metric.global_counter(name).add(count as usize);
+        }
+    }
+
     pub fn plan(&self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         // The input's schema, so that the table is what checks the rows, and names the column.
-        let sink = Self { schema: input.schema(), ..self.clone() };
+        let sink = Self { schema: input.schema(), metrics: Default::default(), ..self.clone() };
         let by_position = match &self.work {
             Work::Edit(target, _) => {
                 Some(PhysicalSortExpr::new_default(Arc::new(Column::new(&target.position, 0))))
@@ -138,6 +159,10 @@ impl DataSink for Writer {
         &self.schema
     }
 
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
     async fn write_all(
         &self,
         rows: SendableRecordBatchStream,
@@ -149,7 +174,9 @@ impl DataSink for Writer {
                 Error::bad_input("an idempotency key needs a statement from SqlSession").into()
             );
         }
-        let done = notes.run(&self.table, self.statement, |table| self.write(table, rows)).await?;
+        let table = self.table.in_runtime(context.runtime_env());
+        let done = notes.run(&table, self.statement, |table| self.write(table, rows)).await?;
+        done.iter().filter(|event| event.repeat.is_none()).for_each(|event| self.count(event));
         Ok(done.map_or(0, |event| match event.operation {
             Operation::Delete => event.deleted_records,
             Operation::Update => event.updated_records,

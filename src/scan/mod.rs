@@ -23,10 +23,13 @@ use std::sync::Arc;
 use datafusion::config::{ParquetOptions, TableParquetOptions};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfigBuilder, FileSource, ParquetSource,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::{MetricBuilder, MetricType};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use parquet::arrow::arrow_reader::RowSelection;
@@ -62,6 +65,8 @@ pub struct Scan {
     /// The schema to read the segments under.
     pub schema: Arc<TableSchema>,
     pub segments: Vec<LiveSegment>,
+    /// How many more the snapshot has, for the plan's metrics.
+    pub skipped: usize,
     /// The only rows to read, of those segments that are listed.
     pub selections: HashMap<Id, RowSet>,
     pub projection: Option<Vec<usize>>,
@@ -84,6 +89,7 @@ impl Scan {
             files,
             schema,
             segments,
+            skipped: 0,
             selections: HashMap::new(),
             projection: None,
             limit: None,
@@ -156,6 +162,10 @@ impl Scan {
         let parquet = ParquetSource::new(self.schema.declared().clone())
             .with_table_parquet_options(options)
             .with_parquet_file_reader_factory(Arc::new(reader::ReaderFactory(reads.clone())));
+        let pruning = MetricBuilder::new(parquet.metrics()).with_type(MetricType::Summary);
+        let pruning = pruning.pruning_metrics("segments_pruned", 0);
+        pruning.add_pruned(self.skipped);
+        pruning.add_matched(self.segments.len());
         let reshaped = Arc::new(views.reshaped());
         let config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(parquet))

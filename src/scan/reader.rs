@@ -8,7 +8,9 @@ use bytes::Bytes;
 use datafusion::common::internal_datafusion_err;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::physical_plan::metrics::{
+    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricCategory, MetricType,
+};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
@@ -72,12 +74,18 @@ impl ParquetFileReaderFactory for ReaderFactory {
         let planned = (file.extension::<PlannedSegment>()).ok_or_else(|| {
             internal_datafusion_err!("{} has no digests to be checked against", file.path())
         })?;
+        let bytes = || {
+            MetricBuilder::new(metrics)
+                .with_type(MetricType::Summary)
+                .with_category(MetricCategory::Bytes)
+        };
         Ok(Box::new(Reader {
             segment: self.0.files.reader(planned.record.clone()),
             position: planned.position,
             view: planned.view.clone(),
             reads: self.0.clone(),
-            bytes_verified: MetricBuilder::new(metrics).counter("bytes_verified", partition),
+            bytes_verified: bytes().counter("bytes_verified", partition),
+            bytes_scanned: bytes().counter("bytes_scanned", partition),
         }))
     }
 }
@@ -88,6 +96,7 @@ struct Reader {
     view: Arc<View>,
     reads: Arc<Reads>,
     bytes_verified: Count,
+    bytes_scanned: Count,
 }
 
 impl Reader {
@@ -123,6 +132,7 @@ impl AsyncFileReader for Reader {
     ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
         Box::pin(async move {
             let result = self.segment.read(&ranges).await;
+            self.bytes_scanned.add(result.iter().flatten().map(Bytes::len).sum());
             self.settle(result).await
         })
     }

@@ -98,6 +98,11 @@ impl Encoder {
         Ok(self.file.bytes_written() as u64 >= target_bytes - target_bytes / 4)
     }
 
+    /// About the size of the open row group.
+    pub fn held_bytes(&self) -> usize {
+        self.group.encoded_bytes()
+    }
+
     /// The part of the file that has become final since the last call.
     pub fn take_bytes(&mut self) -> Vec<Bytes> {
         self.file.inner_mut().take_bytes()
@@ -169,7 +174,7 @@ impl Encoder {
         }
     }
 
-    fn close_group(&mut self) -> Result<()> {
+    pub fn close_group(&mut self) -> Result<()> {
         self.leaves
             .iter_mut()
             .filter_map(|leaf| leaf.distinct.as_mut())

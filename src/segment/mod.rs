@@ -6,6 +6,7 @@ mod dictionary;
 mod encoder;
 mod encodings;
 mod leaf;
+mod memory;
 mod reader;
 mod series;
 mod sink;

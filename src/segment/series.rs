@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
+use datafusion::execution::memory_pool::MemoryPool;
 
 use super::encoder::{Encoder, Unhashed};
 use super::leaf::{leaves_of, value_bytes};
+use super::memory::Share;
 use crate::error::Result;
 use crate::ledger::Id;
 use crate::schema::{ColumnId, TableSchema, conform};
@@ -33,6 +35,7 @@ pub struct WriteOptions {
     pub target_bytes: u64,
     /// Whether the rows come from other segments.
     pub is_rewrite: bool,
+    pub pool: Option<Arc<dyn MemoryPool>>,
 }
 
 impl WriteOptions {
@@ -59,11 +62,13 @@ pub struct Series {
     /// What is left of the conformed batches, with the size of each slice.
     slices: VecDeque<(RecordBatch, usize)>,
     open: Option<(Id, Encoder)>,
+    /// For the open row group.
+    memory: Share,
 }
 
 impl Series {
-    pub fn new(options: Arc<WriteOptions>) -> Self {
-        Self { options, batches: VecDeque::new(), slices: VecDeque::new(), open: None }
+    pub fn new(options: Arc<WriteOptions>, memory: Share) -> Self {
+        Self { options, batches: VecDeque::new(), slices: VecDeque::new(), open: None, memory }
     }
 
     pub fn push(&mut self, batches: Vec<RecordBatch>) {
@@ -141,6 +146,10 @@ impl Series {
                 }
             };
             encoder.write(&piece)?;
+            if !self.memory.may_hold(encoder.held_bytes()) {
+                encoder.close_group()?;
+                self.memory.free();
+            }
             if is_last || encoder.reaches(self.options.target_bytes)? {
                 return self.close();
             }

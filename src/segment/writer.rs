@@ -8,6 +8,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 
 use super::Files;
+use super::memory::Share;
 use super::series::{Output, Series, WriteOptions};
 use crate::error::{Error, Result};
 use crate::ledger::{Hasher, Id, Segment};
@@ -36,6 +37,7 @@ struct Writer<'a> {
 struct Gathered {
     batches: Vec<RecordBatch>,
     is_end: bool,
+    memory: Share,
 }
 
 /// Segments that are durable, but for the last, whose upload may be left to be finished.
@@ -175,10 +177,11 @@ async fn encode_all(
     options: &Arc<WriteOptions>,
     outputs: Outputs,
 ) -> Result<()> {
-    let mut series = Series::new(options.clone());
-    let mut gathered = gather(&mut batches, options.piece_bytes()).await?;
+    let memory = Share::of(options.pool.as_ref());
+    let mut series = Series::new(options.clone(), memory.another());
+    let mut gathered = gather(&mut batches, options.piece_bytes(), memory.another()).await?;
     while !gathered.is_end {
-        let next = gather(&mut batches, options.piece_bytes());
+        let next = gather(&mut batches, options.piece_bytes(), memory.another());
         (series, gathered) = futures::try_join!(encode(store, series, gathered, &outputs), next)?;
     }
     encode(store, series, gathered, &outputs).await.map(drop)
@@ -187,7 +190,7 @@ async fn encode_all(
 async fn encode(
     store: &Store,
     mut series: Series,
-    Gathered { batches, is_end }: Gathered,
+    Gathered { batches, is_end, memory: _held }: Gathered,
     outputs: &Outputs,
 ) -> Result<Series> {
     series.push(batches);
@@ -206,15 +209,20 @@ async fn encode(
     }
 }
 
-/// The next batches, until they hold on to `bytes` of memory.
-async fn gather(input: &mut BoxStream<'_, Result<RecordBatch>>, bytes: usize) -> Result<Gathered> {
+/// The next batches, until they hold on to `bytes` of memory, or to all that they may.
+async fn gather(
+    input: &mut BoxStream<'_, Result<RecordBatch>>,
+    bytes: usize,
+    memory: Share,
+) -> Result<Gathered> {
     let (mut batches, mut held) = (Vec::new(), 0);
     while let Some(batch) = input.try_next().await? {
         held += batch.get_array_memory_size();
         batches.push(batch);
-        if held >= bytes || batches.len() == GATHERED_BATCHES {
-            return Ok(Gathered { batches, is_end: false });
+        // A slice counts its whole buffer, which is its owner's to reserve.
+        if !memory.may_hold(held.min(bytes)) || held >= bytes || batches.len() == GATHERED_BATCHES {
+            return Ok(Gathered { batches, is_end: false, memory });
         }
     }
-    Ok(Gathered { batches, is_end: true })
+    Ok(Gathered { batches, is_end: true, memory })
 }

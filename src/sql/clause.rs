@@ -47,6 +47,13 @@ pub struct Clause {
     pub span: Span,
 }
 
+impl Clause {
+    /// For an error in working out its value.
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(format_args!("in the version clause{}", self.span.start))
+    }
+}
+
 const OURS: [(&str, By); 5] = [
     ("EVENT", By::Event),
     ("TIMESTAMP", By::Time),

@@ -18,6 +18,7 @@ mod query;
 mod receipt;
 mod relation;
 mod reload;
+mod rewrite;
 mod subqueries;
 mod tokens;
 mod value;
@@ -34,9 +35,11 @@ use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use query::Query;
 pub use receipt::{Parameter, Receipt, ReceiptPoint, ReceiptTable, Recording};
+pub use rewrite::{NamedPoint, Rewritten};
 
 use crate::error::Result;
 use crate::provider::{Notes, TableFactory};
+use crate::table::ExactTimes;
 use edit::Edit;
 use parse::{Kind, Parsed};
 use prepared::PreparedStatements;
@@ -141,6 +144,7 @@ impl SqlSession {
             }
             Kind::Theirs(parsed) => *parsed,
         };
+        ExactTimes::install(&mut state);
         let Some((mut parsed, params)) =
             self.prepared.intercept(&state, parsed, params, self.allowed).await?
         else {
@@ -170,6 +174,10 @@ impl SqlSession {
                 reloads.scanned_in(&plan).await?;
                 (plan, readings) = bind::bind(plan).await?;
             }
+        }
+        if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) = plan {
+            // The context runs it in a state of its own, which lacks our rule.
+            plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| ())?;
         }
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
             return Ok(Query::new(self.context.execute_logical_plan(plan).await?, readings));

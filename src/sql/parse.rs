@@ -14,6 +14,7 @@ use super::clause::{self, Clause, misplaced};
 use super::command::Command;
 use super::functions::rewrite_call;
 use super::tokens::{self, syntax_error};
+use crate::depth::check_depth;
 use crate::error::{Error, Result};
 
 /// A statement in which a table that had the clause `clauses[n]` has the version `n`.
@@ -35,12 +36,21 @@ pub enum Kind {
 
 impl Parsed {
     pub fn read(state: &SessionState, sql: &str) -> Result<Kind> {
+        Self::read_with(state, sql, |parser| Command::parse(state, parser))
+    }
+
+    /// `ours` is asked first.
+    pub fn read_with(
+        state: &SessionState,
+        sql: &str,
+        ours: impl FnOnce(&mut Parser<'_>) -> Result<Option<Command>>,
+    ) -> Result<Kind> {
         let dialect = tokens::dialect(state)?;
         let tokens = tokens::tokenize(&*dialect, sql)?;
-        tokens::check_depth(&tokens)?;
+        check_depth(&tokens)?;
         let parameters = tokens::highest_parameter(&tokens);
         let mut parser = Parser::new(&*dialect).with_tokens_with_locations(tokens);
-        if let Some(command) = Command::parse(state, &mut parser)? {
+        if let Some(command) = ours(&mut parser)? {
             return Ok(Kind::Ours(command));
         }
         let (tokens, clauses) = clause::extract(parser)?;

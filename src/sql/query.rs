@@ -2,6 +2,7 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::DataFrame;
@@ -29,6 +30,11 @@ impl Query {
     /// The schema of the result.
     pub fn schema(&self) -> SchemaRef {
         self.frame.schema().inner().clone()
+    }
+
+    /// Whether running it writes, to a table or to a file.
+    pub fn writes(&self) -> bool {
+        SQLOptions::new().with_allow_dml(false).verify_plan(self.frame.logical_plan()).is_err()
     }
 
     /// Runs the statement and gathers its rows.

@@ -93,12 +93,8 @@ struct Request {
 
 impl Request {
     fn new(state: &SessionState, clause: &Clause, params: Option<&ParamValues>) -> Result<Self> {
-        let point = |by, value| {
-            let within = |error: Error| {
-                error.within(format_args!("in the version clause{}", clause.span.start))
-            };
-            value::point(state, by, value, params).map_err(within)
-        };
+        let point =
+            |by, value| value::point(state, by, value, params).map_err(|error| clause.blame(error));
         let (wanted, moves) = match &clause.ask {
             Ask::Rows(by, value) => {
                 point(*by, value).map(|(point, moves)| (Wanted::Rows(point), moves))?

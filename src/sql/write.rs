@@ -75,7 +75,8 @@ pub fn direct(
     };
     let (schema, read_at) = (input.schema().inner().clone(), read_at(&table, readings));
     readings.extend(target.map(|target| Reading::clone(&target.reading)));
-    let writer = provider_as_source(Arc::new(Writer { table, work, schema, read_at, statement }));
+    let writer = Writer { read_at, statement, ..Writer::new(table, work, schema) };
+    let writer = provider_as_source(Arc::new(writer));
     Ok(LogicalPlan::Dml(DmlStatement::new(name, writer, WriteOp::Insert(InsertOp::Append), input)))
 }
 

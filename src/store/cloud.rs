@@ -2,11 +2,11 @@
 //!
 //! No message here quotes an option's value, which may be a secret.
 
+use std::fmt;
 use std::sync::Arc;
 
 use object_store::ObjectStore;
 use object_store::path::Path;
-use object_store::prefix::PrefixStore;
 use url::Url;
 
 use super::Store;
@@ -89,7 +89,17 @@ pub fn connect(url: &Url, given: &Options) -> Result<Store> {
             service.feature
         ))
     })?;
-    let prefix = prefix_of(url, service)?;
+    // Azure's URLs may have the container where others would have a user.
+    let has_user = !url.username().is_empty() && service.feature != "azure";
+    let is_bucket = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let prefix = prefix_of(url, has_user)?;
+    if !url.host_str().is_some_and(is_bucket) || url.port().is_some() {
+        return Err(bad_url(
+            "it must have // and then a bucket's name; give the server as the storage option endpoint",
+        ));
+    }
     if let Some((name, _)) = given.iter().find(|(name, _)| !(client.knows)(name)) {
         // What stands before a `=` may be the start of a secret that was given without a name.
         let is_name = name.len() <= 40 && name.chars().all(|c| c.is_ascii_lowercase() || c == '_');
@@ -116,32 +126,29 @@ pub fn connect(url: &Url, given: &Options) -> Result<Store> {
     let objects = (client.build)(url, &options).map_err(|error| {
         Error::bad_input(format!("bad storage options: {}", secrets.hide(&error)))
     })?;
-    Ok(Store {
-        objects: Arc::new(PrefixStore::new(objects, prefix)),
-        root: url.as_str().trim_end_matches('/').into(),
-        folder: None,
-        secrets,
-    })
+    Ok(Store { secrets, ..Store::under(objects, prefix, url.as_str()) })
 }
 
-fn prefix_of(url: &Url, service: &Service) -> Result<Path> {
-    // Azure's URLs may have the container where others would have a user.
-    let has_user = !url.username().is_empty() && service.feature != "azure";
-    let is_bucket = |name: &str| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    let problem = if has_user || url.password().is_some() || url.query().is_some() {
+/// For a store that the embedder has registered under this URL.
+pub fn in_registered(objects: Arc<dyn ObjectStore>, url: &Url) -> Result<Store> {
+    Ok(Store::under(objects, prefix_of(url, false)?, url.as_str()))
+}
+
+fn prefix_of(url: &Url, has_user: bool) -> Result<Path> {
+    Err(bad_url(if has_user || url.password().is_some() || url.query().is_some() {
         "it holds a user, a password or a query; give credentials as storage options instead"
     } else if url.fragment().is_some() {
         "it holds a #; write that as %23"
-    } else if !url.host_str().is_some_and(is_bucket) || url.port().is_some() {
-        "it must have // and then a bucket's name; give the server as the storage option endpoint"
     } else if let Ok(prefix) = Path::from_url_path(url.path()) {
         return Ok(prefix);
     } else {
         "its path has an empty part or a control character"
-    };
-    Err(Error::bad_input(format!("bad table URL: {problem}")))
+    }))
+}
+
+/// It leaves the URL out, since that may hold a password.
+pub fn bad_url(problem: impl fmt::Display) -> Error {
+    Error::bad_input(format!("bad table URL: {problem}"))
 }
 
 /// What the client's builder will read from the environment.

@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use datafusion::execution::runtime_env::RuntimeEnv;
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
-use object_store::prefix::PrefixStore;
+use tokio::task::spawn_blocking;
 use url::Url;
 
 use super::folder::{Disk, Folder, RealDisk};
@@ -38,7 +39,7 @@ pub struct Location {
 enum Place {
     Folder(PathBuf, Arc<dyn Disk>),
     Url(String),
-    Prefix(Arc<dyn ObjectStore>, object_store::path::Path),
+    Connected(Store),
 }
 
 impl Location {
@@ -58,7 +59,12 @@ impl Location {
         store: Arc<dyn ObjectStore>,
         prefix: impl Into<object_store::path::Path>,
     ) -> Self {
-        Self::of(Place::Prefix(store, prefix.into()))
+        let prefix = prefix.into();
+        Self::connected(Store::under(store, prefix.clone(), prefix.as_ref()))
+    }
+
+    pub(crate) fn connected(store: Store) -> Self {
+        Self::of(Place::Connected(store))
     }
 
     pub(crate) fn on_disk(path: PathBuf, disk: Arc<dyn Disk>) -> Self {
@@ -78,26 +84,31 @@ impl Location {
         matches!(&self.place, Place::Url(text) if !text.to_ascii_lowercase().starts_with("file:"))
     }
 
-    pub(crate) fn connect(&self) -> Result<Store> {
-        // The messages leave the URL out, since it may hold a password.
-        let bad_url =
-            |problem: &dyn fmt::Display| Error::bad_input(format!("bad table URL: {problem}"));
-        match &self.place {
-            Place::Folder(path, disk) => folder(path, disk.clone()),
+    /// A URL without options goes to the store that `runtime` has for it, if there is one.
+    pub(crate) async fn connect(&self, runtime: Option<&RuntimeEnv>) -> Result<Store> {
+        let (path, disk): (_, Arc<dyn Disk>) = match self.place.clone() {
+            Place::Connected(store) => return Ok(store),
+            Place::Folder(path, disk) => (path, disk),
             Place::Url(text) => {
-                let url = Url::parse(text).map_err(|error| bad_url(&error))?;
+                let url = Url::parse(&text).map_err(cloud::bad_url)?;
                 if self.is_in_cloud() {
-                    return cloud::connect(&url, &self.options);
+                    return self.connect_to(url, runtime).await;
                 }
-                let path = url.to_file_path().map_err(|()| bad_url(&"it names no local folder"))?;
-                folder(&path, Arc::new(RealDisk))
+                let path =
+                    url.to_file_path().map_err(|()| cloud::bad_url("it names no local folder"))?;
+                (path, Arc::new(RealDisk))
             }
-            Place::Prefix(store, prefix) => Ok(Store {
-                objects: Arc::new(PrefixStore::new(store.clone(), prefix.clone())),
-                root: prefix.as_ref().into(),
-                folder: None,
-                secrets: Default::default(),
-            }),
+        };
+        spawn_blocking(move || folder(&path, disk)).await?
+    }
+
+    async fn connect_to(&self, url: Url, runtime: Option<&RuntimeEnv>) -> Result<Store> {
+        let (runtime, options) =
+            (runtime.filter(|_| self.options.is_empty()), self.options.clone());
+        match runtime.and_then(|runtime| runtime.object_store_registry.get_store(&url).ok()) {
+            Some(objects) => cloud::in_registered(objects, &url),
+            // A new client reads certificates and credentials from files.
+            None => spawn_blocking(move || cloud::connect(&url, &options)).await?,
         }
     }
 }
@@ -122,7 +133,7 @@ impl fmt::Debug for Location {
         match &self.place {
             Place::Folder(path, _) => location.field("folder", path),
             Place::Url(text) => location.field("url", &super::secrets::bare_url(text)),
-            Place::Prefix(_, prefix) => location.field("prefix", &prefix.as_ref()),
+            Place::Connected(store) => location.field("prefix", &store.root),
         };
         location.finish_non_exhaustive()
     }

@@ -1,5 +1,6 @@
 //! A table's objects in a folder or an object store.
 
+mod children;
 mod cloud;
 mod events;
 mod folder;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
+use object_store::prefix::PrefixStore;
 use object_store::{
     GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt,
 };
@@ -64,6 +66,15 @@ impl Store {
             root: folder.to_string().into(),
             objects: folder.clone(),
             folder: Some(folder),
+            secrets: Secrets::default(),
+        }
+    }
+
+    fn under(objects: Arc<dyn ObjectStore>, prefix: Path, root: &str) -> Self {
+        Self {
+            objects: Arc::new(PrefixStore::new(objects, prefix)),
+            root: root.trim_end_matches('/').into(),
+            folder: None,
             secrets: Secrets::default(),
         }
     }

@@ -30,7 +30,7 @@ impl AppendableTable {
         changes: impl IntoIterator<Item = SchemaChange>,
     ) -> Result<EventInfo> {
         let changes: Vec<_> = changes.into_iter().collect();
-        let resolved = self.resolve(Point::Latest)?;
+        let resolved = self.resolved(Point::Latest)?;
         // New ids are taken on each attempt, since another branch may have taken some.
         let schema = |history: &History| {
             history.schema(resolved.node).changed(&changes, history.last_column_id()).map(Arc::new)

@@ -89,12 +89,7 @@ impl AppendableTable {
     }
 
     async fn write(&self, rows: Rows, to: &Destination) -> Result<Written> {
-        let options = Arc::new(WriteOptions {
-            bounded: to.settings.bounds.select(&to.schema),
-            schema: to.schema.clone(),
-            target_bytes: self.shared.options.segment_bytes,
-            is_rewrite: false,
-        });
+        let options = Arc::new(self.writing(&to.settings, &to.schema));
         // A short append leaves this to its commit, where it costs no round trip of its own.
         let checked = rows.batches.enumerate().then(|(position, batch)| async move {
             if position == BATCHES_BEFORE_CHECK {
@@ -111,12 +106,17 @@ impl AppendableTable {
         history: &History,
         schema: &Arc<TableSchema>,
     ) -> Result<WriteOptions> {
-        Ok(WriteOptions {
-            bounded: self.settings(history)?.bounds.select(schema),
+        Ok(WriteOptions { is_rewrite: true, ..self.writing(&self.settings(history)?, schema) })
+    }
+
+    fn writing(&self, settings: &Settings, schema: &Arc<TableSchema>) -> WriteOptions {
+        WriteOptions {
+            bounded: settings.bounds.select(schema),
             schema: schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
-            is_rewrite: true,
-        })
+            is_rewrite: false,
+            pool: self.runtime.as_ref().map(|runtime| runtime.memory_pool.clone()),
+        }
     }
 
     /// `body` has the new segments, and is given all others that are written.
@@ -159,7 +159,7 @@ impl AppendableTable {
     fn destination(&self, rows: &mut Rows) -> Result<Destination> {
         self.check_may_write()?;
         let is_new = self.head().is_none() && &*self.branch == MAIN;
-        let resolved = (!is_new).then(|| self.resolve(Point::Latest)).transpose()?;
+        let resolved = (!is_new).then(|| self.resolved(Point::Latest)).transpose()?;
         let (schema, settings, alters) = match &resolved {
             Some(resolved) => {
                 self.shared.ledger.with(|history| self.fit(history, resolved.node, rows))?

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use arrow::datatypes::Schema;
 use chrono::{DateTime, Utc};
+use datafusion::execution::runtime_env::RuntimeEnv;
 
 use super::audit::{Depth, audit, salvage};
 use super::fitness::Fitness;
@@ -21,7 +22,7 @@ use crate::ledger::{Body, MAIN, Operation, PublicKey, Settings, SigningKey};
 use crate::proof::Anchor;
 use crate::schema::{BoundsPolicy, TableSchema};
 use crate::segment::Files;
-use crate::store::Location;
+use crate::store::{Location, Store};
 
 const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
 const DEFAULT_MAX_CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
@@ -153,10 +154,17 @@ pub struct TableBuilder {
     options: Options,
     note: Note,
     expected: Expected,
+    runtime: Option<Arc<RuntimeEnv>>,
+}
+
+impl<L: Into<Location>> From<L> for TableBuilder {
+    fn from(location: L) -> Self {
+        Self::new(location.into())
+    }
 }
 
 impl TableBuilder {
-    pub(super) fn new(location: Location) -> Self {
+    fn new(location: Location) -> Self {
         let options = Options {
             level: Verify::default(),
             segment_bytes: DEFAULT_SEGMENT_BYTES,
@@ -167,7 +175,13 @@ impl TableBuilder {
             key: None,
             clock: Clock(Arc::new(|| SystemTime::now().into())),
         };
-        Self { location, options, note: Note::default(), expected: Expected::default() }
+        Self {
+            location,
+            options,
+            note: Note::default(),
+            expected: Expected::default(),
+            runtime: None,
+        }
     }
 
     /// How much this handle's reads check. The default is [`Verify::Full`].
@@ -267,6 +281,30 @@ impl TableBuilder {
         self
     }
 
+    /// Works within your engine's resources, such as `SessionContext::runtime_env`.
+    ///
+    /// A URL without options goes to the object store that is registered for it. Writes and sorting
+    /// compactions reserve from the memory pool, and the sorts spill through the disk manager.
+    /// A query uses the pool of its own session, whatever is given here.
+    pub fn runtime_env(mut self, runtime: Arc<RuntimeEnv>) -> Self {
+        self.runtime = Some(runtime);
+        self
+    }
+
+    pub(crate) async fn connect(&self) -> Result<Store> {
+        self.location.connect(self.runtime.as_deref()).await
+    }
+
+    /// The same options, for a table in another place.
+    pub(crate) fn in_store(&self, store: Store) -> Self {
+        Self { location: Location::connected(store), ..self.clone() }
+    }
+
+    /// Whether it has options that only one table can satisfy.
+    pub(crate) fn is_anchored(&self) -> bool {
+        !self.expected.anchors.is_empty() || self.expected.pin.is_some()
+    }
+
     /// Opens the table and checks its whole chain.
     pub async fn open(self) -> Result<AppendableTable> {
         let table = self.open_or_new().await?;
@@ -277,7 +315,7 @@ impl TableBuilder {
     /// Like [`open`](Self::open), but where there is no table yet, gives a handle
     /// whose first append makes it. Nothing is written until then.
     pub async fn open_or_new(self) -> Result<AppendableTable> {
-        let store = self.location.connect()?;
+        let store = self.connect().await?;
         let shared = Shared {
             files: Files::new(store.clone()),
             fitness: Fitness::new(store.clone(), self.options.max_clock_skew),
@@ -286,7 +324,10 @@ impl TableBuilder {
             engine: std::sync::OnceLock::new(),
         };
         shared.ledger.with(|history| shared.options.check_guards(history))?;
+        let (table, head) = (shared.ledger.store(), shared.ledger.head().ok());
+        tracing::debug!(target: "ledgerlake::open", %table, head, verify = %shared.options.level);
         Ok(AppendableTable {
+            runtime: self.runtime,
             shared: Arc::new(shared),
             note: Arc::new(self.note),
             branch: MAIN.into(),
@@ -312,12 +353,12 @@ impl TableBuilder {
 
     /// Like [`AppendableTable::verify`], for a table that may be too damaged to open.
     pub async fn verify(self) -> Result<Verified> {
-        audit(&self.location.connect()?, &[], self.expected, Depth::Digests).await
+        audit(&self.connect().await?, &[], self.expected, Depth::Digests).await
     }
 
     /// Like [`AppendableTable::verify_deep`], for a table that may be too damaged to open.
     pub async fn verify_deep(self) -> Result<Verified> {
-        audit(&self.location.connect()?, &[], self.expected, Depth::Rows).await
+        audit(&self.connect().await?, &[], self.expected, Depth::Rows).await
     }
 
     /// Copies all that is sound in a damaged table to an empty place, and changes nothing here.
@@ -345,8 +386,9 @@ impl TableBuilder {
     /// # Ok(()) }
     /// ```
     pub async fn salvage(mut self, to: impl Into<Location>) -> Result<Salvaged> {
-        let from = std::mem::replace(&mut self.location, to.into()).connect()?;
-        let to = self.location.connect()?;
+        let from = self.connect().await?;
+        self.location = to.into();
+        let to = self.connect().await?;
         if to.lies_in(&from) {
             return Err(Error::bad_input(format!(
                 "{to} lies inside the table; salvage to a new place"

@@ -2,7 +2,11 @@
 
 use datafusion::common::DFSchema;
 use datafusion::prelude::{Expr, SessionContext};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
+use super::ExactTimes;
+use crate::depth::check_depth;
 use crate::error::Result;
 
 /// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
@@ -35,10 +39,17 @@ impl From<Expr> for Filter {
 
 impl Filter {
     pub(crate) fn bind(self, engine: &SessionContext, schema: &DFSchema) -> Result<Expr> {
-        Ok(match self.0 {
-            Condition::Sql(sql) => engine.parse_sql_expr(&sql, schema)?,
+        let state = engine.state();
+        let filter = match self.0 {
+            Condition::Sql(sql) => {
+                // Text that has no tokens is left for the parser to explain.
+                let tokens = Tokenizer::new(&GenericDialect, &sql).tokenize_with_location();
+                check_depth(&tokens.unwrap_or_default())?;
+                state.create_logical_expr(&sql, schema)?
+            }
             Condition::Expr(expr) => *expr,
-        })
+        };
+        Ok(ExactTimes::new(&state).in_filter(filter, schema)?)
     }
 
     pub(super) fn text(&self) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::history::{History, NodeId};
+use crate::history::{History, NodeId, Point, Resolved};
 use crate::ledger::{Body, Digest, InputInfo, Operation, PublicKey, Segment};
 use crate::store::Store;
 
@@ -111,6 +111,35 @@ pub struct NameInfo {
     pub event: u64,
     /// How many rows that has.
     pub total_records: u64,
+}
+
+/// What a point stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PointInfo {
+    /// An event or a snapshot id, which names the same rows whatever is committed later.
+    pub point: Point,
+    /// The event asked for, or one that gives the same read. `None` for a snapshot
+    /// that was never on `main`.
+    pub as_of_event: Option<u64>,
+    /// The hash of the event that made the snapshot.
+    pub snapshot_id: Digest,
+    /// False for a time after the newest event, which a commit in flight may yet precede.
+    pub settled: bool,
+    /// The newest event that the handle had seen.
+    pub ledger_head: u64,
+    /// How many rows the snapshot has.
+    pub total_records: u64,
+}
+
+impl PointInfo {
+    pub(super) fn of(history: &History, resolved: &Resolved) -> Self {
+        let Resolved { node, as_of_event, settled, ledger_head, .. } = *resolved;
+        let (snapshot_id, total_records) = (history.maker(node).hash, history.rows(node));
+        let point =
+            as_of_event.map_or_else(|| Point::Snapshot(snapshot_id.to_string()), Point::Event);
+        Self { point, as_of_event, snapshot_id, settled, ledger_head, total_records }
+    }
 }
 
 impl SnapshotInfo {

@@ -27,6 +27,7 @@ mod retention;
 mod rows;
 mod signing;
 mod sort;
+mod times;
 mod trust;
 
 use std::collections::BTreeMap;
@@ -34,6 +35,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionContext;
 
 pub use audit::{DeepCheck, Salvaged, Verified};
@@ -44,12 +46,13 @@ pub use edit::{Replaced, Target, exact_filter, exact_value};
 pub use expire::{ExpireOptions, Expiry};
 pub use export::Exported;
 pub use filter::Filter;
-pub use info::{EventInfo, NameInfo, Repeat, SegmentInfo, SnapshotInfo};
+pub use info::{EventInfo, NameInfo, PointInfo, Repeat, SegmentInfo, SnapshotInfo};
 pub use reading::{Reading, ScanStats};
 pub use reclaim::Reclaimed;
 #[cfg(feature = "import")]
 pub use rows::InputList;
 pub use rows::Rows;
+pub use times::ExactTimes;
 
 use crate::error::{Error, Result};
 use crate::history::{Point, Resolved};
@@ -91,6 +94,8 @@ pub struct AppendableTable {
     branch: Arc<str>,
     /// Set in a clone that only reads, as if this event were the newest.
     fixed_head: Option<Arc<u64>>,
+    /// The embedder's resources, for work that isn't part of a query.
+    runtime: Option<Arc<RuntimeEnv>>,
 }
 
 struct Shared {
@@ -132,7 +137,7 @@ impl AppendableTable {
 
     /// Opens or makes a table with other than the default options.
     pub fn builder(location: impl Into<Location>) -> TableBuilder {
-        TableBuilder::new(location.into())
+        TableBuilder::from(location)
     }
 
     /// Checks the events that others have committed, and moves to the newest.
@@ -165,11 +170,32 @@ impl AppendableTable {
     }
 
     pub(crate) fn table_schema(&self, point: Point) -> Result<Arc<TableSchema>> {
-        let node = self.resolve(point)?.node;
+        let node = self.resolved(point)?.node;
         Ok(self.shared.ledger.with(|history| history.schema(node).clone()))
     }
 
-    fn resolve(&self, point: Point) -> Result<Resolved> {
+    /// What `point` stands for among the events that this handle has seen. It does no I/O,
+    /// and also answers for a point whose files are reclaimed.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, Location, Point};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// let first = trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+    ///
+    /// let then = trades.resolve(first.time)?;
+    /// assert_eq!((then.point, then.total_records), (Point::Event(0), 2));
+    /// # Ok(()) }
+    /// ```
+    pub fn resolve(&self, point: impl Into<Point>) -> Result<PointInfo> {
+        let resolved = self.resolved(point.into())?;
+        Ok(self.shared.ledger.with(|history| PointInfo::of(history, &resolved)))
+    }
+
+    fn resolved(&self, point: Point) -> Result<Resolved> {
         let head = self.newest()?;
         self.shared.ledger.with(|history| history.resolve(point, &self.branch, head))
     }
@@ -216,6 +242,11 @@ impl AppendableTable {
         table
     }
 
+    /// A clone for a statement, which has its session's resources.
+    pub(crate) fn in_runtime(&self, runtime: Arc<RuntimeEnv>) -> Self {
+        Self { runtime: Some(runtime), ..self.clone() }
+    }
+
     /// Refuses a note that a commit would, before any file is written.
     fn check_note(&self) -> Result<()> {
         check_limits(&self.note.on(Body::draft(Operation::Append, MAIN))).map_err(Error::bad_input)
@@ -226,7 +257,8 @@ impl AppendableTable {
         self.shared.ledger.with(|history| history.events().first().map(|first| first.body.table))
     }
 
-    pub(crate) fn branch(&self) -> &str {
+    /// The branch that this handle writes to.
+    pub fn branch(&self) -> &str {
         &self.branch
     }
 
@@ -241,7 +273,8 @@ impl AppendableTable {
         Arc::ptr_eq(&self.shared, &other.shared) && fixed(self) == fixed(other)
     }
 
-    pub(crate) fn location(&self) -> String {
+    /// Where the table lives, as other tools would name it.
+    pub fn location(&self) -> String {
         self.shared.ledger.store().to_string()
     }
 

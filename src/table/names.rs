@@ -26,7 +26,7 @@ impl AppendableTable {
     /// # Ok(()) }
     /// ```
     pub async fn rollback(&self, point: impl Into<Point>) -> Result<EventInfo> {
-        self.resolve(Point::Latest)?;
+        self.resolved(Point::Latest)?;
         self.check_may_do(Operation::Rollback)?;
         self.point_at(point.into(), Body::draft(Operation::Rollback, &self.branch)).await
     }
@@ -48,7 +48,7 @@ impl AppendableTable {
 
     /// Takes a tag away, so that its files may be reclaimed.
     pub async fn delete_tag(&self, name: &str) -> Result<EventInfo> {
-        let seen = self.resolve(Point::Tag(name.to_owned()))?.ledger_head;
+        let seen = self.resolved(Point::Tag(name.to_owned()))?.ledger_head;
         self.commit(Some(seen), |_| Ok(naming(Operation::DeleteTag, name))).await
     }
 
@@ -75,7 +75,7 @@ impl AppendableTable {
 
     /// Ends a branch. Its snapshots can be read by id until they expire.
     pub async fn delete_branch(&self, name: &str) -> Result<EventInfo> {
-        let seen = self.resolve(Point::Branch(name.to_owned()))?.ledger_head;
+        let seen = self.resolved(Point::Branch(name.to_owned()))?.ledger_head;
         self.commit(Some(seen), |_| Ok(Body::draft(Operation::DeleteBranch, name))).await
     }
 
@@ -89,7 +89,7 @@ impl AppendableTable {
                 "{MAIN} is what other branches are published to"
             )));
         }
-        let head = self.resolve(Point::Branch(branch.to_owned()))?;
+        let head = self.resolved(Point::Branch(branch.to_owned()))?;
         let draft = |history: &History| {
             history
                 .check_publish(branch, Some(head.node))

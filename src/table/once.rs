@@ -108,7 +108,7 @@ impl AppendableTable {
     ) -> std::collections::HashMap<Digest, u64> {
         let wanted: std::collections::HashSet<_> =
             inputs.iter().map(|input| input.sha256).collect();
-        let Ok(head) = self.resolve(crate::history::Point::Latest) else {
+        let Ok(head) = self.resolved(crate::history::Point::Latest) else {
             return Default::default();
         };
         self.shared.ledger.with(|history| {

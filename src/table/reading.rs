@@ -55,7 +55,7 @@ pub struct Reading {
 impl AppendableTable {
     /// Resolves `point`, and refuses it if it is known to be reclaimed. No I/O.
     pub(crate) fn reading(&self, point: Point) -> Result<Reading> {
-        self.unreclaimed(self.resolve(point)?)
+        self.unreclaimed(self.resolved(point)?)
     }
 
     pub(super) fn unreclaimed(&self, resolved: Resolved) -> Result<Reading> {
@@ -104,7 +104,7 @@ impl AppendableTable {
 
     /// What the ledger says of the files of `point`, and whether each is reclaimed. No I/O.
     pub(crate) fn recorded_segments(&self, point: Point) -> Result<(Vec<SegmentInfo>, Vec<bool>)> {
-        let reading = self.reading_of(self.resolve(point)?);
+        let reading = self.reading_of(self.resolved(point)?);
         let segments = &reading.snapshot.segments;
         let reclaimed = |history: &History| {
             segments.iter().map(|live| history.reclaimed_by(live.record.id).is_some()).collect()

@@ -1,11 +1,15 @@
 //! Sorts a scan for a compaction, spilling to disk past a memory limit.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
-use datafusion::error::DataFusionError;
+use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{
+    GreedyMemoryPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_expr::expressions::Column as ColumnExpr;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
@@ -72,15 +76,27 @@ pub async fn sorted(
         return scan.into_stream();
     };
     let memory_bytes = usize::try_from(memory_bytes).unwrap_or(usize::MAX);
+    let memory_bytes =
+        match reading.table.runtime.as_ref().map(|theirs| theirs.memory_pool.memory_limit()) {
+            // The writer that takes the sorted rows draws on that pool too.
+            Some(MemoryLimit::Finite(pool_bytes)) => memory_bytes.min(pool_bytes / 2),
+            _ => memory_bytes,
+        };
     let widest = segments.iter().max_by_key(|live| live.record.size / live.record.rows);
     let row_bytes = sample_row_bytes(scan_of(widest.into_iter().cloned().collect())).await?;
     let batch_rows = (memory_bytes / BATCHES_IN_MEMORY / row_bytes).clamp(1, MAX_BATCH_ROWS);
     let config = SessionConfig::new()
         .with_batch_size(batch_rows)
         .with_sort_spill_reservation_bytes(memory_bytes / 4);
-    let runtime = RuntimeEnvBuilder::new()
-        .with_memory_limit(memory_bytes, 1.0)
-        .with_max_temp_directory_size(u64::MAX);
+    let runtime = match &reading.table.runtime {
+        Some(theirs) => {
+            let pool = Capped(GreedyMemoryPool::new(memory_bytes), theirs.memory_pool.clone());
+            RuntimeEnvBuilder::from_runtime_env(theirs).with_memory_pool(Arc::new(pool))
+        }
+        None => RuntimeEnvBuilder::new()
+            .with_memory_limit(memory_bytes, 1.0)
+            .with_max_temp_directory_size(u64::MAX),
+    };
     let context =
         TaskContext::default().with_session_config(config).with_runtime(runtime.build_arc()?);
     let rows = SortExec::new(ordering, scan.into_plan()?).execute(0, Arc::new(context))?;
@@ -104,4 +120,47 @@ async fn sample_row_bytes(scan: Scan) -> Result<usize> {
         return Ok(1);
     };
     Ok((batch_bytes(&sample)? / sample.num_rows().max(1)).max(1))
+}
+
+/// The sort's own limit, and the embedder's pool, which may have none. Both must agree.
+#[derive(Debug)]
+struct Capped(GreedyMemoryPool, Arc<dyn MemoryPool>);
+
+impl fmt::Display for Capped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} within {}", self.0, self.1)
+    }
+}
+
+impl MemoryPool for Capped {
+    fn name(&self) -> &str {
+        "capped"
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.1.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.1.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.0.grow(reservation, bytes);
+        self.1.grow(reservation, bytes);
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.0.shrink(reservation, bytes);
+        self.1.shrink(reservation, bytes);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> EngineResult<()> {
+        self.0.try_grow(reservation, bytes)?;
+        self.1.try_grow(reservation, bytes).inspect_err(|_| self.0.shrink(reservation, bytes))
+    }
+
+    fn reserved(&self) -> usize {
+        self.0.reserved()
+    }
 }

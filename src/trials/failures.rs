@@ -67,7 +67,7 @@ impl Site {
     }
 
     async fn file_count(&self) -> usize {
-        self.location.connect().unwrap().list("").await.unwrap().len()
+        self.location.connect(None).await.unwrap().list("").await.unwrap().len()
     }
 }
 

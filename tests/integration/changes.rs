@@ -190,3 +190,19 @@ async fn it_is_verified_like_any_read() {
     refused(session(&table).sql(count).await, ErrorKind::Reclaimed, "the change of event 1");
     assert_eq!(changes(&table, 2).await.unwrap(), [""; 0]);
 }
+
+#[tokio::test]
+async fn the_cursor_moves_only_with_the_last_batch_of_an_event() {
+    let table = table_of(anywhere(), 1).await;
+    table.delete("true").await.unwrap();
+    table.append(trades(0..3)).await.unwrap();
+    // Its net effect is no row.
+    let nothing = table.rollback(0).await.unwrap().event;
+    let long = table.append(trades(3..20_000)).await.unwrap().event;
+    let mut changes = table.changes(nothing - 1, None).await.unwrap();
+    let mut places = Vec::new();
+    while changes.try_next().await.unwrap().is_some() {
+        places.push(changes.cursor().event().unwrap());
+    }
+    assert_eq!(places, [nothing - 1, nothing - 1, long]);
+}

@@ -5,6 +5,7 @@ mod support;
 mod anchors;
 mod append;
 mod audit;
+mod catalogs;
 mod changes;
 #[cfg(feature = "cli")]
 mod cli;
@@ -18,11 +19,13 @@ mod corrections;
 #[cfg(feature = "cli")]
 mod crowd;
 mod edits;
+mod embedding;
 #[cfg(feature = "cli")]
 mod evidence;
 mod evolution;
 mod expiry;
 mod export;
+mod fine_times;
 mod fitness;
 mod format;
 mod guards;
@@ -44,6 +47,7 @@ mod races;
 mod receipts;
 mod requests;
 mod revert;
+mod rewrite;
 mod salvage;
 mod signing;
 mod sql;

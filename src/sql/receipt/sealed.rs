@@ -18,7 +18,7 @@ use super::Receipt;
 use super::in_turn::UnionsInTurn;
 use crate::error::Result;
 use crate::provider::LiveProvider;
-use crate::table::AppendableTable;
+use crate::table::{AppendableTable, ExactTimes};
 
 /// Floats are summed in the order that rows arrive, and in the batches that they arrive in.
 /// Several partitions, and filters that tighten while a scan runs, would leave both to chance.
@@ -72,6 +72,7 @@ pub fn state(
         .build();
     state.mark_start_execution();
     state.execution_props_mut().query_execution_start_time = Some(receipt.now);
+    ExactTimes::install(&mut state);
     Ok(state)
 }
 

@@ -25,6 +25,10 @@ impl Folders {
         Self { root, disk, durable: Mutex::default() }
     }
 
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        self.disk.clone()
+    }
+
     pub fn take(&self, step: Step<'_>) -> io::Result<()> {
         self.disk.take(step).map(drop)
     }

@@ -63,6 +63,17 @@ pub fn walk<T>(
     Ok(picked)
 }
 
+pub fn folders_in(root: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in unless_gone(fs::read_dir(root))?.into_iter().flatten() {
+        let entry = entry?;
+        if unless_gone(is_folder(&entry))? == Some(true) {
+            names.extend(entry.file_name().into_string());
+        }
+    }
+    Ok(names)
+}
+
 fn is_folder(entry: &fs::DirEntry) -> io::Result<bool> {
     let kind = entry.file_type()?;
     Ok(if kind.is_symlink() { fs::metadata(entry.path())?.is_dir() } else { kind.is_dir() })

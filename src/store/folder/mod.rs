@@ -53,6 +53,18 @@ impl Folder {
         Self { root: self.root.clone(), folders: self.folders.clone(), blocks: true }
     }
 
+    /// `None` for a name that this system takes for more than that, as Windows does `C:`.
+    pub fn child(&self, name: &str) -> Option<Self> {
+        let root = self.root.join(name);
+        let is_inside = root.parent() == Some(&self.root) && root.file_name()? == name;
+        is_inside.then(|| Self { blocks: self.blocks, ..Self::new(root, self.folders.disk()) })
+    }
+
+    /// The names of the folders in it.
+    pub async fn list_children(&self) -> Result<Vec<String>> {
+        blocking(self.root.clone(), listing::folders_in).await
+    }
+
     pub fn blocks(&self) -> bool {
         self.blocks
     }

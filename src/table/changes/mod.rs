@@ -80,7 +80,7 @@ impl AppendableTable {
         after
             .into_iter()
             .chain([last])
-            .try_for_each(|event| self.resolve(event.into()).map(drop))?;
+            .try_for_each(|event| self.resolved(event.into()).map(drop))?;
         match after {
             Some(after) if after > last => Err(Error::bad_input(format!(
                 "the changes can't end at event {last}, since they start after event {after}"
@@ -124,6 +124,8 @@ impl Stream for ChangeStream {
         while let Some(batches) = &mut self.batches {
             let given = match ready!(batches.poll_next_unpin(context)) {
                 Some((_, Ok(Some(batch)))) => self.held.replace(batch),
+                // Moving past an event without rows would make the next batch look like a last one.
+                Some((_, Ok(None))) if self.held.is_none() => None,
                 Some((at, Ok(None))) => {
                     let event = self.feed.changes[at].event;
                     self.cursor =

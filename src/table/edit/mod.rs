@@ -93,7 +93,7 @@ impl AppendableTable {
         mut body: Body,
     ) -> Result<Option<EventInfo>> {
         self.check_note()?;
-        let mut outcome = target.rewrite(chosen, assigned, &mut body).await.map(|()| None);
+        let mut outcome = target.rewrite(self, chosen, assigned, &mut body).await.map(|()| None);
         if outcome.is_ok() && !body.replace.is_empty() {
             let draft = |history: &History| {
                 target.check_races(history, &body, read_at).map(|()| body.clone())

@@ -141,7 +141,8 @@ impl Overwrite {
         match (&self.target, &self.filter) {
             (None, _) => {}
             (Some(target), Some(filter)) => {
-                target.rewrite(target.choose(filter.clone()).await?, &[], body).await?
+                let chosen = target.choose(filter.clone()).await?;
+                target.rewrite(&target.reading.table, chosen, &[], body).await?
             }
             (Some(target), None) => {
                 target.note_all_read();

@@ -48,7 +48,7 @@ impl AppendableTable {
     /// # Ok(()) }
     /// ```
     pub async fn revert(&self, event: u64) -> Result<EventInfo> {
-        self.resolve(event.into())?;
+        self.resolved(event.into())?;
         let target = Target::new(self, Operation::Revert, Target::position_name(), None)?;
         let holders = self.follow(event, target.reading.resolved.node).await?;
         let runs = target

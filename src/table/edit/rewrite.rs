@@ -13,6 +13,7 @@ use crate::history::LiveSegment;
 use crate::ledger::{Body, MAX_LISTED_RUNS, Replacement, RowSet};
 use crate::scan::Batches;
 use crate::segment::Written;
+use crate::table::AppendableTable;
 
 /// Every handle keeps every event in memory. Rows that aren't listed are found by comparing.
 const LISTED_RUNS_IN_EVENT: usize = 10_000;
@@ -35,11 +36,11 @@ impl Target {
     /// `chosen` has values for. Without any, the rows are taken out.
     pub(super) async fn rewrite(
         &self,
+        table: &AppendableTable,
         chosen: Batches,
         assigned: &[usize],
         body: &mut Body,
     ) -> Result<()> {
-        let table = &self.reading.table;
         let options =
             Arc::new(table.shared.ledger.with(|history| table.rewriting(history, &self.written))?);
         let (mut chosen, mut dropped) = (Chosen::new(chosen), Vec::new());

@@ -182,7 +182,7 @@ impl AppendableTable {
 async fn copy_segments(reading: &Reading, to: &Unfinished) -> Result<(Files, Sums)> {
     let records: Vec<Arc<_>> =
         reading.snapshot.segments.iter().map(|live| live.record.clone()).collect();
-    let copies = Files::new(Location::from(&to.staged).connect()?);
+    let copies = Files::new(Location::from(&to.staged).connect(None).await?);
     let mut copied = reading.table.shared.files.copy_all(records.clone(), copies.store());
     while let Some((id, outcome)) = copied.next().await {
         if let Err(error) = outcome {

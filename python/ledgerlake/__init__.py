@@ -1,0 +1,43 @@
+"""An appendable Parquet table whose every change is a link in a hash-chained ledger.
+
+A read of the past returns exactly what was on record then, or raises and names the cause.
+Start with `AppendableTable`, or with `sql`.
+"""
+
+from ._errors import (
+    BadInputError,
+    ConflictError,
+    Error,
+    IntegrityError,
+    NewerFormatError,
+    NoSuchPointError,
+    NoSuchTableError,
+    OtherResultError,
+    OutcomeUnknownError,
+    ReclaimedError,
+    UnavailableError,
+)
+from ._native import AppendableTable, Batches, Changes, Point, Query, Scan, Snapshot, sql
+from ._native import __version__ as __version__
+
+__all__ = [
+    "AppendableTable",
+    "BadInputError",
+    "Batches",
+    "Changes",
+    "ConflictError",
+    "Error",
+    "IntegrityError",
+    "NewerFormatError",
+    "NoSuchPointError",
+    "NoSuchTableError",
+    "OtherResultError",
+    "OutcomeUnknownError",
+    "Point",
+    "Query",
+    "ReclaimedError",
+    "Scan",
+    "Snapshot",
+    "UnavailableError",
+    "sql",
+]

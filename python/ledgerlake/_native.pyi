@@ -1,0 +1,208 @@
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from os import PathLike
+from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, TypedDict, final
+
+import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
+from typing_extensions import Unpack, disjoint_base
+
+from ._records import (
+    Compaction,
+    EventInfo,
+    Expiry,
+    Exported,
+    NameInfo,
+    ScanStats,
+    SegmentInfo,
+    SnapshotInfo,
+    Verified,
+)
+
+__all__ = ["AppendableTable", "Batches", "Changes", "Point", "Query", "Scan", "Snapshot", "sql"]
+__version__: str
+
+class _Rows(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+class _Schema(Protocol):
+    def __arrow_c_schema__(self) -> object: ...
+
+_Place: TypeAlias = str | PathLike[str]
+_Point: TypeAlias = SupportsIndex | datetime | Point | Snapshot | None
+_Where: TypeAlias = str | Mapping[str, object]
+
+class _Options(TypedDict, total=False):
+    verify: Literal["full", "on-read"]
+    storage_options: Mapping[str, str] | None
+    anchor: str | None
+    pin: _Place | None
+    trust_keys: Sequence[str] | None
+    sign_key: str | None
+    author: str | None
+    target_segment_bytes: int | None
+    max_clock_skew: timedelta | None
+    bounds: Sequence[str] | None
+    append_only: bool
+    min_retention: timedelta | None
+
+@final
+class Point:
+    @staticmethod
+    def at(time: str) -> Point: ...
+    @staticmethod
+    def snapshot(id: str) -> Point: ...
+    @staticmethod
+    def tag(name: str) -> Point: ...
+    @staticmethod
+    def branch(name: str) -> Point: ...
+    def __eq__(self, other: object, /) -> bool: ...
+
+@disjoint_base
+class Batches:
+    @property
+    def schema(self) -> pa.Schema: ...
+    def read_all(self) -> pa.Table: ...
+    def __iter__(self) -> Iterator[pa.RecordBatch]: ...
+    def __arrow_c_schema__(self) -> object: ...
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+@final
+class Scan(Batches):
+    @property
+    def stats(self) -> ScanStats: ...
+
+@final
+class Query(Batches):
+    @property
+    def stats(self) -> list[ScanStats]: ...
+
+@final
+class Changes(Batches):
+    @property
+    def cursor(self) -> str: ...
+
+@final
+class Snapshot:
+    @property
+    def snapshot_id(self) -> str: ...
+    @property
+    def as_of_event(self) -> int | None: ...
+    @property
+    def settled(self) -> bool: ...
+    @property
+    def total_records(self) -> int: ...
+    @property
+    def schema(self) -> pa.Schema: ...
+    def scan(
+        self,
+        *,
+        where: _Where | None = None,
+        select: Sequence[str] | None = None,
+        limit: int | None = None,
+    ) -> Scan: ...
+    def __arrow_c_schema__(self) -> object: ...
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+    def __datafusion_table_provider__(self, session: object = None) -> object: ...
+
+@final
+class AppendableTable:
+    def __new__(cls, location: _Place, **options: Unpack[_Options]) -> Self: ...
+    @staticmethod
+    def open_or_new(location: _Place, **options: Unpack[_Options]) -> AppendableTable: ...
+    @staticmethod
+    def create(
+        location: _Place, schema: _Schema, **options: Unpack[_Options]
+    ) -> AppendableTable: ...
+    def reload(self) -> None: ...
+    @property
+    def location(self) -> str: ...
+    @property
+    def head(self) -> int | None: ...
+    @property
+    def schema(self) -> pa.Schema: ...
+    def snapshot(self, point: _Point = None) -> Snapshot: ...
+    def scan(
+        self,
+        point: _Point = None,
+        *,
+        where: _Where | None = None,
+        select: Sequence[str] | None = None,
+        limit: int | None = None,
+    ) -> Scan: ...
+    def scan_as_of(
+        self,
+        point: _Point,
+        *,
+        where: _Where | None = None,
+        select: Sequence[str] | None = None,
+        limit: int | None = None,
+    ) -> tuple[pa.Table, ScanStats]: ...
+    def segments_as_of(self, point: _Point) -> list[str]: ...
+    def plan(self, point: _Point = None, *, where: _Where | None = None) -> list[SegmentInfo]: ...
+    def changes(
+        self, after: SupportsIndex | str | None = None, through: SupportsIndex | None = None
+    ) -> Changes: ...
+    def log(self) -> list[EventInfo]: ...
+    def snapshots(self) -> list[SnapshotInfo]: ...
+    def append(
+        self,
+        rows: _Rows,
+        *,
+        message: str | None = None,
+        metadata: dict[str, str] | None = None,
+        idempotency_key: str | None = None,
+        add_columns: bool = False,
+    ) -> EventInfo: ...
+    def delete(self, where: _Where, *, message: str | None = None) -> EventInfo | None: ...
+    def replace_where(
+        self,
+        where: _Where,
+        rows: _Rows,
+        *,
+        message: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> EventInfo | None: ...
+    def revert(self, event: SupportsIndex, *, message: str | None = None) -> EventInfo: ...
+    def rollback(self, point: _Point, *, message: str | None = None) -> EventInfo: ...
+    def compact(
+        self,
+        *,
+        target_bytes: int | None = None,
+        sort_by: Sequence[str | tuple[str, Literal["ascending", "descending"]]] | None = None,
+        memory_bytes: int | None = None,
+        reclaim: bool = False,
+        message: str | None = None,
+    ) -> Compaction: ...
+    def expire(
+        self,
+        older_than: timedelta,
+        *,
+        stray_grace: timedelta | None = None,
+        dry_run: bool = False,
+        message: str | None = None,
+    ) -> Expiry: ...
+    def tags(self) -> list[NameInfo]: ...
+    def create_tag(
+        self, name: str, point: _Point = None, *, message: str | None = None
+    ) -> EventInfo: ...
+    def delete_tag(self, name: str, *, message: str | None = None) -> EventInfo: ...
+    def branches(self) -> list[NameInfo]: ...
+    def create_branch(
+        self, name: str, point: _Point = None, *, message: str | None = None
+    ) -> EventInfo: ...
+    def delete_branch(self, name: str, *, message: str | None = None) -> EventInfo: ...
+    def on_branch(self, name: str) -> AppendableTable: ...
+    def publish(self, branch: str, *, message: str | None = None) -> EventInfo: ...
+    def verify(self, *, deep: bool = False) -> Verified: ...
+    def anchor(self) -> str: ...
+    def check_anchor(self, anchor: str) -> None: ...
+    def export(self, point: _Point, anchor: str, folder: _Place) -> Exported: ...
+
+def sql(
+    statement: str,
+    tables: dict[str, AppendableTable | _Place | _Rows] | None = None,
+    *,
+    params: Sequence[object] | dict[str, Any] | None = None,
+    message: str | None = None,
+    idempotency_key: str | None = None,
+) -> Query: ...

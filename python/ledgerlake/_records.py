@@ -1,0 +1,140 @@
+"""The keys of the dicts that the package gives. They are the fields of Rust's types."""
+
+from datetime import datetime, timedelta
+from typing import TypedDict
+
+
+class ScanStats(TypedDict):
+    table: str
+    as_of_event: int | None
+    snapshot_id: str
+    settled: bool
+    ledger_head: int
+    anchored_through: int | None
+    segments_total: int
+    segments_skipped: int
+    segments_scanned: int
+    bytes_verified: int
+
+
+class InputInfo(TypedDict):
+    name: str
+    sha256: str
+    rows: int
+
+
+class Repeat(TypedDict):
+    undone_by: int | None
+
+
+class EventInfo(TypedDict):
+    event: int
+    hash: str
+    time: datetime
+    operation: str
+    branch: str
+    snapshot_id: str | None
+    message: str | None
+    author: str | None
+    metadata: dict[str, str]
+    added_records: int
+    deleted_records: int
+    updated_records: int
+    total_records: int | None
+    added_segments: int
+    removed_segments: int
+    name: str | None
+    target_snapshot_id: str | None
+    idempotency_key: str | None
+    inputs: list[InputInfo]
+    reverted_event: int | None
+    min_retention: timedelta | None
+    append_only: bool
+    signer: str | None
+    keys: list[str]
+    repeat: Repeat | None
+
+
+class SnapshotInfo(TypedDict):
+    snapshot_id: str
+    parent_snapshot_id: str | None
+    event: int
+    time: datetime
+    operation: str
+    added_records: int
+    total_records: int
+    readable: bool
+    branch: str
+
+
+class NameInfo(TypedDict):
+    name: str
+    snapshot_id: str
+    event: int
+    total_records: int
+
+
+class SegmentInfo(TypedDict):
+    path: str
+    rows: int
+    size: int
+    sha256: str
+
+
+class Reclaimed(TypedDict):
+    event: EventInfo | None
+    files: int
+    bytes: int
+    lost_events: list[tuple[int, int]]
+    lost_snapshots: list[str]
+
+
+class Compaction(TypedDict):
+    event: EventInfo | None
+    reclaimed: Reclaimed
+
+
+class Expiry(TypedDict):
+    reclaimed: Reclaimed
+    leftover_files: int
+    leftover_bytes: int
+
+
+class Exported(TypedDict):
+    snapshot_id: str
+    segments: int
+    rows: int
+
+
+class DeepCheck(TypedDict):
+    rows: int
+    compactions: int
+    compactions_unchecked: int
+    rewrites: int
+    rewrites_unchecked: int
+
+
+class Verified(TypedDict):
+    events: int
+    head_hash: str
+    anchored_through: int | None
+    signed_events: int
+    packs: int
+    segments: int
+    bytes: int
+    deep: DeepCheck | None
+
+
+class Spoiled(TypedDict):
+    events: list[tuple[int, int]]
+    snapshot_id: str | None
+    tags: list[str]
+    branches: list[str]
+
+
+class Damage(TypedDict):
+    subject: str
+    problem: str
+    expected: str | None
+    found: str | None
+    spoils: Spoiled | None

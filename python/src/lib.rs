@@ -1,0 +1,45 @@
+//! The Python package. It converts arguments and results, and leaves all else to the library.
+
+#![forbid(unsafe_code)]
+
+mod batches;
+mod codec;
+mod errors;
+mod filter;
+mod logging;
+mod options;
+mod point;
+mod provider;
+mod reader;
+mod records;
+mod rows;
+mod runtime;
+mod snapshot;
+mod source;
+mod sql;
+mod table;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        batches::{Batches, Changes, Query, Scan},
+        point::PyPoint,
+        snapshot::Snapshot,
+        sql::sql,
+        table::Table,
+    };
+
+    #[pymodule_init]
+    fn start(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        super::logging::install();
+        module.setattr("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

@@ -1,0 +1,89 @@
+//! A table's place, and the keywords for opening it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use ledgerlake::{CompactOptions, Location, TableBuilder};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::errors::{bad_input, expected, raise};
+
+pub fn location(given: &Bound<'_, PyAny>) -> PyResult<Location> {
+    if given.is_instance_of::<PyString>() {
+        return Ok(given.extract::<String>()?.into());
+    }
+    let path = given.extract::<PathBuf>();
+    path.map(Location::from).map_err(|_| expected("a table's place is a path or a URL", given))
+}
+
+pub fn builder(
+    place: &Bound<'_, PyAny>,
+    options: Option<&Bound<'_, PyDict>>,
+) -> PyResult<TableBuilder> {
+    let mut location = location(place)?;
+    let given = || options.into_iter().flatten().filter(|(_, value)| !value.is_none());
+    for (name, value) in given() {
+        if name.eq("storage_options")? {
+            for (name, value) in storage_options(&value)? {
+                location = location.with_option(name, value);
+            }
+        }
+    }
+    given().try_fold(TableBuilder::from(location), |table, (name, value)| {
+        let name = name.extract::<String>()?;
+        apply(table, &name, &value).map_err(|error| {
+            match error.is_instance_of::<PyTypeError>(place.py()) {
+                true => PyTypeError::new_err(format!("option {name}: {}", error.value(place.py()))),
+                false => error,
+            }
+        })
+    })
+}
+
+/// No message has a value, which may be a secret.
+fn storage_options(given: &Bound<'_, PyAny>) -> PyResult<BTreeMap<String, String>> {
+    let as_dict = given.py().get_type::<PyDict>().call1((given,));
+    as_dict
+        .and_then(|options| options.extract())
+        .map_err(|_| PyTypeError::new_err("storage_options is a dict of str to str"))
+}
+
+fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<TableBuilder> {
+    let text = || value.extract::<String>();
+    Ok(match name {
+        "storage_options" => table,
+        "verify" => table.verification(text()?.parse().map_err(raise)?),
+        "anchor" => table.anchor(text()?.parse().map_err(raise)?),
+        "pin" => table.pin(value.extract::<PathBuf>()?),
+        "trust_keys" => (value.extract::<Vec<String>>()?.iter())
+            .try_fold(table, |table, key| key.parse().map(|key| table.trust_key(key)))
+            .map_err(raise)?,
+        "sign_key" => table.sign_key(text()?.parse().map_err(raise)?),
+        "author" => table.author(text()?),
+        "bounds" => table.bounds(value.extract::<Vec<String>>()?),
+        "append_only" => table.append_only(value.extract()?),
+        "min_retention" => table.min_retention(value.extract()?),
+        "target_segment_bytes" => table.target_segment_bytes(value.extract()?),
+        "max_clock_skew" => table.max_clock_skew(value.extract()?),
+        _ => {
+            return Err(PyTypeError::new_err(
+                "there is none of that name; see help(AppendableTable)",
+            ));
+        }
+    })
+}
+
+/// A key is spelled as for `pyarrow.Table.sort_by`.
+pub fn sort_by(options: CompactOptions, key: &Bound<'_, PyAny>) -> PyResult<CompactOptions> {
+    if let Ok(name) = key.extract::<String>() {
+        return Ok(options.sort_by(name));
+    }
+    let (name, order): (String, String) = key.extract()?;
+    match &order[..] {
+        "ascending" => Ok(options.sort_by(name)),
+        "descending" => Ok(options.sort_by_descending(name)),
+        _ => Err(bad_input(format!("{order:?} is no order; use ascending or descending"))),
+    }
+}

@@ -1,0 +1,96 @@
+//! The library's results as dicts and lists, with the names that their fields have in Rust.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use ledgerlake::chrono::{DateTime, Utc};
+use ledgerlake::{
+    Compaction, Damage, DeepCheck, Digest, EventInfo, Expiry, Exported, InputInfo, NameInfo,
+    Operation, PublicKey, Reclaimed, Repeat, ScanStats, SegmentInfo, SnapshotInfo, Spoiled,
+    Subject, Verified,
+};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+pub type Object<'py> = PyResult<Bound<'py, PyAny>>;
+
+pub trait Record {
+    fn record<'py>(&self, py: Python<'py>) -> Object<'py>;
+}
+
+macro_rules! records {
+    ($($type:ty),+ => |$value:ident, $py:ident| $convert:expr) => {
+        $(impl Record for $type {
+            fn record<'py>(&self, $py: Python<'py>) -> Object<'py> {
+                let $value = self;
+                $convert
+            }
+        })+
+    };
+    ($($type:ty { $($field:ident),+ $(; $method:ident())? })+) => {
+        $(records!($type => |value, py| {
+            let dict = PyDict::new(py);
+            $(dict.set_item(stringify!($field), value.$field.record(py)?)?;)+
+            $(dict.set_item(stringify!($method), value.$method().cloned().record(py)?)?;)?
+            Ok(dict.into_any())
+        });)+
+    };
+}
+
+records!(bool, u64, String, Duration, DateTime<Utc>, BTreeMap<String, String> => |value, py| {
+    value.into_bound_py_any(py)
+});
+records!(Digest, Operation, PublicKey, Subject, Box<str> => |value, py| {
+    value.to_string().into_bound_py_any(py)
+});
+records!(RangeInclusive<u64> => |value, py| (value.start(), value.end()).into_bound_py_any(py));
+
+records! {
+    Compaction { event, reclaimed }
+    Damage { subject, problem, expected, found; spoils() }
+    DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
+    EventInfo {
+        event, hash, time, operation, branch, snapshot_id, message, author, metadata,
+        added_records, deleted_records, updated_records, total_records, added_segments,
+        removed_segments, name, target_snapshot_id, idempotency_key, inputs, reverted_event,
+        min_retention, append_only, signer, keys, repeat
+    }
+    Expiry { reclaimed, leftover_files, leftover_bytes }
+    Exported { snapshot_id, segments, rows }
+    InputInfo { name, sha256, rows }
+    NameInfo { name, snapshot_id, event, total_records }
+    Reclaimed { event, files, bytes, lost_events, lost_snapshots }
+    Repeat { undone_by }
+    ScanStats {
+        table, as_of_event, snapshot_id, settled, ledger_head, anchored_through, segments_total,
+        segments_skipped, segments_scanned, bytes_verified
+    }
+    SegmentInfo { path, rows, size, sha256 }
+    SnapshotInfo {
+        snapshot_id, parent_snapshot_id, event, time, operation, added_records, total_records,
+        readable, branch
+    }
+    Spoiled { events, snapshot_id, tags, branches }
+    Verified { events, head_hash, anchored_through, signed_events, packs, segments, bytes, deep }
+}
+
+impl<T: Record> Record for Option<T> {
+    fn record<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.as_ref().map_or_else(|| Ok(py.None().into_bound(py)), |value| value.record(py))
+    }
+}
+
+impl<T: Record> Record for [T] {
+    fn record<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let items: PyResult<Vec<_>> = self.iter().map(|item| item.record(py)).collect();
+        items?.into_bound_py_any(py)
+    }
+}
+
+impl<T: Record> Record for Vec<T> {
+    fn record<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self[..].record(py)
+    }
+}

@@ -1,0 +1,440 @@
+//! The handle. Each method is the library's of the same name.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use arrow_pyarrow::{FromPyArrow, ToPyArrow};
+use datafusion::arrow::datatypes::Schema;
+use ledgerlake::{
+    Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, ExpireOptions, Point, Result,
+    Rows,
+};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::batches::{Changes, Scan, as_a, spell_columns};
+use crate::errors::{expected, raise};
+use crate::filter::Where;
+use crate::options::builder;
+use crate::point::{At, EventNumber, is_integer};
+use crate::records::{Object, Record};
+use crate::rows::Input;
+use crate::runtime::wait;
+use crate::snapshot::Snapshot;
+use crate::source::{Progress, Read, Source};
+
+/// Opens the table at a path or a URL, and checks its whole chain.
+///
+/// The handle is bound to the events that it has seen: others' commits show after `reload`.
+/// It may be shared between threads. The options are:
+///
+/// - `verify`: `"full"`, the default, hashes a whole snapshot before its first row.
+///   `"on-read"` hashes only what is read.
+/// - `storage_options`: a dict for the cloud's client, such as `endpoint` and `region`.
+/// - `anchor`: the text of an anchor that the ledger must extend.
+/// - `pin`: a file with such an anchor, which is made and moved forward.
+/// - `trust_keys`, `sign_key`: the text of public keys to require, and of a private key.
+/// - `author`, `target_segment_bytes`, `max_clock_skew`: for this handle's commits.
+/// - `bounds`, `append_only`, `min_retention`: for a table that this handle makes.
+#[pyclass(name = "AppendableTable", module = "ledgerlake", frozen)]
+pub struct Table(pub AppendableTable);
+
+impl Table {
+    fn run<'py, T: Record + Send + 'static, F>(
+        &self,
+        py: Python<'py>,
+        message: Option<String>,
+        work: impl FnOnce(AppendableTable) -> F,
+    ) -> Object<'py>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        wait(py, work(self.noted(message)))?.record(py)
+    }
+
+    fn noted(&self, message: Option<String>) -> AppendableTable {
+        message.map_or_else(|| self.0.clone(), |message| self.0.with_message(message))
+    }
+}
+
+#[pymethods]
+#[allow(clippy::too_many_arguments, reason = "they are keywords")]
+impl Table {
+    #[new]
+    #[pyo3(signature = (location, **options))]
+    fn open(location: &Bound<'_, PyAny>, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        wait(location.py(), builder(location, options)?.open()).map(Self)
+    }
+
+    /// Opens the table, or where there is none gives a handle whose first append makes it.
+    #[staticmethod]
+    #[pyo3(signature = (location, **options))]
+    fn open_or_new(
+        location: &Bound<'_, PyAny>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        wait(location.py(), builder(location, options)?.open_or_new()).map(Self)
+    }
+
+    /// Makes an empty table with an Arrow schema, as its event 0.
+    #[staticmethod]
+    #[pyo3(signature = (location, schema, **options))]
+    fn create(
+        location: &Bound<'_, PyAny>,
+        schema: &Bound<'_, PyAny>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let (table, schema) = (builder(location, options)?, Schema::from_pyarrow_bound(schema)?);
+        wait(location.py(), async move { table.create(&schema).await }).map(Self)
+    }
+
+    /// Checks the events that others have committed, and moves to the newest.
+    fn reload(&self, py: Python<'_>) -> PyResult<()> {
+        let table = self.0.clone();
+        wait(py, async move { table.reload().await })
+    }
+
+    /// Where the table lives.
+    #[getter]
+    fn location(&self) -> String {
+        self.0.location()
+    }
+
+    /// The number of the newest event seen. None until a new table's first commit.
+    #[getter]
+    fn head(&self) -> Option<u64> {
+        self.0.head()
+    }
+
+    /// The newest columns, as a `pyarrow.Schema`. A `Snapshot` has those of any other point.
+    #[getter]
+    fn schema<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.0.schema(Point::Latest).map_err(raise)?.to_pyarrow(py)
+    }
+
+    /// The state at a point, or the newest. Its files are checked when it is read.
+    #[pyo3(signature = (point=None))]
+    fn snapshot(&self, point: Option<At>) -> PyResult<Snapshot> {
+        Snapshot::new(&self.0, point.unwrap_or_default().0)
+    }
+
+    /// A lazy stream of the rows at a point, or of the newest.
+    ///
+    /// `where` is SQL text, or a dict by column of a value, a list of values, or a tuple
+    /// `(low, high)` with both ends included. None is null, or in a tuple an open end.
+    /// `select` names the columns, and `limit` keeps the first rows that pass.
+    #[pyo3(signature = (point=None, *, r#where=None, select=None, limit=None))]
+    fn scan<'py>(
+        &self,
+        py: Python<'py>,
+        point: Option<At>,
+        r#where: Option<Where>,
+        select: Option<Vec<String>>,
+        limit: Option<usize>,
+    ) -> PyResult<Bound<'py, Scan>> {
+        self.snapshot(point)?.scan(py, r#where, select, limit)
+    }
+
+    /// Like `scan`, but reads all the rows. Gives a `pyarrow.Table`, and a dict of stats.
+    #[pyo3(signature = (point, *, r#where=None, select=None, limit=None))]
+    fn scan_as_of<'py>(
+        &self,
+        py: Python<'py>,
+        point: At,
+        r#where: Option<Where>,
+        select: Option<Vec<String>>,
+        limit: Option<usize>,
+    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+        let scan = self.scan(py, Some(point), r#where, select, limit)?;
+        Ok((scan.as_super().get().read_all(py)?, Scan::stats(&scan)?))
+    }
+
+    /// The paths of a point's Parquet files in row order, each hashed again by this call.
+    ///
+    /// What another tool then reads from them is not verified.
+    fn segments_as_of(&self, py: Python<'_>, point: At) -> PyResult<Vec<String>> {
+        let table = self.0.clone();
+        let segments = wait(py, async move { table.segments_as_of(point.0).await })?;
+        Ok(segments.into_iter().map(|segment| segment.path).collect())
+    }
+
+    /// Those files of a point that a scan with this filter would open, as dicts.
+    #[pyo3(signature = (point=None, *, r#where=None))]
+    fn plan<'py>(&self, py: Python<'py>, point: Option<At>, r#where: Option<Where>) -> Object<'py> {
+        let filter = r#where.map_or_else(|| "true".into(), |given| given.filter);
+        self.run(py, None, async |table| table.plan(point.unwrap_or_default().0, filter).await)
+    }
+
+    /// The rows that came to `main` and went from it, with the columns `_change` and `_event`.
+    ///
+    /// `after` is an event, or the `cursor` of an earlier call, which also notices a forked
+    /// ledger. None is the beginning. `through` is the last event, or else the newest seen.
+    #[pyo3(signature = (after=None, through=None))]
+    fn changes<'py>(
+        &self,
+        py: Python<'py>,
+        after: Option<Bound<'py, PyAny>>,
+        through: Option<EventNumber>,
+    ) -> PyResult<Bound<'py, Changes>> {
+        let after = match after {
+            None => Cursor::default(),
+            Some(given) if given.is_instance_of::<PyString>() || is_integer(&given)? => {
+                given.to_string().parse().map_err(raise)?
+            }
+            Some(given) => return Err(expected("after is an event or a cursor", &given)),
+        };
+        // Fixed, so that each read gives the same rows. A cursor from a newer handle has none.
+        let newest = self.0.head().filter(|&head| after.event() <= Some(head));
+        let (table, through) = (self.0.clone(), through.map(|event| event.0).or(newest));
+        let progress = |feed: &ChangeStream| Progress { cursor: feed.cursor(), scans: Vec::new() };
+        let open = move || {
+            let table = table.clone();
+            async move {
+                let feed = table.changes(after, through).await?;
+                Ok(Read::of(feed.schema(), feed, progress))
+            }
+        };
+        as_a(py, Changes, wait(py, Source::new(open))?)
+    }
+
+    /// The events that this handle has seen, oldest first, as dicts.
+    fn log<'py>(&self, py: Python<'py>) -> Object<'py> {
+        py.detach(|| self.0.log()).record(py)
+    }
+
+    /// Every snapshot that this handle has seen made, oldest first, as dicts.
+    fn snapshots<'py>(&self, py: Python<'py>) -> Object<'py> {
+        py.detach(|| self.0.snapshots()).record(py)
+    }
+
+    /// Streams Arrow data into the table, as one event, and gives that event.
+    ///
+    /// Columns are matched by name, and values converted only if none of them changes.
+    /// `add_columns` adds those that the table lacks. A repeat under the same
+    /// `idempotency_key` writes nothing, and gives the original event with `repeat` set.
+    #[pyo3(signature = (rows, *, message=None, metadata=None, idempotency_key=None, add_columns=false))]
+    fn append<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Input,
+        message: Option<String>,
+        metadata: Option<BTreeMap<String, String>>,
+        idempotency_key: Option<String>,
+        add_columns: bool,
+    ) -> Object<'py> {
+        let noted = |table: AppendableTable, (key, value)| table.with_metadata(key, value);
+        let table = metadata.into_iter().flatten().fold(self.noted(message), noted);
+        let append = async move |schema, batches| {
+            let rows = Rows::from_stream(schema, batches).add_columns(add_columns);
+            table.append(idempotency_key.into_iter().fold(rows, Rows::idempotency_key)).await
+        };
+        rows.feed(py, append)?.record(py)
+    }
+
+    /// Takes out the rows that pass a filter, as one event. Gives None if there are none.
+    #[pyo3(signature = (r#where, *, message=None))]
+    fn delete<'py>(&self, py: Python<'py>, r#where: Where, message: Option<String>) -> Object<'py> {
+        let filter = r#where.deliberate()?;
+        self.run(py, message, async |table| table.delete(filter).await)
+    }
+
+    /// Takes out the rows that pass a filter and appends others, which must pass it, as one event.
+    #[pyo3(signature = (r#where, rows, *, message=None, idempotency_key=None))]
+    fn replace_where<'py>(
+        &self,
+        py: Python<'py>,
+        r#where: Where,
+        rows: Input,
+        message: Option<String>,
+        idempotency_key: Option<String>,
+    ) -> Object<'py> {
+        let (table, filter) = (self.noted(message), r#where.deliberate()?);
+        let replace = async move |schema, batches| {
+            let rows = Rows::from_stream(schema, batches);
+            table
+                .replace_where(
+                    filter,
+                    idempotency_key.into_iter().fold(rows, Rows::idempotency_key),
+                )
+                .await
+        };
+        rows.feed(py, replace)?.record(py)
+    }
+
+    /// Takes out the rows that one append brought, and keeps all later ones.
+    #[pyo3(signature = (event, *, message=None))]
+    fn revert<'py>(
+        &self,
+        py: Python<'py>,
+        event: EventNumber,
+        message: Option<String>,
+    ) -> Object<'py> {
+        self.run(py, message, async move |table| table.revert(event.0).await)
+    }
+
+    /// Points this handle's branch back at a point. Nothing is erased.
+    #[pyo3(signature = (point, *, message=None))]
+    fn rollback<'py>(&self, py: Python<'py>, point: At, message: Option<String>) -> Object<'py> {
+        self.run(py, message, async |table| table.rollback(point.0).await)
+    }
+
+    /// Streams runs of small segments into large ones, as one event.
+    ///
+    /// `sort_by` has names, or pairs `(name, "descending")`. The sort spills past `memory_bytes`.
+    /// `reclaim` then deletes the inputs, and with them the points that read them, for good.
+    #[pyo3(signature = (*, target_bytes=None, sort_by=None, memory_bytes=None, reclaim=false, message=None))]
+    fn compact<'py>(
+        &self,
+        py: Python<'py>,
+        target_bytes: Option<u64>,
+        sort_by: Option<Vec<Bound<'py, PyAny>>>,
+        memory_bytes: Option<u64>,
+        reclaim: bool,
+        message: Option<String>,
+    ) -> Object<'py> {
+        let options = CompactOptions::new().reclaim(reclaim);
+        let options = target_bytes.into_iter().fold(options, CompactOptions::target_bytes);
+        let options = memory_bytes.into_iter().fold(options, CompactOptions::memory_bytes);
+        let options = sort_by.iter().flatten().try_fold(options, crate::options::sort_by)?;
+        self.run(py, message, async |table| table.compact(options).await)
+    }
+
+    /// Deletes the files that no branch head, no tag and no state current within `older_than` needs.
+    ///
+    /// A file that no event names goes once it is `stray_grace` old, by default a day.
+    #[pyo3(signature = (older_than, *, stray_grace=None, dry_run=false, message=None))]
+    fn expire<'py>(
+        &self,
+        py: Python<'py>,
+        older_than: Duration,
+        stray_grace: Option<Duration>,
+        dry_run: bool,
+        message: Option<String>,
+    ) -> Object<'py> {
+        let options = ExpireOptions::older_than(older_than).dry_run(dry_run);
+        let options = stray_grace.into_iter().fold(options, ExpireOptions::stray_grace);
+        self.run(py, message, async move |table| table.expire(options).await)
+    }
+
+    /// The tags by name, as dicts.
+    fn tags<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.0.tags().record(py)
+    }
+
+    /// Gives a point, or the newest, a fixed name. That keeps its files from being reclaimed.
+    #[pyo3(signature = (name, point=None, *, message=None))]
+    fn create_tag<'py>(
+        &self,
+        py: Python<'py>,
+        name: String,
+        point: Option<At>,
+        message: Option<String>,
+    ) -> Object<'py> {
+        let point = point.unwrap_or_default().0;
+        self.run(py, message, async move |table| table.create_tag(&name, point).await)
+    }
+
+    /// Takes a tag away. Its name can never stand for another snapshot.
+    #[pyo3(signature = (name, *, message=None))]
+    fn delete_tag<'py>(
+        &self,
+        py: Python<'py>,
+        name: String,
+        message: Option<String>,
+    ) -> Object<'py> {
+        self.run(py, message, async move |table| table.delete_tag(&name).await)
+    }
+
+    /// The branches by name, as dicts.
+    fn branches<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.0.branches().record(py)
+    }
+
+    /// Starts a branch at a point, or at the newest. Write to it through `on_branch`.
+    #[pyo3(signature = (name, point=None, *, message=None))]
+    fn create_branch<'py>(
+        &self,
+        py: Python<'py>,
+        name: String,
+        point: Option<At>,
+        message: Option<String>,
+    ) -> Object<'py> {
+        let point = point.unwrap_or_default().0;
+        self.run(py, message, async move |table| table.create_branch(&name, point).await)
+    }
+
+    /// Ends a branch. Its snapshots can be read by id until they expire.
+    #[pyo3(signature = (name, *, message=None))]
+    fn delete_branch<'py>(
+        &self,
+        py: Python<'py>,
+        name: String,
+        message: Option<String>,
+    ) -> Object<'py> {
+        self.run(py, message, async move |table| table.delete_branch(&name).await)
+    }
+
+    /// A handle that writes to this branch, and whose newest state is its head.
+    fn on_branch(&self, name: &str) -> Self {
+        Self(self.0.on_branch(name))
+    }
+
+    /// Moves `main` forward to a branch's head. It is a conflict if `main` has moved since.
+    #[pyo3(signature = (branch, *, message=None))]
+    fn publish<'py>(
+        &self,
+        py: Python<'py>,
+        branch: String,
+        message: Option<String>,
+    ) -> Object<'py> {
+        self.run(py, message, async move |table| table.publish(&branch).await)
+    }
+
+    /// Hashes every event, pack and unreclaimed segment. An `IntegrityError` lists all damage.
+    ///
+    /// `deep` also decodes them, and checks counts, bounds and each rewrite.
+    #[pyo3(signature = (*, deep=false))]
+    fn verify<'py>(&self, py: Python<'py>, deep: bool) -> Object<'py> {
+        self.run(py, None, async move |table| match deep {
+            true => table.verify_deep().await,
+            false => table.verify().await,
+        })
+    }
+
+    /// The anchor of the events that this handle has seen, as text to keep elsewhere.
+    fn anchor(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(py.detach(|| self.0.anchor()).map_err(raise)?.to_string())
+    }
+
+    /// Raises an `IntegrityError` unless the ledger extends this anchor.
+    fn check_anchor(&self, py: Python<'_>, anchor: &str) -> PyResult<()> {
+        let (table, anchor) = (self.0.clone(), anchor.parse().map_err(raise)?);
+        wait(py, async move { table.check_anchor(&anchor).await })
+    }
+
+    /// Fills a new folder with what an auditor needs to check a point against an anchor.
+    fn export<'py>(
+        &self,
+        py: Python<'py>,
+        point: At,
+        anchor: &str,
+        folder: PathBuf,
+    ) -> Object<'py> {
+        let anchor: Anchor = anchor.parse().map_err(raise)?;
+        self.run(py, None, async move |table| table.export(point.0, &anchor, folder).await)
+    }
+
+    fn __repr__(&self) -> String {
+        let (place, branch) = (self.0.location(), self.0.branch());
+        let state = match (self.0.resolve(Point::Latest), self.0.schema(Point::Latest)) {
+            (Ok(info), Ok(schema)) => {
+                let (head, rows) = (info.ledger_head, info.total_records);
+                format!("event {head}, {rows} rows of {}", spell_columns(&schema))
+            }
+            _ => "not made yet".to_owned(),
+        };
+        let branch = if branch == "main" { String::new() } else { format!(" on {branch:?}") };
+        format!("<AppendableTable {place:?}{branch}: {state}>")
+    }
+}

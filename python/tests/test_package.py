@@ -1,0 +1,63 @@
+"""The documentation and the types say what the package does."""
+
+import inspect
+import re
+import subprocess
+import sys
+import typing
+from datetime import timedelta
+from pathlib import Path
+
+import ledgerlake
+import pytest
+from conftest import flip, rows
+from ledgerlake import _records
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_pages_snippets_run_from_top_to_bottom(tmp_path):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    assert snippets
+    subprocess.run([sys.executable, "-c", "\n".join(snippets)], cwd=tmp_path, check=True)
+
+
+def test_the_readmes_snippet_runs(trades):
+    [snippet] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    subprocess.run([sys.executable, "-c", snippet], cwd=Path(trades.location).parent, check=True)
+
+
+def test_the_stubs_match_the_module(tmp_path):
+    subprocess.run([sys.executable, "-m", "mypy.stubtest", "ledgerlake"], cwd=tmp_path, check=True)
+
+
+def test_all_that_is_public_has_a_docstring():
+    for name in ledgerlake.__all__:
+        thing = getattr(ledgerlake, name)
+        members = vars(thing).items() if inspect.isclass(thing) else []
+        assert thing.__doc__, name
+        assert [n for n, _ in members if n[0] != "_" and not getattr(thing, n).__doc__] == []
+
+
+def test_each_dict_has_the_keys_that_its_type_lists(trades, tmp_path):
+    trades.append(rows(0, 1), idempotency_key="k")
+    found = {
+        "ScanStats": trades.scan().stats,
+        "EventInfo": trades.log()[0],
+        "Repeat": trades.append(rows(0, 1), idempotency_key="k")["repeat"],
+        "SnapshotInfo": trades.snapshots()[0],
+        "NameInfo": trades.branches()[0],
+        "SegmentInfo": trades.plan()[0],
+        "Exported": trades.export(0, trades.anchor(), tmp_path / "out"),
+        "Compaction": trades.compact(),
+        "Expiry": (expiry := trades.expire(timedelta(days=1))),
+        "Reclaimed": expiry["reclaimed"],
+        "Verified": (verified := trades.verify(deep=True)),
+        "DeepCheck": verified["deep"],
+    }
+    flip(trades.plan()[0]["path"])
+    with pytest.raises(ledgerlake.IntegrityError) as raised:
+        trades.verify()
+    found |= {"Damage": (damage := raised.value.damage[0]), "Spoiled": damage["spoils"]}
+    for name, value in found.items():
+        assert list(value) == list(typing.get_type_hints(getattr(_records, name))), name
