@@ -4,6 +4,7 @@ A read of the past returns exactly what was on record then, or raises and names 
 Start with `AppendableTable`, or with `sql`.
 """
 
+from . import records
 from ._errors import (
     BadInputError,
     ConflictError,
@@ -39,5 +40,6 @@ __all__ = [
     "Scan",
     "Snapshot",
     "UnavailableError",
+    "records",
     "sql",
 ]

@@ -1,6 +1,6 @@
 """One class for each kind of error, sorted by what the caller should do next."""
 
-from ._records import Damage
+from .records import Damage
 
 
 class Error(Exception):

@@ -1,12 +1,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from os import PathLike
-from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, TypedDict, final
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, final
 
 import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 from typing_extensions import Unpack, disjoint_base
 
-from ._records import (
+from .records import (
     Compaction,
     EventInfo,
     Expiry,
@@ -106,7 +106,7 @@ class Snapshot:
 
 @final
 class AppendableTable:
-    def __new__(cls, location: _Place, **options: Unpack[_Options]) -> Self: ...
+    def __new__(cls, location: _Place, **options: Unpack[_Options]) -> AppendableTable: ...
     @staticmethod
     def open_or_new(location: _Place, **options: Unpack[_Options]) -> AppendableTable: ...
     @staticmethod
@@ -200,9 +200,9 @@ class AppendableTable:
 
 def sql(
     statement: str,
-    tables: dict[str, AppendableTable | _Place | _Rows] | None = None,
+    tables: Mapping[str, AppendableTable | _Place | _Rows] | None = None,
     *,
-    params: Sequence[object] | dict[str, Any] | None = None,
+    params: list[Any] | tuple[object, ...] | Mapping[str, object] | None = None,
     message: str | None = None,
     idempotency_key: str | None = None,
 ) -> Query: ...

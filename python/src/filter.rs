@@ -1,4 +1,4 @@
-//! `where`, and Python's values as DataFusion's. No value is ever turned into SQL text.
+//! `select`, `where`, and Python's values as DataFusion's. No value is ever turned into SQL text.
 
 use arrow_pyarrow::FromPyArrow;
 use datafusion::arrow::array::{ArrayData, make_array};
@@ -7,9 +7,20 @@ use datafusion::prelude::{Expr, ident, lit};
 use datafusion::scalar::ScalarValue;
 use ledgerlake::Filter;
 use pyo3::prelude::*;
-use pyo3::types::{PyFrozenSet, PyInt, PyList, PyMapping, PySet, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFrozenSet, PyInt, PyList, PyMapping, PySet, PyString, PyTuple};
 
 use crate::errors::{bad_input, expected, raise};
+
+/// Several columns, or one.
+pub struct Names(pub Vec<String>);
+
+impl FromPyObject<'_, '_> for Names {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        given.extract().map(|name| vec![name]).or_else(|_| given.extract()).map(Self)
+    }
+}
 
 pub struct Where {
     pub filter: Filter,
@@ -62,7 +73,13 @@ fn condition(name: &str, wanted: &Bound<'_, PyAny>) -> PyResult<Expr> {
     if !is_set && !wanted.is_instance_of::<PyList>() {
         return Ok(present(wanted)?.map_or(column().is_null(), |value| column().eq(value)));
     }
-    let values = wanted.try_iter()?.map(|value| present(&value?)).collect::<PyResult<Vec<_>>>()?;
+    let mut values =
+        wanted.try_iter()?.map(|value| present(&value?)).collect::<PyResult<Vec<_>>>()?;
+    // A long list tells the two zeros apart, though `=` doesn't.
+    let zeros = [lit(0.0), lit(-0.0)].map(Some);
+    if zeros.iter().any(|zero| values.contains(zero)) {
+        values.extend(zeros);
+    }
     let takes_null = values.contains(&None);
     let listed = column().in_list(values.into_iter().flatten().collect(), false);
     Ok(if takes_null { listed.or(column().is_null()) } else { listed })
@@ -84,14 +101,22 @@ pub fn scalar(given: &Bound<'_, PyAny>) -> PyResult<ScalarValue> {
         // pyarrow takes no larger integer as it is.
         value = py.import("decimal")?.getattr("Decimal")?.call1((given,))?;
     }
-    let (pyarrow, options) = (py.import("pyarrow")?, pyo3::types::PyDict::new(py));
-    // It would cut a time of pandas down to microseconds.
-    if given.getattr_opt("nanosecond")?.is_some_and(|nanos| nanos.gt(0).unwrap_or(false)) {
+    let (pyarrow, options) = (py.import("pyarrow")?, PyDict::new(py));
+    let has = |name| {
+        Ok::<_, PyErr>(given.getattr_opt(name)?.is_some_and(|nanos| nanos.gt(0).unwrap_or(false)))
+    };
+    // It would cut pandas's times down to microseconds, and doesn't know its nulls.
+    if has("nanosecond")? {
         let zone = given.getattr("tzinfo")?;
         options.set_item("type", pyarrow.call_method1("timestamp", ("ns", zone))?)?;
+    } else if has("nanoseconds")? {
+        options.set_item("type", pyarrow.call_method1("duration", ("ns",))?)?;
+    } else if ["NAType", "NaTType"].contains(&given.get_type().name()?.to_str()?) {
+        return Ok(ScalarValue::Null);
     }
     let array = pyarrow.call_method("array", ([value],), Some(&options));
-    let array = array.map_err(|_| expected("a value must be one that Arrow can hold", given))?;
+    let array =
+        array.map_err(|_| expected("a value is a number, text, a time or the like", given))?;
     let array = make_array(ArrayData::from_pyarrow_bound(&array)?);
     ScalarValue::try_from_array(&array, 0).map_err(raise)
 }

@@ -6,6 +6,7 @@ mod batches;
 mod codec;
 mod errors;
 mod filter;
+mod foreign;
 mod logging;
 mod options;
 mod point;

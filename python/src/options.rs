@@ -75,15 +75,18 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
     })
 }
 
-/// A key is spelled as for `pyarrow.Table.sort_by`.
-pub fn sort_by(options: CompactOptions, key: &Bound<'_, PyAny>) -> PyResult<CompactOptions> {
-    if let Ok(name) = key.extract::<String>() {
+/// The keys are spelled as for `pyarrow.Table.sort_by`.
+pub fn sort_by(options: CompactOptions, keys: &Bound<'_, PyAny>) -> PyResult<CompactOptions> {
+    if let Ok(name) = keys.extract::<String>() {
         return Ok(options.sort_by(name));
     }
-    let (name, order): (String, String) = key.extract()?;
-    match &order[..] {
-        "ascending" => Ok(options.sort_by(name)),
-        "descending" => Ok(options.sort_by_descending(name)),
-        _ => Err(bad_input(format!("{order:?} is no order; use ascending or descending"))),
-    }
+    keys.extract::<Vec<Bound<'_, PyAny>>>()?.iter().try_fold(options, |options, key| {
+        let ascending = key.extract().map(|name| (name, "ascending".to_owned()));
+        let (name, order): (String, String) = ascending.or_else(|_| key.extract())?;
+        match &order[..] {
+            "ascending" => Ok(options.sort_by(name)),
+            "descending" => Ok(options.sort_by_descending(name)),
+            _ => Err(bad_input(format!("{order:?} is no order; use ascending or descending"))),
+        }
+    })
 }

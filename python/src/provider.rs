@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Statistics};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
@@ -85,7 +86,7 @@ impl TableProvider for Guest {
         let (table, projection) = (self.table.clone(), projection.cloned());
         // A limit counts the rows that pass every filter, also one that is left out here.
         let limit = limit.filter(|_| filters.is_empty());
-        let known = filters.iter().filter(|filter| !filter.is_volatile());
+        let known = filters.iter().filter(|filter| !calls_function(filter));
         let filters: Vec<_> = known.cloned().map(unnormalize_col).collect();
         let plan = async move {
             let scan = table.scan(&session, projection.as_ref(), &filters, limit).await?;
@@ -97,6 +98,17 @@ impl TableProvider for Guest {
         };
         task.join().await.map_err(|panic| DataFusionError::ExecutionJoin(panic.into()))?
     }
+}
+
+/// The host's function may not be ours of that name, or may follow the host's settings.
+fn calls_function(filter: &Expr) -> bool {
+    let is_call = |part: &Expr| {
+        Ok(match part {
+            Expr::ScalarFunction(call) => call.name() != "get_field",
+            other => matches!(other, Expr::HigherOrderFunction(_)),
+        })
+    };
+    filter.exists(is_call).unwrap_or(true)
 }
 
 /// Does what the host's optimiser can't do to a foreign plan.

@@ -56,7 +56,8 @@ impl Signals {
             return Ok(());
         }
         self.checked = Instant::now();
-        Python::attach(|py| py.check_signals())
+        // A daemon thread may get here while the interpreter ends.
+        Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()))
     }
 }
 

@@ -10,7 +10,7 @@ use pyo3::types::PyCapsule;
 
 use crate::batches::{Batches, Scan, as_a, schema_capsule, spell_columns};
 use crate::errors::raise;
-use crate::filter::Where;
+use crate::filter::{Names, Where};
 use crate::provider;
 use crate::records::Object;
 use crate::runtime::wait;
@@ -90,12 +90,12 @@ impl Snapshot {
         &self,
         py: Python<'py>,
         r#where: Option<Where>,
-        select: Option<Vec<String>>,
+        select: Option<Names>,
         limit: Option<usize>,
     ) -> PyResult<Bound<'py, Scan>> {
         let filter = r#where.map(|given| given.filter);
         let options = filter.into_iter().fold(ScanOptions::new(), ScanOptions::filter);
-        let options = select.into_iter().fold(options, ScanOptions::select);
+        let options = select.map(|names| names.0).into_iter().fold(options, ScanOptions::select);
         as_a(py, Scan, self.source(py, limit.into_iter().fold(options, ScanOptions::limit))?)
     }
 

@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::{ParamValues, TableReference};
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt, stream};
 use ledgerlake::{AppendableTable, Error, Result, SqlSession};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyList, PyMapping, PyTuple};
 
 use crate::batches::{Query, as_a};
 use crate::errors::{bad_input, expected};
@@ -25,7 +28,7 @@ use crate::table::Table;
 
 type Provider = BoxFuture<'static, Result<Arc<dyn TableProvider>>>;
 
-fn provider(given: &Bound<'_, PyAny>) -> PyResult<Provider> {
+fn provider(name: &str, given: &Bound<'_, PyAny>) -> PyResult<Provider> {
     Ok(if let Ok(table) = given.cast::<Table>() {
         std::future::ready(table.get().0.provider()).boxed()
     } else if let Ok(snapshot) = given.cast::<Snapshot>() {
@@ -34,23 +37,50 @@ fn provider(given: &Bound<'_, PyAny>) -> PyResult<Provider> {
     } else if let Ok(place) = location(given) {
         async move { AppendableTable::open(place).await?.provider() }.boxed()
     } else {
-        let in_memory = async |schema, batches: BoxStream<'static, _>| {
-            Ok(MemTable::try_new(schema, vec![batches.try_collect().await?])?)
+        let name = name.to_owned();
+        let in_memory = async move |schema, batches: BoxStream<'static, _>| {
+            let rows = MemTable::try_new(schema, vec![batches.try_collect().await?])?;
+            // As a view, since a write would change only this copy. Scans with one name are merged.
+            let name = TableReference::bare(format!("rows of {name}"));
+            let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(rows)), None)?;
+            Ok(ViewTable::new(scan.build()?, None))
         };
         let table = given.extract::<Input>()?.feed(given.py(), in_memory)?;
         std::future::ready(Ok(Arc::new(table) as _)).boxed()
     })
 }
 
+fn entries<'py>(given: &Bound<'py, PyMapping>) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+    given.items()?.extract()
+}
+
 fn values(given: &Bound<'_, PyAny>) -> PyResult<ParamValues> {
-    if let Ok(named) = given.cast::<PyDict>() {
-        let named =
-            named.iter().map(|(name, value)| Ok((name.extract::<String>()?, scalar(&value)?)));
+    if let Ok(named) = given.cast::<PyMapping>() {
+        let named = entries(named)?.into_iter().map(|(name, value)| Ok((name, scalar(&value)?)));
         return Ok(named.collect::<PyResult<HashMap<_, _>>>()?.into());
     }
-    let listed = given.try_iter().ok().filter(|_| !given.is_instance_of::<PyString>());
-    let listed = listed.ok_or_else(|| expected("params is a list or a dict", given))?;
-    Ok(listed.map(|value| scalar(&value?)).collect::<PyResult<Vec<_>>>()?.into())
+    if !given.is_instance_of::<PyList>() && !given.is_instance_of::<PyTuple>() {
+        return Err(expected("params is a list or a dict", given));
+    }
+    Ok(given.try_iter()?.map(|value| scalar(&value?)).collect::<PyResult<Vec<_>>>()?.into())
+}
+
+/// The session ends with the call, and so would a table or a view that is only in memory.
+async fn check_nothing_is_lost(context: &SessionContext, given: &[String]) -> Result<()> {
+    let schema = context.state().schema_for_ref("any")?;
+    for name in schema.table_names().into_iter().filter(|name| !given.contains(name)) {
+        if schema
+            .table(&name)
+            .await?
+            .and_then(|made| AppendableTable::from_provider(&*made))
+            .is_none()
+        {
+            let problem =
+                format!("{name} would end with this call; append a query to a table instead");
+            return Err(DataFusionError::Plan(problem).into());
+        }
+    }
+    Ok(())
 }
 
 /// Runs one statement of DataFusion's SQL, with `AS OF`.
@@ -65,7 +95,7 @@ fn values(given: &Bound<'_, PyAny>) -> PyResult<ParamValues> {
 pub fn sql<'py>(
     py: Python<'py>,
     statement: String,
-    tables: Option<HashMap<String, Bound<'py, PyAny>>>,
+    tables: Option<Bound<'py, PyMapping>>,
     params: Option<Bound<'py, PyAny>>,
     message: Option<String>,
     idempotency_key: Option<String>,
@@ -73,8 +103,10 @@ pub fn sql<'py>(
     if idempotency_key.as_deref() == Some("") {
         return Err(bad_input("the idempotency key is empty"));
     }
-    let tables = tables.into_iter().flatten().map(|(name, table)| Ok((name, provider(&table)?)));
-    let tables: Vec<_> = tables.collect::<PyResult<_>>()?;
+    let tables = tables.as_ref().map(entries).transpose()?.unwrap_or_default();
+    let providers = tables.iter().map(|(name, table)| provider(name, table));
+    let providers: Vec<_> = providers.collect::<PyResult<_>>()?;
+    let names: Vec<_> = tables.into_iter().map(|(name, _)| name).collect();
     let params = params.as_ref().map(values).transpose()?;
     let run = async move {
         let session = SqlSession::new(SessionContext::new());
@@ -82,14 +114,15 @@ pub fn sql<'py>(
             let (state, name) = (session.context().state_ref(), format!("ledgerlake.{name}"));
             state.write().config_mut().options_mut().set(&name, &value.unwrap_or_default())?;
         }
-        for (name, table) in tables {
-            session.context().register_table(TableReference::bare(name), table.await?)?;
+        for (name, table) in names.iter().zip(providers) {
+            session.context().register_table(TableReference::bare(&name[..]), table.await?)?;
         }
-        source(match params {
+        let query = match params {
             Some(params) => session.sql_with_params(&statement, params).await?,
             None => session.sql(&statement).await?,
-        })
-        .await
+        };
+        check_nothing_is_lost(session.context(), &names).await?;
+        source(query).await
     };
     as_a(py, Query, wait(py, run)?)
 }

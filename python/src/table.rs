@@ -15,7 +15,7 @@ use pyo3::types::{PyDict, PyString};
 
 use crate::batches::{Changes, Scan, as_a, spell_columns};
 use crate::errors::{expected, raise};
-use crate::filter::Where;
+use crate::filter::{Names, Where};
 use crate::options::builder;
 use crate::point::{At, EventNumber, is_integer};
 use crate::records::{Object, Record};
@@ -130,7 +130,7 @@ impl Table {
         py: Python<'py>,
         point: Option<At>,
         r#where: Option<Where>,
-        select: Option<Vec<String>>,
+        select: Option<Names>,
         limit: Option<usize>,
     ) -> PyResult<Bound<'py, Scan>> {
         self.snapshot(point)?.scan(py, r#where, select, limit)
@@ -143,7 +143,7 @@ impl Table {
         py: Python<'py>,
         point: At,
         r#where: Option<Where>,
-        select: Option<Vec<String>>,
+        select: Option<Names>,
         limit: Option<usize>,
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let scan = self.scan(py, Some(point), r#where, select, limit)?;
@@ -217,7 +217,7 @@ impl Table {
     fn append<'py>(
         &self,
         py: Python<'py>,
-        rows: Input,
+        rows: Input<'py>,
         message: Option<String>,
         metadata: Option<BTreeMap<String, String>>,
         idempotency_key: Option<String>,
@@ -245,7 +245,7 @@ impl Table {
         &self,
         py: Python<'py>,
         r#where: Where,
-        rows: Input,
+        rows: Input<'py>,
         message: Option<String>,
         idempotency_key: Option<String>,
     ) -> Object<'py> {
@@ -288,7 +288,7 @@ impl Table {
         &self,
         py: Python<'py>,
         target_bytes: Option<u64>,
-        sort_by: Option<Vec<Bound<'py, PyAny>>>,
+        sort_by: Option<Bound<'py, PyAny>>,
         memory_bytes: Option<u64>,
         reclaim: bool,
         message: Option<String>,
@@ -296,7 +296,7 @@ impl Table {
         let options = CompactOptions::new().reclaim(reclaim);
         let options = target_bytes.into_iter().fold(options, CompactOptions::target_bytes);
         let options = memory_bytes.into_iter().fold(options, CompactOptions::memory_bytes);
-        let options = sort_by.iter().flatten().try_fold(options, crate::options::sort_by)?;
+        let options = sort_by.iter().try_fold(options, crate::options::sort_by)?;
         self.run(py, message, async |table| table.compact(options).await)
     }
 

@@ -148,6 +148,18 @@ def test_datafusion_joins_two_points_and_runs_a_plan_again(trades):
         context.sql("INSERT INTO t SELECT * FROM old").collect()
 
 
+def test_a_function_in_a_filter_is_the_hosts(tmp_path):
+    table = AppendableTable.open_or_new(tmp_path)
+    table.append(pa.table({"n": [5], "day": ["2020-01-01 00:00:00"]}))
+    context = registered(table.snapshot())
+    context.register_udf(
+        datafusion.udf(pa.compute.negate, [pa.int64()], pa.int64(), "immutable", "abs")
+    )
+    context.sql("SET datafusion.execution.time_zone = '+09:00'")
+    for where in ["abs(n) = -5", "to_unixtime(to_timestamp(day)) = 1577804400"]:
+        assert context.sql(f"SELECT n FROM t WHERE {where}").to_pydict() == {"n": [5]}, where
+
+
 @pytest.mark.skipif("OTHER_DATAFUSION" not in os.environ, reason="see .ci/python")
 def test_another_major_version_of_datafusion_is_named(trades):
     script = (

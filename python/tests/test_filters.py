@@ -27,6 +27,7 @@ COLUMNS = [
     (pa.date32(), [date(1, 1, 1), date(2026, 3, 1), date(9999, 12, 31)]),
     (pa.time64("us"), [time(0), time(0, 0, 0, 1), time(23)]),
     (pa.duration("s"), [timedelta(seconds=n) for n in range(3)]),
+    (pa.duration("ns"), [pd.Timedelta(1000 + n) for n in range(3)]),
     (pa.timestamp("ms"), [NOON + timedelta(milliseconds=n) for n in range(3)]),
     (
         pa.timestamp("us", "Asia/Tokyo"),
@@ -45,6 +46,7 @@ def test_values_lists_and_ranges_of_each_type(tmp_path, type, values):
     for wanted, expected in [
         (middle, [1]),
         (None, [3]),
+        ([pd.NA, pd.NaT], [3]),
         ([low, high], [0, 2]),
         ({middle, None}, [1, 3]),
         ([], []),
@@ -72,6 +74,13 @@ def test_a_value_is_not_narrowed_to_its_column(tmp_path):
     ]:
         assert ids(table, where=where) == [], where
     assert ids(table, where={"id": (0.5, 2**70), "at": (None, late)}) == [1]
+
+
+def test_a_list_of_any_length_finds_both_zeros(tmp_path):
+    table = AppendableTable.open_or_new(tmp_path)
+    table.append(pa.table({"id": [1, 2], "x": [-0.0, 0.0]}))
+    for length in (1, 3, 30):
+        assert ids(table, where={"x": [float(n) for n in range(length)]}) == [1, 2]
 
 
 def test_a_filter_skips_segments_in_text_and_as_a_dict(trades):

@@ -11,7 +11,6 @@ from pathlib import Path
 import ledgerlake
 import pytest
 from conftest import flip, rows
-from ledgerlake import _records
 
 ROOT = Path(__file__).parents[2]
 
@@ -60,4 +59,4 @@ def test_each_dict_has_the_keys_that_its_type_lists(trades, tmp_path):
         trades.verify()
     found |= {"Damage": (damage := raised.value.damage[0]), "Spoiled": damage["spoils"]}
     for name, value in found.items():
-        assert list(value) == list(typing.get_type_hints(getattr(_records, name))), name
+        assert list(value) == list(typing.get_type_hints(getattr(ledgerlake.records, name))), name

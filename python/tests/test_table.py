@@ -10,6 +10,7 @@ import sys
 import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import MappingProxyType
 from zoneinfo import ZoneInfo
 
 import ledgerlake
@@ -83,7 +84,7 @@ def test_a_source_that_fails_part_way_commits_nothing(trades):
         yield from rows(12, 13).to_batches()
         raise RuntimeError("the feed broke")
 
-    with pytest.raises(ledgerlake.Error, match="the feed broke"):
+    with pytest.raises(RuntimeError, match="the feed broke"):
         trades.append(pa.RecordBatchReader.from_batches(trades.schema, batches()))
     assert AppendableTable(trades.location).head == 3
 
@@ -225,6 +226,24 @@ def test_sql_reads_lazily_and_writes_once(trades):
     assert sql("SELECT upper('a') AS a").read_all().to_pylist() == [{"a": "A"}]
 
 
+@pytest.mark.parametrize(
+    "statement",
+    ["DELETE FROM m", "INSERT INTO m SELECT * FROM m", "CREATE TABLE x AS SELECT * FROM m"],
+)
+def test_sql_refuses_a_write_that_would_go_nowhere(statement):
+    with pytest.raises(BadInputError):
+        sql(statement, {"m": rows(0, 3)})
+
+
+def test_sql_tells_its_inputs_apart():
+    tables = MappingProxyType({"a": rows(0, 1), "b": rows(5, 6)})
+    query = "SELECT (SELECT max(id) FROM a) x, (SELECT max(id) FROM b) y, $z z"
+    result = sql(query, tables, params=MappingProxyType({"z": 9})).read_all()
+    assert result.to_pylist() == [{"x": 0, "y": 5, "z": 9}]
+    with pytest.raises(TypeError, match="a list or a dict"):
+        sql("SELECT $1", params=b"ab")
+
+
 def test_each_kind_of_error_has_its_class(trades, tmp_path):
     def raised(kind, work):
         with pytest.raises(kind) as caught:
@@ -262,6 +281,6 @@ def test_reprs_say_what_the_thing_is(trades, tmp_path):
     assert repr(trades.snapshot(1)) == (
         f"<Snapshot {id} of {place} as of event 1: 6 rows of id, sym, qty>"
     )
-    assert repr(trades.scan(select=["qty"])) == "<Scan of qty>"
+    assert repr(trades.scan(select="qty")) == "<Scan of qty>"
     assert repr(Point.tag("q1")) == '<Point: tag "q1">'
     assert repr(AppendableTable.open_or_new(tmp_path / "new")).endswith("not made yet>")

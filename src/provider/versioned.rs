@@ -134,6 +134,11 @@ impl SchemaProvider for VersionedNames {
     }
 
     fn deregister_table(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
+        if split(name).is_some() && !self.0.table_exist(name) {
+            return Err(
+                Error::bad_input(format!("{name:?} is a point, and can't be dropped")).into()
+            );
+        }
         self.0.deregister_table(name)
     }
 }

@@ -104,6 +104,11 @@ impl Renamer<'_> {
         self.state.config_options().sql_parser.enable_ident_normalization
     }
 
+    fn is_cte(&self, name: &TableReference) -> bool {
+        let mut ctes = self.scopes.iter().flat_map(|scope| &scope.visible);
+        name.schema().is_none() && ctes.any(|cte| cte == name.table())
+    }
+
     fn rename(&mut self, factor: &mut TableFactor) -> Result<()> {
         let TableFactor::Table { name, alias, version, args, .. } = factor else {
             return Ok(());
@@ -117,8 +122,7 @@ impl Renamer<'_> {
             return Err(Error::bad_input("the ledger_ functions need a SqlSession"));
         };
         let table = object_name_to_table_reference(name.clone(), self.normalizes())?;
-        let mut ctes = self.scopes.iter().flat_map(|scope| &scope.visible);
-        if table.schema().is_none() && ctes.any(|cte| cte == table.table()) {
+        if self.is_cte(&table) {
             return Err(Error::bad_input(format!(
                 "{table} has no history to read: it is a CTE; ask the table inside it"
             )));
@@ -138,12 +142,12 @@ impl Renamer<'_> {
         });
         let name = object_name_to_table_reference(name.clone(), self.normalizes())?;
         let named = NamedPoint { name, table, point };
-        match self.points.iter().find(|known| known.name == named.name) {
-            None => self.points.push(named),
-            Some(known) if *known == named => {}
-            Some(_) => {
-                return Err(Error::bad_input(format!("two points have the name {}", named.name)));
-            }
+        let known = self.points.iter().find(|known| known.name == named.name);
+        if self.is_cte(&named.name) || known.is_some_and(|known| *known != named) {
+            return Err(Error::bad_input(format!("{} would name two things", named.name)));
+        }
+        if known.is_none() {
+            self.points.push(named);
         }
         Ok(())
     }

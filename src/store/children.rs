@@ -5,7 +5,7 @@ use object_store::path::Path;
 use url::Url;
 
 use super::{Store, event_path};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 
 impl Store {
     /// `None` for a name that would lead anywhere but one level down.
@@ -40,7 +40,11 @@ impl Store {
             let Some(child) = store.child(&name) else {
                 return Ok(false);
             };
-            Ok(child.head(&event_path(0)).await?.is_some())
+            match child.head(&event_path(0)).await {
+                // Such as a folder that only its owner may enter. A query that names it is told.
+                Err(error) if error.kind() != ErrorKind::Unavailable => Ok(false),
+                found => Ok(found?.is_some()),
+            }
         };
         let found = self.each(names.into_iter().map(|name| (name, 0)), has_event);
         let tables = found.filter_map(|(name, has_event)| async move {

@@ -97,6 +97,9 @@ async fn a_directory_opens_a_table_once_and_only_when_a_query_names_it() {
 async fn a_directory_keeps_one_state_unless_it_reloads_and_takes_only_ledger_tables() {
     let folder = tempfile::tempdir().unwrap();
     let writer = table_of(folder.path().join("t"), 1).await;
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("loop", folder.path().join("loop")).unwrap();
+    refused(TableDirectory::open(folder.path().join("typo")).await, ErrorKind::Other, "typo");
     let directory = async || TableDirectory::open(folder.path()).await.unwrap();
     let still = with_schema(Arc::new(directory().await));
     let moving = with_schema(Arc::new(directory().await.with_reloading(true)));
@@ -162,6 +165,7 @@ async fn a_stock_context_reads_every_kind_of_point_by_a_versioned_name() {
     refused(rows("t@v1").await, ErrorKind::BadInput, "not found");
     let insert = r#"INSERT INTO lake."t@0" SELECT * FROM lake.t"#;
     refused(stock(&session, insert).await, ErrorKind::BadInput, "can't be written to");
+    assert!(stock(&session, r#"DROP TABLE lake."t@0""#).await.is_err());
     stock(&session, "CREATE TABLE lake.m AS VALUES (1)").await.unwrap();
     refused(rows("m@0").await, ErrorKind::BadInput, "only a ledger table");
     stock(&session, r#"CREATE TABLE lake."x@1" AS VALUES (1)"#).await.unwrap();

@@ -194,6 +194,32 @@ async fn the_plans_metrics_count_segments_bytes_and_written_rows() {
     );
 }
 
+/// The test's runtime has this one thread, and Linux counts what each thread reads and writes.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn no_segment_is_read_or_written_on_the_runtimes_thread() {
+    let moved = || -> u64 {
+        let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+        counts.lines().take(2).map(|line| line[7..].parse::<u64>().unwrap()).sum()
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let (place, before) = (folder.path().join("t"), moved());
+    let table = AppendableTable::builder(&place).pin(folder.path().join("pin"));
+    let table = table.open_or_new().await.unwrap();
+    for _ in 0..2 {
+        table.append(noisy_trades()).await.unwrap();
+    }
+    let lake = ledgerlake::TableDirectory::open(folder.path()).await.unwrap();
+    lake.refresh().await.unwrap();
+    query(&session(&table), "DELETE FROM t WHERE id = 7").await.unwrap();
+    table.compact(CompactOptions::new().reclaim(true)).await.unwrap();
+    ids(&AppendableTable::open(&place).await.unwrap(), Point::Latest).await.unwrap();
+    table.verify_deep().await.unwrap();
+    table.export(Point::Latest, &table.anchor().unwrap(), folder.path().join("out")).await.unwrap();
+    // Each segment has over 200 kB. Waking a thread moves a few bytes.
+    assert!(moved() - before < 50_000, "{}", moved() - before);
+}
+
 #[derive(Clone, Default)]
 struct Lines(Arc<Mutex<Vec<String>>>);
 

@@ -58,6 +58,7 @@ async fn a_rewritten_statement_answers_and_refuses_as_a_session_does() {
             "WITH RECURSIVE t AS (SELECT 1 UNION ALL SELECT 1 FROM t AS OF EVENT 0) SELECT 1",
             "a CTE",
         ),
+        ("WITH \"t@0\" AS (SELECT 9) SELECT * FROM t AS OF EVENT 0", "two things"),
         ("DELETE FROM t AS OF EVENT 0", "must follow the name of a table that is read"),
         ("SELECT * FROM t AS OF EVENT id", "in the version clause"),
         ("SELECT * FROM ledger_events('t')", "need a SqlSession"),

@@ -65,9 +65,10 @@ pub fn walk<T>(
 
 pub fn folders_in(root: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
-    for entry in unless_gone(fs::read_dir(root))?.into_iter().flatten() {
+    for entry in fs::read_dir(root)? {
         let entry = entry?;
-        if unless_gone(is_folder(&entry))? == Some(true) {
+        // A link that leads nowhere is no folder.
+        if is_folder(&entry).unwrap_or(false) {
             names.extend(entry.file_name().into_string());
         }
     }
