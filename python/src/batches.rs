@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
-use datafusion::arrow::array::{RecordBatchIterator, RecordBatchReader};
+use datafusion::arrow::array::{
+    Array, RecordBatch, RecordBatchIterator, RecordBatchReader, StructArray,
+};
 use datafusion::arrow::datatypes::Schema;
-use datafusion::arrow::ffi::FFI_ArrowSchema;
+use datafusion::arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use datafusion::arrow::ffi_stream::FFI_ArrowArrayStream;
 use futures::TryStreamExt;
 use pyo3::prelude::*;
@@ -57,8 +59,16 @@ impl Batches {
         reader.into_pyarrow(py)?.call_method0("read_all")
     }
 
-    fn __iter__(&self) -> BatchIterator {
-        BatchIterator(Reader::new(self.0.clone()).into())
+    fn __iter__(&self, py: Python<'_>) -> PyResult<BatchIterator> {
+        Ok(BatchIterator {
+            reader: Reader::new(self.0.clone()).into(),
+            schema: self.schema(py)?.unbind(),
+            import: py
+                .import("pyarrow")?
+                .getattr("RecordBatch")?
+                .getattr("_import_from_c")?
+                .unbind(),
+        })
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
@@ -84,7 +94,12 @@ impl Batches {
 }
 
 #[pyclass(module = "ledgerlake", frozen)]
-struct BatchIterator(Mutex<Reader>);
+struct BatchIterator {
+    reader: Mutex<Reader>,
+    /// Converting it again for each batch would slow a scan by a twentieth.
+    schema: Py<PyAny>,
+    import: Py<PyAny>,
+}
 
 #[pymethods]
 impl BatchIterator {
@@ -93,11 +108,15 @@ impl BatchIterator {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let next = py.detach(|| match self.0.try_lock() {
+        let next = py.detach(|| match self.reader.try_lock() {
             Ok(mut reader) => reader.advance(),
             Err(_) => Err(bad_input("another thread is reading from this iterator")),
         })?;
-        next.map_err(raise)?.map(|batch| batch.to_pyarrow(py)).transpose()
+        let convert = |batch: RecordBatch| {
+            let mut rows = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
+            self.import.bind(py).call1((&raw mut rows as usize, &self.schema))
+        };
+        next.map_err(raise)?.map(convert).transpose()
     }
 }
 

@@ -25,7 +25,10 @@ def test_slices_of_nested_columns_keep_their_rows(tmp_path, column):
     table, rows = AppendableTable.open_or_new(tmp_path), pa.table({"x": column})
     table.append(rows[1:])
     table.append(pa.Table.from_batches(rows.to_batches(max_chunksize=3)))
-    assert table.scan().read_all().to_pylist() == rows[1:].to_pylist() + rows.to_pylist()
+    expected = rows[1:].to_pylist() + rows.to_pylist()
+    assert table.scan().read_all().to_pylist() == expected
+    assert [row for batch in table.scan() for row in batch.to_pylist()] == expected
+    assert sum(batch.num_rows for batch in table.scan(select=[])) == len(expected)
 
 
 LATIN_1 = pa.array([b"ok", b"caf\xe9"])

@@ -38,9 +38,10 @@ impl AppendableTable {
     ///
     /// Columns are matched by name, in any order, and a nullable one that is
     /// missing is filled with nulls. Values of another type are converted only
-    /// if none of them changes. After an error of any kind but [`ErrorKind::OutcomeUnknown`]
-    /// no row has been added, though with [`Rows::add_columns`] the columns may have been;
-    /// the error then says so. If the future is dropped, all the rows are added or none.
+    /// if none of them changes. After an error of any kind but
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) no row has been added, though
+    /// with [`Rows::add_columns`] the columns may have been; the error then says so.
+    /// If the future is dropped, all the rows are added or none.
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
         made(self.load(rows.into()).await?)
     }
