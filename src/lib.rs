@@ -10,6 +10,7 @@
 //! - [`TableDirectory`], [`VersionedNames`] and [`Rewritten`] fit tables into your catalog, or
 //!   under your own SQL front end.
 //! - [`Anchor`], [`SigningKey`], [`Proof`] and [`Receipt`] give evidence that others can check.
+//! - With the feature `cluster`, `SqlSession::with_cluster` runs queries on Ballista.
 //! - [`Error`] has a [kind](ErrorKind) that survives the trip through DataFusion.
 //!
 //! Everything that is `async` needs a Tokio runtime with its timer enabled.
@@ -29,6 +30,8 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod depth;
 mod error;
 mod history;
@@ -50,6 +53,8 @@ mod trials;
 
 pub use {arrow, chrono, datafusion, object_store};
 
+#[cfg(feature = "cluster")]
+pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
 pub use error::{Damage, Error, ErrorKind, Mismatch, Reclaim, Result, Spoiled, Subject};
 pub use history::Point;
 #[cfg(feature = "import")]

@@ -93,13 +93,13 @@ pub async fn serve(arguments: &[String]) -> Result {
         Ok(table)
     })
     .await?;
-    println!("[{ms}, {}]", peak_megabytes().ok_or("peak memory is only known on Linux")?);
+    println!("[{ms}, {}]", peak_megabytes(std::process::id())?);
     Ok(())
 }
 
-fn peak_megabytes() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+pub fn peak_megabytes(process: u32) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
-    Some(kib.parse::<f64>().ok()? * 1024.0 / 1e6)
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    Ok(kib.ok_or("peak memory is only known on Linux")?.parse::<f64>()? * 1024.0 / 1e6)
 }

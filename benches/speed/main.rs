@@ -5,6 +5,8 @@
 
 mod alone;
 mod chart;
+#[cfg(all(feature = "cli", feature = "cluster"))]
+mod cluster;
 mod commits;
 mod csv;
 mod data;
@@ -18,6 +20,7 @@ mod reads;
 mod remote;
 mod report;
 mod tpch;
+mod workload;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -31,9 +34,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 13] = [
     "tpch", "lineitem", "delete", "csv", "commits", "history", "signed", "remote", "memory",
-    "wide", "python", "million",
+    "wide", "python", "cluster", "million",
 ];
 
 pub struct Bench {
@@ -112,6 +115,10 @@ async fn main() -> Result {
             "memory" => growth::memory(bench).await?,
             "wide" => growth::wide(bench).await?,
             "python" => python::run(bench).await?,
+            #[cfg(all(feature = "cli", feature = "cluster"))]
+            "cluster" => cluster::run(bench).await?,
+            #[cfg(not(all(feature = "cli", feature = "cluster")))]
+            "cluster" => println!("This part needs `--features cluster`."),
             "million" => history::million(bench).await?,
             _ => return Err(format!("there is no part {part:?}, only {PARTS:?}").into()),
         }

@@ -29,8 +29,8 @@ const APPENDS: u64 = 50;
 
 /// Clones share their objects and their count.
 #[derive(Clone, Debug, Default)]
-struct Slow {
-    objects: Arc<InMemory>,
+pub struct Slow {
+    pub objects: Arc<InMemory>,
     requests: Arc<AtomicU64>,
 }
 
@@ -58,7 +58,7 @@ impl Slow {
         paged.boxed()
     }
 
-    fn near(&self) -> Location {
+    pub fn near(&self) -> Location {
         Location::in_store(self.objects.clone(), "")
     }
 
@@ -67,7 +67,7 @@ impl Slow {
     }
 
     /// Prints the time and the requests of `work`, and returns the requests and its value.
-    async fn measure<T>(
+    pub async fn measure<T>(
         &self,
         name: &str,
         work: impl Future<Output = Result<T>>,

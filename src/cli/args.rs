@@ -12,7 +12,7 @@ use crate::output::{OutputArgs, formats};
 use crate::storage::Storage;
 use crate::trust::Trust;
 use crate::units::{parse_age, parse_size};
-use crate::{append, changes, damage, evidence, history, keys, log, parameter, receipt};
+use crate::{append, changes, cluster, damage, evidence, history, keys, log, parameter, receipt};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -155,6 +155,13 @@ pub enum Command {
     /// The keys that may write to a signed table
     #[command(subcommand, after_help = examples(&["key add trades ops.key.pub --sign-key ops.key"]))]
     Key(keys::Key),
+    /// Serve `sql --cluster` with Apache DataFusion Ballista, on a trusted network
+    #[command(subcommand, after_help = examples(&[
+        "cluster scheduler",
+        "cluster executor --scheduler df://127.0.0.1:50050",
+        "sql --cluster df://127.0.0.1:50050 --table trades 'SELECT sum(qty) FROM trades'",
+    ]))]
+    Cluster(cluster::Cluster),
     /// Print the script that completes commands and flags in a shell
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/ledgerlake"]))]
     Completions {
@@ -185,6 +192,7 @@ impl Command {
             | Prove(_)
             | CheckProof(_)
             | Keygen(_)
+            | Cluster(_)
             | Completions { .. } => false,
             _ => true,
         }
@@ -401,6 +409,9 @@ pub struct Sql {
     /// About how much a query may hold; sorts, groups and joins spill to the temporary folder [default: no limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<u64>,
+    /// Run the queries on the cluster that has this scheduler, such as df://127.0.0.1:50050
+    #[arg(long, value_name = "URL", conflicts_with = "receipt")]
+    pub cluster: Option<String>,
     /// The branch that the tables read and write where a statement names no point
     #[arg(long, value_name = "NAME", default_value = "main")]
     pub branch: String,

@@ -80,6 +80,16 @@ pub async fn wait_for<T>(
     std::process::exit(128 + signal)
 }
 
+/// Ends at Ctrl-C or `kill`.
+#[cfg(feature = "cluster")]
+pub async fn any() {
+    tokio::select! {
+        Ok(()) = tokio::signal::ctrl_c() => {}
+        Some(_) = terminated() => {}
+        else => std::future::pending().await,
+    }
+}
+
 #[cfg(unix)]
 async fn terminated() -> Option<i32> {
     use tokio::signal::unix::{SignalKind, signal};

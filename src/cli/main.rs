@@ -5,6 +5,7 @@
 mod append;
 mod args;
 mod changes;
+mod cluster;
 mod damage;
 mod demo;
 mod duckdb;
@@ -24,6 +25,8 @@ mod receipt;
 mod reports;
 mod schema_text;
 mod script;
+#[cfg(feature = "cluster")]
+mod servers;
 mod shell;
 mod storage;
 mod tables;
@@ -72,9 +75,14 @@ fn main() -> ExitCode {
         let may_write = args.command.may_write();
         let is_shell = matches!(&args.command, Command::Sql(sql) if sql.is_shell());
         let watcher = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // An executor answers signals itself: it takes its leave, and finishes its tasks.
+        let ends_itself = matches!(args.command, Command::Cluster(cluster::Cluster::Executor(_)));
         let work = runtime.spawn(run(args.command));
-        let ran =
-            watcher.block_on(interrupt::wait_for(work, runtime.handle(), may_write, is_shell));
+        let ran = if ends_itself {
+            watcher.block_on(work)
+        } else {
+            watcher.block_on(interrupt::wait_for(work, runtime.handle(), may_write, is_shell))
+        };
         runtime.shutdown_background();
         ran.map_err(ledgerlake::Error::from)?
     });
@@ -108,6 +116,7 @@ async fn run(command: Command) -> Outcome {
         Command::CheckProof(args) => evidence::check_proof(args),
         Command::Keygen(args) => keys::keygen(args),
         Command::Key(command) => keys::key(command).await,
+        Command::Cluster(command) => cluster::run(command).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "ledgerlake", &mut script);

@@ -21,7 +21,7 @@ use crate::output::{Output, unique_names};
 use crate::script::takes_key;
 use crate::tables::{name_and_location, open_all};
 use crate::write::after_commit;
-use crate::{memory, parameter, shell};
+use crate::{cluster, memory, parameter, shell};
 
 pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
     let (mut config, mut runtime) =
@@ -108,7 +108,7 @@ async fn session(args: &Sql) -> Outcome<SqlSession> {
     for (name, text) in notes.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?))) {
         state.write().config_mut().options_mut().set(&format!("ledgerlake.{name}"), text)?;
     }
-    Ok(session)
+    args.cluster.iter().try_fold(session, |session, url| cluster::attach(session, url))
 }
 
 /// A session, and what holds for each of its statements.

@@ -9,10 +9,16 @@ use ledgerlake::{AppendableTable, Location, TableBuilder, TableFactory};
 use crate::units::parse_age;
 
 #[derive(clap::Args)]
-pub struct Storage {
+pub struct StorageOptions {
     /// An option for S3, GCS or Azure, such as endpoint=http://localhost:9000; may be repeated
     #[arg(long = "storage-option", value_name = "KEY=VALUE", value_parser = UnquotedPair)]
-    options: Vec<(String, String)>,
+    pub options: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+pub struct Storage {
+    #[command(flatten)]
+    given: StorageOptions,
     /// Refuse to write if this machine's clock is further from the store's [default: 5m]
     #[arg(long, value_name = "AGE", value_parser = parse_age, hide_short_help = true)]
     max_clock_skew: Option<Duration>,
@@ -20,7 +26,8 @@ pub struct Storage {
 
 impl Storage {
     pub fn location(&self, table: &str) -> Location {
-        self.options
+        self.given
+            .options
             .iter()
             .fold(table.into(), |location, (name, value)| location.with_option(name, value))
     }
@@ -33,7 +40,8 @@ impl Storage {
     pub fn apply_to(&self, factory: TableFactory) -> TableFactory {
         let factory =
             self.max_clock_skew.into_iter().fold(factory, TableFactory::with_max_clock_skew);
-        self.options
+        self.given
+            .options
             .iter()
             .fold(factory, |factory, (name, value)| factory.with_storage_option(name, value))
     }

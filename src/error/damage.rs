@@ -84,6 +84,11 @@ impl Damage {
         self.spoils.as_deref()
     }
 
+    #[cfg(feature = "cluster")]
+    pub(crate) fn is_in_block(&self) -> bool {
+        self.in_block
+    }
+
     pub(crate) fn spoiling(self, spoiled: Spoiled) -> Self {
         Self { spoils: Some(Box::new(spoiled)), ..self }
     }

@@ -85,7 +85,9 @@ impl LiveProvider {
     pub fn new(table: AppendableTable, reloads: bool) -> Result<Self> {
         let location = table.location();
         let folder = location.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        let scan_name = format!("{folder}#{:012x}", rand::random::<u64>() >> 16);
+        // In a plan that is sent elsewhere, a dot would make it a name of two parts.
+        let scan_name =
+            format!("{}#{:012x}", folder.replace('.', "_"), rand::random::<u64>() >> 16);
         let schema = table.table_schema(Point::Latest)?;
         Ok(Self(Follower {
             followed: Arc::new(Followed { table, reloads, scan_name, queries: Mutex::default() }),

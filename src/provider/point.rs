@@ -68,6 +68,42 @@ impl PointProvider {
             ))),
         }
     }
+
+    /// A scan of only the segments that the filters and the limit leave.
+    pub fn narrowed(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Scan> {
+        self.check_columns(projection.map(Vec::as_slice))?;
+        let mut segments = prune(session, &self.schema, &self.reading.snapshot.segments, filters);
+        // The limit counts rows that pass the filters, and those are applied above this scan.
+        let limit = limit.filter(|_| filters.is_empty());
+        if let Some(rows) = limit {
+            segments = enough_for(segments, rows);
+        }
+        let (total, kept) = (self.reading.snapshot.segments.len(), segments.len());
+        tracing::debug!(
+            target: "ledgerlake::scan",
+            table = %self.reading.table.location(), as_of_event = self.reading.resolved.as_of_event,
+            snapshot_id = %self.reading.snapshot.id, segments_total = total, segments_skipped = total - kept
+        );
+        let mut scan = Scan {
+            schema: self.schema.clone(),
+            projection: projection.cloned(),
+            exact_extremes: self.exact_extremes,
+            limit,
+            parquet: session.config_options().execution.parquet.clone(),
+            ..self.reading.scan(segments)
+        };
+        if !self.ordered {
+            scan.layout = Layout::Parallel(session.config().target_partitions());
+        }
+        scan.skipped = total - kept;
+        Ok(scan)
+    }
 }
 
 /// The first segments that together have `rows` rows.
@@ -116,35 +152,10 @@ impl TableProvider for PointProvider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        self.check_columns(projection.map(Vec::as_slice))?;
         if !self.checked {
             self.reading.check().await?;
         }
-        let mut segments = prune(session, &self.schema, &self.reading.snapshot.segments, filters);
-        // The limit counts rows that pass the filters, and those are applied above this scan.
-        let limit = limit.filter(|_| filters.is_empty());
-        if let Some(rows) = limit {
-            segments = enough_for(segments, rows);
-        }
-        let (total, kept) = (self.reading.snapshot.segments.len(), segments.len());
-        tracing::debug!(
-            target: "ledgerlake::scan",
-            table = %self.reading.table.location(), as_of_event = self.reading.resolved.as_of_event,
-            snapshot_id = %self.reading.snapshot.id, segments_total = total, segments_skipped = total - kept
-        );
-        let mut scan = Scan {
-            schema: self.schema.clone(),
-            projection: projection.cloned(),
-            exact_extremes: self.exact_extremes,
-            limit,
-            parquet: session.config_options().execution.parquet.clone(),
-            ..self.reading.scan(segments)
-        };
-        if !self.ordered {
-            scan.layout = Layout::Parallel(session.config().target_partitions());
-        }
-        scan.skipped = total - kept;
-        Ok(scan.into_plan()?)
+        Ok(self.narrowed(session, projection, filters, limit)?.into_plan()?)
     }
 
     async fn insert_into(

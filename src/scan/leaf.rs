@@ -1,4 +1,4 @@
-//! A plan node for rows that are worked out from scans, in one partition.
+//! A plan node for rows that are worked out from scans.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
@@ -24,16 +25,40 @@ use crate::error::Result;
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
+/// It displays as its line in a plan.
+pub trait RowSource: fmt::Display + Send + Sync + 'static {
+    fn open(self: Arc<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches>;
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        None
+    }
+}
+
+struct Described<F>(String, F);
+
+impl<F> fmt::Display for Described<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl<F: Fn(Arc<TaskContext>) -> Result<Batches> + Send + Sync + 'static> RowSource
+    for Described<F>
+{
+    fn open(self: Arc<Self>, _: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        self.1(context)
+    }
+}
+
 pub struct Leaf {
-    description: String,
+    source: Arc<dyn RowSource>,
     properties: Arc<PlanProperties>,
-    rows: u64,
-    open: Box<dyn Fn(Arc<TaskContext>) -> Result<Batches> + Send + Sync>,
+    rows: Precision<usize>,
 }
 
 impl Leaf {
-    /// The rows ascend by the column `ordered_by`, if they have it. An estimate of how many
-    /// there are lets a join hold its smaller side in memory.
+    /// One partition, whose rows ascend by the column `ordered_by` if they have it. An estimate
+    /// of how many there are lets a join hold its smaller side in memory.
     pub fn plan(
         description: String,
         (schema, ordered_by): (SchemaRef, &str),
@@ -42,25 +67,40 @@ impl Leaf {
     ) -> Arc<dyn ExecutionPlan> {
         let column = Column::new_with_schema(ordered_by, &schema).ok();
         let order = column.map(|column| [PhysicalSortExpr::new_default(Arc::new(column))]);
+        let known = EquivalenceProperties::new_with_orderings(schema, order);
+        let rows = Precision::Inexact(usize::try_from(rows).unwrap_or(usize::MAX));
+        Arc::new(Self { rows, ..Self::new(Described(description, open), known, 1) })
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn partitioned(
+        source: impl RowSource,
+        schema: SchemaRef,
+        partitions: usize,
+    ) -> Arc<dyn ExecutionPlan> {
+        Arc::new(Self::new(source, EquivalenceProperties::new(schema), partitions))
+    }
+
+    fn new(source: impl RowSource, known: EquivalenceProperties, partitions: usize) -> Self {
         let properties = PlanProperties::new(
-            EquivalenceProperties::new_with_orderings(schema, order),
-            Partitioning::UnknownPartitioning(1),
+            known,
+            Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Arc::new(Self { description, properties: properties.into(), rows, open: Box::new(open) })
+        Self { source: Arc::new(source), properties: properties.into(), rows: Precision::Absent }
     }
 }
 
 impl fmt::Debug for Leaf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.description)
+        self.source.fmt(f)
     }
 }
 
 impl DisplayAs for Leaf {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.description)
+        self.source.fmt(f)
     }
 }
 
@@ -96,16 +136,19 @@ impl ExecutionPlan for Leaf {
         _: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> EngineResult<Arc<Statistics>> {
-        let rows = Precision::Inexact(usize::try_from(self.rows).unwrap_or(usize::MAX));
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(self.rows)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        self.source.metrics()
     }
 
     fn execute(
         &self,
-        _: usize,
+        partition: usize,
         context: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
-        let batches = (self.open)(context)?.map_err(Into::into);
+        let batches = self.source.clone().open(partition, context)?.map_err(Into::into);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

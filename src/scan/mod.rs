@@ -20,13 +20,14 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::Statistics;
 use datafusion::config::{ParquetOptions, TableParquetOptions};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, FileSource, ParquetSource,
 };
-use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{MetricBuilder, MetricType};
@@ -34,6 +35,8 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use parquet::arrow::arrow_reader::RowSelection;
 
+#[cfg(feature = "cluster")]
+pub use leaf::RowSource;
 pub use leaf::{Batches, Leaf};
 pub use prune::prune;
 pub use statistics::table_statistics;
@@ -118,9 +121,19 @@ impl Scan {
         Ok(self.into_plan()?.execute(0, Arc::default())?.map_err(Error::from).boxed())
     }
 
-    pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
+    /// Those of all the segments together, and of each.
+    pub fn statistics(&self) -> Result<(Statistics, Vec<Statistics>)> {
         let (total, each) =
             statistics::scan_statistics(&self.schema, &self.segments, self.projection.as_deref())?;
+        Ok((if self.exact_extremes { total } else { statistics::as_estimates(total) }, each))
+    }
+
+    pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(DataSourceExec::new(self.into_source()?)))
+    }
+
+    pub fn into_source(self) -> Result<Arc<dyn DataSource>> {
+        let (total, each) = self.statistics()?;
         let mut views = view::Views::new(self.schema.clone());
         let files =
             self.segments.iter().zip(each).enumerate().map(|(position, (live, statistics))| {
@@ -171,16 +184,12 @@ impl Scan {
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(parquet))
                 .with_file_groups(groups)
                 .with_expr_adapter(Some(Arc::new(views)))
-                .with_statistics(if self.exact_extremes {
-                    total
-                } else {
-                    statistics::as_estimates(total)
-                })
+                .with_statistics(total)
                 .with_projection_indices(self.projection)?
                 .with_limit(self.limit)
                 .with_preserve_order(matches!(self.layout, Layout::Ordered(_)))
                 .build();
-        Ok(DataSourceExec::from_data_source(source::VerifiedSource {
+        Ok(Arc::new(source::VerifiedSource {
             parquet: Arc::new(config),
             layout: self.layout,
             description: self.description.into(),

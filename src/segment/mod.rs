@@ -18,6 +18,8 @@ use std::sync::Arc;
 use futures::stream::BoxStream;
 
 pub use leaf::leaves_of;
+#[cfg(feature = "cluster")]
+pub use reader::MISSING;
 pub use reader::SegmentReader;
 pub use series::{WriteOptions, batch_bytes};
 pub use whole::Recheck;

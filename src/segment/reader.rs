@@ -19,6 +19,8 @@ use super::cache::Cached;
 use crate::error::{Damage, Error, Result, without_panic};
 use crate::ledger::{Digest, Id, Segment};
 
+pub const MISSING: &str = "is missing, and no sound event reclaimed it";
+
 /// A segment's verified end, and the footer and page index in it.
 #[derive(Clone)]
 struct Tail {
@@ -145,7 +147,7 @@ impl SegmentReader {
 }
 
 pub fn missing(record: &Segment) -> Error {
-    record.damage("is missing, and no sound event reclaimed it").into()
+    record.damage(MISSING).into()
 }
 
 pub fn check_size(record: &Segment, found: u64) -> Result<(), Damage> {

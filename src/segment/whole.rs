@@ -37,15 +37,32 @@ pub enum Recheck {
 /// What the store reported for each segment when it last hashed right. It
 /// lives and dies with the handle.
 #[derive(Debug, Default)]
-pub struct Hashed(Mutex<HashMap<Id, ObjectMeta>>);
+pub struct Hashed(Mutex<HashMap<Id, String>>);
 
 impl Hashed {
-    fn seen(&self) -> MutexGuard<'_, HashMap<Id, ObjectMeta>> {
+    fn seen(&self) -> MutexGuard<'_, HashMap<Id, String>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+/// It changes when the object does, unless someone has taken pains.
+fn stamp_of(meta: &ObjectMeta) -> String {
+    let [e_tag, version] = [&meta.e_tag, &meta.version].map(|tag| tag.as_deref().unwrap_or(""));
+    let (seconds, nanos) =
+        (meta.last_modified.timestamp(), meta.last_modified.timestamp_subsec_nanos());
+    format!("{} {seconds}.{nanos} {e_tag} {version}", meta.size)
+}
+
 impl Files {
+    /// What the store reported for this segment when it last hashed right.
+    pub fn stamp(&self, segment: Id) -> Option<String> {
+        self.hashed.seen().get(&segment).cloned()
+    }
+
+    pub fn note_hashed(&self, segment: Id, stamp: String) {
+        self.hashed.seen().insert(segment, stamp);
+    }
+
     /// Hashes the segments in parallel. Yields, in order, how many bytes each took.
     pub fn check_whole(
         &self,
@@ -114,11 +131,11 @@ impl Files {
             GetResult { payload: GetResultPayload::File(file, _), meta, .. }
                 if meta.size == record.size =>
             {
-                Some((file, meta))
+                Some((file, stamp_of(&meta)))
             }
             _ => None,
         };
-        let ((left_file, left_meta), (right_file, right_meta)) =
+        let ((left_file, left_stamp), (right_file, right_stamp)) =
             (open(left).await?, open(right).await?);
         let hash = move || {
             let [mut left, mut right]: [Hasher; 2] = Default::default();
@@ -127,13 +144,14 @@ impl Files {
         };
         let found = self.store.block(hash).await.ok()?;
         (found == [left.sha256, right.sha256])
-            .then(|| self.hashed.seen().extend([(left.id, left_meta), (right.id, right_meta)]))
+            .then(|| self.hashed.seen().extend([(left.id, left_stamp), (right.id, right_stamp)]))
     }
 
     async fn check_one(&self, record: &Segment, recheck: Recheck) -> Result<u64> {
-        let before =
-            self.hashed.seen().get(&record.id).filter(|_| recheck == Recheck::IfTouched).cloned();
-        if before.is_some() && self.store.head(&record.path()).await? == before {
+        let before = self.stamp(record.id).filter(|_| recheck == Recheck::IfTouched);
+        if before.is_some()
+            && self.store.head(&record.path()).await?.as_ref().map(stamp_of) == before
+        {
             return Ok(0);
         }
         self.hashed.seen().remove(&record.id);
@@ -159,7 +177,7 @@ impl Files {
         if let Some(bytes) = bytes.filter(|_| self.tails.get(record).is_none()) {
             self.tails.insert(record, Cached { bytes, metadata: None });
         }
-        self.hashed.seen().insert(record.id, meta);
+        self.note_hashed(record.id, stamp_of(&meta));
         Ok(record.size)
     }
 

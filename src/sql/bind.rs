@@ -7,15 +7,20 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
+use super::Remote;
 use crate::error::Result;
 use crate::history::Point;
 use crate::provider::{ChangesProvider, Follower, PointProvider};
 use crate::table::{Feed, Reading};
 
 /// The plan over pinned tables, and one reading for each distinct point.
-pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
+pub async fn bind(
+    plan: LogicalPlan,
+    remote: Option<(&dyn Remote, &SessionState)>,
+) -> Result<(LogicalPlan, Vec<Reading>)> {
     let mut pins = Pins::default();
     let bound = plan.transform_up_with_subqueries(|node| {
         if is_plain_aggregate(&node) {
@@ -29,7 +34,10 @@ pub async fn bind(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Reading>)> {
         Ok(Transformed::new_transformed(LogicalPlan::TableScan(scan), changed.is_some()))
     })?;
     for reading in &pins.readings {
-        reading.check().await?;
+        match remote {
+            Some((remote, state)) => remote.check(state, reading).await?,
+            None => reading.check().await?,
+        }
     }
     for feed in &pins.feeds {
         feed.check().await?;

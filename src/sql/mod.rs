@@ -18,6 +18,7 @@ mod query;
 mod receipt;
 mod relation;
 mod reload;
+mod remote;
 mod rewrite;
 mod subqueries;
 mod tokens;
@@ -35,6 +36,7 @@ use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use query::Query;
 pub use receipt::{Parameter, Receipt, ReceiptPoint, ReceiptTable, Recording};
+pub(crate) use remote::Remote;
 pub use rewrite::{NamedPoint, Rewritten};
 
 use crate::error::Result;
@@ -77,6 +79,7 @@ pub struct SqlSession {
     context: SessionContext,
     allowed: SQLOptions,
     prepared: Arc<PreparedStatements>,
+    remote: Option<Arc<dyn Remote>>,
 }
 
 impl SqlSession {
@@ -97,7 +100,7 @@ impl SqlSession {
             extensions.insert(Notes::default());
         }
         drop(state);
-        Self { context, allowed: SQLOptions::new(), prepared: Arc::default() }
+        Self { context, allowed: SQLOptions::new(), prepared: Arc::default(), remote: None }
     }
 
     /// Limits the kinds of statement, as `SessionContext::sql_with_options` does.
@@ -105,6 +108,11 @@ impl SqlSession {
     pub fn with_options(mut self, allowed: SQLOptions) -> Self {
         self.allowed = allowed;
         self
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn with_remote(self, remote: Arc<dyn Remote>) -> Self {
+        Self { remote: Some(remote), ..self }
     }
 
     /// The context that statements run in.
@@ -172,12 +180,17 @@ impl SqlSession {
             LogicalPlan::Statement(_) => {}
             _ => {
                 reloads.scanned_in(&plan).await?;
-                (plan, readings) = bind::bind(plan).await?;
+                let remote = self.remote.as_deref().map(|remote| (remote, &state));
+                (plan, readings) = bind::bind(plan, remote).await?;
             }
         }
+        if let Some(remote) = self.remote.as_ref().filter(|_| edit.is_none()) {
+            state = remote.adopt(state);
+        }
         if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) = plan {
-            // The context runs it in a state of its own, which lacks our rule.
-            plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| ())?;
+            // Its query needs this statement's rules and planner. The catalogs are shared.
+            let context = SessionContext::new_with_state(state);
+            return Ok(Query::new(context.execute_logical_plan(plan).await?, readings));
         }
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
             return Ok(Query::new(self.context.execute_logical_plan(plan).await?, readings));

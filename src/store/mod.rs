@@ -99,6 +99,15 @@ impl Store {
         self.folder.is_some()
     }
 
+    /// The name under which another process finds the table. An embedder's own store has none.
+    #[cfg(feature = "cluster")]
+    pub fn url(&self) -> Option<String> {
+        match &self.folder {
+            Some(folder) => url::Url::from_file_path(folder.root()).ok().map(String::from),
+            None => self.root.contains("://").then(|| self.root.to_string()),
+        }
+    }
+
     /// How other tools name the object at `path`.
     pub fn full_path(&self, path: &str) -> String {
         match &*self.root {

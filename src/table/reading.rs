@@ -149,7 +149,7 @@ impl Reading {
         self.hash_segments(Recheck::Always).await
     }
 
-    fn check_unreclaimed(&self) -> Result<()> {
+    pub fn check_unreclaimed(&self) -> Result<()> {
         (self.table.shared.ledger)
             .with(|history| history.check_readable(&self.resolved, &self.snapshot))
     }

@@ -11,6 +11,8 @@ mod changes;
 mod cli;
 #[cfg(all(feature = "s3", feature = "gcs", feature = "azure"))]
 mod cloud;
+#[cfg(all(feature = "cli", feature = "cluster"))]
+mod cluster;
 mod commits;
 mod compaction;
 mod conflicts;

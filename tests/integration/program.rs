@@ -125,7 +125,9 @@ fn every_command_has_an_example_that_parses_and_is_completed() {
         let words = quoted.flat_map(|(at, part)| {
             if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }
         });
-        let ran = shell.pipe("", &words.collect::<Vec<_>>());
+        // A server would run for ever, and a client would look for one at a port that isn't ours.
+        let only_parsed = example.contains("cluster").then_some("--help");
+        let ran = shell.pipe("", &words.chain(only_parsed).collect::<Vec<_>>());
         assert_ne!(ran.code, 2, "{example}: {}", ran.err);
     }
     for kind in ["bash", "zsh", "fish"] {

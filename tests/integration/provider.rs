@@ -31,13 +31,10 @@ async fn a_stock_context_reads_and_inserts_without_any_store_of_its_own() {
         ErrorKind::BadInput,
         "fixed at one point",
     );
-    refused(
-        run("INSERT OVERWRITE t SELECT * FROM past").await,
-        ErrorKind::BadInput,
-        "isn't supported",
-    );
     run("EXPLAIN INSERT INTO t SELECT * FROM past").await.unwrap();
     assert_eq!(table.head(), Some(2));
+    assert_eq!(run("INSERT OVERWRITE t SELECT * FROM past").await.unwrap(), ["3"]);
+    assert_eq!(run("SELECT sum(id) FROM t").await.unwrap(), ["3"]);
 }
 
 #[tokio::test]

@@ -1,12 +1,13 @@
 //! Random queries over random appends and compactions: at every event, a query
 //! gives the rows that it gives over a `MemTable` of the same data.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::datafusion::datasource::MemTable;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Location, Result};
+use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Location, Result, SqlSession};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -61,8 +62,15 @@ fn sorted(rows: Result<Vec<String>>) -> Result<Vec<String>, ErrorKind> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_event_answers_like_a_memtable() {
+    compare_with_memtables(0..8, |session| session).await;
+}
+
+pub async fn compare_with_memtables(
+    default: Range<u64>,
+    placed: impl Fn(SqlSession) -> SqlSession,
+) {
     let (mut asked, mut answered) = (0, 0);
-    for seed in seeds(0..8) {
+    for seed in seeds(default) {
         let (rng, location) = (&mut StdRng::seed_from_u64(seed), anywhere());
         let states = random_history(rng, &location).await;
         let table = open(&location, *LEVELS.choose(rng).unwrap()).await.unwrap();
@@ -72,7 +80,7 @@ async fn every_event_answers_like_a_memtable() {
                 lines(rows),
                 "seed {seed}, event {event}"
             );
-            let session = session_with(&table, random_config(rng));
+            let session = placed(session_with(&table, random_config(rng)));
             for _ in 0..12 {
                 let sql = random::query(rng);
                 let expected = sorted(in_memory(rows, &sql.replace("{t}", "t")).await);

@@ -44,14 +44,14 @@ async fn eventful() -> AppendableTable {
 /// In each file, event n of `t` appended the ids 3n to 3n + 2 at n o'clock UTC on
 /// 1 March 2026, for n from 0 to 2. Later commits come just after 3 o'clock.
 /// `h` is that and more: see [`eventful`]. `${__TEST_DIR__}` is an empty folder.
-#[tokio::test]
-async fn slt_files() {
+pub async fn run_slt_files(placed: impl Fn(SqlSession) -> SqlSession) {
     let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")).unwrap();
     let files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     assert!(!files.is_empty());
     for file in files {
         let (table, _) = hourly(anywhere()).await;
-        let session = session_with(&table, SessionConfig::new().with_information_schema(true));
+        let session =
+            placed(session_with(&table, SessionConfig::new().with_information_schema(true)));
         for name in ["\"Odd name\"", "version"] {
             session.context().register_table(name, table.provider().unwrap()).unwrap();
         }
@@ -62,6 +62,11 @@ async fn slt_files() {
             .await
             .unwrap_or_else(|error| panic!("{}", error.display(false)));
     }
+}
+
+#[tokio::test]
+async fn slt_files() {
+    run_slt_files(|session| session).await;
 }
 
 const DIALECTS: [&str; 13] = [

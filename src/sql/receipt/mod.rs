@@ -199,7 +199,7 @@ async fn start(
     let plan =
         relation::plan(&state, parse_query(&state, &receipt.statement)?, Some(&params)).await?;
     repeatable::check(&plan)?;
-    let (plan, readings) = bind::bind(plan).await?;
+    let (plan, readings) = bind::bind(plan, None).await?;
     let steps = state.create_physical_plan(&plan).await?;
     if let Some(step) = in_turn::parallel_step(&steps)? {
         return Err(refusal(format_args!("its step {step} would run on several cores")));

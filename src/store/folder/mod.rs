@@ -48,6 +48,10 @@ impl Folder {
         Self { folders: Arc::new(Folders::under(root.clone(), disk)), root, blocks: false }
     }
 
+    pub fn root(&self) -> &std::path::Path {
+        &self.root
+    }
+
     /// The same folder, for a thread that may block.
     pub fn blocking(&self) -> Self {
         Self { root: self.root.clone(), folders: self.folders.clone(), blocks: true }
@@ -214,7 +218,7 @@ async fn blocking<T: Send + 'static>(
 
 impl fmt::Display for Folder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.root.display().fmt(f)
+        self.root().display().fmt(f)
     }
 }
 

@@ -1,0 +1,98 @@
+//! Queries on Apache DataFusion Ballista.
+//!
+//! The client resolves each point and skips segments by the ledger's bounds, as it does alone.
+//! `split` cuts what can run elsewhere out of the plan, as `job`s. In each, a scan has become a
+//! `shipment`: the paths, sizes, digests and columns of its segments. The scheduler deals those
+//! into partitions (`dealt`), and an executor's `task` reads its share through the verifying
+//! reader. No plan in between holds a stock Parquet scan, so none can run unverified.
+
+mod address;
+mod check;
+mod codecs;
+mod dealt;
+mod failure;
+mod job;
+mod scans;
+mod shipment;
+mod split;
+mod stores;
+mod task;
+mod wire;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ballista_core::config::{
+    BALLISTA_ADAPTIVE_PLANNER_ENABLED, BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE,
+};
+use ballista_core::extension::SessionConfigExt;
+use ballista_core::optimizer::with_ballista_optimizer_rules;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+
+pub use address::Cluster;
+pub use codecs::{ClusterLogicalCodec, ClusterPhysicalCodec};
+
+use crate::error::Result;
+use crate::sql::{Remote, SqlSession};
+use crate::table::Reading;
+
+impl SqlSession {
+    /// Runs this session's queries on a Ballista cluster, whose scheduler and executors
+    /// have [`ClusterLogicalCodec`] and [`ClusterPhysicalCodec`].
+    ///
+    /// The context should be an ordinary one, not Ballista's. Its `target_partitions` is the
+    /// cluster's parallelism. This process still reads the ledger and any table that only it
+    /// can reach, does all the writing, and runs `DELETE`, `UPDATE` and receipts whole.
+    ///
+    /// ```
+    /// use ledgerlake::SqlSession;
+    /// use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
+    ///
+    /// let config = SessionConfig::new().with_target_partitions(64);
+    /// let session = SqlSession::new(SessionContext::new_with_config(config))
+    ///     .with_cluster("df://localhost:50050".parse()?);
+    /// # Ok::<_, ledgerlake::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_cluster(self, cluster: Cluster) -> Self {
+        let state = self.context().state_ref();
+        let mut state = state.write();
+        let mut config = state.config().clone();
+        let chosen = config.ballista_config();
+        if !chosen.settings().contains_key(BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE) {
+            config = config
+                .with_ballista_grpc_client_max_message_size(Cluster::MAX_MESSAGE_BYTES as usize);
+        }
+        // It can drop the sort above a join, and can wait for ever once an executor is lost.
+        if !chosen.settings().contains_key(BALLISTA_ADAPTIVE_PLANNER_ENABLED) {
+            config = config.with_ballista_adaptive_query_planner(false);
+        }
+        *state.config_mut() = config;
+        drop(state);
+        self.with_remote(Arc::new(cluster))
+    }
+}
+
+#[async_trait]
+impl Remote for Cluster {
+    async fn check(&self, state: &SessionState, reading: &Reading) -> Result<()> {
+        check::on_executors(self, state, reading).await
+    }
+
+    fn adopt(&self, state: SessionState) -> SessionState {
+        let planner =
+            split::Planner { cluster: self.clone(), local: state.query_planner().clone() };
+        // A job's rows may be in an order that the plan around it knows nothing of.
+        let config = state.config().clone().with_round_robin_repartition(false);
+        let (id, started) = (state.session_id().to_owned(), state.execution_props().clone());
+        let rules = with_ballista_optimizer_rules(state.optimizers());
+        let mut adopted = SessionStateBuilder::new_from_existing(state)
+            .with_session_id(id)
+            .with_config(config.with_create_default_catalog_and_schema(false))
+            .with_optimizer_rules(rules)
+            .with_query_planner(Arc::new(planner))
+            .build();
+        *adopted.execution_props_mut() = started;
+        adopted
+    }
+}

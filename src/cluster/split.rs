@@ -1,0 +1,231 @@
+//! Cuts the largest parts that a cluster can run out of a plan. The rest runs on the client.
+
+use std::fmt::Write;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use ballista_core::extension::SessionConfigExt;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{TableReference, internal_err, plan_err};
+use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::bytes::{
+    logical_plan_from_bytes_with_extension_codec, logical_plan_to_bytes_with_extension_codec,
+};
+use datafusion_proto::logical_plan::LogicalExtensionCodec;
+
+use super::job::{Job, with_stack};
+use super::scans::Scans;
+use super::shipment::Shipment;
+use super::{Cluster, ClusterLogicalCodec};
+use crate::provider::PointProvider;
+use crate::scan::Leaf;
+
+/// Protobuf reads messages 100 deep, and each step of a plan takes two.
+const MAX_DEPTH: usize = 50;
+
+#[derive(Debug)]
+pub struct Planner {
+    pub cluster: Cluster,
+    pub local: Arc<dyn QueryPlanner + Send + Sync>,
+}
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.local.create_physical_plan(&self.split(plan, session)?, session).await
+    }
+}
+
+impl Planner {
+    fn split(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
+        let (mut scans, analyses) = (Scans::new(), matches!(plan, LogicalPlan::Analyze(_)));
+        let shipped = plan.clone().transform_up_with_subqueries(|node| match node {
+            LogicalPlan::TableScan(scan) => ship(scan, session, &mut scans),
+            other => Ok(Transformed::no(other)),
+        })?;
+        let codec =
+            ClusterLogicalCodec::around(session.config().ballista_logical_extension_codec());
+        let (scans, mut jobs) = (Arc::new(scans), 0);
+        let split = shipped.data.transform_down_with_subqueries(|node| {
+            if !is_within(&node, MAX_DEPTH)? || !may_leave(&node, &codec)? {
+                return Ok(Transformed::no(node));
+            }
+            if let Err(error) = with_stack(|| arrives_unchanged(&node, session, &codec)) {
+                let (step, cause) = (node.display().to_string(), error.find_root().message());
+                tracing::warn!("the client runs {step:.100}, which can't be sent: {cause:.300}");
+                return Ok(Transformed::no(node));
+            }
+            let (schema, outline) = (node.schema().clone(), outline(&node)?);
+            let mut job = Job::new(&self.cluster, session, node, scans.clone());
+            (job.outline, job.analysis) = (outline, analyses.then(OnceLock::new));
+            let rows = Leaf::partitioned(job, schema.inner().clone(), 1);
+            jobs += 1;
+            let scan = TableScan {
+                // Subqueries whose scans have the same names are taken for one.
+                table_name: TableReference::bare(format!("job {jobs}")),
+                source: provider_as_source(Arc::new(Planned(rows))),
+                projection: None,
+                projected_schema: schema,
+                filters: Vec::new(),
+                fetch: None,
+                statistics_requests: Default::default(),
+            };
+            Ok(Transformed::new(LogicalPlan::TableScan(scan), true, TreeNodeRecursion::Jump))
+        })?;
+        Ok(split.data)
+    }
+}
+
+fn provider_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
+    match node {
+        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
+        _ => None,
+    }
+}
+
+/// Puts the segments that a scan needs in the place of its table.
+fn ship(
+    mut scan: TableScan,
+    session: &dyn Session,
+    scans: &mut Scans,
+) -> Result<Transformed<LogicalPlan>> {
+    if let Ok(provider) = source_as_provider(&scan.source)
+        && let Some(point) = provider.downcast_ref::<PointProvider>().filter(|point| point.checked)
+    {
+        let narrowed =
+            point.narrowed(session, scan.projection.as_ref(), &scan.filters, scan.fetch)?;
+        if let Some(url) = narrowed.files.store().url() {
+            scan.source = provider_as_source(Arc::new(scans.ship(narrowed, url)?));
+            // Each stands above the scan too.
+            scan.filters.clear();
+        } else {
+            tracing::warn!("the client reads {}, which has no URL", narrowed.files.store());
+        }
+    }
+    // DataFusion doesn't send a scan's limit. It stands above the scan too.
+    scan.fetch = None;
+    Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
+}
+
+fn is_within(plan: &LogicalPlan, depth: usize) -> Result<bool> {
+    let mut visit = |below: &LogicalPlan| {
+        let fits = depth > 1 && is_within(below, depth - 1)?;
+        Ok(if fits { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
+    };
+    let walked = plan.apply_children(&mut visit)?.visit_sibling(|| plan.apply_subqueries(visit))?;
+    Ok(walked != TreeNodeRecursion::Stop)
+}
+
+/// Whether `plan` reads a table, and the cluster has all that it reads and would do the same.
+fn may_leave(plan: &LogicalPlan, codec: &dyn LogicalExtensionCodec) -> Result<bool> {
+    let mut reads = false;
+    let walked = plan.apply_with_subqueries(|node| {
+        use LogicalPlan::*;
+        let mut has_subquery = false;
+        node.apply_subqueries(|_| {
+            has_subquery = true;
+            Ok(TreeNodeRecursion::Stop)
+        })?;
+        let may = match node {
+            Dml(_) | Copy(_) | Ddl(_) | Statement(_) | DescribeTable(_) => false,
+            Explain(_) | Analyze(_) | RecursiveQuery(_) => false,
+            // The scheduler turns it into a join, which wouldn't refuse a second row.
+            Subquery(inner) => {
+                !std::ptr::eq(node, plan) && inner.subquery.max_rows().is_some_and(|rows| rows <= 1)
+            }
+            TableScan(scan) => {
+                reads = true;
+                provider_of(node).is_some_and(|table| is_shared(scan, table, codec))
+            }
+            Filter(_) | Projection(_) => true,
+            _ => !has_subquery,
+        };
+        Ok(if may { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
+    })?;
+    Ok(reads && walked != TreeNodeRecursion::Stop)
+}
+
+/// Another machine may have other files at a local path, or none, and only a ledger would tell.
+fn is_shared(
+    scan: &TableScan,
+    table: Arc<dyn TableProvider>,
+    codec: &dyn LogicalExtensionCodec,
+) -> bool {
+    match table.downcast_ref::<ListingTable>() {
+        Some(files) => files.table_paths().iter().all(|url| url.scheme() != "file"),
+        None if table.is::<Shipment>() => true,
+        None => codec.try_encode_table_provider(&scan.table_name, table, &mut Vec::new()).is_ok(),
+    }
+}
+
+/// DataFusion can't write every plan, and reads some back as others.
+fn arrives_unchanged(
+    plan: &LogicalPlan,
+    session: &dyn Session,
+    codec: &dyn LogicalExtensionCodec,
+) -> Result<()> {
+    let bytes = logical_plan_to_bytes_with_extension_codec(plan, codec)?;
+    let arrived = logical_plan_from_bytes_with_extension_codec(&bytes, &session.task_ctx(), codec)?;
+    let (sent, arrived) = (plan, &arrived);
+    let types = |plan: &LogicalPlan| -> Vec<_> {
+        plan.schema().fields().iter().map(|field| field.data_type().clone()).collect()
+    };
+    let [sent_text, arrived_text] = [sent, arrived].map(|plan| plan.display_indent().to_string());
+    match sent_text.lines().zip(arrived_text.lines()).find(|(sent, arrived)| sent != arrived) {
+        None if sent_text == arrived_text && types(sent) == types(arrived) => Ok(()),
+        None => plan_err!("it would arrive with other columns"),
+        Some((_, line)) => plan_err!("it would arrive as {}", line.trim()),
+    }
+}
+
+fn outline(plan: &LogicalPlan) -> Result<String> {
+    let mut text = plan.display_indent().to_string();
+    plan.apply_with_subqueries(|node| {
+        if let Some(shipment) =
+            provider_of(node).as_ref().and_then(|t| t.downcast_ref::<Shipment>())
+        {
+            write!(text, "\n{}: {}", node.display(), shipment.sent.table.description)?;
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(text)
+}
+
+/// A job, where the client's planner expects a table.
+#[derive(Debug)]
+struct Planned(Arc<dyn ExecutionPlan>);
+
+#[async_trait]
+impl TableProvider for Planned {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        match projection {
+            None => Ok(self.0.clone()),
+            Some(_) => internal_err!("a plan was optimised again after it was split"),
+        }
+    }
+}

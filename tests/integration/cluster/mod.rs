@@ -1,0 +1,9 @@
+//! Queries on a scheduler and executors that are processes of their own, on loopback.
+
+mod answers;
+mod losses;
+mod program;
+mod refusals;
+mod servers;
+#[path = "../../../benches/speed/workload.rs"]
+mod workload;
