@@ -13,6 +13,7 @@ use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use ledgerlake::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use ledgerlake::arrow::util::pretty::print_batches;
 use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{
@@ -68,9 +69,9 @@ async fn main() -> Result<()> {
     let trades = folder.path().join("trades");
     let table = AppendableTable::builder(&trades).open_or_new().await?;
     for (sym, qty) in [("AAPL", 150), ("MSFT", 80), ("AAPL", 20), ("NVDA", 120)] {
-        let row =
-            ledgerlake::arrow::array::record_batch!(("sym", Utf8, [sym]), ("qty", Int64, [qty]));
-        table.append(row?).await?;
+        let sym: ArrayRef = Arc::new(StringArray::from(vec![sym]));
+        let qty: ArrayRef = Arc::new(Int64Array::from(vec![qty]));
+        table.append(RecordBatch::try_from_iter([("sym", sym), ("qty", qty)])?).await?;
     }
     session.context().register_table("trades", table.provider()?)?;
 

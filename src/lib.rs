@@ -34,6 +34,7 @@
 mod cluster;
 mod depth;
 mod error;
+mod forward;
 mod history;
 #[cfg(feature = "import")]
 mod import;

@@ -78,6 +78,7 @@ pub async fn run(bench: &mut Bench) -> Result {
 async fn queries(bench: &mut Bench, work: &Path) -> Result {
     let (folder, (_servers, cluster)) = (tpch::tables(bench).await?, Servers::start(2, work)?);
     let config = SessionConfig::new_with_ballista().with_target_partitions(PARTITIONS);
+    let config = config.with_ballista_adaptive_query_planner(false);
     let state = SessionContext::new_with_config(config).state();
     let plain = state.upgrade_for_ballista(format!("http://127.0.0.1:{}", cluster.port()))?;
     let (plain, ours) =

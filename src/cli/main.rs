@@ -6,6 +6,8 @@ mod append;
 mod args;
 mod changes;
 mod cluster;
+#[cfg(feature = "cluster")]
+mod cores;
 mod damage;
 mod demo;
 mod duckdb;

@@ -66,7 +66,7 @@ async fn scheduler(args: Scheduler) -> Outcome {
         finished_job_state_clean_up_interval_seconds: 300,
         ..SchedulerConfig::default()
     });
-    let cluster = BallistaCluster::new_from_config(&config).await?;
+    let cluster = crate::cores::recounted(&BallistaCluster::new_from_config(&config).await?);
     let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, config).await?;
     listener.set_nonblocking(true)?;
     say(&format!("scheduler listening at df://{host}:{port}"));

@@ -46,7 +46,7 @@ pub async fn on_executors(
     let mut scans = Scans::new();
     let shipment = provider_as_source(Arc::new(scans.ship_to_hash(scan, url)?));
     let plan = LogicalPlanBuilder::scan("segments", shipment, None)?.build()?;
-    let mut reports = Arc::new(Job::new(cluster, state, plan, scans.into())).run()?;
+    let mut reports = Arc::new(Job::new(cluster, state, plan, scans.into())).run();
     while let Some(report) = reports.try_next().await? {
         let [ids, stamps] = [0, 1].map(|column| report.column(column).as_string::<i32>());
         for (id, stamp) in ids.iter().zip(stamps) {

@@ -23,7 +23,7 @@ use datafusion_proto::physical_plan::{
 
 use super::shipment::Shipment;
 use super::stores::Stores;
-use super::{dealt, task, wire};
+use super::{attempts, dealt, task, wire};
 use crate::provider::{Follower, PointProvider};
 
 /// Carries scans from a client to a Ballista scheduler. All else goes to the codec inside it,
@@ -188,7 +188,7 @@ impl PhysicalExtensionCodec for ClusterPhysicalCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let Some(share) = wire::read(bytes)? else {
-            return self.inner.try_decode(bytes, inputs, context, converter);
+            return self.inner.try_decode(bytes, inputs, context, converter).map(attempts::guard);
         };
         let context = PhysicalPlanDecodeContext::new(context, self);
         task::plan(share, self.stores.clone(), |expr, schema| {

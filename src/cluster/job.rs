@@ -10,8 +10,9 @@ use ballista_core::execution_plans::DistributedQueryExec;
 use ballista_core::extension::{
     BallistaGrpcMetadataInterceptor, SessionConfigExt, SessionConfigHelperExt,
 };
+use ballista_core::serde::protobuf::job_status::Status;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
-use ballista_core::serde::protobuf::{CancelJobParams, GetJobMetricsParams};
+use ballista_core::serde::protobuf::{CancelJobParams, GetJobMetricsParams, GetJobStatusParams};
 use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
 use datafusion::catalog::Session;
 use datafusion::config::Extensions;
@@ -26,12 +27,13 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 
 use super::scans::Scans;
-use super::{Cluster, ClusterLogicalCodec, failure};
-use crate::error::Result;
+use super::{Cluster, ClusterLogicalCodec, attempts, failure};
+use crate::error::{Error, ErrorKind, Result};
 use crate::scan::{Batches, RowSource};
 
 /// How long a job may take before we ask whether anything is there to run it.
 const PATIENCE: Duration = Duration::from_secs(3);
+const MAX_RUNS: usize = 3;
 
 type Submission = DistributedQueryExec<LogicalPlanNode>;
 type Scheduler = SchedulerGrpcClient<InterceptedService<Channel, BallistaGrpcMetadataInterceptor>>;
@@ -68,9 +70,14 @@ impl Job {
         // Every setting goes with the plan, and an embedder's own may be credentials.
         let (mut config, ballista) = (session.config().clone(), session.config().ballista_config());
         config.options_mut().extensions = Extensions::new();
+        let config = config.with_option_extension(ballista).ballista_restricted_configuration();
+        let name = attempts::job_name(&scans.marker, attempts::name_in(&config));
         Self {
             cluster: cluster.clone(),
-            config: config.with_option_extension(ballista).ballista_restricted_configuration(),
+            // It can drop the sort above a join, and can wait for ever once an executor is lost.
+            config: config
+                .with_ballista_adaptive_query_planner(false)
+                .with_ballista_job_name(&name),
             session_id: session.session_id().to_owned(),
             plan,
             scans,
@@ -79,8 +86,23 @@ impl Job {
         }
     }
 
-    /// Ballista gives no row before the whole job has succeeded.
-    pub fn run(self: Arc<Self>) -> Result<Batches> {
+    pub fn run(self: Arc<Self>) -> Batches {
+        let job = self.clone();
+        let ended = async move {
+            for _ in 0..MAX_RUNS {
+                match job.clone().run_once().await? {
+                    Some(batches) => return Ok(batches),
+                    None => tracing::warn!("{} lost an executor, and with it a job", job.cluster),
+                }
+            }
+            let problem = format!("{} lost an executor in each of {MAX_RUNS} tries", job.cluster);
+            Err(Error::new(ErrorKind::Unavailable, problem))
+        };
+        stream::once(ended).try_flatten().map(move |batch| self.conform(batch?)).boxed()
+    }
+
+    /// Ballista gives no row before the whole job has succeeded. `None` if it must be run again.
+    async fn run_once(self: Arc<Self>) -> Result<Option<Batches>> {
         let submission = Arc::new(Submission::with_extension(
             self.cluster.endpoint(self.config.ballista_use_tls()),
             self.config.ballista_config(),
@@ -89,25 +111,26 @@ impl Job {
             self.session_id.clone(),
         ));
         let context = TaskContext::default().with_session_config(self.config.clone());
-        let (mut batches, job) =
-            (with_stack(|| submission.execute(0, context.into()))?, self.clone());
-        let ended = async move {
-            let mut waiting = Waiting(Some((job.clone(), submission.clone())));
-            let first = tokio::select! {
-                first = batches.next() => first,
-                never = job.warn_if_idle() => never,
-            };
-            waiting.0 = None;
-            if !matches!(first, Some(Err(_)))
-                && let Err(error) = job.take_metrics(&submission).await
-            {
-                tracing::warn!("the stats lack the cluster's work: {error}");
-            }
-            stream::iter(first).chain(batches)
+        let mut batches = with_stack(|| submission.execute(0, context.into()))?;
+        let mut waiting = Waiting(Some((self.clone(), submission.clone())));
+        let first = tokio::select! {
+            first = batches.next() => first,
+            never = self.warn_if_idle() => never,
         };
-        let job = self.clone();
-        let explained = stream::once(ended).flatten().or_else(move |error| job.clone().fail(error));
-        Ok(explained.map(move |batch| self.conform(batch?)).boxed())
+        waiting.0 = None;
+        let refusal = attempts::refusal(&self.config);
+        let is_refusal = |text: String| refusal.is_some_and(|words| text.contains(&words));
+        if let Some(Err(error)) = first {
+            return if is_refusal(error.to_string()) { Ok(None) } else { self.fail(error).await };
+        }
+        let is_sound = self.settle(&submission).await;
+        let lost = |error: Failure| failure::of_ballista(&format!("{error:?}"), &self.cluster);
+        Ok(is_sound.map_err(lost)?.then(|| {
+            stream::iter(first)
+                .chain(batches)
+                .or_else(move |error| self.clone().fail(error))
+                .boxed()
+        }))
     }
 
     async fn warn_if_idle<T>(&self) -> T {
@@ -134,15 +157,24 @@ impl Job {
         Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
     }
 
-    async fn take_metrics(&self, submission: &Submission) -> Result<(), Failure> {
-        let job_id = submission.job_id().ok_or("the job has no id")?.into();
-        let metrics =
-            self.scheduler().await?.get_job_metrics(GetJobMetricsParams { job_id }).await?;
-        self.scans.count(&metrics.into_inner().stages);
+    /// Whether the job's rows are each there once. If so, its work is counted.
+    async fn settle(&self, submission: &Submission) -> Result<bool, Failure> {
+        let job_id: String = submission.job_id().ok_or("the job has no id")?.into();
+        let mut scheduler = self.scheduler().await?;
+        let status =
+            scheduler.get_job_status(GetJobStatusParams { job_id: job_id.clone() }).await?;
+        match status.into_inner().status.and_then(|job| job.status) {
+            Some(Status::Successful(job)) if !attempts::has_repeats(&job) => {}
+            _ => return Ok(false),
+        }
+        match scheduler.get_job_metrics(GetJobMetricsParams { job_id }).await {
+            Ok(metrics) => self.scans.count(&metrics.into_inner().stages),
+            Err(error) => tracing::warn!("the stats lack the cluster's work: {error}"),
+        }
         if let Some(analysis) = &self.analysis {
             let _ = analysis.set(submission.explain_executed_plan(&self.config, true).await?);
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn scheduler(&self) -> Result<Scheduler, Failure> {
@@ -175,7 +207,7 @@ impl Drop for Waiting {
 
 impl RowSource for Job {
     fn open(self: Arc<Self>, _: usize, _: Arc<TaskContext>) -> Result<Batches> {
-        self.run()
+        Ok(self.run())
     }
 }
 

@@ -7,6 +7,7 @@
 //! reader. No plan in between holds a stock Parquet scan, so none can run unverified.
 
 mod address;
+mod attempts;
 mod check;
 mod codecs;
 mod dealt;
@@ -21,13 +22,11 @@ mod wire;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use ballista_core::config::{
-    BALLISTA_ADAPTIVE_PLANNER_ENABLED, BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE,
-};
+use ballista_core::config::BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::optimizer::with_ballista_optimizer_rules;
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use futures::future::BoxFuture;
 
 pub use address::Cluster;
 pub use codecs::{ClusterLogicalCodec, ClusterPhysicalCodec};
@@ -57,26 +56,24 @@ impl SqlSession {
     pub fn with_cluster(self, cluster: Cluster) -> Self {
         let state = self.context().state_ref();
         let mut state = state.write();
-        let mut config = state.config().clone();
-        let chosen = config.ballista_config();
-        if !chosen.settings().contains_key(BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE) {
-            config = config
-                .with_ballista_grpc_client_max_message_size(Cluster::MAX_MESSAGE_BYTES as usize);
+        let config = state.config_mut();
+        if !config.ballista_config().settings().contains_key(BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE)
+        {
+            let limit = Cluster::MAX_MESSAGE_BYTES as usize;
+            *config = config.clone().with_ballista_grpc_client_max_message_size(limit);
         }
-        // It can drop the sort above a join, and can wait for ever once an executor is lost.
-        if !chosen.settings().contains_key(BALLISTA_ADAPTIVE_PLANNER_ENABLED) {
-            config = config.with_ballista_adaptive_query_planner(false);
-        }
-        *state.config_mut() = config;
         drop(state);
         self.with_remote(Arc::new(cluster))
     }
 }
 
-#[async_trait]
 impl Remote for Cluster {
-    async fn check(&self, state: &SessionState, reading: &Reading) -> Result<()> {
-        check::on_executors(self, state, reading).await
+    fn check<'a>(
+        &'a self,
+        state: &'a SessionState,
+        reading: &'a Reading,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(check::on_executors(self, state, reading))
     }
 
     fn adopt(&self, state: SessionState) -> SessionState {

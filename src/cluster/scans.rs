@@ -13,7 +13,7 @@ use crate::scan::Scan;
 use crate::segment::MISSING;
 
 pub struct Scans {
-    marker: String,
+    pub marker: String,
     scans: Vec<Scan>,
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Statistics;
 use datafusion::error::Result as EngineResult;
@@ -12,6 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::{check, dealt, wire};
 use crate::error::Result;
+use crate::forward::forward_async;
 
 pub struct Shipment {
     pub sent: wire::Shipment,
@@ -27,26 +27,8 @@ impl Shipment {
     pub fn new(sent: wire::Shipment) -> Result<Self> {
         Ok(Self { schema: schema_of(&sent.table)?, sent })
     }
-}
 
-impl std::fmt::Debug for Shipment {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Shipment").field(&self.sent.table.description).finish()
-    }
-}
-
-/// It takes no filters: they stand above it, and reach the scan in the physical plan.
-#[async_trait]
-impl TableProvider for Shipment {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    async fn scan(
+    async fn plan_scan(
         &self,
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
@@ -61,4 +43,23 @@ impl TableProvider for Shipment {
         let scan = scan.with_statistics(statistics).with_limit(limit);
         Ok(dealt::plan(scan.with_projection_indices(projection.cloned())?))
     }
+}
+
+impl std::fmt::Debug for Shipment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Shipment").field(&self.sent.table.description).finish()
+    }
+}
+
+/// It takes no filters: they stand above it, and reach the scan in the physical plan.
+impl TableProvider for Shipment {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    forward_async!(Shipment, scan => plan_scan);
 }

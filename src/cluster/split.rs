@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use ballista_core::extension::SessionConfigExt;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -24,6 +23,7 @@ use super::job::{Job, with_stack};
 use super::scans::Scans;
 use super::shipment::Shipment;
 use super::{Cluster, ClusterLogicalCodec};
+use crate::forward::forward_async;
 use crate::provider::PointProvider;
 use crate::scan::Leaf;
 
@@ -36,15 +36,20 @@ pub struct Planner {
     pub local: Arc<dyn QueryPlanner + Send + Sync>,
 }
 
-#[async_trait]
-impl QueryPlanner for Planner {
-    async fn create_physical_plan(
+impl Planner {
+    async fn plan(
         &self,
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         self.local.create_physical_plan(&self.split(plan, session)?, session).await
     }
+}
+
+impl QueryPlanner for Planner {
+    forward_async!(Planner, create_physical_plan => plan<'a, 'b>(
+        plan: &'a LogicalPlan, session: &'b dyn Session
+    ) -> Arc<dyn ExecutionPlan>);
 }
 
 impl Planner {
@@ -206,17 +211,8 @@ fn outline(plan: &LogicalPlan) -> Result<String> {
 #[derive(Debug)]
 struct Planned(Arc<dyn ExecutionPlan>);
 
-#[async_trait]
-impl TableProvider for Planned {
-    fn schema(&self) -> SchemaRef {
-        self.0.schema()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
+impl Planned {
+    async fn plan_scan(
         &self,
         _: &dyn Session,
         projection: Option<&Vec<usize>>,
@@ -228,4 +224,16 @@ impl TableProvider for Planned {
             Some(_) => internal_err!("a plan was optimised again after it was split"),
         }
     }
+}
+
+impl TableProvider for Planned {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    forward_async!(Planned, scan => plan_scan);
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 
+use crate::forward::forward_async;
 use crate::scan::Leaf;
 use crate::table::Feed;
 
@@ -16,17 +16,8 @@ use crate::table::Feed;
 #[derive(Debug)]
 pub struct ChangesProvider(pub Arc<Feed>);
 
-#[async_trait]
-impl TableProvider for ChangesProvider {
-    fn schema(&self) -> SchemaRef {
-        self.0.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
+impl ChangesProvider {
+    async fn plan_scan(
         &self,
         _: &dyn Session,
         projection: Option<&Vec<usize>>,
@@ -42,4 +33,16 @@ impl TableProvider for ChangesProvider {
             Ok(batches.map(move |rows| Ok(rows?.project(&columns)?)).boxed())
         }))
     }
+}
+
+impl TableProvider for ChangesProvider {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    forward_async!(ChangesProvider, scan => plan_scan);
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::logical_expr::CreateExternalTable;
 
 use super::Notes;
 use crate::error::{Error, Result};
+use crate::forward::forward_async;
 use crate::history::Point;
 use crate::ledger::{PublicKey, SigningKey};
 use crate::store::Location;
@@ -80,8 +80,8 @@ impl TableFactory {
 
     async fn provider(
         &self,
-        command: &CreateExternalTable,
         session: &dyn Session,
+        command: &CreateExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
         let unsupported = [
             ("PARTITIONED BY", !command.table_partition_cols.is_empty()),
@@ -167,15 +167,10 @@ impl fmt::Debug for TableFactory {
     }
 }
 
-#[async_trait]
 impl TableProviderFactory for TableFactory {
-    async fn create(
-        &self,
-        session: &dyn Session,
-        command: &CreateExternalTable,
-    ) -> datafusion::error::Result<Arc<dyn TableProvider>> {
-        Ok(self.provider(command, session).await?)
-    }
+    forward_async!(TableFactory, create => provider<'a, 'b>(
+        session: &'a dyn Session, command: &'b CreateExternalTable
+    ) -> Arc<dyn TableProvider>);
 }
 
 fn are_alike(given: &[FieldRef], found: &[FieldRef]) -> bool {

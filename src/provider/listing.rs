@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::{Expr, TableType};
@@ -13,6 +12,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::Followed;
 use crate::error::Result;
+use crate::forward::forward_async;
 use crate::history::Point;
 use crate::table::{EventInfo, SegmentInfo, SnapshotInfo};
 
@@ -53,6 +53,20 @@ impl ListingProvider {
                 .and_then(|(files, reclaimed)| segments(&files, reclaimed)),
         }
     }
+
+    async fn plan_scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        Ok(MemorySourceConfig::try_new_exec(
+            &[vec![self.rows()?]],
+            self.schema(),
+            projection.cloned(),
+        )?)
+    }
 }
 
 fn segments(files: &[SegmentInfo], reclaimed: Vec<bool>) -> Result<RecordBatch> {
@@ -68,7 +82,6 @@ fn segments(files: &[SegmentInfo], reclaimed: Vec<bool>) -> Result<RecordBatch> 
     )?)
 }
 
-#[async_trait]
 impl TableProvider for ListingProvider {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
@@ -78,17 +91,5 @@ impl TableProvider for ListingProvider {
         TableType::Temporary
     }
 
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        Ok(MemorySourceConfig::try_new_exec(
-            &[vec![self.rows()?]],
-            self.schema(),
-            projection.cloned(),
-        )?)
-    }
+    forward_async!(ListingProvider, scan => plan_scan);
 }

@@ -24,6 +24,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::Writer;
 use super::point::{PointProvider, all_inexact};
 use crate::error::{Error, Result};
+use crate::forward::forward_async;
 use crate::history::Point;
 use crate::schema::TableSchema;
 use crate::table::{AppendableTable, Reading};
@@ -108,6 +109,33 @@ impl LiveProvider {
             .unwrap_or_else(|_| self.0.schema.clone());
         Follower { followed: self.followed().clone(), schema }
     }
+
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        self.follower().scan(session, projection, filters, limit).await
+    }
+
+    async fn plan_delete(
+        &self,
+        _: &dyn Session,
+        _: Vec<Expr>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Err(needs_our_session().into())
+    }
+
+    async fn plan_update(
+        &self,
+        _: &dyn Session,
+        _: Vec<(String, Expr)>,
+        _: Vec<Expr>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Err(needs_our_session().into())
+    }
 }
 
 #[async_trait]
@@ -138,15 +166,7 @@ impl TableProvider for LiveProvider {
         self.follower().statistics()
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        self.follower().scan(session, projection, filters, limit).await
-    }
+    forward_async!(LiveProvider, scan => plan_scan);
 
     async fn insert_into(
         &self,
@@ -163,22 +183,13 @@ impl TableProvider for LiveProvider {
         Ok(Writer { read_at, ..writer }.plan(input))
     }
 
-    async fn delete_from(
-        &self,
-        _: &dyn Session,
-        _: Vec<Expr>,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        Err(needs_our_session().into())
-    }
+    forward_async!(LiveProvider, delete_from => plan_delete<'a>(
+        session: &'a dyn Session, filters: Vec<Expr>
+    ) -> Arc<dyn ExecutionPlan>);
 
-    async fn update(
-        &self,
-        _: &dyn Session,
-        _: Vec<(String, Expr)>,
-        _: Vec<Expr>,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        Err(needs_our_session().into())
-    }
+    forward_async!(LiveProvider, update => plan_update<'a>(
+        session: &'a dyn Session, assigned: Vec<(String, Expr)>, filters: Vec<Expr>
+    ) -> Arc<dyn ExecutionPlan>);
 }
 
 /// The filters that DataFusion would pass on may be only part of the statement's condition.
@@ -190,9 +201,20 @@ impl Follower {
     pub fn at(&self, reading: impl Into<Arc<Reading>>) -> PointProvider {
         PointProvider { schema: self.schema.clone(), ..PointProvider::new(reading) }
     }
+
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        self.at(self.followed.reading_for(session).await?)
+            .scan(session, projection, filters, limit)
+            .await
+    }
 }
 
-#[async_trait]
 impl TableProvider for Follower {
     fn schema(&self) -> SchemaRef {
         self.schema.declared().clone()
@@ -213,15 +235,5 @@ impl TableProvider for Follower {
         self.at(self.followed.table.reading(Point::Latest).ok()?).statistics()
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        self.at(self.followed.reading_for(session).await?)
-            .scan(session, projection, filters, limit)
-            .await
-    }
+    forward_async!(Follower, scan => plan_scan);
 }

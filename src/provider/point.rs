@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::error::{Error, Result};
+use crate::forward::forward_async;
 use crate::history::LiveSegment;
 use crate::scan::{Layout, Scan, prune, table_statistics};
 use crate::schema::{Column, TableSchema};
@@ -104,6 +105,19 @@ impl PointProvider {
         scan.skipped = total - kept;
         Ok(scan)
     }
+
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        if !self.checked {
+            self.reading.check().await?;
+        }
+        Ok(self.narrowed(session, projection, filters, limit)?.into_plan()?)
+    }
 }
 
 /// The first segments that together have `rows` rows.
@@ -145,18 +159,7 @@ impl TableProvider for PointProvider {
             .ok()
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        if !self.checked {
-            self.reading.check().await?;
-        }
-        Ok(self.narrowed(session, projection, filters, limit)?.into_plan()?)
-    }
+    forward_async!(PointProvider, scan => plan_scan);
 
     async fn insert_into(
         &self,

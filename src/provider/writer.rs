@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::internal_err;
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
@@ -22,6 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::Notes;
 use crate::error::{Error, Result};
+use crate::forward::forward_async;
 use crate::ledger::{Digest, Operation};
 use crate::table::{AppendableTable, EventInfo, Replaced, Rows, Target};
 
@@ -110,19 +110,8 @@ impl Writer {
         };
         table.load(Rows::from(rows).replacing(replaced).read_at(self.read_at)).await
     }
-}
 
-#[async_trait]
-impl TableProvider for Writer {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    async fn scan(
+    async fn plan_scan(
         &self,
         _: &dyn Session,
         _: Option<&Vec<usize>>,
@@ -132,7 +121,7 @@ impl TableProvider for Writer {
         internal_err!("the target of a write was scanned")
     }
 
-    async fn insert_into(
+    async fn plan_insert(
         &self,
         _: &dyn Session,
         input: Arc<dyn ExecutionPlan>,
@@ -140,30 +129,8 @@ impl TableProvider for Writer {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         Ok(self.plan(input))
     }
-}
 
-impl DisplayAs for Writer {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match &self.work {
-            Work::Append => "LedgerAppend",
-            Work::Overwrite => "LedgerOverwrite",
-            Work::Edit(_, assigned) if assigned.is_empty() => "LedgerDelete",
-            Work::Edit(..) => "LedgerUpdate",
-        })
-    }
-}
-
-#[async_trait]
-impl DataSink for Writer {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.clone_inner())
-    }
-
-    async fn write_all(
+    async fn write_counted(
         &self,
         rows: SendableRecordBatchStream,
         context: &Arc<TaskContext>,
@@ -183,4 +150,45 @@ impl DataSink for Writer {
             _ => event.added_records,
         }))
     }
+}
+
+impl TableProvider for Writer {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    forward_async!(Writer, scan => plan_scan);
+
+    forward_async!(Writer, insert_into => plan_insert<'a>(
+        session: &'a dyn Session, input: Arc<dyn ExecutionPlan>, operation: InsertOp
+    ) -> Arc<dyn ExecutionPlan>);
+}
+
+impl DisplayAs for Writer {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match &self.work {
+            Work::Append => "LedgerAppend",
+            Work::Overwrite => "LedgerOverwrite",
+            Work::Edit(_, assigned) if assigned.is_empty() => "LedgerDelete",
+            Work::Edit(..) => "LedgerUpdate",
+        })
+    }
+}
+
+impl DataSink for Writer {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    forward_async!(Writer, write_all => write_counted<'a>(
+        rows: SendableRecordBatchStream, context: &'a Arc<TaskContext>
+    ) -> u64);
 }

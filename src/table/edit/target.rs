@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -16,6 +15,7 @@ use futures::StreamExt;
 
 use super::exact::unshielded;
 use crate::error::Result;
+use crate::forward::forward_async;
 use crate::history::{LiveSegment, Point};
 use crate::ledger::Operation;
 use crate::scan::{Leaf, Scan, prune};
@@ -98,27 +98,9 @@ impl Target {
     pub(super) fn scan_of(&self, segments: Vec<LiveSegment>) -> Scan {
         Scan { schema: self.schema.clone(), ..self.reading.scan(segments) }
     }
-}
-
-#[async_trait]
-impl TableProvider for Target {
-    fn schema(&self) -> SchemaRef {
-        self.numbered.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
-    }
 
     /// Filters skip whole segments and nothing less, so rows are numbered by counting them.
-    async fn scan(
+    async fn plan_scan(
         &self,
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
@@ -162,4 +144,23 @@ impl TableProvider for Target {
             Ok(plan.execute(0, context)?.map(number).boxed())
         }))
     }
+}
+
+impl TableProvider for Target {
+    fn schema(&self) -> SchemaRef {
+        self.numbered.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    forward_async!(Target, scan => plan_scan);
 }

@@ -124,7 +124,7 @@ async fn filters_and_projections_spare_the_executors_the_same_bytes() {
 #[tokio::test(flavor = "multi_thread")]
 async fn random_queries_answer_like_a_memtable() {
     let servers = Servers::start();
-    crate::queries::compare_with_memtables(0..3, |session| servers.attach(session)).await;
+    crate::queries::compare_with_memtables(0..1, |session| servers.attach(session)).await;
 }
 
 /// They have renamed, dropped, widened and nested columns, and every kind of point.

@@ -35,6 +35,7 @@ async fn a_killed_executor_costs_time_or_the_answer_but_no_rows() {
     for seed in seeds(0..4) {
         let (rng, mut servers) = (&mut StdRng::seed_from_u64(seed), two_executors(&place));
         let cluster = servers.session(&table);
+        query(&cluster, "SET ballista.client.io_retry_wait_time_ms = 10").await.unwrap();
         if took.is_none() {
             let began = Instant::now();
             assert_eq!(query(&cluster, sql).await.unwrap(), expected);
@@ -45,7 +46,7 @@ async fn a_killed_executor_costs_time_or_the_answer_but_no_rows() {
             tokio::time::sleep(delay).await;
             servers.executors.remove(victim);
         };
-        let found = tokio::time::timeout(Duration::from_secs(90), query(&cluster, sql));
+        let found = tokio::time::timeout(Duration::from_secs(60), query(&cluster, sql));
         match tokio::join!(found, kill).0.unwrap_or_else(|_| panic!("seed {seed} hangs")) {
             Ok(rows) => assert_eq!(rows, expected, "seed {seed}"),
             Err(error) => assert_eq!(error.kind(), ErrorKind::Unavailable, "seed {seed}: {error}"),
