@@ -96,7 +96,7 @@ impl Batches {
 #[pyclass(module = "ledgerlake", frozen)]
 struct BatchIterator {
     reader: Mutex<Reader>,
-    /// Converting it again for each batch would slow a scan by a twentieth.
+    /// Converted once, and shared by all the batches.
     schema: Py<PyAny>,
     import: Py<PyAny>,
 }

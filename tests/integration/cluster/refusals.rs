@@ -25,7 +25,10 @@ async fn path_of(table: &AppendableTable, position: usize) -> String {
     path[path.rfind("data/").unwrap()..].to_owned()
 }
 
-async fn flip(place: &Place, path: &str, at: fn(usize) -> usize) {
+/// From a file's length.
+type Offset = fn(usize) -> usize;
+
+async fn flip(place: &Place, path: &str, at: Offset) {
     let (objects, path) = (place.objects(), path.into());
     let mut bytes = objects.get(&path).await.unwrap().bytes().await.unwrap().to_vec();
     let at = at(bytes.len());
@@ -40,7 +43,7 @@ async fn a_segment_that_changes_after_planning_fails_the_query_as_it_would_here(
     writer.append(noisy_trades()).await.unwrap();
     let sql = "SELECT max(id + 1), max(sym || ''), max(qty / 2) FROM t";
     // A small segment, and a large one's block and footer.
-    let places: [(usize, fn(usize) -> usize); 3] =
+    let places: [(usize, Offset); 3] =
         [(2, |size| size / 2), (5, |size| size / 2), (5, |size| size - 20)];
     for (level, (position, at)) in LEVELS.iter().flat_map(|&level| places.map(|at| (level, at))) {
         let path = path_of(&writer, position).await;
