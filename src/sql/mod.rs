@@ -12,6 +12,7 @@ mod command;
 mod edit;
 mod functions;
 mod insert;
+mod offsets;
 mod parse;
 mod prepared;
 mod query;
@@ -29,8 +30,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::ParamValues;
-
 use datafusion::execution::context::SQLOptions;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
 
@@ -43,6 +44,7 @@ use crate::error::Result;
 use crate::provider::{Notes, TableFactory};
 use crate::table::ExactTimes;
 use edit::Edit;
+use offsets::SortedOffsets;
 use parse::{Kind, Parsed};
 use prepared::PreparedStatements;
 use reload::Reloads;
@@ -184,6 +186,7 @@ impl SqlSession {
                 (plan, readings) = bind::bind(plan, remote).await?;
             }
         }
+        state = SortedOffsets::install(state, &plan)?;
         if let Some(remote) = self.remote.as_ref().filter(|_| edit.is_none()) {
             state = remote.adopt(state);
         }
@@ -210,6 +213,19 @@ impl SqlSession {
         // The same state, so that `now()` is one instant in `AS OF` and in the query.
         Ok(Query::new(DataFrame::new(state, plan), readings))
     }
+}
+
+/// A statement's state with other rules or another planner, but the same catalogs and `now()`.
+pub(crate) fn rebuilt(
+    mut state: SessionState,
+    change: impl FnOnce(SessionStateBuilder) -> SessionStateBuilder,
+) -> SessionState {
+    state.config_mut().options_mut().catalog.create_default_catalog_and_schema = false;
+    let (id, started) = (state.session_id().to_owned(), state.execution_props().clone());
+    let mut state =
+        change(SessionStateBuilder::new_from_existing(state).with_session_id(id)).build();
+    *state.execution_props_mut() = started;
+    state
 }
 
 impl fmt::Debug for SqlSession {

@@ -115,6 +115,11 @@ async fn every_shape_of_query_keeps_its_rows_and_their_order() {
     // A union gives its inputs in turn.
     let sql = "SELECT 1 FROM t UNION ALL SELECT 2 UNION ALL SELECT 3 FROM t AS OF EVENT 0";
     assert!(record_with(&session(&table), sql, None).await.unwrap().0.is_sorted());
+    let (sql, table) = (
+        "SELECT max(id) FROM (SELECT id FROM t ORDER BY -qty OFFSET 6)",
+        table_of(anywhere(), 3).await,
+    );
+    assert_eq!(record_with(&session(&table), sql, None).await.unwrap().0, ["2"]);
 }
 
 #[tokio::test]

@@ -18,6 +18,7 @@ use super::Receipt;
 use super::in_turn::UnionsInTurn;
 use crate::error::Result;
 use crate::provider::LiveProvider;
+use crate::sql::offsets::SortedOffsets;
 use crate::table::{AppendableTable, ExactTimes};
 
 /// Floats are summed in the order that rows arrive, and in the batches that they arrive in.
@@ -68,6 +69,7 @@ pub fn state(
         .with_config(config)
         .with_catalog_list(catalogs)
         .with_runtime_env(runtime.build_arc()?)
+        .with_optimizer_rule(Arc::new(SortedOffsets))
         .with_physical_optimizer_rules(rules)
         .build();
     state.mark_start_execution();
