@@ -34,7 +34,7 @@ pub struct Scheduler {
     pub port: u16,
     #[command(flatten)]
     pub network: Network,
-    /// Give an executor's tasks to others after this long without word from it
+    /// Take an executor for lost after this long without word from it; 3s or more
     #[arg(long, value_name = "AGE", value_parser = parse_age, default_value = "30s")]
     pub executor_timeout: Duration,
 }

@@ -65,8 +65,9 @@ fn main() -> ExitCode {
     let shows_commits = matches!(args.command, Command::Sql(_));
     let _ = tracing::subscriber::set_global_default(Reports { shows_commits });
     // Panics in a dependency's decoder are caught and reported as errors.
-    // Printing them as well would bury the message.
-    if std::env::var_os("LEDGERLAKE_DEBUG").is_none() {
+    // Printing them as well would bury the message, except in a server's log.
+    let is_server = matches!(args.command, Command::Cluster(_));
+    if !is_server && std::env::var_os("LEDGERLAKE_DEBUG").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -11,6 +11,7 @@ use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec, SqlSession};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
@@ -78,8 +79,11 @@ async fn executor(args: Executor) -> Outcome {
     let mut work = tempfile::Builder::new();
     #[cfg(unix)]
     work.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let work =
-        work.prefix("ledgerlake-").tempdir_in(args.work_dir.unwrap_or_else(std::env::temp_dir))?;
+    let parent = args.work_dir.unwrap_or_else(std::env::temp_dir);
+    let work = work.prefix("ledgerlake-").tempdir_in(&parent).map_err(|error| {
+        let (parent, cause) = (parent.display(), error.kind());
+        Failure::Other(format!("can't make a folder in {parent}: {cause}; give another --work-dir"))
+    })?;
     tokio::select! {
         () = wait_for(&scheduler) => {}
         () = crate::interrupt::any() => return Ok(()),
@@ -104,6 +108,8 @@ async fn executor(args: Executor) -> Outcome {
         memory_pool_size: args.memory_limit,
         work_dir: Some(work.path().display().to_string()),
         override_physical_codec: Some(Arc::new(codec)),
+        // Ballista's own list lacks the functions on lists and maps.
+        override_function_registry: Some(Arc::new((&SessionContext::new().state()).into())),
         grpc_max_decoding_message_size: Cluster::MAX_MESSAGE_BYTES,
         grpc_max_encoding_message_size: Cluster::MAX_MESSAGE_BYTES,
         executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,

@@ -3,6 +3,7 @@
 //! So a scan's error goes inside its own message, in hex, after a marker that the client drew
 //! at random. No value that another error happens to quote can pass for one.
 
+use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, wire};
@@ -70,7 +71,12 @@ pub fn of_ballista(text: &str, cluster: &Cluster) -> Error {
     let in_query = after("runtime execution error: ").or(after("Error planning job"));
     let (kind, message) = if let Some(cause) = in_query {
         let (kind, cause) = root_of(cause);
-        (kind, format!("the query failed on the cluster at {cluster}: {cause}"))
+        (kind, format!("the query failed on the cluster at {cluster}: {}", words_of(cause)))
+    } else if let Some(cause) = after("failed: DataFusion error: ") {
+        let is_engine_s =
+            ["Internal", "IO", "External", "Resources"].map(|of| cause.starts_with(of));
+        let kind = if is_engine_s.contains(&true) { ErrorKind::Other } else { ErrorKind::BadInput };
+        (kind, format!("the scheduler at {cluster} can't plan the query: {cause}"))
     } else if let Some(cause) = after("Could not parse plan: ") {
         let cause = cause.split("\", metadata").next().unwrap_or(cause);
         let lack = "it may lack ledgerlake's codecs, or a function that the query calls";
@@ -84,7 +90,7 @@ pub fn of_ballista(text: &str, cluster: &Cluster) -> Error {
     } else if let Some(cause) = after("message length too large") {
         let cause = cause.split('"').next().unwrap_or(cause);
         (ErrorKind::Other, format!("a message is too large for the cluster at {cluster}{cause}"))
-    } else if after("ConnectionRefused").is_some() {
+    } else if after("ConnectionRefused").or(after("hyper::Error")).is_some() {
         (ErrorKind::Unavailable, format!("the scheduler at {cluster}, or an executor, is down"))
     } else {
         (
@@ -116,6 +122,18 @@ fn root_of(mut error: &str) -> (ErrorKind, &str) {
         ErrorKind::BadInput
     };
     (kind, error)
+}
+
+/// The text of `Variant("text")`, or else all of it.
+fn words_of(error: &str) -> String {
+    let text = error.split_once('(').and_then(|(_, rest)| {
+        serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok()
+    });
+    match text {
+        _ if error.starts_with("DivideByZero") => ArrowError::DivideByZero.to_string(),
+        Some(text) => text,
+        None => error.to_owned(),
+    }
 }
 
 #[cfg(test)]

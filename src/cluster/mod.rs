@@ -1,7 +1,7 @@
 //! Queries on Apache DataFusion Ballista.
 //!
 //! The client resolves each point and skips segments by the ledger's bounds, as it does alone.
-//! `split` cuts what can run elsewhere out of the plan, as `job`s. In each, a scan has become a
+//! `split` cuts what is `eligible` out of the plan, as `job`s. In each, a scan has become a
 //! `shipment`: the paths, sizes, digests and columns of its segments. The scheduler deals those
 //! into partitions (`dealt`), and an executor's `task` reads its share through the verifying
 //! reader. No plan in between holds a stock Parquet scan, so none can run unverified.
@@ -11,6 +11,7 @@ mod attempts;
 mod check;
 mod codecs;
 mod dealt;
+mod eligible;
 mod failure;
 mod job;
 mod scans;
@@ -25,14 +26,14 @@ use std::sync::Arc;
 use ballista_core::config::BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::optimizer::with_ballista_optimizer_rules;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionState;
 use futures::future::BoxFuture;
 
 pub use address::Cluster;
 pub use codecs::{ClusterLogicalCodec, ClusterPhysicalCodec};
 
 use crate::error::Result;
-use crate::sql::{Remote, SqlSession};
+use crate::sql::{Remote, SqlSession, rebuilt};
 use crate::table::Reading;
 
 impl SqlSession {
@@ -76,20 +77,17 @@ impl Remote for Cluster {
         Box::pin(check::on_executors(self, state, reading))
     }
 
-    fn adopt(&self, state: SessionState) -> SessionState {
+    fn adopt(&self, mut state: SessionState) -> SessionState {
         let planner =
             split::Planner { cluster: self.clone(), local: state.query_planner().clone() };
         // A job's rows may be in an order that the plan around it knows nothing of.
-        let config = state.config().clone().with_round_robin_repartition(false);
-        let (id, started) = (state.session_id().to_owned(), state.execution_props().clone());
-        let rules = with_ballista_optimizer_rules(state.optimizers());
-        let mut adopted = SessionStateBuilder::new_from_existing(state)
-            .with_session_id(id)
-            .with_config(config.with_create_default_catalog_and_schema(false))
-            .with_optimizer_rules(rules)
-            .with_query_planner(Arc::new(planner))
-            .build();
-        *adopted.execution_props_mut() = started;
-        adopted
+        state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
+        let mut rules = with_ballista_optimizer_rules(state.optimizers());
+        // What these write can't be read back. The scheduler applies them itself.
+        let leaf_rules = ["extract_leaf_expressions", "push_down_leaf_projections"];
+        rules.retain(|rule| !leaf_rules.contains(&rule.name()));
+        rebuilt(state, |builder| {
+            builder.with_optimizer_rules(rules).with_query_planner(Arc::new(planner))
+        })
     }
 }

@@ -6,19 +6,15 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::SchemaRef;
 use ballista_core::extension::SessionConfigExt;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{TableReference, internal_err, plan_err};
-use datafusion::datasource::listing::ListingTable;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::{TableReference, internal_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion_proto::bytes::{
-    logical_plan_from_bytes_with_extension_codec, logical_plan_to_bytes_with_extension_codec,
-};
-use datafusion_proto::logical_plan::LogicalExtensionCodec;
 
+use super::eligible::{arrives_unchanged, may_leave, provider_of};
 use super::job::{Job, with_stack};
 use super::scans::Scans;
 use super::shipment::Shipment;
@@ -26,9 +22,6 @@ use super::{Cluster, ClusterLogicalCodec};
 use crate::forward::forward_async;
 use crate::provider::PointProvider;
 use crate::scan::Leaf;
-
-/// Protobuf reads messages 100 deep, and each step of a plan takes two.
-const MAX_DEPTH: usize = 50;
 
 #[derive(Debug)]
 pub struct Planner {
@@ -63,7 +56,7 @@ impl Planner {
             ClusterLogicalCodec::around(session.config().ballista_logical_extension_codec());
         let (scans, mut jobs) = (Arc::new(scans), 0);
         let split = shipped.data.transform_down_with_subqueries(|node| {
-            if !is_within(&node, MAX_DEPTH)? || !may_leave(&node, &codec)? {
+            if !may_leave(&node, &codec)? {
                 return Ok(Transformed::no(node));
             }
             if let Err(error) = with_stack(|| arrives_unchanged(&node, session, &codec)) {
@@ -92,13 +85,6 @@ impl Planner {
     }
 }
 
-fn provider_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
-    match node {
-        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
-        _ => None,
-    }
-}
-
 /// Puts the segments that a scan needs in the place of its table.
 fn ship(
     mut scan: TableScan,
@@ -121,77 +107,6 @@ fn ship(
     // DataFusion doesn't send a scan's limit. It stands above the scan too.
     scan.fetch = None;
     Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
-}
-
-fn is_within(plan: &LogicalPlan, depth: usize) -> Result<bool> {
-    let mut visit = |below: &LogicalPlan| {
-        let fits = depth > 1 && is_within(below, depth - 1)?;
-        Ok(if fits { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
-    };
-    let walked = plan.apply_children(&mut visit)?.visit_sibling(|| plan.apply_subqueries(visit))?;
-    Ok(walked != TreeNodeRecursion::Stop)
-}
-
-/// Whether `plan` reads a table, and the cluster has all that it reads and would do the same.
-fn may_leave(plan: &LogicalPlan, codec: &dyn LogicalExtensionCodec) -> Result<bool> {
-    let mut reads = false;
-    let walked = plan.apply_with_subqueries(|node| {
-        use LogicalPlan::*;
-        let mut has_subquery = false;
-        node.apply_subqueries(|_| {
-            has_subquery = true;
-            Ok(TreeNodeRecursion::Stop)
-        })?;
-        let may = match node {
-            Dml(_) | Copy(_) | Ddl(_) | Statement(_) | DescribeTable(_) => false,
-            Explain(_) | Analyze(_) | RecursiveQuery(_) => false,
-            // The scheduler turns it into a join, which wouldn't refuse a second row.
-            Subquery(inner) => {
-                !std::ptr::eq(node, plan) && inner.subquery.max_rows().is_some_and(|rows| rows <= 1)
-            }
-            TableScan(scan) => {
-                reads = true;
-                provider_of(node).is_some_and(|table| is_shared(scan, table, codec))
-            }
-            Filter(_) | Projection(_) => true,
-            _ => !has_subquery,
-        };
-        Ok(if may { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
-    })?;
-    Ok(reads && walked != TreeNodeRecursion::Stop)
-}
-
-/// Another machine may have other files at a local path, or none, and only a ledger would tell.
-fn is_shared(
-    scan: &TableScan,
-    table: Arc<dyn TableProvider>,
-    codec: &dyn LogicalExtensionCodec,
-) -> bool {
-    match table.downcast_ref::<ListingTable>() {
-        Some(files) => files.table_paths().iter().all(|url| url.scheme() != "file"),
-        None if table.is::<Shipment>() => true,
-        None => codec.try_encode_table_provider(&scan.table_name, table, &mut Vec::new()).is_ok(),
-    }
-}
-
-/// DataFusion can't write every plan, and reads some back as others.
-fn arrives_unchanged(
-    plan: &LogicalPlan,
-    session: &dyn Session,
-    codec: &dyn LogicalExtensionCodec,
-) -> Result<()> {
-    let bytes = logical_plan_to_bytes_with_extension_codec(plan, codec)?;
-    let arrived = logical_plan_from_bytes_with_extension_codec(&bytes, &session.task_ctx(), codec)?;
-    let (sent, arrived) = (plan, &arrived);
-    let types = |plan: &LogicalPlan| -> Vec<_> {
-        plan.schema().fields().iter().map(|field| field.data_type().clone()).collect()
-    };
-    let [sent_text, arrived_text] = [sent, arrived].map(|plan| plan.display_indent().to_string());
-    match sent_text.lines().zip(arrived_text.lines()).find(|(sent, arrived)| sent != arrived) {
-        None if sent_text == arrived_text && types(sent) == types(arrived) => Ok(()),
-        None => plan_err!("it would arrive with other columns"),
-        Some((_, line)) => plan_err!("it would arrive as {}", line.trim()),
-    }
 }
 
 fn outline(plan: &LogicalPlan) -> Result<String> {

@@ -157,6 +157,20 @@ async fn what_only_the_client_has_or_does_stays_there() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn ordinary_steps_leave_the_client() {
+    let servers = Servers::start();
+    let cluster = servers.session(&table_of(anywhere(), 3).await);
+    for sql in [
+        "SELECT id, lag(qty) OVER (PARTITION BY sym ORDER BY id) FROM t",
+        "SELECT * FROM t a JOIN t AS OF EVENT 0 b ON a.id < b.id",
+        "SELECT id FROM t WHERE id NOT IN (SELECT qty FROM t) ORDER BY id LIMIT 3 OFFSET 1",
+        "SELECT s.a, count(*) FROM (SELECT DISTINCT {a: sym, b: id} s FROM t) WHERE s.b > 1 GROUP BY 1",
+    ] {
+        assert_eq!(steps_on_client(&cluster, sql).await, Some(0), "{sql}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_client_runs_what_is_too_deep_to_send() {
     let (servers, table) = (Servers::start(), table_of(anywhere(), 2).await);
     let cluster = servers.session(&table);

@@ -5,5 +5,6 @@ mod losses;
 mod program;
 mod refusals;
 mod servers;
+mod shapes;
 #[path = "../../../benches/speed/workload.rs"]
 mod workload;

@@ -42,6 +42,7 @@ fn wrong_addresses_are_named() {
     shell.refuses(&format!("cluster scheduler --port {port}"), 1, "can't listen on 127.0.0.1");
     shell.refuses("cluster scheduler --bind 0.0.0.0", 2, "with --host");
     shell.refuses("cluster executor --scheduler s3://x", 2, "df://HOST:PORT");
+    shell.refuses("cluster executor --work-dir no/such", 1, "another --work-dir");
     let url = servers.url.clone();
     drop(servers);
     shell.fails(&["sql", "--cluster", &url, "-t", "trades", "SELECT * FROM trades"], 6, "is down");

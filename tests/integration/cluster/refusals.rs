@@ -114,11 +114,12 @@ async fn a_query_s_own_error_is_bad_input_whatever_it_quotes() {
     let servers = Servers::start();
     let cluster = servers.session(&table_of(Place::new().location(), 3).await);
     for (sql, words) in [
-        ("SELECT 1 / (id - 4) FROM t", "ivide"),
-        ("SELECT sym, 1 / (sum(id) - 9) FROM t GROUP BY sym", "ivide"),
+        ("SELECT 1 / (id - 4) FROM t", ": Divide by zero"),
+        ("SELECT ntile(0) OVER (ORDER BY id) FROM t", "NTILE requires"),
+        ("SELECT sym, 1 / (sum(id) - 9) FROM t GROUP BY sym", ": Divide by zero"),
         (
             "SELECT CAST(max(sym) || ' Internal ConnectionRefused' AS INT) FROM t GROUP BY id",
-            "Cannot cast",
+            ": Cannot cast",
         ),
     ] {
         refused(query(&cluster, sql).await, ErrorKind::BadInput, words);
