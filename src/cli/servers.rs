@@ -1,7 +1,7 @@
 //! Ballista's scheduler and executor, with our codecs.
 
 use std::io::{self, Write};
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec, SqlSession};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::sleep;
 
 use crate::cluster::{self, Executor, Network, Scheduler};
@@ -69,9 +69,8 @@ async fn scheduler(args: Scheduler) -> Outcome {
     });
     let cluster = crate::cores::recounted(&BallistaCluster::new_from_config(&config).await?);
     let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, config).await?;
-    listener.set_nonblocking(true)?;
     say(&format!("scheduler listening at df://{host}:{port}"));
-    Ok(start_grpc_service_with_listener(listener.try_into()?, scheduler).await?)
+    Ok(start_grpc_service_with_listener(listener, scheduler).await?)
 }
 
 async fn executor(args: Executor) -> Outcome {
@@ -158,8 +157,17 @@ impl Network {
 
     fn listen(&self, port: u16) -> Outcome<TcpListener> {
         let address = SocketAddr::new(self.bind, port);
-        TcpListener::bind(address)
-            .map_err(|error| Failure::Other(format!("can't listen on {address}: {error}")))
+        let listen = || {
+            let socket =
+                if address.is_ipv6() { TcpSocket::new_v6()? } else { TcpSocket::new_v4()? };
+            socket.set_reuseaddr(cfg!(unix))?;
+            // Connections inherit it. Ballista's scheduler doesn't set it, and its answers then
+            // wait 40 ms each.
+            socket.set_nodelay(true)?;
+            socket.bind(address)?;
+            socket.listen(1024)
+        };
+        listen().map_err(|error| Failure::Other(format!("can't listen on {address}: {error}")))
     }
 }
 
@@ -182,7 +190,8 @@ struct Warnings;
 
 impl log::Log for Warnings {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.target().starts_with("ballista")
+        // A shuffle warns each time that it spills, which is its ordinary work.
+        metadata.target().starts_with("ballista") && !metadata.target().contains("sort_shuffle")
     }
 
     fn log(&self, record: &log::Record<'_>) {

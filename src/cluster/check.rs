@@ -23,6 +23,8 @@ use crate::segment::{Files, Recheck};
 use crate::table::{Reading, Verify};
 
 const ROWS_PER_BATCH: usize = 8 << 10;
+/// For this many segments, the client asks the store what has changed sooner than a job would.
+const FEW_SEGMENTS: usize = 256;
 
 /// A row for each sound segment: its id, what the store reported for it, and the bytes hashed.
 pub fn schema() -> SchemaRef {
@@ -37,14 +39,20 @@ pub async fn on_executors(
 ) -> Result<()> {
     let scan = Arc::new(reading.clone()).scan(reading.snapshot.segments.clone());
     let (files, work) = (scan.files.clone(), scan.work.clone());
-    let is_due = reading.level() == Verify::Full && !scan.segments.is_empty();
-    let Some(url) = files.store().url().filter(|_| is_due) else {
+    let Some(url) = files.store().url().filter(|_| reading.level() == Verify::Full) else {
         return reading.check().await;
     };
     reading.check_unreclaimed()?;
-    let mut unheard: HashSet<_> = scan.segments.iter().map(|live| live.record.id).collect();
+    let mut due: Vec<_> = scan.segments.iter().map(|live| live.record.clone()).collect();
+    if due.len() <= FEW_SEGMENTS {
+        due = files.touched(due).await;
+    }
+    if due.is_empty() {
+        return Ok(());
+    }
+    let mut unheard: HashSet<_> = due.iter().map(|record| record.id).collect();
     let mut scans = Scans::new();
-    let shipment = provider_as_source(Arc::new(scans.ship_to_hash(scan, url)?));
+    let shipment = provider_as_source(Arc::new(scans.ship_to_hash(scan, &due, url)?));
     let plan = LogicalPlanBuilder::scan("segments", shipment, None)?.build()?;
     let mut reports = Arc::new(Job::new(cluster, state, plan, scans.into())).run();
     while let Some(report) = reports.try_next().await? {

@@ -161,13 +161,16 @@ impl Job {
     async fn settle(&self, submission: &Submission) -> Result<bool, Failure> {
         let job_id: String = submission.job_id().ok_or("the job has no id")?.into();
         let mut scheduler = self.scheduler().await?;
-        let status =
-            scheduler.get_job_status(GetJobStatusParams { job_id: job_id.clone() }).await?;
-        match status.into_inner().status.and_then(|job| job.status) {
+        let mut beside = scheduler.clone();
+        let (status, metrics) = tokio::join!(
+            scheduler.get_job_status(GetJobStatusParams { job_id: job_id.clone() }),
+            beside.get_job_metrics(GetJobMetricsParams { job_id }),
+        );
+        match status?.into_inner().status.and_then(|job| job.status) {
             Some(Status::Successful(job)) if !attempts::has_repeats(&job) => {}
             _ => return Ok(false),
         }
-        match scheduler.get_job_metrics(GetJobMetricsParams { job_id }).await {
+        match metrics {
             Ok(metrics) => self.scans.count(&metrics.into_inner().stages),
             Err(error) => tracing::warn!("the stats lack the cluster's work: {error}"),
         }

@@ -1,5 +1,7 @@
 //! The scans that a client has shipped, kept to count their work and to explain their failures.
 
+use std::sync::Arc;
+
 use ballista_core::serde::protobuf::JobStageMetrics;
 use ballista_core::serde::protobuf::operator_metric::Metric;
 
@@ -29,9 +31,14 @@ impl Scans {
         Shipment::new(wire::Shipment { table, segments, statistics: Some((&statistics).into()) })
     }
 
-    pub fn ship_to_hash(&mut self, scan: Scan, url: String) -> Result<Shipment> {
-        let records = scan.segments.iter().map(|live| &live.record);
-        let segments = records.map(|record| wire::Segment::of(record, scan.files.stamp(record.id)));
+    pub fn ship_to_hash(
+        &mut self,
+        scan: Scan,
+        due: &[Arc<Segment>],
+        url: String,
+    ) -> Result<Shipment> {
+        let segments =
+            due.iter().map(|record| wire::Segment::of(record, scan.files.stamp(record.id)));
         let (table, segments) = (self.table(&scan, url), segments.collect());
         self.scans.push(scan);
         Shipment::new(wire::Shipment { table, segments, statistics: None })

@@ -63,6 +63,21 @@ impl Files {
         self.hashed.seen().insert(segment, stamp);
     }
 
+    async fn is_untouched(&self, record: &Segment) -> Result<bool> {
+        let before = self.stamp(record.id);
+        Ok(before.is_some()
+            && self.store.head(&record.path()).await?.as_ref().map(stamp_of) == before)
+    }
+
+    /// Those that [`Recheck::IfTouched`] would hash, or couldn't ask about.
+    #[cfg(feature = "cluster")]
+    pub async fn touched(&self, records: Vec<Arc<Segment>>) -> Vec<Arc<Segment>> {
+        let ask = async |files: Self, record: Arc<Segment>| files.is_untouched(&record).await;
+        let answers = self.each(records.into_iter().map(|record| (record, 0)).collect(), ask);
+        let due = |(record, untouched)| (!matches!(untouched, Ok(true))).then_some(record);
+        answers.filter_map(|answer| std::future::ready(due(answer))).collect().await
+    }
+
     /// Hashes the segments in parallel. Yields, in order, how many bytes each took.
     pub fn check_whole(
         &self,
@@ -148,10 +163,7 @@ impl Files {
     }
 
     async fn check_one(&self, record: &Segment, recheck: Recheck) -> Result<u64> {
-        let before = self.stamp(record.id).filter(|_| recheck == Recheck::IfTouched);
-        if before.is_some()
-            && self.store.head(&record.path()).await?.as_ref().map(stamp_of) == before
-        {
+        if recheck == Recheck::IfTouched && self.is_untouched(record).await? {
             return Ok(0);
         }
         self.hashed.seen().remove(&record.id);

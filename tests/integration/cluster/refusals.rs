@@ -106,6 +106,8 @@ async fn at_full_the_executors_hash_every_segment_before_any_row() {
 
     // So it wasn't the client that hashed.
     servers.scheduler.0.kill().and_then(|()| servers.scheduler.0.wait()).unwrap();
+    assert_eq!(hashed().await, 0);
+    flip(&place, &path, |size| size / 2).await;
     refused(cluster.sql("SELECT * FROM t").await, ErrorKind::Unavailable, "is down");
 }
 
