@@ -39,6 +39,8 @@ def test_another_thread_runs_during_work_and_ctrl_c_stops_it(trades, work):
                 yield from table.scan()
                 time.sleep(0.01)
 
+        # pyarrow imports pandas here, which the signal must not interrupt.
+        pa.table(sql("SELECT 1"))
         # It can send the signal only if the work lets go of the GIL.
         threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:

@@ -92,7 +92,7 @@ def test_a_stopped_query_leaves_no_part_of_its_output(program, stop):
 
 
 def test_the_shell_takes_no_output_file(terminal):
-    assert "--output needs a query" in terminal("sql", "--output", "b.csv").read()
+    assert "--output and --receipt need a query" in terminal("sql", "--output", "b.csv").read()
 
 
 def test_a_query_that_keeps_every_core_busy_can_be_stopped(terminal, program):
