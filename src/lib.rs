@@ -33,7 +33,9 @@
 #[cfg(feature = "cluster")]
 mod cluster;
 mod depth;
+mod digest;
 mod error;
+mod foreign;
 mod forward;
 mod history;
 #[cfg(feature = "import")]
@@ -56,7 +58,7 @@ pub use {arrow, chrono, datafusion, object_store};
 
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
-pub use error::{Damage, Error, ErrorKind, Mismatch, Reclaim, Result, Spoiled, Subject};
+pub use error::{Damage, Error, ErrorKind, Mismatch, ReclaimInfo, Result, Spoiled, Subject};
 pub use history::Point;
 #[cfg(feature = "import")]
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
@@ -65,17 +67,12 @@ pub use proof::{Anchor, Proof};
 pub use provider::{ScanOptions, ScanStream, TableDirectory, TableFactory, VersionedNames};
 pub use schema::{ColumnPath, SchemaChange};
 pub use sql::{
-    NamedPoint, Parameter, Query, Receipt, ReceiptPoint, ReceiptTable, Recording, Rewritten,
+    NamedPoint, Query, Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording, Rewritten,
     SqlSession,
 };
 pub use store::Location;
 pub use table::{
-    AppendableTable, ChangeStream, CompactOptions, Compaction, Cursor, DeepCheck, EventInfo,
-    ExpireOptions, Expiry, Exported, Filter, NameInfo, PointInfo, Reclaimed, Repeat, Rows,
+    AppendableTable, ChangeStream, CompactOptions, Compacted, Cursor, DeepCheck, EventInfo,
+    ExpireOptions, Expired, Exported, Filter, NameInfo, PointInfo, Reclaimed, Repeat, Rows,
     Salvaged, ScanStats, SegmentInfo, SnapshotInfo, TableBuilder, Verified, Verify,
 };
-
-/// Compiles the README's Rust along with the documentation's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;

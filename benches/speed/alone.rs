@@ -76,7 +76,7 @@ pub async fn serve(arguments: &[String]) -> Result {
                 table.append_files([file], ImportOptions::new()).await?;
             }
             "compact" => {
-                let into_one = CompactOptions::new().target_bytes(1 << 40);
+                let into_one = CompactOptions::new().target_size(1 << 40);
                 table.compact(into_one).await?.event.ok_or("there was nothing to compact")?;
             }
             "update" => {

@@ -7,9 +7,9 @@ import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 from typing_extensions import Unpack, disjoint_base
 
 from .records import (
-    Compaction,
+    Compacted,
     EventInfo,
-    Expiry,
+    Expired,
     Exported,
     NameInfo,
     ScanStats,
@@ -39,7 +39,7 @@ class _Options(TypedDict, total=False):
     trust_keys: Sequence[str] | None
     sign_key: str | None
     author: str | None
-    target_segment_bytes: int | None
+    target_size: int | None
     max_clock_skew: timedelta | None
     bounds: Sequence[str] | None
     append_only: bool
@@ -167,12 +167,12 @@ class AppendableTable:
     def compact(
         self,
         *,
-        target_bytes: int | None = None,
+        target_size: int | None = None,
         sort_by: Sequence[str | tuple[str, Literal["ascending", "descending"]]] | None = None,
-        memory_bytes: int | None = None,
+        memory_limit: int | None = None,
         reclaim: bool = False,
         message: str | None = None,
-    ) -> Compaction: ...
+    ) -> Compacted: ...
     def expire(
         self,
         older_than: timedelta,
@@ -180,7 +180,8 @@ class AppendableTable:
         stray_grace: timedelta | None = None,
         dry_run: bool = False,
         message: str | None = None,
-    ) -> Expiry: ...
+    ) -> Expired: ...
+    def retain_at_least(self, age: timedelta, *, message: str | None = None) -> EventInfo: ...
     def tags(self) -> list[NameInfo]: ...
     def create_tag(
         self, name: str, point: _Point = None, *, message: str | None = None

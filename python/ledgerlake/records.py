@@ -89,12 +89,12 @@ class Reclaimed(TypedDict):
     lost_snapshots: list[str]
 
 
-class Compaction(TypedDict):
+class Compacted(TypedDict):
     event: EventInfo | None
     reclaimed: Reclaimed
 
 
-class Expiry(TypedDict):
+class Expired(TypedDict):
     reclaimed: Reclaimed
     leftover_files: int
     leftover_bytes: int

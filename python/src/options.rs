@@ -27,7 +27,7 @@ pub fn builder(
     for (name, value) in given() {
         if name.eq("storage_options")? {
             for (name, value) in storage_options(&value)? {
-                location = location.with_option(name, value);
+                location = location.with_storage_option(name, value);
             }
         }
     }
@@ -65,7 +65,7 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
         "bounds" => table.bounds(value.extract::<Vec<String>>()?),
         "append_only" => table.append_only(value.extract()?),
         "min_retention" => table.min_retention(value.extract()?),
-        "target_segment_bytes" => table.target_segment_bytes(value.extract()?),
+        "target_size" => table.target_size(value.extract()?),
         "max_clock_skew" => table.max_clock_skew(value.extract()?),
         _ => {
             return Err(PyTypeError::new_err(

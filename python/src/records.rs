@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ledgerlake::chrono::{DateTime, Utc};
 use ledgerlake::{
-    Compaction, Damage, DeepCheck, Digest, EventInfo, Expiry, Exported, InputInfo, NameInfo,
+    Compacted, Damage, DeepCheck, Digest, EventInfo, Expired, Exported, InputInfo, NameInfo,
     Operation, PublicKey, Reclaimed, Repeat, ScanStats, SegmentInfo, SnapshotInfo, Spoiled,
     Subject, Verified,
 };
@@ -48,7 +48,7 @@ records!(Digest, Operation, PublicKey, Subject, Box<str> => |value, py| {
 records!(RangeInclusive<u64> => |value, py| (value.start(), value.end()).into_bound_py_any(py));
 
 records! {
-    Compaction { event, reclaimed }
+    Compacted { event, reclaimed }
     Damage { subject, problem, expected, found; spoils() }
     DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
     EventInfo {
@@ -57,7 +57,7 @@ records! {
         removed_segments, name, target_snapshot_id, idempotency_key, inputs, reverted_event,
         min_retention, append_only, signer, keys, repeat
     }
-    Expiry { reclaimed, leftover_files, leftover_bytes }
+    Expired { reclaimed, leftover_files, leftover_bytes }
     Exported { snapshot_id, segments, rows }
     InputInfo { name, sha256, rows }
     NameInfo { name, snapshot_id, event, total_records }

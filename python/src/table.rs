@@ -35,7 +35,7 @@ use crate::source::{Progress, Read, Source};
 /// - `anchor`: the text of an anchor that the ledger must extend.
 /// - `pin`: a file with such an anchor, which is made and moved forward.
 /// - `trust_keys`, `sign_key`: the text of public keys to require, and of a private key.
-/// - `author`, `target_segment_bytes`, `max_clock_skew`: for this handle's commits.
+/// - `author`, `target_size`, `max_clock_skew`: for this handle's commits.
 /// - `bounds`, `append_only`, `min_retention`: for a table that this handle makes.
 #[pyclass(name = "AppendableTable", module = "ledgerlake", frozen)]
 pub struct Table(pub AppendableTable);
@@ -281,21 +281,21 @@ impl Table {
 
     /// Streams runs of small segments into large ones, as one event.
     ///
-    /// `sort_by` has names, or pairs `(name, "descending")`. The sort spills past `memory_bytes`.
+    /// `sort_by` has names, or pairs `(name, "descending")`. The sort spills past `memory_limit`.
     /// `reclaim` then deletes the inputs, and with them the points that read them, for good.
-    #[pyo3(signature = (*, target_bytes=None, sort_by=None, memory_bytes=None, reclaim=false, message=None))]
+    #[pyo3(signature = (*, target_size=None, sort_by=None, memory_limit=None, reclaim=false, message=None))]
     fn compact<'py>(
         &self,
         py: Python<'py>,
-        target_bytes: Option<u64>,
+        target_size: Option<u64>,
         sort_by: Option<Bound<'py, PyAny>>,
-        memory_bytes: Option<u64>,
+        memory_limit: Option<u64>,
         reclaim: bool,
         message: Option<String>,
     ) -> Object<'py> {
         let options = CompactOptions::new().reclaim(reclaim);
-        let options = target_bytes.into_iter().fold(options, CompactOptions::target_bytes);
-        let options = memory_bytes.into_iter().fold(options, CompactOptions::memory_bytes);
+        let options = target_size.into_iter().fold(options, CompactOptions::target_size);
+        let options = memory_limit.into_iter().fold(options, CompactOptions::memory_limit);
         let options = sort_by.iter().try_fold(options, crate::options::sort_by)?;
         self.run(py, message, async |table| table.compact(options).await)
     }
@@ -315,6 +315,17 @@ impl Table {
         let options = ExpireOptions::older_than(older_than).dry_run(dry_run);
         let options = stray_grace.into_iter().fold(options, ExpireOptions::stray_grace);
         self.run(py, message, async move |table| table.expire(options).await)
+    }
+
+    /// Raises the minimum retention, for good: no younger history can then be reclaimed.
+    #[pyo3(signature = (age, *, message=None))]
+    fn retain_at_least<'py>(
+        &self,
+        py: Python<'py>,
+        age: Duration,
+        message: Option<String>,
+    ) -> Object<'py> {
+        self.run(py, message, async move |table| table.retain_at_least(age).await)
     }
 
     /// The tags by name, as dicts.

@@ -183,6 +183,7 @@ def test_options_reach_the_table(tmp_path):
     first = table.append(rows(0, 3))
     assert (first["append_only"], first["min_retention"]) == (True, day)
     assert len(table.plan(where={"id": 99})) == 1
+    assert table.retain_at_least(2 * day)["min_retention"] == 2 * day
     with pytest.raises(TypeError, match="option verfy"):
         AppendableTable(tmp_path, verfy="full")
     with pytest.raises(TypeError, match="option bounds"):

@@ -10,9 +10,9 @@ use ledgerlake::{
     Point, Preview,
 };
 
-use crate::args::{Settings, Write};
+use crate::columns::texts;
 use crate::failure::{Failure, Outcome};
-use crate::inspect::texts;
+use crate::flags::{Settings, Write};
 use crate::output::{Output, will_replace};
 use crate::schema_text;
 use crate::terminal::{harmless, note};
@@ -150,7 +150,7 @@ pub async fn run(args: Append) -> Outcome {
     }
     let options = args.reading.options().await?.add_columns(args.add_columns);
     let options = args.idempotency_key.iter().fold(options, ImportOptions::idempotency_key);
-    let builder = args.settings.apply(args.write.builder()?).target_segment_bytes(args.target_size);
+    let builder = args.settings.apply(args.write.builder()?).target_size(args.target_size);
     let table = if args.no_create { builder.open().await? } else { builder.open_or_new().await? };
     let table = table.on_branch(&args.branch);
     let (before, seen) = (table.schema(Point::Latest).ok(), table.head());

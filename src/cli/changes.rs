@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake::{AppendableTable, Cursor, ErrorKind};
 
-use crate::args::Inspect;
 use crate::failure::{Failure, Outcome};
+use crate::flags::Inspect;
 use crate::output::Output;
-use crate::query::write_rows;
+use crate::runner::write_rows;
 use crate::terminal::note;
 use crate::trust::read;
 use crate::units::parse_age;

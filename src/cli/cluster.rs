@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 
-use crate::args::examples;
+use crate::flags::examples;
 use crate::storage::StorageOptions;
 use crate::units::{parse_age, parse_size};
 

@@ -1,12 +1,12 @@
 //! The commands for a table that may be damaged: `verify` and `salvage`.
 
 use ledgerlake::arrow::array::RecordBatch;
-use ledgerlake::{Damage, Salvaged, Spoiled, Verified};
+use ledgerlake::{Damage, Salvaged, Verified};
 
-use crate::args::{Inspect, Write};
+use crate::columns::{number, stretches, text_lists, texts};
 use crate::failure::Outcome;
+use crate::flags::{Inspect, Write};
 use crate::history::spans;
-use crate::inspect::{number, texts};
 use crate::terminal::note;
 use crate::units::{count, size};
 use crate::write::after_commit;
@@ -108,16 +108,16 @@ fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
 }
 
 fn damage_list(damage: &[Damage]) -> Outcome<RecordBatch> {
-    let spoiled = |of: fn(&Spoiled) -> Option<String>| texts(damage, |piece| of(piece.spoils()?));
+    let spoiled = || damage.iter().map(Damage::spoils);
     Ok(RecordBatch::try_from_iter([
         ("subject", texts(damage, |piece| Some(piece.subject.clone()))),
         ("problem", texts(damage, |piece| Some(piece.problem.clone()))),
         ("expected", texts(damage, |piece| piece.expected)),
         ("found", texts(damage, |piece| piece.found)),
-        ("spoiled_events", spoiled(|points| Some(spans(&points.events)))),
-        ("spoiled_tags", spoiled(|points| serde_json::to_string(&points.tags).ok())),
-        ("spoiled_branches", spoiled(|points| serde_json::to_string(&points.branches).ok())),
-        ("first_snapshot_id", spoiled(|points| Some(points.snapshot_id?.to_string()))),
+        ("spoiled_events", stretches(spoiled().map(|points| Some(&points?.events)))),
+        ("spoiled_snapshot_id", texts(damage, |piece| piece.spoils()?.snapshot_id)),
+        ("spoiled_tags", text_lists(spoiled().map(|points| Some(&points?.tags)))),
+        ("spoiled_branches", text_lists(spoiled().map(|points| Some(&points?.branches)))),
     ])?)
 }
 
@@ -168,6 +168,6 @@ fn salvaged_as_row(saved: &Salvaged) -> Outcome<RecordBatch> {
         ("segments_copied", number(saved.segments_copied)),
         ("segments_lost", number(saved.damage.len() as u64)),
         ("rows_lost", number(saved.rows_lost)),
-        ("lost_events", texts(&[&saved.lost_events], |events| Some(spans(events)))),
+        ("lost_events", stretches([Some(&saved.lost_events)])),
     ])?)
 }

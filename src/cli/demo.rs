@@ -7,7 +7,7 @@ use ledgerlake::{AppendableTable, ErrorKind, ImportOptions, SqlSession};
 use crate::failure::{Failure, Outcome};
 use crate::log::Story;
 use crate::output::Output;
-use crate::query::{context, run_query};
+use crate::runner::{context, run_query};
 use crate::terminal::{Palette, say};
 
 const LOADS: [(&str, &str); 3] = [

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::{Anchor, AppendableTable, Digest, Proof};
 
-use crate::args::{Level, PointArgs};
+use crate::columns::{number, texts};
 use crate::failure::{Failure, Outcome};
-use crate::inspect::{number, texts};
+use crate::flags::{Level, PointArgs};
 use crate::output::{Output, OutputArgs};
 use crate::terminal::say;
 use crate::trust::{Known, read};

@@ -1,16 +1,16 @@
 //! The commands that go back, move names, and keep or give up history.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Subcommand;
-use ledgerlake::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
-use ledgerlake::{AppendableTable, EventInfo, ExpireOptions, Expiry, NameInfo, Point, Reclaimed};
+use ledgerlake::arrow::array::RecordBatch;
+use ledgerlake::{AppendableTable, EventInfo, ExpireOptions, Expired, NameInfo, Point, Reclaimed};
 
-use crate::args::{Inspect, PointArgs, Write, examples};
+use crate::columns::{flag, number, stretches, text_lists};
 use crate::failure::{Failure, Outcome};
-use crate::inspect::{list, number};
+use crate::flags::{Inspect, PointArgs, Write, examples};
+use crate::inspect::list;
 use crate::units::{age, count, parse_age, size};
 use crate::write::report;
 
@@ -148,7 +148,7 @@ pub async fn retain(Retain { at_least, write }: Retain) -> Outcome {
     if table.min_retention() == at_least {
         return report(output, &[], &format!("{words} already"));
     }
-    let event = table.raise_min_retention(at_least).await?;
+    let event = table.retain_at_least(at_least).await?;
     let words = format!("event {}: {words}", event.event);
     report(output, &[event], &words)
 }
@@ -237,23 +237,21 @@ pub fn in_words(reclaimed: &Reclaimed) -> String {
 
 /// `0-3, 7`.
 pub fn spans(events: &[RangeInclusive<u64>]) -> String {
-    let stretches = events.iter().map(|events| match events.clone().into_inner() {
+    let spans = events.iter().map(|events| match events.clone().into_inner() {
         (first, last) if first == last => first.to_string(),
         (first, last) => format!("{first}-{last}"),
     });
-    stretches.collect::<Vec<_>>().join(", ")
+    spans.collect::<Vec<_>>().join(", ")
 }
 
-fn summary(done: &Expiry, dry_run: bool) -> Outcome<RecordBatch> {
-    let text = |text: String| Arc::new(StringArray::from(vec![text])) as ArrayRef;
-    let snapshots: Vec<_> = done.reclaimed.lost_snapshots.iter().map(ToString::to_string).collect();
+fn summary(done: &Expired, dry_run: bool) -> Outcome<RecordBatch> {
     Ok(RecordBatch::try_from_iter([
         ("event", number(done.reclaimed.event.as_ref().map(|event| event.event))),
-        ("dry_run", Arc::new(BooleanArray::from(vec![dry_run]))),
+        ("dry_run", flag(dry_run)),
         ("files", number(done.reclaimed.files)),
         ("bytes", number(done.reclaimed.bytes)),
-        ("lost_events", text(spans(&done.reclaimed.lost_events))),
-        ("lost_snapshots", text(snapshots.join(", "))),
+        ("lost_events", stretches([Some(&done.reclaimed.lost_events)])),
+        ("lost_snapshots", text_lists([Some(&done.reclaimed.lost_snapshots)])),
         ("leftover_files", number(done.leftover_files)),
         ("leftover_bytes", number(done.leftover_bytes)),
     ])?)

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use ledgerlake::arrow::array::{
-    ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array,
-};
+use ledgerlake::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use ledgerlake::{AppendableTable, SegmentInfo, SnapshotInfo};
 
-use crate::args::{Inspect, InspectPoint, Segments};
+use crate::columns::texts;
 use crate::duckdb;
 use crate::failure::Outcome;
+use crate::flags::{Inspect, InspectPoint};
 use crate::output::Format;
 
-pub fn texts<T, S: ToString>(items: &[T], of: impl Fn(&T) -> Option<S>) -> ArrayRef {
-    Arc::new(items.iter().map(|item| Some(of(item)?.to_string())).collect::<StringArray>())
-}
-
-pub fn number(number: impl Into<Option<u64>>) -> ArrayRef {
-    Arc::new(UInt64Array::from(vec![number.into()]))
+#[derive(clap::Args)]
+pub struct Segments {
+    /// List only the files that this SQL filter would read
+    #[arg(long = "where", value_name = "EXPR")]
+    filter: Option<String>,
+    #[command(flatten)]
+    at: InspectPoint,
 }
 
 pub async fn snapshots(args: Inspect) -> Outcome {

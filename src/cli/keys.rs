@@ -8,9 +8,10 @@ use clap::Subcommand;
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::{PublicKey, SigningKey};
 
-use crate::args::{Inspect, Write, examples};
+use crate::columns::texts;
 use crate::failure::{Failure, Outcome};
-use crate::inspect::{list, texts};
+use crate::flags::{Inspect, Write, examples};
+use crate::inspect::list;
 use crate::terminal::{note, say};
 use crate::trust::public_key;
 use crate::write::report;

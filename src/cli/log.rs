@@ -6,8 +6,8 @@ use clap::builder::styling::{AnsiColor, Style};
 use ledgerlake::chrono::SecondsFormat;
 use ledgerlake::{AppendableTable, Digest, EventInfo, Operation, SnapshotInfo};
 
-use crate::args::Inspect;
 use crate::failure::Outcome;
+use crate::flags::Inspect;
 use crate::inspect::brief;
 use crate::keys::names;
 use crate::terminal::{Palette, harmless};

@@ -6,6 +6,7 @@ mod append;
 mod args;
 mod changes;
 mod cluster;
+mod columns;
 #[cfg(feature = "cluster")]
 mod cores;
 mod damage;
@@ -13,6 +14,7 @@ mod demo;
 mod duckdb;
 mod evidence;
 mod failure;
+mod flags;
 mod history;
 mod inspect;
 mod interrupt;
@@ -25,6 +27,7 @@ mod progress;
 mod query;
 mod receipt;
 mod reports;
+mod runner;
 mod schema_text;
 mod script;
 #[cfg(feature = "cluster")]

@@ -1,37 +1,64 @@
 //! The `sql` command.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
-use futures::{Stream, TryStreamExt};
-use ledgerlake::arrow::array::RecordBatch;
-use ledgerlake::arrow::datatypes::SchemaRef;
-use ledgerlake::datafusion::common::{ParamValues, TableReference};
-use ledgerlake::datafusion::error::DataFusionError;
-use ledgerlake::datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use ledgerlake::datafusion::logical_expr::LogicalPlan;
-use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::{Query, ScanStats, SqlSession, TableFactory};
-use serde::Serialize;
-use tokio::task::{spawn_blocking, yield_now};
+use ledgerlake::datafusion::common::{ScalarValue, TableReference};
+use ledgerlake::{SqlSession, TableBuilder, TableFactory};
+use tokio::task::spawn_blocking;
 
-use crate::args::Sql;
 use crate::failure::{Failure, Outcome};
-use crate::output::{Output, unique_names};
+use crate::flags::Level;
+use crate::output::OutputArgs;
+use crate::runner::{Runner, context};
 use crate::script::takes_key;
 use crate::tables::{name_and_location, open_all};
-use crate::write::after_commit;
-use crate::{cluster, memory, parameter, shell};
+use crate::units::parse_size;
+use crate::{cluster, parameter, receipt, shell};
 
-pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
-    let (mut config, mut runtime) =
-        (SessionConfig::new().with_information_schema(true), RuntimeEnvBuilder::new());
-    // No result may depend on the zone of the machine.
-    config.options_mut().execution.time_zone = Some("UTC".to_owned());
-    if let Some(limit) = memory_limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX)) {
-        (config, runtime) = memory::limit(config, runtime, limit);
+#[derive(clap::Args)]
+pub struct Sql {
+    /// A table to query; NAME defaults to the folder's. May be repeated
+    #[arg(long = "table", short, value_name = "[NAME=]TABLE")]
+    tables: Vec<String>,
+    /// Statements, separated by semicolons [default: a shell, or what standard input holds]
+    pub query: Option<String>,
+    /// A value for $NAME: a plain number, or else text; quote it as '42' to make that text. May be repeated
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter::parse)]
+    params: Vec<(String, ScalarValue)>,
+    /// A message to keep in each event that the statements make
+    #[arg(short, long)]
+    message: Option<String>,
+    /// An author to name in those events
+    #[arg(long)]
+    author: Option<String>,
+    /// Run the one statement that writes only if no event has this key
+    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    idempotency_key: Option<String>,
+    #[command(flatten)]
+    pub record: receipt::Record,
+    /// After each statement, write its points and work to standard error as one JSON line
+    #[arg(long)]
+    stats: bool,
+    /// About how much a query may hold; sorts, groups and joins spill to the temporary folder [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<u64>,
+    /// Run the queries on the cluster that has this scheduler, such as df://127.0.0.1:50050
+    #[arg(long, value_name = "URL", conflicts_with = "receipt")]
+    cluster: Option<String>,
+    /// The branch that the tables read and write where a statement names no point
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    branch: String,
+    #[command(flatten)]
+    level: Level,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Sql {
+    pub fn is_shell(&self) -> bool {
+        self.query.is_none() && io::stdin().is_terminal()
     }
-    Ok(SessionContext::new_with_config_rt(config, runtime.build_arc()?))
 }
 
 pub async fn run(args: Sql) -> Outcome {
@@ -78,9 +105,13 @@ pub async fn run(args: Sql) -> Outcome {
 
 async fn session(args: &Sql) -> Outcome<SqlSession> {
     let (context, level) = (context(args.memory_limit)?, &args.level);
-    let factory = level.storage.apply_to(TableFactory::new(level.verify));
-    let factory = level.trust.known.keys()?.into_iter().fold(factory, TableFactory::with_trust_key);
-    let factory = level.trust.sign_key()?.into_iter().fold(factory, TableFactory::with_sign_key);
+    let (storage, verify) = (level.storage.clone(), level.verify);
+    let (trusted, key) = (level.trust.known.keys()?, level.trust.sign_key()?);
+    let factory = TableFactory::default().with_options(move |_, table| {
+        let table = storage.apply(table).verification(verify);
+        let table = trusted.iter().cloned().fold(table, TableBuilder::trust_key);
+        key.iter().cloned().fold(table, TableBuilder::sign_key)
+    });
     let state = context.state_ref();
     state.write().table_factories_mut().insert(TableFactory::FILE_TYPE.into(), Arc::new(factory));
     let places: Vec<_> =
@@ -109,89 +140,4 @@ async fn session(args: &Sql) -> Outcome<SqlSession> {
         state.write().config_mut().options_mut().set(&format!("ledgerlake.{name}"), text)?;
     }
     args.cluster.iter().try_fold(session, |session, url| cluster::attach(session, url))
-}
-
-/// A session, and what holds for each of its statements.
-pub struct Runner {
-    pub session: SqlSession,
-    pub params: Option<ParamValues>,
-    pub stats: bool,
-}
-
-impl Runner {
-    /// Gives how many rows the last statement had, if it was a query.
-    pub async fn script(&self, script: &str, output: &mut Output) -> Outcome<Option<u64>> {
-        let (statements, mut rows) = (self.session.split(script)?, None);
-        for (position, statement) in statements.iter().enumerate() {
-            rows = self.statement(statement, output, position + 1 == statements.len()).await?;
-        }
-        Ok(rows)
-    }
-
-    async fn statement(
-        &self,
-        sql: &str,
-        output: &mut Output,
-        is_last: bool,
-    ) -> Outcome<Option<u64>> {
-        let query = match self.params.clone() {
-            Some(params) => self.session.sql_with_params(sql, params).await?,
-            None => self.session.sql(sql).await?,
-        };
-        let rows = match run_query(&query, output, is_last).await {
-            // What is left of the script may write, and must not be skipped in silence.
-            Err(Failure::ClosedPipe) if !is_last => None,
-            outcome if matches!(query.dataframe().logical_plan(), LogicalPlan::Dml(_)) => {
-                after_commit(outcome.map(drop), "the statement ran").map(|()| None)?
-            }
-            outcome => outcome?,
-        };
-        if self.stats {
-            write_stats(query.stats())?;
-        }
-        Ok(rows)
-    }
-}
-
-/// Gives how many rows it showed, if it has any columns.
-pub async fn run_query(query: &Query, output: &mut Output, is_last: bool) -> Outcome<Option<u64>> {
-    let batches = query.stream().await?;
-    let schema = unique_names(query.dataframe().schema(), &batches.schema());
-    let is_shown = !schema.fields().is_empty() && (is_last || output.takes_many_results());
-    write_rows(batches.map_err(explained), is_shown.then_some(schema), output).await
-}
-
-/// Without a schema, the rows are only read.
-pub async fn write_rows<E: Into<Failure>>(
-    mut batches: impl Stream<Item = Result<RecordBatch, E>> + Unpin,
-    schema: Option<SchemaRef>,
-    output: &mut Output,
-) -> Outcome<Option<u64>> {
-    let (mut result, mut rows) = (schema.map(|schema| output.begin(schema)).transpose()?, 0);
-    while let Some(batch) = batches.try_next().await.map_err(Into::into)? {
-        rows += batch.num_rows() as u64;
-        result.as_mut().map_or(Ok(()), |result| result.write(&batch))?;
-        // Rows that are always ready would keep Ctrl-C waiting.
-        yield_now().await;
-    }
-    result.map(|result| result.finish().map(|()| rows)).transpose()
-}
-
-fn explained(error: DataFusionError) -> Failure {
-    match error.find_root() {
-        DataFusionError::ResourcesExhausted(problem) => Failure::Other(format!(
-            "the query needs more than --memory-limit, in a step that can't spill further: {problem}"
-        )),
-        _ => error.into(),
-    }
-}
-
-pub fn write_stats(scans: Vec<ScanStats>) -> Outcome {
-    #[derive(Serialize)]
-    struct Line {
-        scans: Vec<ScanStats>,
-    }
-    let line = serde_json::to_string(&Line { scans }).map_err(io::Error::from)?;
-    let _ = writeln!(io::stderr(), "{line}");
-    Ok(())
 }

@@ -7,10 +7,10 @@ use futures::StreamExt;
 use ledgerlake::datafusion::common::TableReference;
 use ledgerlake::{ErrorKind, Receipt, Recording, SqlSession};
 
-use crate::args::Level;
 use crate::failure::{Failure, Outcome};
+use crate::flags::Level;
 use crate::output::{Output, OutputArgs, unique_names};
-use crate::query::{Runner, context, write_rows, write_stats};
+use crate::runner::{Runner, context, write_rows, write_stats};
 use crate::tables::{name_and_location, open_all};
 use crate::terminal::note;
 use crate::trust::read;

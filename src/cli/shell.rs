@@ -12,7 +12,7 @@ use tokio::task::block_in_place;
 use crate::failure::{Failure, Outcome};
 use crate::interrupt::{MAY_LAND, unless_stopped};
 use crate::output::Output;
-use crate::query::Runner;
+use crate::runner::Runner;
 use crate::script::{is_complete, may_hold_secret, may_write};
 use crate::terminal::note;
 use crate::units::count;

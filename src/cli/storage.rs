@@ -4,18 +4,18 @@ use std::ffi::OsStr;
 use std::time::Duration;
 
 use clap::builder::TypedValueParser;
-use ledgerlake::{AppendableTable, Location, TableBuilder, TableFactory};
+use ledgerlake::{AppendableTable, Location, TableBuilder};
 
 use crate::units::parse_age;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct StorageOptions {
     /// An option for S3, GCS or Azure, such as endpoint=http://localhost:9000; may be repeated
     #[arg(long = "storage-option", value_name = "KEY=VALUE", value_parser = UnquotedPair)]
     pub options: Vec<(String, String)>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Storage {
     #[command(flatten)]
     given: StorageOptions,
@@ -29,21 +29,17 @@ impl Storage {
         self.given
             .options
             .iter()
-            .fold(table.into(), |location, (name, value)| location.with_option(name, value))
+            .fold(table.into(), |location, (name, value)| location.with_storage_option(name, value))
     }
 
     pub fn builder(&self, table: &str) -> TableBuilder {
-        let builder = AppendableTable::builder(self.location(table));
-        self.max_clock_skew.into_iter().fold(builder, TableBuilder::max_clock_skew)
+        self.apply(AppendableTable::builder(table))
     }
 
-    pub fn apply_to(&self, factory: TableFactory) -> TableFactory {
-        let factory =
-            self.max_clock_skew.into_iter().fold(factory, TableFactory::with_max_clock_skew);
-        self.given
-            .options
-            .iter()
-            .fold(factory, |factory, (name, value)| factory.with_storage_option(name, value))
+    pub fn apply(&self, table: TableBuilder) -> TableBuilder {
+        let table = self.max_clock_skew.into_iter().fold(table, TableBuilder::max_clock_skew);
+        let options = self.given.options.iter();
+        options.fold(table, |table, (name, value)| table.storage_option(name, value))
     }
 }
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use ledgerlake::{Anchor, AppendableTable};
 
-use crate::args::Level;
 use crate::failure::{Failure, Outcome};
+use crate::flags::Level;
 use crate::trust::{pin, read};
 
 pub fn name_and_location(given: &str) -> Outcome<(String, &str)> {

@@ -28,23 +28,17 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "write a size such as 4096, 64KiB, 128MB or 1GiB".to_owned())
 }
 
-const AGES: [(&str, u64); 5] =
-    [("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400), ("w", 7 * 86_400)];
-
-/// `0s`, `90m`, `12h`, `30d` or `2w`.
+/// `0s`, `90m`, `12h`, `30d`, `2w` or `7years`.
 pub fn parse_age(text: &str) -> Result<Duration, &'static str> {
-    let seconds = AGES.iter().find_map(|(unit, seconds)| {
-        text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(*seconds)
-    });
-    seconds
-        .map(Duration::from_secs)
-        .ok_or("write a whole number of s, m (minutes), h, d or w, such as 30d")
+    humantime::parse_duration(text)
+        .map_err(|_| "write a number of s, m (minutes), h, d or w, such as 30d")
 }
 
 /// In the largest unit up to days that is exact.
 pub fn age(age: Duration) -> String {
-    let exact = AGES[..4].iter().rfind(|(_, length)| age.as_secs().max(1).is_multiple_of(*length));
-    let (unit, length) = exact.unwrap_or(&AGES[0]);
+    let units = [("d", 86_400), ("h", 3_600), ("m", 60)];
+    let exact = units.into_iter().find(|(_, length)| age.as_secs().max(1).is_multiple_of(*length));
+    let (unit, length) = exact.unwrap_or(("s", 1));
     format!("{}{unit}", age.as_secs() / length)
 }
 

@@ -2,13 +2,45 @@
 
 use ledgerlake::{CompactOptions, EventInfo};
 
-use crate::args::{Compact, Create};
 use crate::failure::{Failure, Outcome};
+use crate::flags::{Settings, Write};
 use crate::history::in_words;
 use crate::output::Output;
 use crate::schema_text;
 use crate::terminal::note;
-use crate::units::count;
+use crate::units::{count, parse_size};
+
+#[derive(clap::Args)]
+pub struct Create {
+    #[command(flatten)]
+    write: Write,
+    /// The columns, as in SQL's CREATE TABLE
+    #[arg(long, value_name = "COLUMNS")]
+    schema: String,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Args)]
+pub struct Compact {
+    #[command(flatten)]
+    write: Write,
+    /// The size of the segments to make; those of half this size or more are left alone
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "128MiB")]
+    target_size: u64,
+    /// Then delete the inputs, as a second event; the points that read them are lost for good
+    #[arg(long)]
+    reclaim: bool,
+    /// Rewrite all segments, sorted by these columns; write COLUMN:desc for greatest first
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    sort_by: Vec<String>,
+    /// How much a sort may hold before it spills to the temporary folder
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "256MiB")]
+    memory_limit: u64,
+    /// The branch to compact
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    branch: String,
+}
 
 /// Says what was done in words, or gives the events as rows if a format was asked for.
 pub fn report(output: Output, events: &[EventInfo], words: &str) -> Outcome {
@@ -39,8 +71,8 @@ pub async fn compact(args: Compact) -> Outcome {
     let output = args.write.output.open()?;
     let table = args.write.builder()?.open().await?;
     let options = CompactOptions::new()
-        .target_bytes(args.target_size)
-        .memory_bytes(args.memory_limit)
+        .target_size(args.target_size)
+        .memory_limit(args.memory_limit)
         .reclaim(args.reclaim);
     let options = args.sort_by.iter().map(|key| key.trim()).fold(options, |options, key| match key
         .rsplit_once([':', ' '])

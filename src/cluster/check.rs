@@ -37,9 +37,12 @@ pub async fn on_executors(
     state: &SessionState,
     reading: &Reading,
 ) -> Result<()> {
+    if reading.level() != Verify::Full {
+        return reading.check().await;
+    }
     let scan = Arc::new(reading.clone()).scan(reading.snapshot.segments.clone());
     let (files, work) = (scan.files.clone(), scan.work.clone());
-    let Some(url) = files.store().url().filter(|_| reading.level() == Verify::Full) else {
+    let Some(url) = files.store().url() else {
         return reading.check().await;
     };
     reading.check_unreclaimed()?;

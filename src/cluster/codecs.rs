@@ -82,7 +82,7 @@ impl ClusterPhysicalCodec {
         Self { inner, stores: Stores::with_options(Vec::new()) }
     }
 
-    /// As [`Location::with_option`](crate::Location::with_option), for every table.
+    /// As [`Location::with_storage_option`](crate::Location::with_storage_option), for every table.
     #[must_use]
     pub fn with_storage_option(self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let mut options = self.stores.options;

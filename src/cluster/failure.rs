@@ -56,7 +56,7 @@ pub fn unpack(text: &str, marker: &str) -> Option<(Error, usize, Option<Id>)> {
         let error = Error::new(*KINDS.get(packed.kind)?, packed.message);
         return Some((error.within("on an executor"), packed.scan as usize, None));
     };
-    let damage = Damage::new(Subject::Segment(Segment::path_of(segment)), problem);
+    let damage = Damage::new(Subject::Segment(Segment::path_of(segment).into()), problem);
     let damage = match digests {
         Some((expected, found)) if in_block => damage.block_digests(expected, found),
         Some((expected, found)) => damage.digests(expected, found),
@@ -144,7 +144,7 @@ mod tests {
     fn an_error_comes_back_whole_but_only_under_its_marker() {
         let table = wire::Table { marker: "abc".to_owned(), number: 2, ..wire::Table::default() };
         let damage =
-            Damage::new(Subject::Segment(Segment::path_of(Id([7; 16]))), "has \"changed\"]");
+            Damage::new(Subject::Segment(Segment::path_of(Id([7; 16])).into()), "has \"changed\"]");
         let (expected, found) = (Digest([1; 32]), Digest([2; 32]));
         for damage in [damage.clone().block_digests(expected, found), damage] {
             let text = format!("{:?}", format!("{:?}", pack(&damage.clone().into(), &table)));

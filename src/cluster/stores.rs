@@ -24,8 +24,8 @@ impl Stores {
     /// files as they are now, whoever asked before.
     pub async fn files(&self, url: &str, runtime: &RuntimeEnv) -> Result<Files> {
         let options = self.options.iter();
-        let location =
-            options.fold(Location::from(url), |to, (name, text)| to.with_option(name, text));
+        let location = options
+            .fold(Location::from(url), |to, (name, text)| to.with_storage_option(name, text));
         let registry = &runtime.object_store_registry;
         // A registered store may differ from one session to the next.
         if url.parse().is_ok_and(|url| registry.get_store(&url).is_ok()) {

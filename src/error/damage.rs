@@ -3,23 +3,20 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::ledger::{Digest, Pack};
+use crate::digest::Digest;
 
 /// What failed a check.
+///
+/// [`Damage`] has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Subject {
     /// The event with this number.
     Event(u64),
     /// The segment at this path inside the table, such as `data/<id>.parquet`.
-    Segment(String),
-    /// The pack that is a copy of these events.
-    Pack {
-        /// The number of its first event.
-        first: u64,
-        /// The number of its last.
-        last: u64,
-    },
+    Segment(Box<str>),
+    /// The pack at this path inside the table, such as `_packs/<first>-<last>.jsonl`.
+    Pack(Box<str>),
     /// The whole ledger, which isn't the one that an anchor or a trusted key calls for.
     Ledger(Mismatch),
     /// An anchor, whose signatures don't hold.
@@ -31,6 +28,20 @@ pub enum Subject {
 }
 
 /// How a ledger differs from the one that a reader expects.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::{AppendableTable, Location, Mismatch, Subject};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// let elsewhere = AppendableTable::builder(Location::memory()).anchor(trades.anchor()?);
+/// let refusal = elsewhere.open().await.unwrap_err();
+/// assert_eq!(refusal.damage()[0].subject, Subject::Ledger(Mismatch::CutOff));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mismatch {
@@ -45,6 +56,24 @@ pub enum Mismatch {
 }
 
 /// One place where what is stored differs from what is on record.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::{AppendableTable, Subject};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// let trades = AppendableTable::builder(folder.path()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+/// std::fs::write(&trades.segments_as_of(0).await?[0].path, "altered")?;
+///
+/// let refusal = trades.verify().await.unwrap_err();
+/// let damage = &refusal.damage()[0];
+/// assert!(matches!(damage.subject, Subject::Segment(_)));
+/// assert_eq!(damage.spoils().map(|points| &points.events[..]), Some(&[0..=0][..]));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
@@ -64,6 +93,8 @@ pub struct Damage {
 ///
 /// A damaged event spoils every point from it on. It also keeps the table from
 /// opening, so the points before it are read from a [salvaged](crate::TableBuilder::salvage) copy.
+///
+/// [`Damage`] has an example.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Spoiled {
@@ -126,7 +157,7 @@ impl fmt::Display for Subject {
         match self {
             Self::Event(number) => write!(f, "event {number}"),
             Self::Segment(path) => write!(f, "segment {path}"),
-            Self::Pack { first, last } => write!(f, "pack {}", Pack::path_of(*first, *last)),
+            Self::Pack(path) => write!(f, "pack {path}"),
             Self::Ledger(_) => f.write_str("the ledger"),
             Self::Anchor => f.write_str("the anchor"),
             Self::Proof => f.write_str("the proof"),

@@ -1,18 +1,18 @@
 //! The one error type, and the details that a program can act on.
 
-mod convert;
 mod damage;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use convert::{http_status, store_kind, without_panic};
 pub use damage::{Damage, Mismatch, Spoiled, Subject};
 
 /// The result of a ledgerlake operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, sorted by what the caller should do next.
+///
+/// [`Error`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -43,9 +43,25 @@ pub enum ErrorKind {
 }
 
 /// Why a point can no longer be read, and where to turn instead.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::CompactOptions;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
+/// trades.compact(CompactOptions::new().reclaim(true)).await?;
+///
+/// let why = trades.segments_as_of(0).await.unwrap_err().reclaim();
+/// assert_eq!(why.map(|why| (why.event, why.nearest_readable_event)), Some((3, 2)));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Reclaim {
+pub struct ReclaimInfo {
     /// The event that reclaimed the point's files.
     pub event: u64,
     /// The closest event that still reads.
@@ -75,7 +91,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     damage: Vec<Damage>,
-    reclaim: Option<Reclaim>,
+    reclaim: Option<ReclaimInfo>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -91,7 +107,7 @@ impl Error {
     }
 
     /// What reclaimed the point, if the kind is [`ErrorKind::Reclaimed`].
-    pub fn reclaim(&self) -> Option<Reclaim> {
+    pub fn reclaim(&self) -> Option<ReclaimInfo> {
         self.0.reclaim
     }
 
@@ -130,7 +146,7 @@ impl Error {
         error
     }
 
-    pub(crate) fn reclaimed(point: impl fmt::Display, reclaim: Reclaim) -> Self {
+    pub(crate) fn reclaimed(point: impl fmt::Display, reclaim: ReclaimInfo) -> Self {
         let message = format!(
             "{point} can't be read: event {} reclaimed its files; \
              the nearest point that still reads is event {}",
@@ -147,7 +163,10 @@ impl Error {
         self
     }
 
-    fn caused_by(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+    pub(crate) fn caused_by(
+        mut self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
         self.0.source = Some(Arc::new(source));
         self
     }

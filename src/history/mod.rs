@@ -190,6 +190,11 @@ impl History {
         self.tree[node].rows
     }
 
+    /// Every segment that some snapshot has held, in the order added.
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.events.iter().flat_map(|event| event.body.added())
+    }
+
     /// A segment that some snapshot has held.
     pub fn segment(&self, id: Id) -> Option<&Arc<Segment>> {
         self.tree.segment(id)

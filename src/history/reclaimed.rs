@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use chrono::{DateTime, Utc};
 
 use super::{History, NodeId, Point, Resolved, Snapshot};
-use crate::error::{Error, Reclaim, Result};
+use crate::error::{Error, ReclaimInfo, Result};
 use crate::ledger::{Id, MAIN};
 
 /// What reclaiming some files would make unreadable.
@@ -76,7 +76,7 @@ impl History {
             return Ok(());
         };
         let nearest_readable_event = self.nearest_readable_event(around);
-        Err(Error::reclaimed(what, Reclaim { event, nearest_readable_event }))
+        Err(Error::reclaimed(what, ReclaimInfo { event, nearest_readable_event }))
     }
 
     /// For each snapshot in the order made, whether it still has all its files.

@@ -138,9 +138,8 @@ impl History {
             )
         })?;
         require(main == Some(base) && self.tree.descends(head, base), || {
-            format!(
-                "the branch {branch:?} doesn't continue from where {MAIN} is; roll back to it instead"
-            )
+            let advice = if self.is_append_only() { "" } else { "; roll back to it instead" };
+            format!("the branch {branch:?} doesn't continue from where {MAIN} is{advice}")
         })
     }
 

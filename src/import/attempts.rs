@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 
 use super::files;
 use super::input::{Input, Tap};
-use super::load::Load;
+use super::load::{Halt, Load};
 use super::notes::Notes;
 use super::options::{ImportOptions, Rules};
 use super::plan::{Plan, Reach};
@@ -97,9 +97,9 @@ impl<'a> Import<'a> {
                     self.warn_of_doubles(&load.read.lock(), event.as_ref());
                     return Ok((load, event, replaced));
                 }
-                Err(error) if load.has_failed() && load.plan.reach == Reach::Start => {
+                Err(error) if load.halt().is_some() && load.plan.reach == Reach::Start => {
                     plan = self.plan(Reach::Whole).await?;
-                    if plan.reads_like(&load.plan) && !load.is_in_doubt() {
+                    if plan.reads_like(&load.plan) && load.halt() == Some(Halt::Failed) {
                         return Err(error);
                     }
                 }

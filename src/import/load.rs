@@ -48,8 +48,15 @@ struct Tally {
     rows: u64,
     batches: u64,
     notes: Notes,
-    has_failed: bool,
-    is_in_doubt: bool,
+    halt: Option<Halt>,
+}
+
+/// Why the files, and not the place that their rows went to, ended a load.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Halt {
+    Failed,
+    /// The rows so far called for another plan. The rest may yet lead back to this one.
+    InDoubt,
 }
 
 enum Piece {
@@ -69,15 +76,8 @@ impl Load {
         let fields = plan.schema.written().fields().iter();
         let types = fields.map(|field| (field.name().clone(), field.data_type().clone())).collect();
         let (seen, notes) = (plan.seen.clone(), plan.notes.clone());
-        let tally = Tally {
-            seen,
-            in_file: Members::default(),
-            rows: 0,
-            batches: 0,
-            notes,
-            has_failed: false,
-            is_in_doubt: false,
-        };
+        let tally =
+            Tally { seen, in_file: Members::default(), rows: 0, batches: 0, notes, halt: None };
         Arc::new(Self {
             inputs,
             rules,
@@ -97,15 +97,8 @@ impl Load {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether an error came from the files, and not from where their rows went.
-    pub fn has_failed(&self) -> bool {
-        self.tally().has_failed
-    }
-
-    /// Whether it stopped only because the rows so far called for another plan. The rest may
-    /// yet lead back to this one.
-    pub fn is_in_doubt(&self) -> bool {
-        self.tally().is_in_doubt
+    pub fn halt(&self) -> Option<Halt> {
+        self.tally().halt
     }
 
     pub fn notes(&self) -> Notes {
@@ -140,13 +133,13 @@ impl Load {
                 if tally.batches % BATCHES_BETWEEN_CHECKS == 0 && self.plan.reach == Reach::Start {
                     let checked =
                         self.check(file, tally.in_file.clone(), &mut tally.seen, &mut Vec::new());
-                    checked.inspect_err(|_| tally.is_in_doubt = true)?;
+                    checked.inspect_err(|_| tally.halt = Some(Halt::InDoubt))?;
                 }
                 Ok(Some(batch))
             }
             Piece::End(sha256, notes) => self.end(file, sha256, notes, tally).map(|()| None),
         });
-        tally.has_failed |= taken.is_err();
+        tally.halt = tally.halt.or(taken.is_err().then_some(Halt::Failed));
         taken.map_err(|error| {
             self.inputs.get(file).map_or(error.clone(), |input| error.within(input))
         })
@@ -164,7 +157,7 @@ impl Load {
         }
         let checked =
             self.check(file, std::mem::take(&mut tally.in_file), &mut tally.seen, &mut notes);
-        checked.inspect_err(|_| tally.is_in_doubt = true)?;
+        checked.inspect_err(|_| tally.halt = Some(Halt::InDoubt))?;
         let (input, rows) = (&self.inputs[file], std::mem::take(&mut tally.rows));
         notes.extend((rows == 0).then(|| "it has no rows".to_owned()));
         tally.notes.add(input, notes);

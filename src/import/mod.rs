@@ -35,7 +35,8 @@ use arrow::datatypes::SchemaRef;
 pub use format::FileFormat;
 pub use options::{DateOrder, DecimalMark, ImportOptions};
 
-use crate::error::{Error, ErrorKind, Result, without_panic};
+use crate::error::{Error, ErrorKind, Result};
+use crate::foreign::without_panic;
 use crate::history::Point;
 use crate::ledger::InputInfo;
 use crate::table::{AppendableTable, EventInfo, Filter, Replaced};
@@ -53,6 +54,16 @@ const MAX_ROW_BYTES: usize = 1 << 30;
 type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
 
 /// What [`AppendableTable::append_files`] would do.
+///
+/// ```
+/// use ledgerlake::{AppendableTable, ImportOptions, Location};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+/// let preview = trades.preview_files(None, ["examples/january.csv"], ImportOptions::new()).await?;
+/// assert_eq!((preview.schema.fields().len(), trades.head()), (3, None));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Preview {

@@ -1,31 +1,14 @@
 //! The stricter JSON that events are read with.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Unexpected, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 
 use super::limits::{MAX_FEATURES, MAX_INPUTS, MAX_KEYS, MAX_LISTED_RUNS, MAX_REPLACEMENTS};
+use super::text::Text;
 use crate::schema::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS};
-
-/// A JSON string, borrowed from the input unless it holds escapes.
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// Reads a JSON string through `parse`.
-pub fn parse_text<'de, D: Deserializer<'de>, T>(
-    deserializer: D,
-    expected: &str,
-    parse: impl FnOnce(&str) -> Option<T>,
-) -> Result<T, D::Error> {
-    let Text(text) = Text::deserialize(deserializer)?;
-    parse(&text).ok_or_else(|| {
-        let shown: String = text.chars().take(80).collect();
-        D::Error::invalid_value(Unexpected::Str(&shown), &expected)
-    })
-}
 
 /// Refuses JSON in which any object repeats a key. Parsers disagree on which
 /// value wins, so two readers could take different answers from one text.

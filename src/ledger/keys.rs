@@ -9,7 +9,7 @@ use ed25519_dalek::{Signer, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Digest;
-use super::json::parse_text;
+use super::text::parse_text;
 use crate::error::{Error, Result};
 
 const ED25519: u8 = 1;
@@ -19,6 +19,8 @@ const MAX_NAME_BYTES: usize = 255;
 pub type Signature = [u8; 64];
 
 /// A key that checks signatures. It prints, and parses, as `NAME+ID+BASE64`.
+///
+/// [`SigningKey`] has an example.
 #[derive(Clone, PartialEq, Eq)]
 pub struct PublicKey {
     text: Arc<str>,

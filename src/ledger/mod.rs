@@ -2,9 +2,9 @@
 //!
 //! This module is pure: it takes bytes and values, and knows no store or clock.
 
+mod body;
 mod chain;
 mod event;
-mod hash;
 mod json;
 mod keys;
 mod limits;
@@ -13,13 +13,12 @@ mod plain;
 mod rows;
 mod seal;
 mod segment;
+mod text;
 mod time;
 
+pub use body::{Body, Idempotency, InputInfo, MAIN, Operation, Replacement, Settings, SortKey};
 pub use chain::{check_link, unlinked};
-pub use event::{
-    Body, Event, Idempotency, InputInfo, MAIN, Operation, Replacement, Settings, SortKey,
-};
-pub use hash::{Digest, Hasher, Id};
+pub use event::Event;
 pub use json::refuse_repeated_keys;
 pub use keys::{PublicKey, Signature, SigningKey};
 #[cfg(feature = "import")]
@@ -30,3 +29,5 @@ pub use rows::RowSet;
 pub use seal::{Seal, unseal};
 pub use segment::Segment;
 pub use time::Time;
+
+pub use crate::digest::{Digest, Hasher, Id};

@@ -57,12 +57,8 @@ impl Pack {
         self.first..self.end
     }
 
-    pub fn path_of(first: u64, last: u64) -> String {
-        format!("_packs/{first:012}-{last:012}.jsonl")
-    }
-
     pub fn path(self) -> String {
-        Self::path_of(self.first, self.end - 1)
+        format!("_packs/{:012}-{:012}.jsonl", self.first, self.end - 1)
     }
 
     /// The pack that belongs at this path. Any other name is none of ours.
@@ -74,7 +70,7 @@ impl Pack {
 
     pub fn damage(self, problem: impl std::fmt::Display) -> Error {
         let problem = format!("is damaged, and can be deleted, since it is only a copy: {problem}");
-        Damage::new(Subject::Pack { first: self.first, last: self.end - 1 }, problem).into()
+        Damage::new(Subject::Pack(self.path().into()), problem).into()
     }
 
     /// The stored bytes of each event, unchecked.

@@ -1,7 +1,7 @@
 //! The two lines of a stored event: the body, and the seal that holds its hash and any signature.
 
-use super::hash::from_lower_hex;
 use super::{Digest, PublicKey, Signature, SigningKey};
+use crate::digest::from_lower_hex;
 use crate::error::Damage;
 
 const OPENING: &[u8] = b"{\"sha256\":\"";

@@ -42,6 +42,14 @@ impl Segment {
         Id::parse(path.strip_prefix("data/")?.strip_suffix(".parquet")?)
     }
 
+    /// The id of the segment that is the subject of some damage.
+    pub fn id_of(subject: &Subject) -> Option<Id> {
+        match subject {
+            Subject::Segment(path) => Self::id_at(path),
+            _ => None,
+        }
+    }
+
     pub fn path(&self) -> String {
         Self::path_of(self.id)
     }
@@ -61,7 +69,7 @@ impl Segment {
     }
 
     pub fn damage(&self, problem: impl Into<String>) -> Damage {
-        Damage::new(Subject::Segment(self.path()), problem)
+        Damage::new(Subject::Segment(self.path().into()), problem)
     }
 
     /// Refuses numbers that no file could have, so that readers can compute with them.

@@ -5,7 +5,7 @@ use std::fmt;
 use chrono::{DateTime, NaiveDate, SecondsFormat, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::json::parse_text;
+use super::text::parse_text;
 
 /// The last microsecond of the year 9999, where RFC 3339 ends.
 const MAX_MICROS: i64 = 253_402_300_799_999_999;

@@ -10,12 +10,11 @@ use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::TableType;
 use tokio::sync::OnceCell;
 
-use super::LiveProvider;
+use super::{LiveProvider, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Store;
 use crate::table::TableBuilder;
 
-type Options = dyn Fn(&str, TableBuilder) -> TableBuilder + Send + Sync;
 /// Queries that ask for a table at the same time wait for one opening.
 type Slot = Arc<OnceCell<Arc<dyn TableProvider>>>;
 
@@ -46,7 +45,7 @@ type Slot = Arc<OnceCell<Arc<dyn TableProvider>>>;
 pub struct TableDirectory {
     store: Store,
     template: TableBuilder,
-    options: Box<Options>,
+    options: Box<TableOptions>,
     reloads: bool,
     tables: Mutex<Tables>,
 }

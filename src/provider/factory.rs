@@ -2,87 +2,63 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::logical_expr::CreateExternalTable;
 
-use super::Notes;
+use super::{Notes, TableOptions};
 use crate::error::{Error, Result};
 use crate::forward::forward_async;
 use crate::history::Point;
-use crate::ledger::{PublicKey, SigningKey};
 use crate::store::Location;
-use crate::table::{AppendableTable, TableBuilder, Verify};
+use crate::table::TableBuilder;
 
 /// Opens or makes a table for `CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE`.
 ///
 /// The table works within the session's [resources](TableBuilder::runtime_env).
-/// [`SqlSession`](crate::SqlSession) installs one. For a stock context:
+/// [`SqlSession`](crate::SqlSession) installs one. For a stock context, or with options:
 ///
 /// ```
 /// use std::sync::Arc;
-/// use ledgerlake::TableFactory;
 /// use ledgerlake::datafusion::execution::SessionStateBuilder;
+/// use ledgerlake::{TableFactory, Verify};
 ///
+/// let factory = TableFactory::default().with_options(|_, table| table.verification(Verify::OnRead));
 /// let state = SessionStateBuilder::new_with_default_features()
-///     .with_table_factory(TableFactory::FILE_TYPE.into(), Arc::new(TableFactory::default()))
+///     .with_table_factory(TableFactory::FILE_TYPE.into(), Arc::new(factory))
 ///     .build();
 /// ```
 #[derive(Clone, Default)]
 pub struct TableFactory {
-    level: Verify,
-    storage_options: Vec<(String, String)>,
-    max_clock_skew: Option<Duration>,
-    trusted: Vec<PublicKey>,
-    key: Option<SigningKey>,
+    options: Option<Arc<TableOptions>>,
+}
+
+/// What a statement's `OPTIONS` ask for.
+struct Asked<'a> {
+    builder: TableBuilder,
+    branch: Option<&'a str>,
+    reloads: bool,
 }
 
 impl TableFactory {
     /// What follows `STORED AS`.
     pub const FILE_TYPE: &str = "LEDGERLAKE";
 
-    /// A factory whose tables have this level, unless their `OPTIONS` give another.
-    pub fn new(level: Verify) -> Self {
-        Self { level, ..Self::default() }
-    }
-
-    /// See [`TableBuilder::max_clock_skew`].
+    /// Gives each table options, by its name. Its statement's `OPTIONS` come on top.
     #[must_use]
-    pub fn with_max_clock_skew(self, skew: Duration) -> Self {
-        Self { max_clock_skew: Some(skew), ..self }
-    }
-
-    /// See [`TableBuilder::trust_key`].
-    #[must_use]
-    pub fn with_trust_key(mut self, key: PublicKey) -> Self {
-        self.trusted.push(key);
-        self
-    }
-
-    /// See [`TableBuilder::sign_key`].
-    #[must_use]
-    pub fn with_sign_key(self, key: SigningKey) -> Self {
-        Self { key: Some(key), ..self }
-    }
-
-    /// Gives each table this [option](Location::with_option), unless its `OPTIONS` give another value.
-    #[must_use]
-    pub fn with_storage_option(
-        mut self,
-        name: impl Into<String>,
-        value: impl Into<String>,
+    pub fn with_options(
+        self,
+        options: impl Fn(&str, TableBuilder) -> TableBuilder + Send + Sync + 'static,
     ) -> Self {
-        self.storage_options.push((name.into(), value.into()));
-        self
+        Self { options: Some(Arc::new(options)) }
     }
 
-    async fn provider(
+    fn read<'a>(
         &self,
         session: &dyn Session,
-        command: &CreateExternalTable,
-    ) -> Result<Arc<dyn TableProvider>> {
+        command: &'a CreateExternalTable,
+    ) -> Result<Asked<'a>> {
         let unsupported = [
             ("PARTITIONED BY", !command.table_partition_cols.is_empty()),
             ("WITH ORDER", !command.order_exprs.is_empty()),
@@ -94,50 +70,49 @@ impl TableFactory {
         if let Some((what, _)) = unsupported.iter().find(|(_, given)| *given) {
             return Err(Error::bad_input(format!("a ledger table can't have {what}")));
         }
-        let mut location = Location::from(&command.locations[0]);
-        for (name, value) in &self.storage_options {
-            location = location.with_option(name, value);
+        let location = Location::from(&command.locations[0]);
+        let mut builder = TableBuilder::from(&location).runtime_env(session.runtime_env().clone());
+        if let Some(options) = &self.options {
+            builder = options(command.name.table(), builder);
         }
-        let (mut level, mut bounds, mut branch, mut reloads) = (self.level, None, None, false);
-        let (mut append_only, mut retention) = (false, 0);
+        let (mut branch, mut reloads) = (None, false);
         for (key, value) in &command.options {
-            match (key.strip_prefix("format.").unwrap_or(key), &value[..]) {
-                ("verify", given) => level = given.parse()?,
-                ("bounds", "none") => bounds = Some(Vec::new()),
-                ("bounds", columns) => bounds = Some(columns.split(',').map(str::trim).collect()),
-                ("branch", name) => branch = Some(name),
-                ("reload", "true" | "false") => reloads = value == "true",
-                ("append_only", "true" | "false") => append_only = value == "true",
-                ("min_retention_days", days) if days.parse::<u32>().is_ok() => {
-                    retention = days.parse::<u64>().unwrap_or_default() * 86_400
-                }
+            let key = key.strip_prefix("format.").unwrap_or(key);
+            // No message quotes the value, which may be a secret.
+            let wrong = |wanted| Error::bad_input(format!("the option {key} takes {wanted}"));
+            let flag = || value.parse::<bool>().map_err(|_| wrong("true or false"));
+            let age =
+                || humantime::parse_duration(value).map_err(|_| wrong("an age such as '90d'"));
+            match key {
+                "verify" => builder = builder.verification(value.parse()?),
+                "bounds" if value == "none" => builder = builder.bounds([""; 0]),
+                "bounds" => builder = builder.bounds(value.split(',').map(str::trim)),
+                "append_only" => builder = builder.append_only(flag()?),
+                "min_retention" => builder = builder.min_retention(age()?),
+                "branch" => branch = Some(&value[..]),
+                "reload" => reloads = flag()?,
                 // DataFusion's own tables spell these as `aws.region`.
-                (key, _)
-                    if !["reload", "append_only", "min_retention_days"].contains(&key)
-                        && location.is_in_cloud() =>
-                {
-                    location = location
-                        .with_option(key.replace("gcp.", "google_").replace('.', "_"), value);
+                _ if location.is_in_cloud() => {
+                    let name = key.replace("gcp.", "google_").replace('.', "_");
+                    builder = builder.storage_option(name, value);
                 }
-                // The value may be a secret.
-                (key, _) => {
+                _ => {
                     return Err(Error::bad_input(format!(
-                        "the option {key} is unknown, or has a wrong value; there are verify, \
-                         bounds, branch, reload and append_only (true or false), min_retention_days, \
-                         and a cloud's storage options"
+                        "the option {key} is unknown; there are verify, bounds, append_only, \
+                         min_retention, branch, reload, and a cloud's storage options"
                     )));
                 }
             }
         }
-        let builder = AppendableTable::builder(location)
-            .verification(level)
-            .runtime_env(session.runtime_env().clone());
-        let builder =
-            builder.append_only(append_only).min_retention(Duration::from_secs(retention));
-        let builder = self.max_clock_skew.into_iter().fold(builder, TableBuilder::max_clock_skew);
-        let builder = self.trusted.iter().cloned().fold(builder, TableBuilder::trust_key);
-        let builder = self.key.iter().cloned().fold(builder, TableBuilder::sign_key);
-        let builder = bounds.into_iter().fold(builder, TableBuilder::bounds);
+        Ok(Asked { builder, branch, reloads })
+    }
+
+    async fn provider(
+        &self,
+        session: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let Asked { builder, branch, reloads } = self.read(session, command)?;
         let columns = command.schema.as_arrow();
         let mut table = if columns.fields().is_empty() {
             builder.clone().open().await?
@@ -160,10 +135,9 @@ impl TableFactory {
     }
 }
 
-/// It leaves out the storage options, which may be secrets.
 impl fmt::Debug for TableFactory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TableFactory").field("level", &self.level).finish_non_exhaustive()
+        f.debug_struct("TableFactory").finish_non_exhaustive()
     }
 }
 

@@ -30,7 +30,10 @@ pub(crate) use writer::{Work, Writer};
 
 use crate::error::Result;
 use crate::history::Point;
-use crate::table::AppendableTable;
+use crate::table::{AppendableTable, TableBuilder};
+
+/// An embedder's options for a table, by its name.
+type TableOptions = dyn Fn(&str, TableBuilder) -> TableBuilder + Send + Sync;
 
 impl AppendableTable {
     /// The table for a `SessionContext`. Each query reads the newest state that

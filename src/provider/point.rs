@@ -113,10 +113,11 @@ impl PointProvider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let scan = self.narrowed(session, projection, filters, limit)?;
         if !self.checked {
             self.reading.check().await?;
         }
-        Ok(self.narrowed(session, projection, filters, limit)?.into_plan()?)
+        Ok(scan.into_plan()?)
     }
 }
 

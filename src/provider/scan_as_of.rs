@@ -127,6 +127,25 @@ impl AppendableTable {
 }
 
 /// The verified rows of one point, as a stream of batches.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use futures::TryStreamExt;
+/// use ledgerlake::ScanOptions;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
+///
+/// let mut scan = trades.scan_as_of(1, ScanOptions::new().filter("qty > 100")).await?;
+/// while let Some(batch) = scan.try_next().await? {
+///     assert_eq!(batch.num_rows(), 1);
+/// }
+/// assert_eq!((scan.stats().segments_scanned, scan.stats().segments_skipped), (1, 1));
+/// # Ok(()) }
+/// ```
 pub struct ScanStream {
     batches: SendableRecordBatchStream,
     reading: Reading,

@@ -31,7 +31,8 @@ use futures::StreamExt;
 
 use super::reader::Reads;
 use super::{Layout, guard, ordered};
-use crate::error::{Error, without_panic};
+use crate::error::Error;
+use crate::foreign::without_panic;
 
 #[derive(Clone, Debug)]
 pub struct VerifiedSource {

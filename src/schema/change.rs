@@ -14,6 +14,14 @@ use crate::error::{Error, Result};
 /// One text is one name, dots and all. `["address", "zip"]` is a struct's field.
 /// A list's items are `"item"`, which may be left out on the way to a field of
 /// theirs, and a map has `"key"` and `"value"`.
+///
+/// ```
+/// use ledgerlake::SchemaChange;
+/// use ledgerlake::arrow::datatypes::DataType;
+///
+/// let at_the_top = SchemaChange::drop("price.eur");
+/// let in_a_struct = SchemaChange::add(["address", "zip"], DataType::Utf8);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ColumnPath(Vec<String>);
 
@@ -42,6 +50,8 @@ impl fmt::Display for ColumnPath {
 }
 
 /// One change to a table's columns, for [`AppendableTable::alter`](crate::AppendableTable::alter).
+///
+/// [`ColumnPath`] has an example.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SchemaChange {
     path: ColumnPath,

@@ -16,7 +16,8 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 
 use super::Files;
 use super::cache::Cached;
-use crate::error::{Damage, Error, Result, without_panic};
+use crate::error::{Damage, Error, Result};
+use crate::foreign::without_panic;
 use crate::ledger::{Digest, Id, Segment};
 
 pub const MISSING: &str = "is missing, and no sound event reclaimed it";

@@ -36,7 +36,7 @@ use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use query::Query;
-pub use receipt::{Parameter, Receipt, ReceiptPoint, ReceiptTable, Recording};
+pub use receipt::{Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording};
 pub(crate) use remote::Remote;
 pub use rewrite::{NamedPoint, Rewritten};
 
@@ -173,7 +173,8 @@ impl SqlSession {
         if let LogicalPlan::Statement(logical_expr::Statement::Execute(_)) = plan {
             plan = self.context.execute_logical_plan(plan).await?.into_unoptimized_plan();
         }
-        let mut readings = Vec::new();
+        let (mut readings, remote) =
+            (Vec::new(), self.remote.as_deref().filter(|_| edit.is_none()));
         match &mut plan {
             // A view keeps its tables unpinned, to be bound each time it is read.
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
@@ -182,12 +183,12 @@ impl SqlSession {
             LogicalPlan::Statement(_) => {}
             _ => {
                 reloads.scanned_in(&plan).await?;
-                let remote = self.remote.as_deref().map(|remote| (remote, &state));
+                let remote = remote.map(|remote| (remote, &state));
                 (plan, readings) = bind::bind(plan, remote).await?;
             }
         }
         state = SortedOffsets::install(state, &plan)?;
-        if let Some(remote) = self.remote.as_ref().filter(|_| edit.is_none()) {
+        if let Some(remote) = remote {
             state = remote.adopt(state);
         }
         if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) = plan {

@@ -1,7 +1,8 @@
-//! Keeps the order under an `OFFSET` that has no `LIMIT`.
+//! Keeps the order under an `OFFSET`.
 //!
-//! In a subquery, DataFusion drops that sort if its keys aren't among the columns that reach the
-//! offset. So the rows are skipped first, and the columns are chosen afterwards.
+//! In a subquery without a `LIMIT`, DataFusion drops that sort if its keys aren't among the columns
+//! that reach the offset. So in a statement with an offset, each limit is taken first, and the
+//! columns are chosen afterwards.
 
 use std::sync::Arc;
 

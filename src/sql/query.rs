@@ -11,6 +11,25 @@ use crate::error::Result;
 use crate::table::{Reading, ScanStats};
 
 /// A statement whose points are resolved and checked, ready to run.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::datafusion::common::ScalarValue;
+/// use ledgerlake::datafusion::prelude::SessionContext;
+/// use ledgerlake::SqlSession;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// let session = SqlSession::new(SessionContext::new());
+/// session.context().register_table("trades", trades.provider()?)?;
+///
+/// let sql = "SELECT * FROM trades AS OF EVENT $1";
+/// let query = session.sql_with_params(sql, vec![ScalarValue::from(0)]).await?;
+/// assert_eq!((query.writes(), query.dataframe().count().await?), (false, 2));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "a query, or a statement that writes rows, runs only when its rows are asked for"]
 pub struct Query {

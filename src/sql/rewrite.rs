@@ -46,6 +46,8 @@ pub struct Rewritten {
 }
 
 /// A versioned name in a [`Rewritten`] statement.
+///
+/// [`Rewritten`] has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NamedPoint {

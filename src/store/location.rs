@@ -26,7 +26,7 @@ use crate::error::{Error, Result};
 /// use ledgerlake::object_store::memory::InMemory;
 ///
 /// let folder = Location::from("warehouse/trades");
-/// let bucket = Location::from("s3://lake/trades").with_option("region", "eu-west-1");
+/// let bucket = Location::from("s3://lake/trades").with_storage_option("region", "eu-west-1");
 /// let prefix = Location::in_store(Arc::new(InMemory::new()), "warehouse/trades");
 /// ```
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Location {
     /// `secret_access_key`, over what the environment says. The names are
     /// `object_store`'s, in any letter case. Other kinds of location ignore it.
     #[must_use]
-    pub fn with_option(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
+    pub fn with_storage_option(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
         self.options.push((name.as_ref().to_ascii_lowercase(), value.into()));
         self
     }

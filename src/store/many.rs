@@ -12,7 +12,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::task::spawn_blocking;
 
 use super::{CONCURRENT_REQUESTS, Store};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::threads::{cores, runs};
 
 const RUN_JOBS: usize = 64;
@@ -52,7 +52,7 @@ impl Store {
             };
             spawn_blocking(move || run.into_iter().map(finish).collect()).map(|outcomes| {
                 stream::iter(outcomes.unwrap_or_else(|panic| {
-                    let error = crate::Error::from(panic);
+                    let error = Error::from(panic);
                     all.into_iter().map(|item| (item, Err(error.clone()))).collect::<Vec<_>>()
                 }))
             })

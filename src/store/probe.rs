@@ -9,7 +9,8 @@ use object_store::{ObjectStore, PutMode};
 use super::Store;
 use super::events::is_taken;
 use super::retry::persist;
-use crate::error::{Error, ErrorKind, Result, http_status};
+use crate::error::{Error, ErrorKind, Result};
+use crate::foreign::http_status;
 use crate::ledger::Id;
 
 const TRIES: usize = 3;

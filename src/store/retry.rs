@@ -3,7 +3,8 @@
 //! After a broken connection they send again only what HTTP calls idempotent, which a
 //! delete and a conditional put are not. MinIO breaks one after each put that it refuses.
 
-use crate::error::{ErrorKind, store_kind};
+use crate::error::ErrorKind;
+use crate::foreign::store_kind;
 
 const SENDS: usize = 4;
 

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::error::{Error, store_kind};
+use crate::error::Error;
+use crate::foreign::store_kind;
 
 const HIDDEN: &str = "***";
 /// A shorter value is no secret, and hiding it would garble the message.

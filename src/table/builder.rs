@@ -1,10 +1,8 @@
 //! Opening and making tables.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use arrow::datatypes::Schema;
 use chrono::{DateTime, Utc};
@@ -13,120 +11,16 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use super::audit::{Depth, audit, salvage};
 use super::fitness::Fitness;
 use super::ledger::Ledger;
+use super::options::{Clock, Options};
 use super::retention::whole_seconds;
 use super::trust::{Expected, Trust};
-use super::{AppendableTable, Note, Salvaged, Shared, Verified};
+use super::{AppendableTable, Note, Salvaged, Shared, Verified, Verify};
 use crate::error::{Error, Result};
-use crate::history::History;
-use crate::ledger::{Body, MAIN, Operation, PublicKey, Settings, SigningKey};
+use crate::ledger::{Body, MAIN, Operation, PublicKey, SigningKey};
 use crate::proof::Anchor;
-use crate::schema::{BoundsPolicy, TableSchema};
+use crate::schema::TableSchema;
 use crate::segment::Files;
 use crate::store::{Location, Store};
-
-const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
-const DEFAULT_MAX_CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
-
-/// How much a read checks before its first row.
-///
-/// Neither level can give a wrong answer, because each byte is hashed before it
-/// is decoded. They differ in how much damage a read will notice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verify {
-    /// Reads every event from its own object, and hashes every segment of the
-    /// snapshot whole, also those that a filter skips. Any damage to the history or
-    /// the snapshot is a refusal.
-    #[default]
-    Full,
-    /// Reads the chain from packs, and hashes only the blocks that a query reads,
-    /// so a query may fail part-way.
-    OnRead,
-}
-
-impl FromStr for Verify {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "full" => Ok(Self::Full),
-            "on-read" => Ok(Self::OnRead),
-            _ => Err(Error::bad_input(format!(
-                "{text:?} is no verification level; use full or on-read"
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for Verify {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Full => "full",
-            Self::OnRead => "on-read",
-        })
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Clock(Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>);
-
-impl Clock {
-    pub fn now(&self) -> DateTime<Utc> {
-        self.0()
-    }
-}
-
-impl fmt::Debug for Clock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Clock")
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Options {
-    pub clock: Clock,
-    pub level: Verify,
-    pub segment_bytes: u64,
-    pub key: Option<SigningKey>,
-    max_clock_skew: Duration,
-    bounds: Option<Vec<String>>,
-    append_only: bool,
-    retention_seconds: u64,
-}
-
-impl Options {
-    /// The settings for a table that this handle makes.
-    pub fn settings(&self, schema: &TableSchema) -> Result<Settings> {
-        let chosen = self.bounds.as_ref().map(|names| BoundsPolicy::for_names(names, schema));
-        let (append_only, retention_seconds) = (self.append_only, self.retention_seconds);
-        Ok(Settings {
-            bounds: chosen.transpose()?.unwrap_or_default(),
-            append_only,
-            retention_seconds,
-        })
-    }
-
-    /// Whether this handle would have given the table these bounds, or doesn't mind.
-    pub fn accepts(&self, settings: &Settings, schema: &TableSchema) -> bool {
-        self.bounds.is_none()
-            || self.settings(schema).is_ok_and(|own| own.bounds == settings.bounds)
-    }
-
-    /// Refuses a table that lacks a guard which this handle asks for.
-    pub fn check_guards(&self, history: &History) -> Result<()> {
-        let problem = match history.len() {
-            0 => return Ok(()),
-            _ if self.append_only && !history.is_append_only() => {
-                "isn't append-only, which is fixed when a table is made"
-            }
-            _ if self.retention_seconds > history.retention_after(u64::MAX) => {
-                "has a lower minimum retention; raise that first"
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::bad_input(format!("the table exists, and {problem}")))
-    }
-}
 
 /// Options for opening or making a table.
 ///
@@ -165,19 +59,9 @@ impl<L: Into<Location>> From<L> for TableBuilder {
 
 impl TableBuilder {
     fn new(location: Location) -> Self {
-        let options = Options {
-            level: Verify::default(),
-            segment_bytes: DEFAULT_SEGMENT_BYTES,
-            max_clock_skew: DEFAULT_MAX_CLOCK_SKEW,
-            bounds: None,
-            append_only: false,
-            retention_seconds: 0,
-            key: None,
-            clock: Clock(Arc::new(|| SystemTime::now().into())),
-        };
         Self {
             location,
-            options,
+            options: Options::default(),
             note: Note::default(),
             expected: Expected::default(),
             runtime: None,
@@ -191,7 +75,7 @@ impl TableBuilder {
     }
 
     /// The size at which this handle's writes start another segment. The default is 128 MiB.
-    pub fn target_segment_bytes(mut self, bytes: u64) -> Self {
+    pub fn target_size(mut self, bytes: u64) -> Self {
         self.options.segment_bytes = bytes;
         self
     }
@@ -216,6 +100,12 @@ impl TableBuilder {
     /// that exists with a lower one is refused.
     pub fn min_retention(mut self, age: Duration) -> Self {
         self.options.retention_seconds = whole_seconds(age);
+        self
+    }
+
+    /// See [`Location::with_storage_option`].
+    pub fn storage_option(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
+        self.location = self.location.with_storage_option(name, value);
         self
     }
 

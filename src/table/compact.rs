@@ -18,7 +18,7 @@ const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
 /// How to compact.
 ///
 /// ```
-/// let options = ledgerlake::CompactOptions::new().target_bytes(512 << 20).reclaim(true);
+/// let options = ledgerlake::CompactOptions::new().target_size(512 << 20).reclaim(true);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -37,7 +37,7 @@ impl CompactOptions {
     }
 
     /// The size of the segments to make. Those of half this size or more are left alone.
-    pub fn target_bytes(mut self, bytes: u64) -> Self {
+    pub fn target_size(mut self, bytes: u64) -> Self {
         self.target_bytes = Some(bytes);
         self
     }
@@ -56,7 +56,7 @@ impl CompactOptions {
     }
 
     /// How much a sort may hold before it spills to the temporary folder. The default is 256 MiB.
-    pub fn memory_bytes(mut self, bytes: u64) -> Self {
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.memory_bytes = Some(bytes);
         self
     }
@@ -70,9 +70,25 @@ impl CompactOptions {
 }
 
 /// What a compaction did.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::CompactOptions;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
+///
+/// let done = trades.compact(CompactOptions::new().reclaim(true)).await?;
+/// assert_eq!(done.event.map(|event| event.removed_segments), Some(2));
+/// assert_eq!(done.reclaimed.lost_events, [0..=1]);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Compaction {
+pub struct Compacted {
     /// `None` if there was nothing to do.
     pub event: Option<EventInfo>,
     /// The files deleted afterwards, if that was asked for.
@@ -82,7 +98,7 @@ pub struct Compaction {
 impl AppendableTable {
     /// Streams each run of small neighbouring segments into large ones, as one
     /// event. The rows stay the same, and so does their order unless a sort is asked for.
-    pub async fn compact(&self, options: CompactOptions) -> Result<Compaction> {
+    pub async fn compact(&self, options: CompactOptions) -> Result<Compacted> {
         if options.reclaim {
             self.check_may_reclaim(Duration::ZERO)?;
         }
@@ -99,7 +115,7 @@ impl AppendableTable {
         };
         let written = body.added().map(|segment| segment.id).collect();
         let Some(event) = self.discard_on_failure(written, commit.await).await? else {
-            return Ok(Compaction::default());
+            return Ok(Compacted::default());
         };
         let mut reclaimed = Reclaimed::default();
         if options.reclaim {
@@ -112,7 +128,7 @@ impl AppendableTable {
                     ))
                 })?;
         }
-        Ok(Compaction { event: Some(event), reclaimed })
+        Ok(Compacted { event: Some(event), reclaimed })
     }
 
     /// Writes the new segments, and notes each finished run in `body`.

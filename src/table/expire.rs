@@ -50,9 +50,25 @@ impl ExpireOptions {
 }
 
 /// What an expiry did, or in a dry run would do.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use std::time::Duration;
+/// use ledgerlake::ExpireOptions;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.delete("qty = 50").await?;
+///
+/// let done = trades.expire(ExpireOptions::older_than(Duration::ZERO)).await?;
+/// assert_eq!((done.reclaimed.files, done.reclaimed.lost_events), (1, vec![0..=0]));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Expiry {
+pub struct Expired {
     /// The expired segments and the stray ones.
     pub reclaimed: Reclaimed,
     /// How many files needed no event: those reclaimed before but still there,
@@ -98,7 +114,7 @@ impl AppendableTable {
     ///
     /// The ledger is never shortened, and an expired point is refused. This also
     /// finishes deletes that were interrupted, and removes stray files.
-    pub async fn expire(&self, options: ExpireOptions) -> Result<Expiry> {
+    pub async fn expire(&self, options: ExpireOptions) -> Result<Expired> {
         let (ledger, now) = (&self.shared.ledger, self.now());
         ledger.head()?;
         if !options.dry_run {
@@ -123,7 +139,7 @@ impl AppendableTable {
             deletes.buffer_unordered(CONCURRENT_REQUESTS).try_collect::<()>().await?;
             reclaimed
         };
-        Ok(Expiry {
+        Ok(Expired {
             reclaimed,
             leftover_files: leftovers.len() as u64,
             leftover_bytes: leftovers.iter().map(|file| file.size).sum(),

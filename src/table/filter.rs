@@ -10,6 +10,20 @@ use crate::depth::check_depth;
 use crate::error::Result;
 
 /// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::datafusion::prelude::{col, lit};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.delete("qty = 50").await?;
+/// let event = trades.delete(col("qty").gt(lit(60))).await?;
+/// assert_eq!(event.and_then(|event| event.total_records), Some(0));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Filter(Condition);
 

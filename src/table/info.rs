@@ -10,6 +10,22 @@ use crate::ledger::{Body, Digest, InputInfo, Operation, PublicKey, Segment};
 use crate::store::Store;
 
 /// One event of a table's ledger.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::{EventInfo, Operation};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.with_message("a typo").delete("qty = 70").await?;
+///
+/// let log = trades.log();
+/// assert_eq!((log[1].operation, log[1].deleted_records), (Operation::Delete, 1));
+/// assert_eq!(EventInfo::to_batch(&log)?.num_rows(), 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct EventInfo {
@@ -67,6 +83,8 @@ pub struct EventInfo {
 
 /// An append that wrote nothing, since it had been made before under its
 /// [idempotency key](crate::Rows::idempotency_key).
+///
+/// [`Rows::idempotency_key`](crate::Rows::idempotency_key) has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Repeat {
@@ -76,6 +94,20 @@ pub struct Repeat {
 }
 
 /// One snapshot of a table.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
+/// trades.rollback(0).await?;
+///
+/// let rows: Vec<_> = trades.snapshots().iter().map(|made| made.total_records).collect();
+/// assert_eq!(rows, [2, 3]);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SnapshotInfo {
@@ -100,6 +132,20 @@ pub struct SnapshotInfo {
 }
 
 /// A branch or a tag.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::Point;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.create_tag("q1-close", Point::Latest).await?;
+///
+/// assert_eq!((&*trades.tags()[0].name, &*trades.branches()[0].name), ("q1-close", "main"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NameInfo {
@@ -114,6 +160,8 @@ pub struct NameInfo {
 }
 
 /// What a point stands for.
+///
+/// [`AppendableTable::resolve`](crate::AppendableTable::resolve) has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PointInfo {
@@ -179,6 +227,19 @@ fn added_records(body: &Body) -> u64 {
 }
 
 /// One Parquet file of a table.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
+///
+/// assert_eq!(trades.segments_as_of(1).await?.len(), 2);
+/// assert_eq!(trades.plan(1, "qty > 100").await?.iter().map(|file| file.rows).sum::<u64>(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SegmentInfo {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, ListArray, RecordBatch, StringArray, StructArray,
-    TimestampMicrosecondArray, UInt64Array,
+    Array, ArrayRef, BooleanArray, ListArray, MapBuilder, RecordBatch, StringArray, StringBuilder,
+    StructArray, TimestampMicrosecondArray, UInt64Array,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
@@ -12,6 +12,7 @@ use chrono::{DateTime, Utc};
 
 use super::{EventInfo, NameInfo, SegmentInfo, SnapshotInfo};
 use crate::error::Result;
+use crate::ledger::InputInfo;
 
 fn numbers<T, N: Into<Option<u64>>>(items: &[T], of: impl Fn(&T) -> N) -> ArrayRef {
     Arc::new(items.iter().map(|item| of(item).into()).collect::<UInt64Array>())
@@ -31,27 +32,43 @@ fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatch> 
     Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))?)
 }
 
-/// For each event, a list of `name`, `sha256` and `rows`.
-fn inputs(events: &[EventInfo]) -> Result<ArrayRef> {
-    let all: Vec<_> = events.iter().flat_map(|event| &event.inputs).collect();
-    let items = StructArray::from(batch([
-        ("name", texts(&all, |input| Some(&input.name))),
-        ("sha256", texts(&all, |input| Some(input.sha256))),
-        ("rows", numbers(&all, |input| input.rows)),
-    ])?);
+fn flags<T>(items: &[T], of: impl Fn(&T) -> bool) -> ArrayRef {
+    Arc::new(items.iter().map(|item| Some(of(item))).collect::<BooleanArray>())
+}
+
+/// For each event, a list of what `of` gives. `values` makes the items of all into one array.
+fn lists<T>(
+    events: &[EventInfo],
+    of: fn(&EventInfo) -> &[T],
+    values: impl FnOnce(&[&T]) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    let items = values(&events.iter().flat_map(of).collect::<Vec<_>>())?;
     let item = Field::new_list_field(items.data_type().clone(), true);
-    let offsets = OffsetBuffer::from_lengths(events.iter().map(|event| event.inputs.len()));
-    Ok(Arc::new(ListArray::try_new(item.into(), offsets, Arc::new(items), None)?))
+    let offsets = OffsetBuffer::from_lengths(events.iter().map(|event| of(event).len()));
+    Ok(Arc::new(ListArray::try_new(item.into(), offsets, items, None)?))
+}
+
+fn inputs(inputs: &[&InputInfo]) -> Result<ArrayRef> {
+    Ok(Arc::new(StructArray::from(batch([
+        ("name", texts(inputs, |input| Some(&input.name))),
+        ("sha256", texts(inputs, |input| Some(input.sha256))),
+        ("rows", numbers(inputs, |input| input.rows)),
+    ])?)))
+}
+
+fn metadata(events: &[EventInfo]) -> Result<ArrayRef> {
+    let mut maps = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
+    for event in events {
+        maps.keys().extend(event.metadata.keys().map(Some));
+        maps.values().extend(event.metadata.values().map(Some));
+        maps.append(true)?;
+    }
+    Ok(Arc::new(maps.finish()))
 }
 
 impl EventInfo {
-    /// The events as Arrow rows, with `metadata` and `keys` as JSON text.
+    /// The events as Arrow rows.
     pub fn to_batch(events: &[Self]) -> Result<RecordBatch> {
-        let json = |event: &Self| {
-            serde_json::to_string(&event.metadata).ok().filter(|_| !event.metadata.is_empty())
-        };
-        let keys =
-            |event: &Self| serde_json::to_string(&event.keys).ok().filter(|keys| keys != "[]");
         batch([
             ("event", numbers(events, |event| event.event)),
             ("hash", texts(events, |event| Some(event.hash))),
@@ -61,7 +78,7 @@ impl EventInfo {
             ("snapshot_id", texts(events, |event| event.snapshot_id)),
             ("message", texts(events, |event| event.message.as_ref())),
             ("author", texts(events, |event| event.author.as_ref())),
-            ("metadata", texts(events, json)),
+            ("metadata", metadata(events)?),
             ("added_records", numbers(events, |event| event.added_records)),
             ("deleted_records", numbers(events, |event| event.deleted_records)),
             ("updated_records", numbers(events, |event| event.updated_records)),
@@ -71,20 +88,15 @@ impl EventInfo {
             ("name", texts(events, |event| event.name.as_ref())),
             ("target_snapshot_id", texts(events, |event| event.target_snapshot_id)),
             ("idempotency_key", texts(events, |event| event.idempotency_key.as_ref())),
-            ("inputs", inputs(events)?),
+            ("inputs", lists(events, |event| &event.inputs, inputs)?),
             ("reverted_event", numbers(events, |event| event.reverted_event)),
             (
                 "min_retention_seconds",
                 numbers(events, |event| event.min_retention.map(|age| age.as_secs())),
             ),
-            (
-                "append_only",
-                Arc::new(BooleanArray::from_iter(
-                    events.iter().map(|event| event.append_only.then_some(true)),
-                )),
-            ),
+            ("append_only", flags(events, |event| event.append_only)),
             ("signer", texts(events, |event| event.signer.as_ref())),
-            ("keys", texts(events, keys)),
+            ("keys", lists(events, |event| &event.keys, |keys| Ok(texts(keys, Some)))?),
         ])
     }
 }
@@ -104,8 +116,6 @@ impl SegmentInfo {
 impl SnapshotInfo {
     /// The snapshots as Arrow rows.
     pub fn to_batch(snapshots: &[Self]) -> Result<RecordBatch> {
-        let readable: BooleanArray =
-            snapshots.iter().map(|snapshot| Some(snapshot.readable)).collect();
         batch([
             ("snapshot_id", texts(snapshots, |snapshot| Some(snapshot.snapshot_id))),
             ("parent_snapshot_id", texts(snapshots, |snapshot| snapshot.parent_snapshot_id)),
@@ -114,7 +124,7 @@ impl SnapshotInfo {
             ("operation", texts(snapshots, |snapshot| Some(snapshot.operation))),
             ("added_records", numbers(snapshots, |snapshot| snapshot.added_records)),
             ("total_records", numbers(snapshots, |snapshot| snapshot.total_records)),
-            ("readable", Arc::new(readable)),
+            ("readable", flags(snapshots, |snapshot| snapshot.readable)),
             ("branch", texts(snapshots, |snapshot| Some(&snapshot.branch))),
         ])
     }

@@ -16,10 +16,13 @@ mod filter;
 mod fitness;
 mod info;
 mod ledger;
+mod level;
 mod listing;
 mod names;
+mod note;
 mod once;
 mod opening;
+mod options;
 mod packing;
 mod reading;
 mod reclaim;
@@ -30,7 +33,6 @@ mod sort;
 mod times;
 mod trust;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -39,14 +41,15 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionContext;
 
 pub use audit::{DeepCheck, Salvaged, Verified};
-pub use builder::{TableBuilder, Verify};
+pub use builder::TableBuilder;
 pub use changes::{ChangeStream, Cursor, Feed};
-pub use compact::{CompactOptions, Compaction};
+pub use compact::{CompactOptions, Compacted};
 pub use edit::{Replaced, Target, exact_filter, exact_value};
-pub use expire::{ExpireOptions, Expiry};
+pub use expire::{ExpireOptions, Expired};
 pub use export::Exported;
 pub use filter::Filter;
 pub use info::{EventInfo, NameInfo, PointInfo, Repeat, SegmentInfo, SnapshotInfo};
+pub use level::Verify;
 pub use reading::{Reading, ScanStats};
 pub use reclaim::Reclaimed;
 #[cfg(feature = "import")]
@@ -54,15 +57,16 @@ pub use rows::InputList;
 pub use rows::Rows;
 pub use times::ExactTimes;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::history::{Point, Resolved};
-use crate::ledger::{Body, Id, Idempotency, MAIN, Operation, check_limits};
+use crate::ledger::Id;
 use crate::schema::TableSchema;
 use crate::segment::Files;
 use crate::store::Location;
-use builder::Options;
 use fitness::Fitness;
 use ledger::Ledger;
+use note::Note;
+use options::Options;
 
 /// A handle on a table, bound to the events that it has seen.
 ///
@@ -106,24 +110,6 @@ struct Shared {
     engine: OnceLock<SessionContext>,
 }
 
-/// What a handle says about its commits.
-#[derive(Clone, Debug, Default)]
-struct Note {
-    author: Option<String>,
-    message: Option<String>,
-    metadata: BTreeMap<String, String>,
-    /// Set only for the one commit of a statement.
-    once: Option<Idempotency>,
-}
-
-impl Note {
-    fn on(&self, body: Body) -> Body {
-        let Self { author, message, metadata, once } = self.clone();
-        let idempotency = once.map(Box::new).or_else(|| body.idempotency.clone());
-        Body { author, message, metadata, idempotency, ..body }
-    }
-}
-
 impl AppendableTable {
     /// Opens the table and checks its whole chain. Reads are verified at [`Verify::Full`].
     pub async fn open(location: impl Into<Location>) -> Result<Self> {
@@ -144,6 +130,23 @@ impl AppendableTable {
     ///
     /// Refuses, and stays where it is, if the ledger no longer extends the one
     /// that this handle saw.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::{AppendableTable, Location};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let place = Location::memory();
+    /// let reader = AppendableTable::builder(&place).open_or_new().await?;
+    /// let writer = AppendableTable::builder(&place).open_or_new().await?;
+    /// writer.append(record_batch!(("qty", Int64, [50]))?).await?;
+    ///
+    /// assert_eq!(reader.head(), None);
+    /// reader.reload().await?;
+    /// assert_eq!(reader.head(), Some(0));
+    /// # Ok(()) }
+    /// ```
     pub async fn reload(&self) -> Result<()> {
         self.shared.ledger.reload().await
     }
@@ -221,35 +224,9 @@ impl AppendableTable {
             .with(|history| (0..seen).map(|event| EventInfo::of(history, event)).collect())
     }
 
-    /// A clone whose commits carry this message.
-    pub fn with_message(&self, message: impl Into<String>) -> Self {
-        self.noting(|note| note.message = Some(message.into()))
-    }
-
-    /// A clone whose commits name this author.
-    pub fn with_author(&self, author: impl Into<String>) -> Self {
-        self.noting(|note| note.author = Some(author.into()))
-    }
-
-    /// A clone whose commits also carry this key and value.
-    pub fn with_metadata(&self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.noting(|note| drop(note.metadata.insert(key.into(), value.into())))
-    }
-
-    fn noting(&self, change: impl FnOnce(&mut Note)) -> Self {
-        let mut table = self.clone();
-        change(Arc::make_mut(&mut table.note));
-        table
-    }
-
     /// A clone for a statement, which has its session's resources.
     pub(crate) fn in_runtime(&self, runtime: Arc<RuntimeEnv>) -> Self {
         Self { runtime: Some(runtime), ..self.clone() }
-    }
-
-    /// Refuses a note that a commit would, before any file is written.
-    fn check_note(&self) -> Result<()> {
-        check_limits(&self.note.on(Body::draft(Operation::Append, MAIN))).map_err(Error::bad_input)
     }
 
     /// `None` until a new table's first commit.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -20,6 +21,8 @@ pub struct RowsDigest(Arc<Mutex<Progress>>);
 struct Progress {
     hasher: Hasher,
     columns: Vec<u8>,
+    /// The last batch's schema, as given and as a table's.
+    last: Option<(SchemaRef, TableSchema)>,
 }
 
 impl RowsDigest {
@@ -44,15 +47,24 @@ impl RowsDigest {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        // A row's bytes start with 1.
-        let (schema, mut columns) = (TableSchema::from_arrow(batch.schema_ref())?, vec![2]);
-        spell_columns(schema.declared().fields(), &mut columns).map_err(Error::bad_input)?;
-        let progress = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if columns != progress.columns {
-            progress.hasher.update(&columns);
-            progress.columns = columns;
-        }
-        spell_rows(&conform(batch, &schema)?, |row| progress.hasher.update(row));
+        let Progress { hasher, columns, last } =
+            &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|(given, _)| given != batch.schema_ref());
+        let (_, schema) = match last {
+            Some(known) => known,
+            None => {
+                // A row's bytes start with 1.
+                let (schema, mut spelled) = (TableSchema::from_arrow(batch.schema_ref())?, vec![2]);
+                spell_columns(schema.declared().fields(), &mut spelled)
+                    .map_err(Error::bad_input)?;
+                if spelled != *columns {
+                    hasher.update(&spelled);
+                    *columns = spelled;
+                }
+                last.insert((batch.schema(), schema))
+            }
+        };
+        spell_rows(&conform(batch, schema)?, |row| hasher.update(row));
         Ok(())
     }
 

@@ -18,6 +18,8 @@ use crate::threads::cores;
 const MAX_SEGMENTS_AHEAD: usize = 4;
 
 /// Which point a read saw, and what it took. The counts grow until the last row is read.
+///
+/// [`ScanStream`](crate::ScanStream) has an example.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ScanStats {

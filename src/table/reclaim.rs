@@ -9,6 +9,8 @@ use crate::history::History;
 use crate::ledger::{Body, Digest, Id, MAIN, Operation};
 
 /// Files that were given up on purpose, and the points that went with them.
+///
+/// [`Expired`](crate::Expired) has an example.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Reclaimed {

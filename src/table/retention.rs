@@ -36,11 +36,11 @@ impl AppendableTable {
     /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
     /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
     ///
-    /// trades.raise_min_retention(Duration::from_secs(30 * 86_400)).await?;
+    /// trades.retain_at_least(Duration::from_secs(30 * 86_400)).await?;
     /// assert!(trades.expire(ExpireOptions::older_than(Duration::ZERO)).await.is_err());
     /// # Ok(()) }
     /// ```
-    pub async fn raise_min_retention(&self, age: Duration) -> Result<EventInfo> {
+    pub async fn retain_at_least(&self, age: Duration) -> Result<EventInfo> {
         let retention_seconds = Some(whole_seconds(age));
         let body = Body { retention_seconds, ..Body::draft(Operation::SetRetention, MAIN) };
         self.commit(Some(self.newest()?), |_| Ok(body.clone())).await

@@ -135,7 +135,7 @@ impl Work {
                 return session.sql("UPDATE t SET id = id + 1").await?.collect().await.map(drop);
             }
             Self::Revert => table.revert(1).await,
-            Self::Retain => table.raise_min_retention(Duration::from_secs(1)).await,
+            Self::Retain => table.retain_at_least(Duration::from_secs(1)).await,
             Self::FirstAppend | Self::Append | Self::AppendAndPack => {
                 table.append(ids(8..10)).await
             }

@@ -53,7 +53,7 @@ pub async fn event_seeds() -> Vec<Vec<u8>> {
     table.compact(CompactOptions::new()).await.unwrap();
     table.revert(append).await.unwrap();
     table.replace_where("true", segment::rows(1)).await.unwrap();
-    table.raise_min_retention(Duration::from_secs(1)).await.unwrap();
+    table.retain_at_least(Duration::from_secs(1)).await.unwrap();
     let (mut lines, mut seeds) = (String::new(), Vec::new());
     for number in 0..table.log().len() {
         let mut body = objects.body(number).await;

@@ -67,11 +67,8 @@ async fn rows_that_do_not_fit_are_refused_by_column_and_leave_nothing() {
         Field::new("at", "Timestamp(ms)".parse().unwrap(), true),
         Field::new_struct("address", vec![Field::new("zip", DataType::Int16, true)], true),
     ]);
-    let table = AppendableTable::builder(store.location())
-        .target_segment_bytes(1)
-        .create(&schema)
-        .await
-        .unwrap();
+    let table =
+        AppendableTable::builder(store.location()).target_size(1).create(&schema).await.unwrap();
     let id: ArrayRef = Arc::new(Int64Array::from(vec![1]));
     let with = |name, array: ArrayRef| batch([("id", id.clone()), (name, array)]);
     let decimal = |value, scale| {
@@ -146,11 +143,8 @@ async fn values_that_belong_to_no_row_are_ignored() {
 #[tokio::test]
 async fn a_stream_that_fails_commits_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let table = AppendableTable::builder(folder.path())
-        .target_segment_bytes(100)
-        .open_or_new()
-        .await
-        .unwrap();
+    let table =
+        AppendableTable::builder(folder.path()).target_size(100).open_or_new().await.unwrap();
     let batches = [Ok(trades(0..100)), Err(ArrowError::ParseError("torn".into()))];
     let rows = Rows::from_reader(RecordBatchIterator::new(batches, trades(0..0).schema()));
     refused(table.append(rows).await, ErrorKind::BadInput, "torn");
@@ -163,11 +157,8 @@ async fn a_large_append_is_split_at_the_target_size_and_keeps_its_order() {
     let (folder, rng) = (tempfile::tempdir().unwrap(), &mut StdRng::seed_from_u64(0));
     // Above the size at which an upload goes in parts.
     let target = 10 << 20;
-    let table = AppendableTable::builder(folder.path())
-        .target_segment_bytes(target)
-        .open_or_new()
-        .await
-        .unwrap();
+    let table =
+        AppendableTable::builder(folder.path()).target_size(target).open_or_new().await.unwrap();
     let noise =
         BinaryArray::from_iter_values((0..2_500).map(|_| {
             (0..1_250).flat_map(|_| rng.random::<u64>().to_le_bytes()).collect::<Vec<_>>()

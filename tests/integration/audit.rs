@@ -54,7 +54,7 @@ async fn each_lost_segment_spoils_exactly_the_points_that_are_refused() {
     assert!(
         spoiled(&damage(&store).await)
             .into_iter()
-            .eq(paths.map(Subject::Segment).into_iter().zip(expected))
+            .eq(paths.map(|path| Subject::Segment(path.into())).into_iter().zip(expected))
     );
 }
 
@@ -71,9 +71,9 @@ async fn damage_of_every_kind_is_listed_together() {
     let expected = [
         (Subject::Event(4), "events 4-26"),
         (Subject::Event(9), "events 9-26"),
-        (Subject::Pack { first: 0, last: 24 }, "no point"),
-        (Subject::Segment(early), "events 1-3, branch \"main\""),
-        (Subject::Segment(late), "events 20-26"),
+        (Subject::Pack("_packs/000000000000-000000000024.jsonl".into()), "no point"),
+        (Subject::Segment(early.into()), "events 1-3, branch \"main\""),
+        (Subject::Segment(late.into()), "events 20-26"),
     ];
     assert_eq!(
         spoiled(&damage(&store).await),
@@ -205,7 +205,10 @@ async fn a_forgery_can_not_hide_behind_a_newer_format() {
     }
     store.write(&pack, packed).await;
     let subjects: Vec<_> = damage(&store).await.into_iter().map(|piece| piece.subject).collect();
-    assert_eq!(subjects, [Subject::Event(6), Subject::Pack { first: 0, last: 24 }]);
+    assert_eq!(
+        subjects,
+        [Subject::Event(6), Subject::Pack("_packs/000000000000-000000000024.jsonl".into())]
+    );
     refused(
         AppendableTable::open(store.location()).await,
         ErrorKind::Integrity,

@@ -1,104 +1,14 @@
 //! The program, run as users run it.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use ledgerlake::arrow::ipc::reader::StreamReader;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::support::lines;
-
-pub struct Shell(TempDir);
-
-pub struct Ran {
-    pub code: i32,
-    pub bytes: Vec<u8>,
-    pub out: String,
-    pub err: String,
-}
-
-impl Shell {
-    /// A folder with the table `trades`: ids 0 to 2 from CSV at event 0, and 3 to 5 from Parquet at event 1.
-    pub fn new() -> Self {
-        let shell = Self(tempfile::tempdir().unwrap());
-        fs::write(shell.path().join("january.csv"), "id,sym,qty\n0,A,150\n1,B,50\n2,A,200\n")
-            .unwrap();
-        fs::write(shell.path().join("february.parquet"), crate::import::parquet(3..6)).unwrap();
-        assert_eq!(
-            shell.ok(&["append", "trades", "january.csv"]),
-            "event 0: appended 3 rows in 1 segment\n"
-        );
-        shell.ok(&["append", "trades", "february.parquet", "--message", "February"]);
-        shell
-    }
-
-    pub fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ledgerlake"));
-        command
-            .args(args)
-            .current_dir(self.path())
-            .env_remove("LEDGERLAKE_VERIFY")
-            .env_remove("CLICOLOR_FORCE")
-            .env("TZ", "Asia/Tokyo");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-    }
-
-    pub fn pipe(&self, input: &str, args: &[&str]) -> Ran {
-        let mut child = self.command(args).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran {
-            code: output.status.code().unwrap(),
-            out: text(&output.stdout),
-            err: text(&output.stderr),
-            bytes: output.stdout,
-        }
-    }
-
-    #[track_caller]
-    pub fn ok(&self, args: &[&str]) -> String {
-        let ran = self.pipe("", args);
-        assert_eq!(ran.code, 0, "{}", ran.err);
-        ran.out
-    }
-
-    #[track_caller]
-    pub fn does(&self, command: &str) -> String {
-        self.ok(&command.split(' ').collect::<Vec<_>>())
-    }
-
-    #[track_caller]
-    pub fn refuses(&self, command: &str, code: i32, message: &str) {
-        self.fails(&command.split(' ').collect::<Vec<_>>(), code, message);
-    }
-
-    #[track_caller]
-    pub fn json(&self, args: &[&str]) -> Value {
-        serde_json::from_str(&self.ok(&[args, &["--format", "json"]].concat())).unwrap()
-    }
-
-    #[track_caller]
-    pub fn fails(&self, args: &[&str], code: i32, words: &str) {
-        let ran = self.pipe("", args);
-        assert_eq!((ran.code, &ran.out[..]), (code, ""), "{}", ran.err);
-        assert!(ran.err.contains(words), "{words:?} isn't in: {}", ran.err);
-    }
-
-    #[track_caller]
-    pub fn csv(&self, sql: &str) -> String {
-        self.ok(&["sql", "--table", "trades", "--format", "csv", sql])
-    }
-}
+use crate::support::shell::Shell;
 
 #[test]
 fn a_repeat_under_a_key_succeeds_and_other_files_conflict() {
@@ -133,7 +43,7 @@ fn verify_says_what_is_spoiled_and_salvage_what_was_saved() {
     fs::remove_file(first[0]["path"].as_str().unwrap()).unwrap();
     let verified = shell.pipe("", &["verify", "trades", "--format=json"]);
     let damage: Value = serde_json::from_str(&verified.out).unwrap();
-    assert_eq!((verified.code, &damage[0]["spoiled_events"]), (3, &json!("0-1")));
+    assert_eq!((verified.code, &damage[0]["spoiled_events"]), (3, &json!([[0, 1]])));
     assert!(
         shell
             .ok(&["salvage", "trades", "saved"])

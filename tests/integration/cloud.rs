@@ -60,13 +60,13 @@ async fn a_service_that_quotes_the_request_reveals_no_secret() {
     ] {
         let azure = || {
             Location::from("az://lake/t")
-                .with_option("endpoint", &server)
-                .with_option("account_name", "a")
+                .with_storage_option("endpoint", &server)
+                .with_storage_option("account_name", "a")
         };
         let locations = [
-            s3(&server).with_option("AWS_SESSION_TOKEN", "hush-hush"),
-            azure().with_option("sas_token", "sv=1&sig=hush-hush"),
-            azure().with_option("bearer_token", "hush-hush"),
+            s3(&server).with_storage_option("AWS_SESSION_TOKEN", "hush-hush"),
+            azure().with_storage_option("sas_token", "sv=1&sig=hush-hush"),
+            azure().with_storage_option("bearer_token", "hush-hush"),
         ];
         for location in locations {
             let builder = AppendableTable::builder(location);
@@ -83,10 +83,13 @@ async fn each_cloud_is_asked_for_the_bucket_and_prefix_of_its_url() {
     let account = format!(
         r#"{{"private_key":"","private_key_id":"","client_email":"","disable_oauth":true,"gcs_base_url":"{server}"}}"#
     );
-    let google = Location::from("gs://lake/a b/t").with_option("service_account_key", account);
+    let google =
+        Location::from("gs://lake/a b/t").with_storage_option("service_account_key", account);
     let azure = |url: &str| {
-        let location = Location::from(url).with_option("endpoint", &server);
-        location.with_option("account_name", "a").with_option("account_key", "c2VjcmV0")
+        let location = Location::from(url).with_storage_option("endpoint", &server);
+        location
+            .with_storage_option("account_name", "a")
+            .with_storage_option("account_key", "c2VjcmV0")
     };
     let s3 =
         Place { table: "S3://lake/a%20b/t/".to_owned(), options: s3_options(&server) }.location();
@@ -102,7 +105,7 @@ async fn each_cloud_is_asked_for_the_bucket_and_prefix_of_its_url() {
 async fn a_bad_url_or_option_is_refused_without_being_quoted() {
     let server = serve(|_| (400, String::new()));
     let at = |url: &str| Place { table: url.to_owned(), options: s3_options(&server) }.location();
-    let with = |name, value| s3(&server).with_option(name, value);
+    let with = |name, value| s3(&server).with_storage_option(name, value);
     for (location, words) in [
         (at("s3://me:hush@lake/t"), "give credentials as storage options"),
         (at("s3://lake/t?sig=hush"), "give credentials as storage options"),

@@ -23,7 +23,7 @@ async fn small_neighbours_are_merged_in_place_and_the_past_still_reads() {
     {
         table.append(trades(range)).await.unwrap();
     }
-    let options = CompactOptions::new().target_bytes(8_000);
+    let options = CompactOptions::new().target_size(8_000);
     let event = table.compact(options.clone()).await.unwrap().event.unwrap();
     assert_eq!(
         (event.event, event.operation, event.removed_segments, event.added_records),
@@ -61,7 +61,7 @@ async fn a_sort_larger_than_its_memory_spills_and_orders_the_whole_table() {
     }
     // The rows take about 4 MiB.
     let options =
-        CompactOptions::new().sort_by("sym").sort_by_descending("id").memory_bytes(2 << 20);
+        CompactOptions::new().sort_by("sym").sort_by_descending("id").memory_limit(2 << 20);
     assert_eq!(table.compact(options.clone()).await.unwrap().event.unwrap().removed_segments, 4);
     let mut expected = up_to(200_000);
     expected.sort_by_key(|&id| (id % 3, -id));
@@ -84,7 +84,7 @@ async fn rows_appended_during_a_sort_are_sorted_by_the_next() {
     appender.append(trades(6..9)).await.unwrap();
     for _ in 0..2 {
         sorter
-            .compact(CompactOptions::new().sort_by_descending("id").target_bytes(1))
+            .compact(CompactOptions::new().sort_by_descending("id").target_size(1))
             .await
             .unwrap();
     }
@@ -102,11 +102,11 @@ async fn wide_rows_are_sorted_in_smaller_batches() {
     let table = new_table(anywhere()).await;
     table.append(padded(600, 20_000)).await.unwrap();
     table
-        .compact(CompactOptions::new().sort_by_descending("id").memory_bytes(4 << 20))
+        .compact(CompactOptions::new().sort_by_descending("id").memory_limit(4 << 20))
         .await
         .unwrap();
     assert!(ids(&table, 1).await.unwrap().into_iter().eq((0..600).rev()));
-    let narrower_than_a_row = CompactOptions::new().sort_by("id").memory_bytes(1_000);
+    let narrower_than_a_row = CompactOptions::new().sort_by("id").memory_limit(1_000);
     refused(
         table.compact(narrower_than_a_row).await,
         ErrorKind::Other,
@@ -116,11 +116,8 @@ async fn wide_rows_are_sorted_in_smaller_batches() {
 
 #[tokio::test]
 async fn segments_that_compress_well_reach_their_size_and_are_then_left_alone() {
-    let table = AppendableTable::builder(anywhere())
-        .target_segment_bytes(64 << 10)
-        .open_or_new()
-        .await
-        .unwrap();
+    let table =
+        AppendableTable::builder(anywhere()).target_size(64 << 10).open_or_new().await.unwrap();
     assert!(table.append(padded(20_000, 100)).await.unwrap().added_segments > 1);
     assert_eq!(table.compact(CompactOptions::new()).await.unwrap().event, None);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 
-use crate::cli::Shell;
+use crate::support::shell::Shell;
 
 #[test]
 fn a_load_is_replaced_reverted_and_told_in_the_log() {
@@ -66,7 +66,8 @@ fn guards_are_set_when_a_table_is_made_and_shown_in_the_log() {
     assert!(shell.does("log kept").contains("Rule:   append-only"));
     shell.refuses("append trades january.csv --append-only", 1, "isn't append-only");
     let create = "CREATE EXTERNAL TABLE n (a INT) STORED AS LEDGERLAKE LOCATION 'n' \
-                  OPTIONS (append_only true, min_retention_days 2); DELETE FROM n";
+                  OPTIONS (append_only true, min_retention '2d'); DELETE FROM n";
+    shell.fails(&["sql", &create.replace("2d", "2")], 1, "min_retention takes an age");
     shell.fails(&["sql", "-m", "New", create], 1, "append-only");
     let made = &shell.json(&["log", "n"])[0];
     assert_eq!(

@@ -47,7 +47,7 @@ async fn only_the_segments_with_matching_rows_are_written_again_and_in_their_pla
 async fn positions_hold_across_batches_and_segments_that_split() {
     let place = anywhere();
     new_table(&place).await.append(trades(0..40_000)).await.unwrap();
-    let table = AppendableTable::builder(&place).target_segment_bytes(4_000).open().await.unwrap();
+    let table = AppendableTable::builder(&place).target_size(4_000).open().await.unwrap();
     let session =
         session_with(&table, SessionConfig::new().with_target_partitions(4).with_batch_size(1_000));
     let mut expected = up_to(40_000);

@@ -272,21 +272,3 @@ async fn opening_scanning_and_committing_are_traced() {
         ]
     );
 }
-
-#[test]
-fn each_snippet_of_the_pages_is_part_of_an_example() {
-    let bare = |text: &str| text.split_whitespace().collect::<String>();
-    let examples = bare(concat!(
-        include_str!("../../examples/cluster.rs"),
-        include_str!("../../examples/embedding.rs"),
-        include_str!("../../examples/pipeline.rs")
-    ));
-    let pages =
-        concat!(include_str!("../../docs/cluster.md"), include_str!("../../docs/embedding.md"));
-    let blocks = pages.split("```rust\n").skip(1);
-    let snippets: Vec<_> = blocks.filter_map(|block| block.split("```").next()).collect();
-    assert!(snippets.len() > 4);
-    for snippet in snippets {
-        assert!(examples.contains(&bare(snippet)), "{snippet}");
-    }
-}

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::cli::Shell;
+use crate::support::shell::Shell;
 
 fn words(command: &str) -> Vec<&str> {
     command.split(' ').collect()

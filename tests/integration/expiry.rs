@@ -125,7 +125,7 @@ async fn lose_to_an_expiry(adds_columns: bool) {
     let store = Spy::new();
     let location = store.location();
     let expirer = table_of(&location, 1).await;
-    let slow = AppendableTable::builder(&location).target_segment_bytes(1).open().await.unwrap();
+    let slow = AppendableTable::builder(&location).target_size(1).open().await.unwrap();
     let stall = futures::stream::once(async move {
         while store.paths("data").await.len() < 2 {
             tokio::task::yield_now().await;

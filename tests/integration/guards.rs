@@ -99,7 +99,7 @@ async fn the_retention_only_rises_and_nothing_younger_is_reclaimed() {
         ErrorKind::BadInput,
         "at least 2h",
     );
-    refused(table.raise_min_retention(hours(1)).await, ErrorKind::BadInput, "can only be raised");
+    refused(table.retain_at_least(hours(1)).await, ErrorKind::BadInput, "can only be raised");
     refused(
         clock.builder(&place).min_retention(hours(3)).open().await,
         ErrorKind::BadInput,
@@ -114,7 +114,7 @@ async fn the_retention_only_rises_and_nothing_younger_is_reclaimed() {
         "at least 2h",
     );
     assert_eq!(table.expire(ExpireOptions::older_than(hours(2))).await.unwrap().reclaimed.files, 0);
-    table.raise_min_retention(hours(4)).await.unwrap();
+    table.retain_at_least(hours(4)).await.unwrap();
     clock.set(hour(8));
     refused(
         table.expire(ExpireOptions::older_than(hours(2))).await,
@@ -133,7 +133,7 @@ async fn a_retention_that_is_raised_meanwhile_stops_an_expiry() {
     let (other, all) =
         (new_table(store.location()).await, ExpireOptions::older_than(Duration::ZERO));
     let (expired, _) =
-        store.race("put _ledger", table.expire(all), other.raise_min_retention(hours(1))).await;
+        store.race("put _ledger", table.expire(all), other.retain_at_least(hours(1))).await;
     refused(expired, ErrorKind::Conflict, "at least 1h");
     assert_eq!(ids(&other, 1).await.unwrap(), up_to(6));
 }

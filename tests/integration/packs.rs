@@ -76,7 +76,10 @@ async fn a_changed_pack_is_passed_over_and_verify_names_it() {
         store.write(FIRST, changed).await;
         assert_eq!(reads_of_opening(&store, &table).await.len(), 25 + 2 + 2);
         let error = refused(table.verify().await, ErrorKind::Integrity, "can be deleted");
-        assert_eq!(error.damage()[0].subject, Subject::Pack { first: 0, last: 24 });
+        assert_eq!(
+            error.damage()[0].subject,
+            Subject::Pack("_packs/000000000000-000000000024.jsonl".into())
+        );
     }
 }
 

@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::cli::Shell;
 use crate::support::ledger::{event_path, sealed, sha256};
+use crate::support::shell::Shell;
 
 #[test]
 fn an_append_says_what_it_assumed_and_warns_of_the_same_bytes() {
@@ -97,28 +97,13 @@ fn each_statement_that_writes_names_its_event() {
 
 #[test]
 fn every_command_has_an_example_that_parses_and_is_completed() {
-    fn commands(shell: &Shell, path: &[&str], found: &mut Vec<String>) {
-        let help = shell.ok(&[path, &["--help"]].concat());
-        let listed = help
-            .lines()
-            .skip_while(|line| *line != "Commands:")
-            .skip(1)
-            .take_while(|line| !line.is_empty());
-        for name in
-            listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help")
-        {
-            commands(shell, &[path, &[name]].concat(), found);
-        }
-        let examples: Vec<_> =
-            help.lines().filter_map(|line| line.strip_prefix("  ledgerlake ")).collect();
-        assert!(
-            path.is_empty() || examples.iter().any(|example| example.starts_with(&path.join(" "))),
-            "{path:?}"
-        );
-        found.extend(examples.into_iter().map(str::to_owned));
-    }
     let (shell, mut examples) = (Shell::new(), Vec::new());
-    commands(&shell, &[], &mut examples);
+    for (path, help) in shell.helps() {
+        let own: Vec<_> =
+            help.lines().filter_map(|line| line.strip_prefix("  ledgerlake ")).collect();
+        assert!(own.iter().any(|example| example.starts_with(&path)), "{path}");
+        examples.extend(own.into_iter().map(str::to_owned));
+    }
     assert!(examples.len() > 25);
     for example in examples {
         let quoted = example.split(" > ").next().unwrap().split('\'').enumerate();

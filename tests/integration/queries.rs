@@ -18,11 +18,8 @@ use crate::support::{LEVELS, lines, open, query, random, scan, seeds, session_wi
 /// The rows after each event.
 async fn random_history(rng: &mut StdRng, location: &Location) -> Vec<Vec<RecordBatch>> {
     let segment_bytes = *[1, 2_000, 1 << 20].choose(rng).unwrap();
-    let table = AppendableTable::builder(location)
-        .target_segment_bytes(segment_bytes)
-        .open_or_new()
-        .await
-        .unwrap();
+    let table =
+        AppendableTable::builder(location).target_size(segment_bytes).open_or_new().await.unwrap();
     let (mut states, mut rows, mut next_id) = (Vec::new(), Vec::new(), 0);
     for step in 0..8 {
         if step == 0 || rng.random_bool(0.75) {
@@ -32,7 +29,7 @@ async fn random_history(rng: &mut StdRng, location: &Location) -> Vec<Vec<Record
             table.append(rows[rows.len() - 1].clone()).await.unwrap();
         } else {
             let target = *[16_000, 1 << 20].choose(rng).unwrap();
-            table.compact(CompactOptions::new().target_bytes(target)).await.unwrap();
+            table.compact(CompactOptions::new().target_size(target)).await.unwrap();
         }
         states.resize(table.head().unwrap() as usize + 1, rows.clone());
     }

@@ -112,7 +112,7 @@ async fn damage_is_found_at_either_end_of_a_run_in_a_folder() {
         let name = name.to_str().unwrap().to_owned();
         let subjects = [
             (event_path(number as u64), Subject::Event(number as u64)),
-            (name.clone(), Subject::Segment(name)),
+            (name.clone(), Subject::Segment(name.into())),
         ];
         for (path, subject) in subjects {
             let path = folder.path().join(path);

@@ -64,7 +64,7 @@ async fn rows_are_followed_through_splits_and_scattered_deletes() {
         table.append(noisy.slice(load * 3_000, 3_000)).await.unwrap();
     }
     let bytes = table.segments_as_of(0).await.unwrap()[0].size;
-    compact(&table, CompactOptions::new().target_bytes(bytes * 5 / 2)).await;
+    compact(&table, CompactOptions::new().target_size(bytes * 5 / 2)).await;
     assert!(table.segments_as_of(Point::Latest).await.unwrap().len() > 1);
     table.delete("id % 2 = 0").await.unwrap();
     query(&session(&table), "UPDATE t SET qty = 0 WHERE id % 4 = 1 AND id < 3000").await.unwrap();

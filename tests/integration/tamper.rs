@@ -295,7 +295,7 @@ async fn full_refuses_damage_that_the_query_would_never_read() {
     {
         let error = refused(query(&session(&full), sql).await, ErrorKind::Integrity, &path);
         let [damage] = error.damage() else { panic!("{error}") };
-        assert_eq!(damage.subject, Subject::Segment(path.clone()));
+        assert_eq!(damage.subject, Subject::Segment(path.clone().into()));
         assert_eq!(damage.expected.unwrap().to_string(), expected);
         assert_eq!(damage.found.unwrap().to_string(), sha256(&store.read(&path).await));
         query(&session(&on_read), sql).await.unwrap();
@@ -345,7 +345,7 @@ async fn verify_lists_all_damage_also_in_segments_of_the_past() {
         "as are all through event 4",
     );
     let subjects: Vec<_> = error.damage().iter().map(|damage| damage.subject.clone()).collect();
-    let segment = |n: usize| Subject::Segment(past[n].path.clone());
+    let segment = |n: usize| Subject::Segment(past[n].path.clone().into());
     let events = [1, 3, 8, 999_999_999_999].map(Subject::Event);
     assert_eq!(subjects, [&events[..], &[segment(0), segment(6)]].concat());
 }

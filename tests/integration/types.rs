@@ -18,7 +18,7 @@ fn to(array: impl Array, data_type: &str) -> ArrayRef {
 }
 
 /// Three values of each type: a low one, a null and a high one.
-fn leaves() -> Vec<ArrayRef> {
+pub fn leaves() -> Vec<ArrayRef> {
     macro_rules! three {
         ($array:ty, $low:expr, $high:expr) => {
             <$array>::from(vec![Some($low), None, Some($high)])
@@ -94,7 +94,7 @@ fn leaves() -> Vec<ArrayRef> {
     arrays
 }
 
-fn encoded(values: &ArrayRef) -> [ArrayRef; 3] {
+pub fn encoded(values: &ArrayRef) -> [ArrayRef; 3] {
     [
         Arc::new(DictionaryArray::new(
             Int8Array::from(vec![Some(2), None, Some(0)]),
@@ -108,7 +108,7 @@ fn encoded(values: &ArrayRef) -> [ArrayRef; 3] {
     ]
 }
 
-fn nested(values: &ArrayRef) -> Vec<ArrayRef> {
+pub fn nested(values: &ArrayRef) -> Vec<ArrayRef> {
     let item = Arc::new(Field::new("element", values.data_type().clone(), true));
     let (offsets, nulls) =
         (OffsetBuffer::from_lengths([3, 0, 0]), || Some(vec![true, false, true].into()));

@@ -17,7 +17,7 @@ use datafusion::common::{DFSchemaRef, ParamValues, TableReference};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::physical_plan::execute_stream;
 
-pub use parameters::Parameter;
+pub use parameters::ReceiptParameter;
 pub use record::{Receipt, ReceiptPoint, ReceiptTable};
 pub use recording::Recording;
 

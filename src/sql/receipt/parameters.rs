@@ -12,7 +12,7 @@ use crate::sql::value::by_name;
 /// A value that a [`Receipt`](crate::Receipt)'s statement was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Parameter {
+pub struct ReceiptParameter {
     /// What follows the `$`.
     pub name: String,
     /// Its Arrow type.
@@ -22,7 +22,7 @@ pub struct Parameter {
     pub value: Option<String>,
 }
 
-impl Parameter {
+impl ReceiptParameter {
     fn of(name: String, given: &ScalarValue) -> Result<Self> {
         let text = given.cast_to(&DataType::Utf8).ok();
         let value = text.as_ref().and_then(ScalarValue::try_as_str).flatten().map(str::to_owned);
@@ -46,12 +46,12 @@ impl Parameter {
     }
 }
 
-pub fn spell(given: Option<ParamValues>) -> Result<Vec<Parameter>> {
-    by_name(given).into_iter().map(|(name, value)| Parameter::of(name, &value)).collect()
+pub fn spell(given: Option<ParamValues>) -> Result<Vec<ReceiptParameter>> {
+    by_name(given).into_iter().map(|(name, value)| ReceiptParameter::of(name, &value)).collect()
 }
 
-pub fn values(parameters: &[Parameter]) -> Result<ParamValues> {
-    let value = |parameter: &Parameter| {
+pub fn values(parameters: &[ReceiptParameter]) -> Result<ParamValues> {
+    let value = |parameter: &ReceiptParameter| {
         let within = |error: Error| error.within(format_args!("in ${}", parameter.name));
         Ok((parameter.name.clone(), parameter.scalar().map_err(within)?))
     };

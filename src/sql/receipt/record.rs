@@ -8,7 +8,7 @@ use std::str::FromStr;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Parameter;
+use super::ReceiptParameter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Digest, Time, refuse_repeated_keys};
 use crate::proof::Anchor;
@@ -17,6 +17,25 @@ pub const FORMAT: u64 = 1;
 
 /// A record of a query, the points that it read and a digest of its result. It prints, and
 /// parses, as JSON. See [`SqlSession::record`](crate::SqlSession::record).
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::datafusion::prelude::SessionContext;
+/// use ledgerlake::{Receipt, SqlSession};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// let session = SqlSession::new(SessionContext::new());
+/// session.context().register_table("trades", trades.provider()?)?;
+/// let kept = session.record("SELECT * FROM trades", None).await?.finish().await?.to_string();
+///
+/// let receipt: Receipt = kept.parse()?;
+/// assert_eq!((receipt.rows, &receipt.tables[0].anchor), (2, &trades.anchor()?));
+/// assert_eq!(Some(receipt.points[0].snapshot_id), trades.log()[0].snapshot_id);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
@@ -24,7 +43,7 @@ pub struct Receipt {
     /// The query.
     pub statement: String,
     /// The values of its `$1` or `$name`.
-    pub parameters: Vec<Parameter>,
+    pub parameters: Vec<ReceiptParameter>,
     /// What `now()` gave.
     #[serde(serialize_with = "write_time", deserialize_with = "read_time")]
     pub now: DateTime<Utc>,
@@ -43,6 +62,8 @@ pub struct Receipt {
 }
 
 /// A table that a [`Receipt`]'s statement names.
+///
+/// [`Receipt`] has an example.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReceiptTable {
@@ -57,6 +78,8 @@ pub struct ReceiptTable {
 }
 
 /// A point that a [`Receipt`]'s statement read.
+///
+/// [`Receipt`] has an example.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReceiptPoint {

@@ -25,6 +25,8 @@ use crate::table::{AppendableTable, Reading, ScanStats};
 ///
 /// A reproduction whose result differs ends in an error of the kind [`ErrorKind::OtherResult`],
 /// so its rows are confirmed only once the stream has ended.
+///
+/// [`SqlSession::record`](crate::SqlSession::record) has an example.
 #[must_use = "the query runs only as its rows, or its receipt, are asked for"]
 pub struct Recording {
     batches: SendableRecordBatchStream,

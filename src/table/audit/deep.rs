@@ -10,7 +10,7 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Outcomes;
-use crate::error::{ErrorKind, Result, Subject};
+use crate::error::{ErrorKind, Result};
 use crate::history::{History, LiveSegment, NodeId};
 use crate::ledger::{Operation, Replacement, Segment};
 use crate::progress::Meter;
@@ -21,6 +21,8 @@ use crate::table::compare::Rereader;
 use crate::threads::cores;
 
 /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) decoded.
+///
+/// [`Verified`](crate::Verified) has an example.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeepCheck {
@@ -38,22 +40,37 @@ pub struct DeepCheck {
 
 /// Checks the segments whose digests were right, and changes the outcome of those that fail.
 pub async fn check(files: &Files, history: &History, outcomes: &mut Outcomes) -> DeepCheck {
-    let is_sound = |outcomes: &Outcomes, live: &LiveSegment| {
-        matches!(outcomes.get(&live.record.id), Some(Ok(_)))
-    };
-    let all = history.snapshots().flat_map(|node| history.maker(node).body.added());
-    let mut segments: Vec<_> = all.filter_map(|record| history.as_written(record.id)).collect();
-    segments.retain(|live| is_sound(outcomes, live));
-    let mut done = DeepCheck {
-        rows: segments.iter().map(|live| live.record.rows).fold(0, u64::saturating_add),
-        ..DeepCheck::default()
-    };
-    let jobs = segments
-        .into_iter()
-        .map(|live| (vec![live.record.clone()], check_segment(files.clone(), live)));
-    run(jobs.collect(), outcomes).await;
+    let rows = check_segments(files, history, outcomes).await;
+    let (compactions, compactions_unchecked) = check_compactions(files, history, outcomes).await;
+    let (rewrites, rewrites_unchecked) = check_edits(files, history, outcomes).await;
+    DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
+}
 
-    let mut jobs = Vec::new();
+fn is_sound(outcomes: &Outcomes, live: &LiveSegment) -> bool {
+    matches!(outcomes.get(&live.record.id), Some(Ok(_)))
+}
+
+fn records(segments: &[LiveSegment]) -> Vec<Arc<Segment>> {
+    segments.iter().map(|live| live.record.clone()).collect()
+}
+
+/// Gives how many rows they have.
+async fn check_segments(files: &Files, history: &History, outcomes: &mut Outcomes) -> u64 {
+    let all = history.segments().filter_map(|record| history.as_written(record.id));
+    let segments: Vec<_> = all.filter(|live| is_sound(outcomes, live)).collect();
+    let rows = segments.iter().map(|live| live.record.rows).fold(0, u64::saturating_add);
+    let job = |live: LiveSegment| (vec![live.record.clone()], check_segment(files.clone(), live));
+    run(segments.into_iter().map(job).collect(), outcomes).await;
+    rows
+}
+
+/// Gives how many were checked in full, and how many weren't.
+async fn check_compactions(
+    files: &Files,
+    history: &History,
+    outcomes: &mut Outcomes,
+) -> (u64, u64) {
+    let (mut jobs, mut checked, mut unchecked) = (Vec::new(), 0, 0);
     for node in history.snapshots() {
         let body = &history.maker(node).body;
         let sides = body.replace.iter().filter(|_| body.operation == Operation::Compact);
@@ -61,34 +78,33 @@ pub async fn check(files: &Files, history: &History, outcomes: &mut Outcomes) ->
         let (whole, partial): (Vec<_>, Vec<_>) = sides.partition(|rewrite| {
             rewrite.inputs.iter().chain(&rewrite.outputs).all(|live| is_sound(outcomes, live))
         });
-        done.compactions += u64::from(partial.is_empty() && !whole.is_empty());
-        done.compactions_unchecked += u64::from(!partial.is_empty());
+        checked += u64::from(partial.is_empty() && !whole.is_empty());
+        unchecked += u64::from(!partial.is_empty());
         for rewrite in whole {
-            let blamed = rewrite.outputs.iter().map(|live| live.record.clone()).collect();
-            jobs.push((blamed, rewrite.check(files.clone())));
+            jobs.push((records(&rewrite.outputs), rewrite.check(files.clone())));
         }
     }
     run(jobs, outcomes).await;
+    (checked, unchecked)
+}
 
-    let mut jobs = Vec::new();
+/// Gives how many segments that edits wrote again were checked, and how many weren't.
+async fn check_edits(files: &Files, history: &History, outcomes: &mut Outcomes) -> (u64, u64) {
+    let (mut jobs, mut unchecked) = (Vec::new(), 0);
     for node in history.snapshots() {
-        for step in
-            history.maker(node).body.replace.iter().filter_map(|each| history.step(node, each))
-        {
+        let replacements = history.maker(node).body.replace.iter();
+        for step in replacements.filter_map(|replacement| history.step(node, replacement)) {
             if !step.new.iter().chain([&step.old]).all(|live| is_sound(outcomes, live)) {
-                done.rewrites_unchecked += 1;
+                unchecked += 1;
                 continue;
             }
-            let (blamed, reader) = (
-                step.new.iter().map(|live| live.record.clone()).collect(),
-                Rereader::new(files.clone(), None),
-            );
+            let (blamed, reader) = (records(&step.new), Rereader::new(files.clone(), None));
             jobs.push((blamed, async move { reader.compare(&step).await.map(|_| None) }));
         }
     }
-    done.rewrites = jobs.len() as u64;
+    let checked = jobs.len() as u64;
     run(jobs, outcomes).await;
-    done
+    (checked, unchecked)
 }
 
 /// What a job found wrong with its segments, in words.
@@ -100,10 +116,8 @@ async fn run(
 ) {
     let (blamed, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
     let bytes = |records: &Vec<Arc<Segment>>| records.iter().map(|record| record.size).sum::<u64>();
-    let (meter, mut sizes) = (
-        Meter::start("decode", blamed.iter().map(bytes).sum()),
-        blamed.iter().map(bytes).collect::<Vec<_>>().into_iter(),
-    );
+    let sizes: Vec<_> = blamed.iter().map(bytes).collect();
+    let (meter, mut sizes) = (Meter::start("decode", sizes.iter().sum()), sizes.into_iter());
     let findings = futures::stream::iter(jobs).map(SpawnedTask::spawn).buffered(cores());
     let findings: Vec<_> =
         findings.inspect(|_| meter.add(sizes.next().unwrap_or(0))).collect().await;
@@ -116,10 +130,7 @@ async fn run(
             }
             // A file that has gone since it was hashed may be an input, and may be reclaimed.
             Err(error) => {
-                let named = error.damage().first().and_then(|piece| match &piece.subject {
-                    Subject::Segment(path) => Segment::id_at(path),
-                    _ => None,
-                });
+                let named = error.damage().first().and_then(|piece| Segment::id_of(&piece.subject));
                 outcomes.extend(
                     named.or(blamed.first().map(|record| record.id)).map(|id| (id, Err(error))),
                 );

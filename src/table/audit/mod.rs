@@ -28,6 +28,17 @@ use chain::Audit;
 ///
 /// The table is then self-consistent. That doesn't show that no events were cut
 /// off the end, or that it wasn't rewritten whole. An [`Anchor`](crate::Anchor) does.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// let sound = trades.verify_deep().await?;
+/// assert_eq!((sound.events, sound.deep.map(|deep| deep.rows)), (1, Some(2)));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verified {
@@ -150,12 +161,9 @@ pub(super) async fn audit(
 
 /// All the damage, each piece with the points that it spoils.
 fn report(audit: Audit) -> Error {
-    let id_of = |subject: &Subject| match subject {
-        Subject::Segment(path) => Segment::id_at(path),
-        _ => None,
-    };
-    let held =
-        audit.history.spoiled_by(audit.damage.iter().filter_map(|piece| id_of(&piece.subject)));
+    let held = audit
+        .history
+        .spoiled_by(audit.damage.iter().filter_map(|piece| Segment::id_of(&piece.subject)));
     // Past a break in the chain, nothing tells which points hold a segment.
     let from = |event: u64| Spoiled {
         events: vec![event..=audit.next.saturating_sub(1).max(event)],
@@ -163,7 +171,7 @@ fn report(audit: Audit) -> Error {
     };
     let added: HashMap<_, _> =
         audit.segments.iter().map(|(event, segment)| (segment.id, *event)).collect();
-    let spoiled = |subject: &Subject| match (subject, id_of(subject)) {
+    let spoiled = |subject: &Subject| match (subject, Segment::id_of(subject)) {
         (Subject::Event(event), _) => Some(from(*event)),
         (_, Some(id)) => held.get(&id).cloned().or_else(|| added.get(&id).copied().map(from)),
         (_, None) => None,

@@ -22,6 +22,8 @@ use crate::table::trust::Trust;
 use crate::table::{AppendableTable, EventInfo, SegmentInfo};
 
 /// What [`TableBuilder::salvage`](crate::TableBuilder::salvage) saved, and what it couldn't.
+///
+/// [`TableBuilder::salvage`](crate::TableBuilder::salvage) has an example.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Salvaged {
@@ -98,7 +100,7 @@ async fn sort_segments(
         .iter()
         .flat_map(|event| event.body.reclaim.iter().map(|&id| (id, event.body.event)));
     let reclaimed_later: HashMap<_, _> = reclaims.collect();
-    let all = history.snapshots().flat_map(|node| history.maker(node).body.added());
+    let all = history.segments();
     let kept: Vec<_> =
         all.filter(|record| history.reclaimed_by(record.id).is_none()).cloned().collect();
     let mut outcomes: Outcomes = files.check_whole(kept.clone(), Recheck::WithTail).collect().await;

@@ -11,6 +11,8 @@ use crate::ledger::Digest;
 ///
 /// One that a feed gives has the event's hash, and is refused on a ledger that has forked. A
 /// bare number converts to one that can't tell. The default lies before event 0.
+///
+/// [`AppendableTable::changes`](crate::AppendableTable::changes) has an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cursor {
     event: Option<u64>,

@@ -91,6 +91,8 @@ impl AppendableTable {
 }
 
 /// The verified changes of some events, as a stream of batches. No batch spans two events.
+///
+/// [`AppendableTable::changes`] has an example.
 pub struct ChangeStream {
     table: AppendableTable,
     feed: Arc<Feed>,

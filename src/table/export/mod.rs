@@ -23,6 +23,8 @@ const CHECKER: &str = include_str!("check.py");
 const EVENTS_AT_A_TIME: usize = 16;
 
 /// What [`AppendableTable::export`] wrote.
+///
+/// [`AppendableTable::export`] has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Exported {

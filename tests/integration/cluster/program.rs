@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::servers::Servers;
-use crate::cli::Shell;
+use crate::support::shell::Shell;
 
 #[test]
 fn sql_runs_there_with_its_stats_and_exit_codes() {

@@ -53,7 +53,7 @@ async fn a_segment_that_changes_after_planning_fails_the_query_as_it_would_here(
         planned.collect().await.unwrap();
         flip(&place, &path, at).await;
         let error = refused(planned.collect().await, ErrorKind::Integrity, "has changed");
-        assert_eq!(error.damage()[0].subject, Subject::Segment(path.clone()));
+        assert_eq!(error.damage()[0].subject, Subject::Segment(path.clone().into()));
         let here = session(&open(place.location(), Verify::OnRead).await.unwrap());
         assert_eq!(error.damage(), query(&here, sql).await.unwrap_err().damage());
         flip(&place, &path, at).await;

@@ -7,6 +7,8 @@ pub mod place;
 pub mod random;
 #[cfg(all(feature = "s3", feature = "gcs", feature = "azure"))]
 pub mod server;
+#[cfg(feature = "cli")]
+pub mod shell;
 pub mod spy;
 
 use std::ops::Range;

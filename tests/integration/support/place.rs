@@ -54,7 +54,7 @@ impl Place {
         let location = Location::from(&self.table);
         self.options
             .iter()
-            .fold(location, |location, (name, value)| location.with_option(name, value))
+            .fold(location, |location, (name, value)| location.with_storage_option(name, value))
     }
 
     /// The table's objects, reached without the library.

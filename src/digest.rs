@@ -1,15 +1,18 @@
 //! Digests and random ids, each with one spelling: lower-case hex.
 
 use std::fmt;
-use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
-use super::json::parse_text;
-use crate::error::Error;
-
-/// A SHA-256 digest, or for a block of a segment a BLAKE3 one. It prints as 64 hex digits.
+/// A SHA-256 digest, or for a block of a segment a BLAKE3 one. It prints, and parses,
+/// as 64 hex digits.
+///
+/// ```
+/// let hash: ledgerlake::Digest = "9F".repeat(32).parse()?;
+/// assert_eq!(format!("{hash:.8}"), "9f9f9f9f");
+/// # Ok::<(), ledgerlake::Error>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Digest(pub(crate) [u8; 32]);
 
@@ -44,15 +47,6 @@ impl Digest {
     /// The digest's 32 bytes.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
-    }
-}
-
-impl FromStr for Digest {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text.to_ascii_lowercase())
-            .ok_or_else(|| Error::bad_input(format!("{text:?} isn't a hash of 64 hex digits")))
     }
 }
 
@@ -99,7 +93,7 @@ pub fn from_lower_hex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
 }
 
 macro_rules! spelled_in_hex {
-    ($name:ident, $expected:literal) => {
+    ($name:ident) => {
         impl $name {
             pub(crate) fn parse(text: impl AsRef<[u8]>) -> Option<Self> {
                 from_lower_hex(text.as_ref()).map(Self)
@@ -123,17 +117,11 @@ macro_rules! spelled_in_hex {
                 serializer.collect_str(self)
             }
         }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                parse_text(deserializer, $expected, |text| Self::parse(text))
-            }
-        }
     };
 }
 
-spelled_in_hex!(Digest, "64 lower-case hex digits");
-spelled_in_hex!(Id, "32 lower-case hex digits");
+spelled_in_hex!(Digest);
+spelled_in_hex!(Id);
 
 #[cfg(test)]
 mod tests {
