@@ -30,12 +30,15 @@ mod export;
 mod fine_times;
 mod fitness;
 mod format;
+#[cfg(feature = "cli")]
+mod golden;
 mod guards;
 mod histories;
 mod idempotency;
 #[cfg(feature = "import")]
 mod import;
 mod isolation;
+mod layers;
 mod limits;
 mod names;
 mod packs;
@@ -52,6 +55,8 @@ mod revert;
 mod rewrite;
 mod salvage;
 mod signing;
+#[cfg(feature = "cli")]
+mod snapshots;
 mod sql;
 mod tamper;
 mod time;

@@ -1,0 +1,171 @@
+//! The golden files open, answer as they did, and can be written to.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+
+use futures::TryStreamExt;
+use ledgerlake::arrow::array::RecordBatch;
+use ledgerlake::arrow::ipc::reader::FileReader;
+use ledgerlake::datafusion::prelude::SessionContext;
+use ledgerlake::{
+    AppendableTable, CompactOptions, Cursor, ErrorKind, ImportOptions, Point, Proof, Receipt,
+    Result, SqlSession, TableBuilder,
+};
+use serde_json::Value;
+
+use super::{
+    CSV, answer, answers, copy, folder, keyed_delete, keyed_replacement, keyed_rows, text,
+};
+use crate::support::ledger::event_path;
+use crate::support::{LEVELS, ids, lines, open, refused, scan, session, trades};
+
+const TABLES: [&str; 3] = ["history", "guarded", "types"];
+
+fn signing(options: TableBuilder) -> Result<TableBuilder> {
+    Ok(options.sign_key(text("tests.key").parse()?))
+}
+
+async fn check_answers(table: &AppendableTable, name: &str) {
+    let expected = text(&format!("{name}.answers"));
+    let events = expected.lines().filter(|line| line.starts_with("event")).count();
+    assert_eq!(answers(table, events).await, expected);
+}
+
+fn typed_rows() -> RecordBatch {
+    let file = File::open(folder().join("types.arrow")).unwrap();
+    FileReader::try_new(file, None).unwrap().next().unwrap().unwrap()
+}
+
+#[tokio::test]
+async fn every_event_answers_as_it_did() -> Result<()> {
+    for level in LEVELS {
+        for name in ["history", "guarded"] {
+            check_answers(&open(folder().join(name), level).await?, name).await;
+        }
+        let found = scan(&open(folder().join("types"), level).await?, 0).await?;
+        assert_eq!(
+            (found[0].schema(), lines(&found)),
+            (typed_rows().schema(), lines(&[typed_rows()]))
+        );
+    }
+    let history = AppendableTable::open(folder().join("history")).await?;
+    assert_eq!(answer(&history, Point::Tag("q1".into())).await, answer(&history, 5.into()).await);
+    assert_eq!(ids(&history, Point::Branch("side".into())).await?, [30]);
+    let edits: Vec<_> = history.changes(Cursor::from(8), Some(10)).await?.try_collect().await?;
+    assert_eq!(lines(&edits), ["1 B 10 delete 9", "8 C 80 delete 10", "8 C 81 insert 10"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_tables_verify_and_their_evidence_holds() -> Result<()> {
+    let key = text("tests.key.pub").parse()?;
+    let (anchor, older) = (text("history.anchor").parse()?, text("older.anchor").parse()?);
+    let options = AppendableTable::builder(folder().join("history")).trust_key(Clone::clone(&key));
+    let history = options.anchor(Clone::clone(&anchor)).open().await?;
+    let sound = history.verify_deep().await?;
+    assert_eq!((sound.anchored_through, sound.signed_events, sound.packs), (Some(31), 11, 1));
+    AppendableTable::builder(folder().join("guarded")).trust_key(key).verify_deep().await?;
+    AppendableTable::builder(folder().join("types")).verify_deep().await?;
+
+    let proof: Proof = text("event.proof").parse()?;
+    proof.check_leads_to(&anchor)?;
+    assert_eq!(proof.check_event(history.log()[9].hash)?, 9);
+    text("extension.proof").parse::<Proof>()?.check_extends(&older)?;
+
+    let receipt: Receipt = text("receipt.json").parse()?;
+    let session = SqlSession::new(SessionContext::new());
+    assert_eq!(session.reproduce(&receipt, &[history]).await?.finish().await?.rows, 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_copy_takes_more_rows_and_keeps_its_past() -> Result<()> {
+    let copy = copy();
+    let options = |name| AppendableTable::builder(copy.path().join(name));
+    let history = signing(options("history"))?.open().await?;
+    let before = ids(&history, Point::Latest).await?;
+    history.append(trades(40..42)).await?;
+    history.compact(CompactOptions::new()).await?;
+    assert_eq!(ids(&history, Point::Latest).await?, [before, vec![40, 41]].concat());
+    check_answers(&history, "history").await;
+    history.check_anchor(&text("history.anchor").parse()?).await?;
+
+    let (unsigned, rows) = (options("guarded").open().await?, trades(0..1).project(&[0])?);
+    refused(unsigned.append(rows.clone()).await, ErrorKind::BadInput, "must be signed");
+    let guarded = signing(options("guarded"))?.open().await?;
+    refused(guarded.delete("true").await, ErrorKind::BadInput, "append-only");
+    assert_eq!(guarded.append(rows).await?.total_records, Some(9_003));
+    check_answers(&guarded, "guarded").await;
+
+    let types = options("types").open().await?;
+    types.append(typed_rows()).await?;
+    types.compact(CompactOptions::new()).await?;
+    assert_eq!(lines(&scan(&types, Point::Latest).await?), lines(&[typed_rows(), typed_rows()]));
+    for name in TABLES {
+        options(name).verify_deep().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_kind_of_keyed_write_is_still_a_repeat() -> Result<()> {
+    let copy = copy();
+    let table = signing(AppendableTable::builder(copy.path().join("history")))?.open().await?;
+    let file = copy.path().join("again.csv");
+    fs::write(&file, CSV)?;
+    let keyed = ImportOptions::new().idempotency_key("file");
+    assert_eq!(table.append_files([file], keyed).await?.event, 4);
+    assert_eq!(table.append(keyed_rows()).await?.event, 5);
+    assert_eq!(keyed_delete(&session(&table)).await?, ["1"]);
+    let replaced = table.replace_where("id >= 9", keyed_replacement()).await?;
+    assert_eq!((replaced.map(|event| event.event), table.head()), (Some(11), Some(31)));
+    Ok(())
+}
+
+/// The names in the first column of each table of the page that starts with this heading.
+fn documented(heading: &str) -> BTreeSet<String> {
+    let page = include_str!("../../../docs/format.md");
+    let rows = page
+        .split(heading)
+        .skip(1)
+        .flat_map(|rest| rest.lines().skip(2).take_while(|row| row.starts_with('|')));
+    let names = rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
+    let names: BTreeSet<_> = names.map(|name| name.split('(').next().unwrap().to_owned()).collect();
+    assert!(names.len() > 5, "{heading}");
+    names
+}
+
+/// Every key, and every operation and type.
+fn note_words(value: &Value, words: &mut BTreeSet<String>) {
+    value.as_array().into_iter().flatten().for_each(|item| note_words(item, words));
+    for (key, inner) in value.as_object().into_iter().flatten() {
+        let name = inner.as_str().filter(|_| ["operation", "type"].contains(&&key[..]));
+        words.extend(name.and_then(|name| name.split('(').next()).map(str::to_owned));
+        words.insert(key.clone());
+        note_words(inner, words);
+    }
+}
+
+#[tokio::test]
+async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<()> {
+    let mut used = BTreeSet::new();
+    for table in TABLES.map(|name| folder().join(name)) {
+        for event in AppendableTable::open(&table).await?.log() {
+            let stored = fs::read_to_string(table.join(event_path(event.event)))?;
+            note_words(&serde_json::from_str(stored.lines().next().unwrap()).unwrap(), &mut used);
+        }
+    }
+    let headings = ["| field | type |", "| operation | branch |", "| type | notes |"];
+    let mut listed: BTreeSet<_> = headings.into_iter().flat_map(documented).collect();
+    listed.extend(
+        ["affected", "append_only", "first", "columns", "inexact", "nan"].map(String::from),
+    );
+    // Format 1 defines no features.
+    assert_eq!(
+        listed.difference(&used).collect::<Vec<_>>(),
+        ["reader_features", "writer_features"]
+    );
+    let blocks = AppendableTable::open(folder().join("guarded")).await?.segments_as_of(3).await?;
+    assert!(blocks[1].size > 64 << 10);
+    Ok(())
+}

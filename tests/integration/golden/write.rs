@@ -1,0 +1,178 @@
+//! How the golden files were made.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ledgerlake::arrow::array::{
+    ArrayRef, Int64Array, MapArray, NullArray, RecordBatch, StringArray, StructArray,
+};
+use ledgerlake::arrow::array::{AsArray, Int32Array};
+use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
+use ledgerlake::arrow::ipc::writer::FileWriter;
+use ledgerlake::datafusion::common::ScalarValue;
+use ledgerlake::object_store::local::LocalFileSystem;
+use ledgerlake::{
+    AppendableTable, CompactOptions, ImportOptions, Location, Point, Result, SchemaChange,
+    SigningKey, TableBuilder,
+};
+
+use super::{CSV, answers, keyed_delete, keyed_replacement, keyed_rows};
+use crate::support::clock::{Clock, hour};
+use crate::support::{batch, noisy_trades, query, session, trades};
+use crate::types::{encoded, leaves, nested};
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+fn at(hours: i64, folder: &Path) -> TableBuilder {
+    Clock::at(hour(hours)).builder(folder)
+}
+
+/// Events 0 to 20 of `history`, which aren't signed.
+async fn unsigned_events(folder: &Path, scratch: &Path) -> Result<()> {
+    let table = at(0, folder).open_or_new().await?;
+    let noted = table.with_message("first\nload").with_author("loader").with_metadata("run", "ü");
+    noted.append(trades(0..2)).await?;
+    table.append(trades(2..4)).await?;
+    table.compact(CompactOptions::new().reclaim(true)).await?;
+
+    let (table, file) = (at(1, folder).open().await?, scratch.join("rows.csv"));
+    fs::write(&file, CSV)?;
+    table.append_files([file], ImportOptions::new().idempotency_key("file")).await?;
+    table.append(keyed_rows()).await?;
+    table.create_tag("q1", Point::Latest).await?;
+    table.compact(CompactOptions::new()).await?;
+    table.revert(4).await?;
+    keyed_delete(&session(&table)).await?;
+    query(&session(&table), "UPDATE t SET qty = qty + 1 WHERE id = 8").await?;
+    table.replace_where("id >= 9", keyed_replacement()).await?;
+
+    let table = at(2, folder).open().await?;
+    let changes = [
+        SchemaChange::rename("qty", "shares"),
+        SchemaChange::widen("shares", DataType::Decimal128(22, 2)),
+        SchemaChange::drop("sym"),
+        SchemaChange::add("sym", DataType::Utf8),
+    ];
+    table.alter(changes).await?;
+    query(&session(&table), "INSERT INTO t VALUES (11, 1.5, 'new')").await?;
+    table.create_branch("staging", Point::Latest).await?;
+    query(&session(&table.on_branch("staging")), "INSERT INTO t (id) VALUES (12)").await?;
+    table.publish("staging").await?;
+    table.delete_branch("staging").await?;
+    table.rollback(11).await?;
+    table.create_tag("draft", 16).await?;
+    table.delete_tag("draft").await.map(drop)
+}
+
+/// Every operation but `create`. It is the salvaged copy of a table that has lost a file.
+async fn history(to: &Path, key: &SigningKey) -> Result<AppendableTable> {
+    let scratch = tempfile::tempdir()?;
+    let (folder, old) = (scratch.path().join("history"), SigningKey::generate("retired")?);
+    unsigned_events(&folder, scratch.path()).await?;
+
+    let table = at(3, &folder).sign_key(old.clone()).open().await?;
+    table.set_keys([old.public_key().clone()]).await?;
+    table.retain_at_least(DAY).await?;
+    table.compact(CompactOptions::new().sort_by_descending("qty")).await?;
+    table.set_keys([key.public_key().clone()]).await?;
+
+    let table = at(4, &folder).sign_key(key.clone()).open().await?;
+    table.append(trades(20..22)).await?;
+    table.append(trades(22..24)).await?;
+    table.create_branch("side", 23).await?;
+    query(&session(&table.on_branch("side")), "INSERT OVERWRITE t VALUES (30, 'S', NULL)").await?;
+    fs::remove_file(&table.segments_as_of(25).await?[1].path)?;
+    at(5, &folder).sign_key(key.clone()).salvage(to.join("history")).await?;
+
+    // Named this way, its receipt holds no absolute path.
+    let relative = Location::in_store(Arc::new(LocalFileSystem::new_with_prefix(to)?), "history");
+    AppendableTable::builder(relative).sign_key(key.clone()).open().await
+}
+
+/// Signed from its creation, with every setting, a segment of several blocks, and a struct
+/// whose fields change.
+async fn guarded(folder: &Path, key: &SigningKey) -> Result<AppendableTable> {
+    let rows = |ids: ArrayRef, noise: ArrayRef| {
+        let (zip, city) = (vec![7; ids.len()], vec!["Oslo"; ids.len()]);
+        let inside = batch([
+            ("zip", Arc::new(Int32Array::from(zip))),
+            ("city", Arc::new(StringArray::from(city))),
+        ]);
+        batch([("id", ids), ("noise", noise), ("address", Arc::new(StructArray::from(inside)))])
+    };
+    let few: ArrayRef = Arc::new(Int64Array::from(vec![1, 2]));
+    let (few, many) = (rows(few.clone(), few), noisy_trades().slice(0, 9_000));
+    let options = at(0, folder).sign_key(key.clone()).append_only(true).min_retention(DAY);
+    let table = options.bounds(["id"]).create(&few.schema()).await?;
+    table.append(few).await?;
+    let changes = [
+        SchemaChange::rename(["address", "city"], "town"),
+        SchemaChange::add(["address", "city"], DataType::Utf8),
+        SchemaChange::widen(["address", "zip"], DataType::Int64),
+    ];
+    table.alter(changes).await?;
+    table
+        .append(batch([("id", many.column(0).clone()), ("noise", many.column(2).clone())]))
+        .await?;
+    Ok(table)
+}
+
+/// Every type, with bounds wherever there can be any. `types.arrow` holds what was appended.
+async fn types(to: &Path) -> Result<()> {
+    let text: ArrayRef =
+        Arc::new(StringArray::from(vec![Some("a".into()), None, Some("ü".repeat(40))]));
+    let flat = [leaves(), encoded(&text).into(), vec![Arc::new(NullArray::new(3))]].concat();
+    let mut inside = nested(&text);
+    let (entry, offsets, entries, nulls, _) = inside[1].as_map().clone().into_parts();
+    inside.push(Arc::new(MapArray::new(entry, offsets, entries, nulls, true)));
+
+    let (bounded, columns) = (flat.len(), [flat, inside].concat());
+    let field = |(at, column): (usize, &ArrayRef)| {
+        let unit = HashMap::from_iter((at == 0).then(|| ("unit".to_owned(), "none".to_owned())));
+        Field::new(format!("c{at}"), column.data_type().clone(), true).with_metadata(unit)
+    };
+    let schema = Arc::new(Schema::new(columns.iter().enumerate().map(field).collect::<Vec<_>>()));
+    let rows = RecordBatch::try_new(schema.clone(), columns)?;
+    let options = at(0, &to.join("types")).bounds((0..bounded).map(|at| format!("c{at}")));
+    options.open_or_new().await?.append(rows.clone()).await?;
+
+    let mut file = FileWriter::try_new(File::create(to.join("types.arrow"))?, &schema)?;
+    file.write(&rows)?;
+    Ok(file.finish()?)
+}
+
+#[tokio::test]
+#[ignore = "for a new format: LEDGERLAKE_GOLDEN names the folder to make"]
+async fn make_golden_files() -> Result<()> {
+    let to = std::path::PathBuf::from(std::env::var_os("LEDGERLAKE_GOLDEN").unwrap());
+    fs::create_dir(&to)?;
+    let key = SigningKey::generate("tests")?;
+    let (history, guarded) = (history(&to, &key).await?, guarded(&to.join("guarded"), &key).await?);
+    types(&to).await?;
+
+    let sql = "SELECT sym, sum(qty * $1) AS total, stddev(qty) AS spread, now() AS at FROM
+        (SELECT * FROM t AS OF TAG 'q1' UNION ALL SELECT * FROM t) GROUP BY sym ORDER BY sym";
+    let tenth = Some(vec![ScalarValue::from(0.1)].into());
+    let receipt = session(&history).record(sql, tenth).await?.finish().await?;
+    let older = history.anchor()?;
+    let writer = at(6, &to.join("history")).sign_key(key.clone()).open().await?;
+    writer.append(trades(24..25)).await?;
+    let anchor = writer.anchor()?;
+    for (name, text) in [
+        ("tests.key", format!("{}\n", key.reveal())),
+        ("tests.key.pub", format!("{}\n", key.public_key())),
+        ("history.anchor", anchor.to_string()),
+        ("older.anchor", older.to_string()),
+        ("event.proof", writer.prove_event(9, &anchor)?.to_string()),
+        ("extension.proof", writer.prove_extension(&older, &anchor)?.to_string()),
+        ("receipt.json", receipt.to_string()),
+        ("history.answers", answers(&writer, usize::MAX).await),
+        ("guarded.answers", answers(&guarded, usize::MAX).await),
+    ] {
+        fs::write(to.join(name), text)?;
+    }
+    Ok(())
+}
