@@ -5,6 +5,7 @@ peer's own work is timed. A read opens the table anew, in each ordinary way that
 the peer offers, and the benchmark keeps the fastest.
 """
 
+import hashlib
 import json
 import sys
 import time
@@ -227,10 +228,26 @@ def read(
     return results
 
 
+def digest(peer: str, **asked: Any) -> str | None:
+    """Stands for the rows that the peer's own scan gives. None if that fails."""
+    ways = PEERS[peer].ways(Read(**asked))
+    try:
+        rows = (ways.get("scan") or ways["to_table"])()
+    except BaseException:  # A panic in Rust is no Exception.
+        return None
+    finally:
+        OPEN.clear()
+    try:
+        return hashlib.sha256(repr(rows.to_pydict()).encode()).hexdigest()
+    except UnicodeDecodeError:
+        return "garbled text"
+
+
 def main() -> None:
     requests: dict[str, Callable[..., object]] = {
         "append": append,
         "delete": delete,
+        "digest": digest,
         "load_csv": load_csv,
         "read": read,
     }

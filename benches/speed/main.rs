@@ -11,6 +11,7 @@ mod commits;
 mod csv;
 mod data;
 mod delete;
+mod flips;
 mod growth;
 mod history;
 mod lineitem;
@@ -34,9 +35,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 13] = [
-    "tpch", "lineitem", "delete", "csv", "commits", "history", "signed", "remote", "memory",
-    "wide", "python", "cluster", "million",
+const PARTS: [&str; 14] = [
+    "flips", "tpch", "lineitem", "delete", "csv", "commits", "history", "signed", "remote",
+    "memory", "wide", "python", "cluster", "million",
 ];
 
 pub struct Bench {
@@ -104,6 +105,7 @@ async fn main() -> Result {
     for part in parts {
         println!("\n## {part}\n");
         match part {
+            "flips" => flips::run(bench).await?,
             "tpch" => tpch::run(bench).await?,
             "lineitem" => lineitem::run(bench).await?,
             "delete" => delete::run(bench).await?,

@@ -86,6 +86,13 @@ impl Peers {
         Ok((seconds * 1e3, rows))
     }
 
+    /// A digest of the rows that the peer's own scan gives. `None` if it fails.
+    pub fn digest(&mut self, peer: &str, table: &Path, read: &Read) -> Result<Option<String>> {
+        let mut arguments = serde_json::to_value(read)?;
+        (arguments["peer"], arguments["table"]) = (json!(peer), json!(table));
+        self.ask("digest", arguments)
+    }
+
     /// Runs each way in which the peer can read, and returns each run's way, seconds and answer.
     pub fn read(
         &mut self,
