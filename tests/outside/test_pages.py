@@ -1,8 +1,15 @@
-"""The pages that walk through something, run from top to bottom."""
+"""Every snippet of the README and of docs/, run from the top of its page to the bottom.
+
+`console` must print what it shows, where … stands for anything. `sql` must run over `trades`.
+`rust` must be part of an example, and `sh` a command of .ci/, since those are run there. `json`
+must be part of a golden file, and `text` is a drawing. python/tests runs `python`.
+"""
 
 import os
 import re
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,24 +17,120 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DUCKDB = "import duckdb, sys; print(*duckdb.sql(sys.argv[2]).fetchone())"
 
 
-@pytest.mark.parametrize("page", ["audit.md", "corrections.md"])
-def test_the_walk_through_runs_and_prints_what_it_shows(program, page):
-    shutil.copytree(ROOT / "examples", program.folder / "examples")
-    folders = [os.path.dirname(program.path), os.path.dirname(sys.executable), os.environ["PATH"]]
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-    steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M)
-    assert len(steps) > 5
-    for command, shown in steps:
-        ran = subprocess.run(
+def snippets(page):
+    return re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(), re.S | re.M)
+
+
+def pattern(shown):
+    return ".*?".join(map(re.escape, shown.split("…")))
+
+
+def bare(text):
+    return "".join(text.split())
+
+
+class Reader:
+    """Follows a page in a folder of its own."""
+
+    def __init__(self, program):
+        self.program, self.servers, tools = program, [], program.folder / "bin"
+        shutil.copytree(ROOT / "examples", program.folder / "examples")
+        tools.mkdir()
+        (tools / "duckdb").write_text(f'#!/bin/sh\nexec python3 -c "{DUCKDB}" "$@"\n')
+        (tools / "duckdb").chmod(0o755)
+        folders = [os.path.dirname(program.path), tools, os.path.dirname(sys.executable)]
+        self.environment = {
+            "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
+            "MINIO_URL": os.environ.get("LEDGERLAKE_TEST_S3", ""),
+            "AWS_ACCESS_KEY_ID": "ledgerlake",
+            "AWS_SECRET_ACCESS_KEY": "loopback-only",
+        }
+
+    def start(self, command):
+        return subprocess.Popen(
             ["bash", "-c", command],
-            cwd=program.folder,
-            env={**os.environ, "PATH": os.pathsep.join(folders)},
+            cwd=self.program.folder,
+            env=self.environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
-        assert (ran.returncode != 0) == shown.startswith("error:"), (command, ran.stdout)
-        pattern = ".*".join(map(re.escape, shown.split("…")))
-        assert re.fullmatch(pattern, ran.stdout, re.S), (command, ran.stdout)
+
+    def console(self, snippet):
+        steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", snippet, re.M)
+        assert snippet.startswith("$ ")
+        for command, shown in steps:
+            if "$MINIO_URL" in command and not self.environment["MINIO_URL"]:
+                pytest.skip("this page needs .ci/with-minio")
+            if command.startswith("ledgerlake cluster scheduler"):
+                # Nothing may be sent to that port unless it is ours.
+                socket.create_server(("127.0.0.1", 50050)).close()
+            process = self.start(command.removesuffix(" &"))
+            if command.endswith(" &"):
+                self.servers.append(process)
+                said = process.stdout.readline()
+                if "--features cluster" in said:
+                    pytest.skip("this page needs the feature cluster")
+            else:
+                said = process.communicate(timeout=120)[0]
+                assert (process.returncode != 0) == shown.startswith("error:"), (command, said)
+            assert re.fullmatch(pattern(shown), said, re.S), (command, said)
+
+    def sql(self, snippet):
+        self.program.ok("sql", "--table", "trades", snippet)
+
+    def close(self):
+        for server in reversed(self.servers):
+            server.send_signal(signal.SIGKILL)
+            server.communicate()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_prints_what_it_shows(program, page):
+    reader = Reader(program)
+    try:
+        if "$ ledgerlake append trades examples/january.csv" not in page.read_text():
+            program.ok("append", "trades", "examples/january.csv")
+            program.ok("append", "trades", "examples/february.jsonl")
+        for language, snippet in snippets(page):
+            if language in ("console", "sql"):
+                getattr(reader, language)(snippet)
+    finally:
+        reader.close()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_other_snippets_are_part_of_what_is_run(page):
+    examples = bare("".join(path.read_text() for path in (ROOT / "examples").glob("*.rs")))
+    commands = (ROOT / ".ci/run").read_text().splitlines()
+    golden = [path.read_text() for path in (ROOT / "tests/golden").rglob("*.json")]
+    golden.append((ROOT / "tests/snapshots/json.txt").read_text())
+    for language, snippet in snippets(page):
+        if language == "rust":
+            assert bare(snippet) in examples, snippet
+        elif language == "sh":
+            assert all(line.split("  #")[0].strip() in commands for line in snippet.splitlines())
+        elif language == "json":
+            assert any(re.search(pattern(snippet.strip()), text) for text in golden), snippet
+        elif language == "python":
+            assert page.name in ("README.md", "python.md")
+        elif language == "text":
+            assert page.name == "format.md"
+        else:
+            assert language in ("console", "sql"), snippet
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    for file, heading in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert heading in anchors, (file, heading)
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
