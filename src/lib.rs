@@ -54,7 +54,9 @@ mod threads;
 #[cfg(test)]
 mod trials;
 
-pub use {arrow, chrono, datafusion, object_store};
+#[cfg(feature = "cluster")]
+pub use datafusion_proto;
+pub use {arrow, chrono, datafusion, futures, object_store};
 
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};

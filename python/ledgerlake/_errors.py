@@ -47,10 +47,6 @@ class BadInputError(Error, ValueError):
     """The rows, query or option can't be used as given."""
 
 
-class OtherResultError(Error):
-    """A receipt's statement read the same inputs, and gave another result."""
-
-
 class UnavailableError(Error):
     """The store can't be reached. Trying again may help."""
 

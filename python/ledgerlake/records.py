@@ -134,6 +134,9 @@ class Spoiled(TypedDict):
 
 class Damage(TypedDict):
     subject: str
+    kind: str
+    event: int | None
+    path: str | None
     problem: str
     expected: str | None
     found: str | None

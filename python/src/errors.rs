@@ -15,7 +15,6 @@ pub fn raise(error: impl Into<Error>) -> PyErr {
         ErrorKind::Conflict => "ConflictError",
         ErrorKind::NewerFormat => "NewerFormatError",
         ErrorKind::BadInput => "BadInputError",
-        ErrorKind::OtherResult => "OtherResultError",
         ErrorKind::Unavailable => "UnavailableError",
         ErrorKind::OutcomeUnknown => "OutcomeUnknownError",
         _ => "Error",

@@ -8,7 +8,7 @@ use ledgerlake::chrono::{DateTime, Utc};
 use ledgerlake::{
     Compacted, Damage, DeepCheck, Digest, EventInfo, Expired, Exported, InputInfo, NameInfo,
     Operation, PublicKey, Reclaimed, Repeat, ScanStats, SegmentInfo, SnapshotInfo, Spoiled,
-    Subject, Verified,
+    Verified,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -29,11 +29,10 @@ macro_rules! records {
             }
         })+
     };
-    ($($type:ty { $($field:ident),+ $(; $method:ident())? })+) => {
+    ($($type:ty { $($field:ident),+ })+) => {
         $(records!($type => |value, py| {
             let dict = PyDict::new(py);
             $(dict.set_item(stringify!($field), value.$field.record(py)?)?;)+
-            $(dict.set_item(stringify!($method), value.$method().cloned().record(py)?)?;)?
             Ok(dict.into_any())
         });)+
     };
@@ -42,14 +41,25 @@ macro_rules! records {
 records!(bool, u64, String, Duration, DateTime<Utc>, BTreeMap<String, String> => |value, py| {
     value.into_bound_py_any(py)
 });
-records!(Digest, Operation, PublicKey, Subject, Box<str> => |value, py| {
+records!(Digest, Operation, PublicKey => |value, py| {
     value.to_string().into_bound_py_any(py)
 });
 records!(RangeInclusive<u64> => |value, py| (value.start(), value.end()).into_bound_py_any(py));
+records!(Damage => |damage, py| {
+    let dict = PyDict::new(py);
+    dict.set_item("subject", damage.subject.to_string())?;
+    dict.set_item("kind", damage.subject.kind())?;
+    dict.set_item("event", damage.subject.event())?;
+    dict.set_item("path", damage.subject.path())?;
+    dict.set_item("problem", &*damage.problem)?;
+    dict.set_item("expected", damage.expected.record(py)?)?;
+    dict.set_item("found", damage.found.record(py)?)?;
+    dict.set_item("spoils", damage.spoils().cloned().record(py)?)?;
+    Ok(dict.into_any())
+});
 
 records! {
     Compacted { event, reclaimed }
-    Damage { subject, problem, expected, found; spoils() }
     DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
     EventInfo {
         event, hash, time, operation, branch, snapshot_id, message, author, metadata,

@@ -262,6 +262,7 @@ def test_each_kind_of_error_has_its_class(trades, tmp_path):
     path = trades.segments_as_of(1)[1]
     flip(path)
     [damage] = raised(IntegrityError, trades.verify).damage
+    assert (damage["kind"], damage["path"]) == ("segment", f"data/{Path(path).name}")
     assert Path(path).name in damage["subject"] and damage["spoils"]["events"] == [(1, 4)]
 
 

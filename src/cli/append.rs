@@ -228,7 +228,7 @@ fn list_new_columns(table_has: &str, before: Option<&Schema>, after: &Schema) {
 fn report_preview(output: Output, preview: &Preview) -> Outcome {
     let inputs = &preview.inputs;
     let rows: UInt64Array = inputs.iter().map(|input| input.rows).collect();
-    let words = match &preview.repeats {
+    let words = match &preview.original {
         Some(original) => format!("{}; nothing would be written", repeated(original)),
         None => {
             let (rows, files) =

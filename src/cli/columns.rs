@@ -11,6 +11,10 @@ pub fn texts<T, S: ToString>(items: &[T], of: impl Fn(&T) -> Option<S>) -> Array
     Arc::new(items.iter().map(|item| Some(of(item)?.to_string())).collect::<StringArray>())
 }
 
+pub fn numbers<T>(items: &[T], of: impl Fn(&T) -> Option<u64>) -> ArrayRef {
+    Arc::new(items.iter().map(of).collect::<UInt64Array>())
+}
+
 pub fn number(number: impl Into<Option<u64>>) -> ArrayRef {
     Arc::new(UInt64Array::from(vec![number.into()]))
 }

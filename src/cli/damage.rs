@@ -3,7 +3,7 @@
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::{Damage, Salvaged, Verified};
 
-use crate::columns::{number, stretches, text_lists, texts};
+use crate::columns::{number, numbers, stretches, text_lists, texts};
 use crate::failure::Outcome;
 use crate::flags::{Inspect, Write};
 use crate::history::spans;
@@ -111,6 +111,9 @@ fn damage_list(damage: &[Damage]) -> Outcome<RecordBatch> {
     let spoiled = || damage.iter().map(Damage::spoils);
     Ok(RecordBatch::try_from_iter([
         ("subject", texts(damage, |piece| Some(piece.subject.clone()))),
+        ("kind", texts(damage, |piece| Some(piece.subject.kind()))),
+        ("event", numbers(damage, |piece| piece.subject.event())),
+        ("path", texts(damage, |piece| piece.subject.path().map(str::to_owned))),
         ("problem", texts(damage, |piece| Some(piece.problem.clone()))),
         ("expected", texts(damage, |piece| piece.expected)),
         ("found", texts(damage, |piece| piece.found)),
@@ -132,10 +135,10 @@ pub async fn salvage(Salvage { write, copy }: Salvage) -> Outcome {
 fn salvaged_in_words(saved: &Salvaged, copy: &str) -> String {
     let (kept, segments) = (saved.events_kept, count(saved.segments_copied, "segment"));
     let mut lines = vec![format!("copied {} and {segments} to {copy}", count(kept, "event"))];
-    if !saved.events_mended.is_empty() {
+    if !saved.mended_events.is_empty() {
         lines.push(format!(
             "mended {} from packs",
-            count(saved.events_mended.len() as u64, "event")
+            count(saved.mended_events.len() as u64, "event")
         ));
     }
     if saved.events_left_out > 0 {
@@ -162,7 +165,7 @@ fn salvaged_in_words(saved: &Salvaged, copy: &str) -> String {
 fn salvaged_as_row(saved: &Salvaged) -> Outcome<RecordBatch> {
     Ok(RecordBatch::try_from_iter([
         ("events_kept", number(saved.events_kept)),
-        ("events_mended", number(saved.events_mended.len() as u64)),
+        ("events_mended", number(saved.mended_events.len() as u64)),
         ("events_left_out", number(saved.events_left_out)),
         ("files_stranded", number(saved.stranded.len() as u64)),
         ("segments_copied", number(saved.segments_copied)),

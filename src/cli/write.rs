@@ -1,7 +1,12 @@
 //! `create` and `compact`, and how a command reports its commit.
 
+use std::sync::Arc;
+
+use ledgerlake::arrow::array::{RecordBatch, StructArray};
+use ledgerlake::arrow::datatypes::{DataType, Field, SchemaBuilder};
 use ledgerlake::{CompactOptions, EventInfo};
 
+use crate::columns::numbers;
 use crate::failure::{Failure, Outcome};
 use crate::flags::{Settings, Write};
 use crate::history::in_words;
@@ -44,8 +49,22 @@ pub struct Compact {
 
 /// Says what was done in words, or gives the events as rows if a format was asked for.
 pub fn report(output: Output, events: &[EventInfo], words: &str) -> Outcome {
-    let reported = output.say_or_list(words, &EventInfo::to_batch(events)?);
+    let reported = output.say_or_list(words, &with_repeats(events)?);
     if events.is_empty() { reported } else { after_commit(reported, words) }
+}
+
+/// The columns of `log`, and `repeat`, which is null for a new event.
+fn with_repeats(events: &[EventInfo]) -> Outcome<RecordBatch> {
+    let repeats = StructArray::try_new(
+        vec![Field::new("undone_by", DataType::UInt64, true)].into(),
+        vec![numbers(events, |event| event.repeat?.undone_by)],
+        Some(events.iter().map(|event| event.repeat.is_some()).collect()),
+    )?;
+    let (schema, mut columns, _) = EventInfo::to_batch(events)?.into_parts();
+    let mut schema = SchemaBuilder::from(schema.fields());
+    schema.push(Field::new_struct("repeat", repeats.fields().clone(), true));
+    columns.push(Arc::new(repeats));
+    Ok(RecordBatch::try_new(schema.finish().into(), columns)?)
 }
 
 /// Once something is committed, the exit code must not invite a script to try again.

@@ -27,6 +27,35 @@ pub enum Subject {
     Receipt,
 }
 
+impl Subject {
+    /// A word for scripts: `event`, `segment`, `pack`, `anchor`, `proof` or `receipt`, or for the
+    /// ledger `cut_off`, `forked`, `another_table` or `untrusted`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Event(_) => "event",
+            Self::Segment(_) => "segment",
+            Self::Pack(_) => "pack",
+            Self::Ledger(Mismatch::CutOff) => "cut_off",
+            Self::Ledger(Mismatch::Forked) => "forked",
+            Self::Ledger(Mismatch::AnotherTable) => "another_table",
+            Self::Ledger(Mismatch::Untrusted) => "untrusted",
+            Self::Anchor => "anchor",
+            Self::Proof => "proof",
+            Self::Receipt => "receipt",
+        }
+    }
+
+    /// Its number, if it is an event.
+    pub fn event(&self) -> Option<u64> {
+        if let Self::Event(number) = self { Some(*number) } else { None }
+    }
+
+    /// Its path inside the table, if it is a segment or a pack.
+    pub fn path(&self) -> Option<&str> {
+        if let Self::Segment(path) | Self::Pack(path) = self { Some(path) } else { None }
+    }
+}
+
 /// How a ledger differs from the one that a reader expects.
 ///
 /// ```
@@ -71,6 +100,7 @@ pub enum Mismatch {
 /// let refusal = trades.verify().await.unwrap_err();
 /// let damage = &refusal.damage()[0];
 /// assert!(matches!(damage.subject, Subject::Segment(_)));
+/// assert_eq!((damage.subject.kind(), damage.subject.event()), ("segment", None));
 /// assert_eq!(damage.spoils().map(|points| &points.events[..]), Some(&[0..=0][..]));
 /// # Ok(()) }
 /// ```

@@ -51,7 +51,7 @@ impl<'a> Import<'a> {
             let (inputs, rules, mut once): (_, _, Option<(Idempotency, _)>) =
                 spawn_blocking(open).await??;
             if let Some(((once, _), replaced)) = once.as_mut().zip(replaced.as_ref()) {
-                once.input_sha256 = replaced.qualify(once.input_sha256);
+                once.input_sha256 = replaced.qualifier()?(once.input_sha256);
             }
             // The files of a repeat need no longer fit the table.
             if let Some((once, _)) = &once

@@ -10,6 +10,8 @@ use super::encoding::declared_encoding;
 use crate::error::{Error, Result};
 
 /// A kind of file that can be appended. Each may be compressed with gzip or zstd.
+///
+/// [`ImportOptions`](crate::ImportOptions) has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FileFormat {

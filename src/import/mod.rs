@@ -74,7 +74,7 @@ pub struct Preview {
     /// How many of the table's rows would make way.
     pub replaced_records: u64,
     /// The event that already has the idempotency key. Nothing would then be written.
-    pub repeats: Option<EventInfo>,
+    pub original: Option<EventInfo>,
 }
 
 impl AppendableTable {
@@ -128,13 +128,13 @@ impl AppendableTable {
                 schema: self.schema(Point::Latest)?,
                 inputs: original.inputs.clone(),
                 replaced_records: 0,
-                repeats: Some(*original),
+                original: Some(*original),
             },
             Started::New(import) => {
                 let (load, _, replaced_records) = import.run(false).await?;
                 let (schema, inputs) =
                     (load.plan.schema.declared().clone(), load.read.lock().clone());
-                Preview { schema, inputs, replaced_records, repeats: None }
+                Preview { schema, inputs, replaced_records, original: None }
             }
         })
     }

@@ -13,6 +13,8 @@ use super::values::Vocabulary;
 use crate::error::{Error, Result};
 
 /// What stands between a number's whole part and its fraction.
+///
+/// [`ImportOptions`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DecimalMark {
@@ -23,6 +25,8 @@ pub enum DecimalMark {
 }
 
 /// How to read a date that ends with its year.
+///
+/// [`ImportOptions`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DateOrder {
@@ -65,9 +69,11 @@ impl FromStr for DateOrder {
 ///
 /// ```
 /// use ledgerlake::arrow::datatypes::{DataType, Field};
-/// use ledgerlake::{DateOrder, ImportOptions};
+/// use ledgerlake::{DateOrder, DecimalMark, FileFormat, ImportOptions};
 ///
 /// let options = ImportOptions::new()
+///     .input_format(FileFormat::Csv)
+///     .decimal_mark(DecimalMark::Comma)
 ///     .date_order(DateOrder::DayFirst)
 ///     .types([Field::new("zip", DataType::Utf8, true)]);
 /// ```

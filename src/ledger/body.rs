@@ -120,6 +120,8 @@ pub struct Idempotency {
 }
 
 /// A file that an append took its rows from.
+///
+/// `AppendableTable::append_files`, of the feature `import`, has an example.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct InputInfo {

@@ -65,6 +65,17 @@ impl Anchor {
     }
 
     /// Whether both say the same of the same table, whoever signed them.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+    /// let signed = trades.anchor()?.signed(&ledgerlake::SigningKey::generate("audit")?);
+    /// assert!(signed.agrees_with(&trades.anchor()?));
+    /// # Ok(()) }
+    /// ```
     pub fn agrees_with(&self, other: &Self) -> bool {
         (self.table, self.head()) == (other.table, other.head())
     }

@@ -73,7 +73,7 @@ impl TableDirectory {
             reloads: false,
             tables: Mutex::default(),
         };
-        directory.refresh().await.map(|()| directory)
+        directory.relist().await.map(|()| directory)
     }
 
     /// Gives a table options of its own, such as its pin, by its name.
@@ -92,7 +92,7 @@ impl TableDirectory {
     }
 
     /// Lists the tables again, for `SHOW TABLES`. A query finds a new table without that.
-    pub async fn refresh(&self) -> Result<()> {
+    pub async fn relist(&self) -> Result<()> {
         let listed = self.store.list_tables().await?;
         self.tables().listed = listed.into_iter().collect();
         Ok(())

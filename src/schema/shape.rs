@@ -61,9 +61,36 @@ pub fn plain(data_type: &DataType) -> &DataType {
     }
 }
 
+/// Parquet can't store it, but a query can take and give it.
+pub const MONTH_DAY_NANO: &str = "interval(month_day_nano)";
+
+/// The type of a single value, unless it holds others.
+pub fn spell_value_type(data_type: &DataType) -> Option<String> {
+    match data_type {
+        DataType::Interval(IntervalUnit::MonthDayNano) => Some(MONTH_DAY_NANO.to_owned()),
+        other => Some(Shape::of(other).filter(|parts| parts.1.is_empty())?.0.to_string()),
+    }
+}
+
+pub fn parse_value_type(text: &str) -> Option<DataType> {
+    match Shape::parse(text) {
+        Some(Shape::Leaf(leaf)) => Some(leaf),
+        _ => (text == MONTH_DAY_NANO).then_some(DataType::Interval(IntervalUnit::MonthDayNano)),
+    }
+}
+
+/// Which names exist depends on the build, so that is asked only of a new column.
+fn is_like_a_zone(name: &str) -> bool {
+    let is_usual = |byte: u8| byte.is_ascii_alphanumeric() || b"/_+-:".contains(&byte);
+    (1..=64).contains(&name.len()) && name.bytes().all(is_usual)
+}
+
 impl Shape {
     /// The shape of an Arrow type and the fields inside it, if a table can hold it.
     pub fn of(data_type: &DataType) -> Option<(Self, &[Arc<Field>])> {
+        if let DataType::Timestamp(_, Some(zone)) = plain(data_type) {
+            zone.parse::<Tz>().ok()?;
+        }
         let one = std::slice::from_ref;
         let (shape, children) = match data_type {
             DataType::Struct(fields) => (Self::Struct, &fields[..]),
@@ -100,7 +127,7 @@ impl Shape {
             ("fixed_size_list", None) => return size().map(Self::FixedSizeList),
             ("fixed_size_binary", None) => DataType::FixedSizeBinary(size()?),
             ("duration", None) => DataType::Duration(unit()?),
-            ("timestamp", zone) if zone.is_none_or(|zone| zone.parse::<Tz>().is_ok()) => {
+            ("timestamp", zone) if zone.is_none_or(is_like_a_zone) => {
                 DataType::Timestamp(unit()?, zone.map(Into::into))
             }
             ("decimal32", _) => decimal(DataType::Decimal32, 9)?,

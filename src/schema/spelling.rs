@@ -6,12 +6,14 @@
 use std::ops::Range;
 
 use arrow::array::{
-    Array, AsArray, GenericListViewArray, OffsetSizeTrait, RecordBatch, StructArray,
+    Array, ArrayRef, AsArray, GenericListViewArray, OffsetSizeTrait, RecordBatch, StructArray,
     downcast_run_array,
 };
 use arrow::datatypes::{DataType, Fields, IntervalUnit};
 
+use super::shape::MONTH_DAY_NANO;
 use super::{Shape, plain};
+use crate::error::Error;
 
 /// Appends the value at a position.
 type Speller<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -46,6 +48,14 @@ pub fn spell_result(fields: &Fields) -> Result<Vec<u8>, String> {
     Ok(out)
 }
 
+/// One value as a result of one row and one column.
+pub fn spell_value(name: &str, value: ArrayRef) -> crate::error::Result<Vec<u8>> {
+    let row = RecordBatch::try_from_iter([(name, value)])?;
+    let mut out = spell_result(row.schema_ref().fields()).map_err(Error::bad_input)?;
+    spell_rows(&row, |bytes| out.extend(bytes));
+    Ok(out)
+}
+
 fn spell_type(data_type: &DataType, out: &mut Vec<u8>) -> Result<(), String> {
     use DataType::{Binary, BinaryView, Interval, LargeBinary, Struct};
     let (name, inside) = match plain(data_type) {
@@ -55,7 +65,7 @@ fn spell_type(data_type: &DataType, out: &mut Vec<u8>) -> Result<(), String> {
         }
         text if text.is_string() => ("utf8".to_owned(), &[][..]),
         Binary | LargeBinary | BinaryView => ("binary".to_owned(), &[][..]),
-        Interval(IntervalUnit::MonthDayNano) => ("interval(month_day_nano)".to_owned(), &[][..]),
+        Interval(IntervalUnit::MonthDayNano) => (MONTH_DAY_NANO.to_owned(), &[][..]),
         other => match Shape::of(other) {
             Some((Shape::Map { .. }, [entries])) => {
                 ("map".to_owned(), Shape::of(entries.data_type()).map_or(&[][..], |parts| parts.1))

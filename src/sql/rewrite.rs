@@ -62,11 +62,12 @@ pub struct NamedPoint {
 impl Rewritten {
     /// Parses one statement in the session's dialect, and works out each clause's value with the
     /// session's functions and with `params`. It looks up no table, and does no I/O.
-    pub fn new(state: &SessionState, sql: &str, params: Option<&ParamValues>) -> Result<Self> {
+    pub fn new(state: &SessionState, sql: &str, params: Option<ParamValues>) -> Result<Self> {
         let Kind::Theirs(parsed) = Parsed::read_with(state, sql, |_| Ok(None))? else {
             return Err(Error::bad_input("that statement needs a SqlSession"));
         };
         let Parsed { mut statement, clauses, .. } = *parsed;
+        let params = params.as_ref();
         let mut renamer =
             Renamer { state, params, clauses: &clauses, scopes: Vec::new(), points: Vec::new() };
         renamer.statement(&mut statement).break_value().map_or(Ok(()), Err)?;

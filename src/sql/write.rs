@@ -8,11 +8,11 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 
 use super::edit::Edit;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::history::Point;
 use crate::ledger::{Digest, Hasher};
 use crate::provider::{LiveProvider, Writer};
-use crate::schema::{spell_result, spell_rows};
+use crate::schema::spell_value;
 use crate::table::{AppendableTable, Reading};
 
 /// Changes the statement itself, or the one that it explains.
@@ -95,9 +95,7 @@ pub fn digest(text: &str, params: Option<&ParamValues>) -> Result<Digest> {
     let mut hasher = Hasher::default();
     hasher.update(text.trim().trim_end_matches(';').trim_end().as_bytes());
     for (name, value) in super::value::by_name(params.cloned()) {
-        let row = arrow::array::RecordBatch::try_from_iter([(name, value.to_array()?)])?;
-        hasher.update(&spell_result(row.schema_ref().fields()).map_err(Error::bad_input)?);
-        spell_rows(&row, |bytes| hasher.update(bytes));
+        hasher.update(&spell_value(&name, value.to_array()?)?);
     }
     Ok(hasher.take())
 }

@@ -57,9 +57,9 @@ impl AppendableTable {
             Some(key) => self.has_key(key).await?,
             None => false,
         };
-        let replaced = rows.replaced.clone();
-        let of_rows =
-            || replaced.iter().fold(digest.finish(), |rows, replaced| replaced.qualify(rows));
+        let replaced = rows.replaced.as_ref().filter(|_| key.is_some());
+        let qualifier = replaced.map(|replaced| replaced.qualifier()).transpose()?;
+        let of_rows = || qualifier.into_iter().fold(digest.finish(), |rows, qualify| qualify(rows));
         let finish =
             || key.map(|key| Idempotency { key, input_sha256: given.unwrap_or_else(of_rows) });
         if is_repeat {

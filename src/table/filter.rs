@@ -1,13 +1,17 @@
 //! A condition on rows, as users give it outside a SQL statement.
 
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{BinaryExpr, Operator};
 use datafusion::prelude::{Expr, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
 use super::ExactTimes;
 use crate::depth::check_depth;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::ledger::Digest;
+use crate::schema::spell_value;
 
 /// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
 ///
@@ -66,10 +70,59 @@ impl Filter {
         Ok(ExactTimes::new(&state).in_filter(filter, schema)?)
     }
 
-    pub(super) fn text(&self) -> String {
-        match &self.0 {
+    /// What stands for it beside an idempotency key, as `docs/format.md` gives it.
+    pub(super) fn text(&self) -> Result<String> {
+        Ok(match &self.0 {
             Condition::Sql(sql) => sql.trim().to_owned(),
-            Condition::Expr(expr) => expr.to_string(),
-        }
+            Condition::Expr(expr) => digest(expr)?.to_string(),
+        })
     }
+}
+
+/// DataFusion's own spelling of an expression changes between its releases.
+fn digest(expr: &Expr) -> Result<Digest> {
+    let mut stack = Vec::new();
+    expr.clone().transform_up(|node| {
+        let mut parts = 0;
+        node.apply_children(|_| {
+            parts += 1;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let parts = stack.split_off(stack.len() - parts);
+        stack.push(Digest::of(&spell_node(&node, parts)?));
+        Ok(Transformed::no(node))
+    })?;
+    Ok(stack[0])
+}
+
+fn spell_node(node: &Expr, parts: Vec<Digest>) -> Result<Vec<u8>> {
+    let mut parts: Vec<_> = parts.iter().map(|part| format!(" {part}")).collect();
+    let word = match node {
+        Expr::Column(column) => return Ok(format!("column {}", column.name).into()),
+        Expr::Literal(value, _) => return spell_value("value", value.to_array()?),
+        Expr::BinaryExpr(BinaryExpr { op, .. }) => match op {
+            Operator::Eq => Some("="),
+            Operator::NotEq => Some("<>"),
+            Operator::Lt => Some("<"),
+            Operator::LtEq => Some("<="),
+            Operator::Gt => Some(">"),
+            Operator::GtEq => Some(">="),
+            Operator::And => Some("and"),
+            Operator::Or => Some("or"),
+            _ => None,
+        },
+        Expr::Not(_) => Some("not"),
+        Expr::IsNull(_) => Some("null"),
+        Expr::IsNotNull(_) => Some("present"),
+        Expr::Between(range) => Some(if range.negated { "outside" } else { "between" }),
+        Expr::InList(list) => {
+            // A set gives its values in another order in each process.
+            parts[1..].sort();
+            Some(if list.negated { "out" } else { "in" })
+        }
+        _ => None,
+    };
+    let refusal = "beside an idempotency key, a filter may only compare columns and values, \
+        unless it is given as SQL text";
+    Ok([word.ok_or_else(|| Error::bad_input(refusal))?, &parts.concat()].concat().into())
 }

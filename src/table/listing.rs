@@ -67,7 +67,18 @@ fn metadata(events: &[EventInfo]) -> Result<ArrayRef> {
 }
 
 impl EventInfo {
-    /// The events as Arrow rows.
+    /// The events as Arrow rows, with the columns of `ledger_events`.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+    /// let rows = ledgerlake::EventInfo::to_batch(&trades.log())?;
+    /// assert_eq!((rows.num_rows(), &rows.schema().field(0).name()[..]), (1, "event"));
+    /// # Ok(()) }
+    /// ```
     pub fn to_batch(events: &[Self]) -> Result<RecordBatch> {
         batch([
             ("event", numbers(events, |event| event.event)),
@@ -102,7 +113,7 @@ impl EventInfo {
 }
 
 impl SegmentInfo {
-    /// The segments as Arrow rows.
+    /// The segments as Arrow rows, like [`EventInfo::to_batch`].
     pub fn to_batch(segments: &[Self]) -> Result<RecordBatch> {
         batch([
             ("path", texts(segments, |segment| Some(&segment.path))),
@@ -114,7 +125,7 @@ impl SegmentInfo {
 }
 
 impl SnapshotInfo {
-    /// The snapshots as Arrow rows.
+    /// The snapshots as Arrow rows, like [`EventInfo::to_batch`].
     pub fn to_batch(snapshots: &[Self]) -> Result<RecordBatch> {
         batch([
             ("snapshot_id", texts(snapshots, |snapshot| Some(snapshot.snapshot_id))),
@@ -131,7 +142,7 @@ impl SnapshotInfo {
 }
 
 impl NameInfo {
-    /// The names as Arrow rows.
+    /// The names as Arrow rows, like [`EventInfo::to_batch`].
     pub fn to_batch(names: &[Self]) -> Result<RecordBatch> {
         batch([
             ("name", texts(names, |name| Some(&name.name))),

@@ -168,6 +168,16 @@ impl AppendableTable {
     /// Like [`schema`](Self::schema), but as segments are written at `point`: each field has
     /// its id in the metadata `PARQUET:field_id`, and none is dictionary or run-end encoded.
     /// Another tool needs those ids to read the point's older files.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+    /// assert_eq!(trades.file_schema(0)?.field(0).metadata()["PARQUET:field_id"], "1");
+    /// # Ok(()) }
+    /// ```
     pub fn file_schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
         Ok(self.table_schema(point.into())?.written().clone())
     }

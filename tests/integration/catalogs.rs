@@ -68,7 +68,7 @@ async fn a_directory_has_the_tables_one_level_down_by_their_exact_names() {
     table_of(child(&parent, "later"), 1).await;
     assert_eq!(count(&session, "lake.late").await.unwrap(), "3");
     assert_eq!(lake.table_names().len(), 4);
-    lake.refresh().await.unwrap();
+    lake.relist().await.unwrap();
     assert_eq!(lake.table_names().len(), 5);
 }
 

@@ -210,7 +210,7 @@ async fn no_segment_is_read_or_written_on_the_runtimes_thread() {
         table.append(noisy_trades()).await.unwrap();
     }
     let lake = ledgerlake::TableDirectory::open(folder.path()).await.unwrap();
-    lake.refresh().await.unwrap();
+    lake.relist().await.unwrap();
     query(&session(&table), "DELETE FROM t WHERE id = 7").await.unwrap();
     table.compact(CompactOptions::new().reclaim(true)).await.unwrap();
     ids(&AppendableTable::open(&place).await.unwrap(), Point::Latest).await.unwrap();

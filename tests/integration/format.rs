@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ledgerlake::arrow::datatypes::DataType;
+use ledgerlake::arrow::datatypes::{DataType, TimeUnit};
 use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, SchemaChange};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
@@ -90,6 +90,19 @@ async fn unknown_fields_are_ignored_but_unknown_formats_and_features_ask_for_an_
         ErrorKind::NewerFormat,
         "upgrade",
     );
+}
+
+#[tokio::test]
+async fn a_zone_that_this_build_lacks_keeps_no_table_from_opening() {
+    let store = Spy::new();
+    let table = table_of(store.location(), 1).await;
+    let zoned = DataType::Timestamp(TimeUnit::Second, Some("Europe/Oslo".into()));
+    table.alter([SchemaChange::add("at", zoned)]).await.unwrap();
+    let renamed = body_text(&store, 1).await.replace("Europe/Oslo", "Mars/Olympus");
+    store.write(&event_path(1), sealed(&renamed)).await;
+    let table = AppendableTable::open(store.location()).await.unwrap();
+    assert_eq!(ids(&table, 1).await.unwrap(), up_to(3));
+    table.verify_deep().await.unwrap();
 }
 
 #[tokio::test]

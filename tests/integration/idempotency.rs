@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ledgerlake::arrow::array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
 use ledgerlake::arrow::compute::cast;
 use ledgerlake::arrow::datatypes::{DataType, Int64Type};
+use ledgerlake::datafusion::prelude::{Expr, col, lit};
 use ledgerlake::{AppendableTable, ErrorKind, EventInfo, Point, Result, Rows, SchemaChange};
 
 use crate::support::ledger::{body, forge, sha256};
@@ -30,6 +31,19 @@ async fn a_repeat_writes_nothing_and_names_the_original() {
         assert_eq!(ids(handle, Point::Latest).await.unwrap(), up_to(6));
     }
     assert_eq!(store.writes_refused(), 0);
+}
+
+#[tokio::test]
+async fn a_filter_that_is_an_expression_counts_by_its_parts() {
+    let table = table_of(anywhere(), 1).await;
+    let replace =
+        |filter: Expr| table.replace_where(filter, Rows::from(trades(1..2)).idempotency_key("k"));
+    let among = |ids: [i64; 2]| col("id").in_list(ids.map(lit).into(), false);
+    refused(replace((col("id") + lit(1)).gt(lit(0))).await, ErrorKind::BadInput, "as SQL text");
+    assert!(replace(among([1, 2])).await.unwrap().unwrap().repeat.is_none());
+    assert!(replace(among([2, 1])).await.unwrap().unwrap().repeat.is_some());
+    refused(replace(among([1, 3])).await, ErrorKind::Conflict, "other input");
+    assert_eq!(ids(&table, Point::Latest).await.unwrap(), [0, 1]);
 }
 
 #[tokio::test]

@@ -174,8 +174,10 @@ async fn changed_inputs_reclaimed_inputs_and_another_result_are_told_apart() {
     });
     refused(again(&other.unwrap()).await, ErrorKind::OtherResult, "datafusion was 54.0.0");
     let moved = edited(&receipt, |json| json["statement"] = format!("{sql} AS OF EVENT 1").into());
-    refused(again(&moved.unwrap()).await, ErrorKind::Integrity, "disagree on branch \"main\"");
-    let misnamed = edited(&receipt, |json| json["points"][0]["point"] = "tag \"q1\"".into());
+    refused(again(&moved.unwrap()).await, ErrorKind::Integrity, "disagree on branch main");
+    let newer = receipt.to_string().replace("\"format\": 1", "\"format\": 2");
+    assert!(serde_json::from_str::<Receipt>(&newer).is_err());
+    let misnamed = edited(&receipt, |json| json["points"][0]["point"] = "tag q1".into());
     refused(again(&misnamed.unwrap()).await, ErrorKind::Integrity, "disagree on tag");
     refused(
         reproduce(&receipt, &table_of(anywhere(), 3).await).await,

@@ -13,8 +13,9 @@ use crate::support::{lines, refused, table_of, trades};
 
 async fn own_way(context: &SessionContext, sql: &str, params: &ParamValues) -> Result<Vec<String>> {
     let state = context.state();
-    let plan =
-        state.statement_to_plan(Rewritten::new(&state, sql, Some(params))?.statement).await?;
+    let plan = state
+        .statement_to_plan(Rewritten::new(&state, sql, Some(params.clone()))?.statement)
+        .await?;
     Ok(lines(&context.execute_logical_plan(plan).await?.collect().await?))
 }
 

@@ -71,7 +71,7 @@ async fn events_are_mended_from_packs() {
     forge(&store, 7, |body| body["message"] = "forged".into()).await;
     store.remove(&event_path(24)).await;
     let (saved, copy) = salvage(&store).await;
-    assert_eq!((&saved.events_mended[..], saved.new_events.len()), (&[0, 7, 24][..], 0));
+    assert_eq!((&saved.mended_events[..], saved.new_events.len()), (&[0, 7, 24][..], 0));
     assert_eq!((copy.log(), copy.verify().await.unwrap().packs), (table.log(), 1));
 }
 

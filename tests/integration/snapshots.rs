@@ -72,7 +72,8 @@ fn the_json_of_every_command() {
     ];
     let writes = [
         "create new --schema id\tBIGINT",
-        "append new a.csv --metadata run=7",
+        "append new a.csv --metadata run=7 --idempotency-key k",
+        "append new a.csv --idempotency-key k",
         "append new a.csv --replace-where id<3",
         "sql --table new -- INSERT INTO new VALUES (3)",
         "compact new",

@@ -179,9 +179,14 @@ fn describe(reading: &Reading, receipt: &Receipt, tables: &[AppendableTable]) ->
     let entry = named.find(|(_, table)| table.shares_ledger_with(&reading.table));
     ReceiptPoint {
         table: entry.map(|(entry, _)| entry.name.clone()).unwrap_or_default(),
-        point: match reading.resolved.point {
-            Point::Latest => format!("branch {:?}", reading.table.branch()),
-            ref asked => asked.to_string(),
+        // These words are stored and compared, so they can't be those of messages.
+        point: match &reading.resolved.point {
+            Point::Latest => format!("branch {}", reading.table.branch()),
+            Point::Branch(name) => format!("branch {name}"),
+            Point::Tag(name) => format!("tag {name}"),
+            Point::Snapshot(id) => format!("snapshot {id}"),
+            Point::Event(event) => format!("event {event}"),
+            Point::Time(time) => format!("time {}", record::spell_time(time)),
         },
         snapshot_id: reading.snapshot.id,
         settled: reading.resolved.settled,

@@ -7,15 +7,18 @@ use datafusion::common::{ParamValues, ScalarValue};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::schema::{parse_value_type, spell_value_type};
 use crate::sql::value::by_name;
 
 /// A value that a [`Receipt`](crate::Receipt)'s statement was given.
+///
+/// [`Recording::tag_inputs`](crate::Recording::tag_inputs) has an example.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReceiptParameter {
     /// What follows the `$`.
     pub name: String,
-    /// Its Arrow type.
+    /// Its type as an event spells it, such as `int64`.
     #[serde(rename = "type")]
     pub data_type: String,
     /// Text that casts to it. `None` for null.
@@ -26,19 +29,21 @@ impl ReceiptParameter {
     fn of(name: String, given: &ScalarValue) -> Result<Self> {
         let text = given.cast_to(&DataType::Utf8).ok();
         let value = text.as_ref().and_then(ScalarValue::try_as_str).flatten().map(str::to_owned);
-        let parameter = Self { name, data_type: given.data_type().to_string(), value };
+        let data_type = spell_value_type(&given.data_type()).unwrap_or_default();
+        let parameter = Self { name, data_type, value };
         if parameter.scalar().is_ok_and(|again| again == *given) {
             return Ok(parameter);
         }
         Err(Error::bad_input(format!(
             "a receipt can't hold ${}, a {}, exactly; pass text, and convert it in the statement",
-            parameter.name, parameter.data_type
+            parameter.name,
+            given.data_type()
         )))
     }
 
     fn scalar(&self) -> Result<ScalarValue> {
-        // Arrow's parser recurses, and no flat type needs this much.
-        let data_type: DataType = format!("{:.200}", self.data_type).parse()?;
+        let unknown = || Error::bad_input(format!("unknown type {:.80}", self.data_type));
+        let data_type = parse_value_type(&self.data_type).ok_or_else(unknown)?;
         Ok(match &self.value {
             None => ScalarValue::try_from(&data_type)?,
             Some(text) => ScalarValue::from(&text[..]).cast_to(&data_type)?,

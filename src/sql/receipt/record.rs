@@ -39,6 +39,7 @@ pub const FORMAT: u64 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
+    #[serde(deserialize_with = "read_format")]
     pub(super) format: u64,
     /// The query.
     pub statement: String,
@@ -85,7 +86,7 @@ pub struct ReceiptTable {
 pub struct ReceiptPoint {
     /// The table's name.
     pub table: String,
-    /// What was asked for, in words.
+    /// What was asked for: `event`, `time`, `snapshot`, `tag` or `branch`, a space and its value.
     pub point: String,
     /// The snapshot that it stood for.
     pub snapshot_id: Digest,
@@ -106,7 +107,17 @@ pub fn engine() -> BTreeMap<String, String> {
 }
 
 fn write_time<S: Serializer>(time: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&time.to_rfc3339_opts(SecondsFormat::Micros, true))
+    serializer.serialize_str(&spell_time(time))
+}
+
+pub fn spell_time(time: &DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Micros, true)
+}
+
+fn read_format<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let format = u64::deserialize(deserializer)?;
+    let unknown = || serde::de::Error::custom(format!("the receipt's format {format} is unknown"));
+    (format == FORMAT).then_some(format).ok_or_else(unknown)
 }
 
 fn read_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<DateTime<Utc>, D::Error> {

@@ -58,7 +58,7 @@ impl Recording {
         self.batches.schema()
     }
 
-    /// The same columns, each with the table that it came from.
+    /// The same columns, each with the table that it came from, which tells those of one name apart.
     pub fn planned_schema(&self) -> &DFSchema {
         &self.schema
     }
@@ -72,6 +72,27 @@ impl Recording {
     ///
     /// A table's first gets `name`, and any others `name-2`, `name-3` and so on. What would keep
     /// one of the tags from being made is refused here already.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::datafusion::{prelude::SessionContext, scalar::ScalarValue};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+    /// let session = ledgerlake::SqlSession::new(SessionContext::new());
+    /// session.context().register_table("trades", trades.provider()?)?;
+    /// let least = Some(vec![ScalarValue::from(60_i64)].into());
+    /// let mut recording = session.record("SELECT qty FROM trades WHERE qty > $1", least).await?;
+    /// assert_eq!(recording.planned_schema().field_names(), ["trades.qty"]);
+    ///
+    /// recording.tag_inputs("q1")?;
+    /// let receipt = recording.finish().await?;
+    /// assert_eq!(receipt.parameters[0].data_type, "int64");
+    /// assert_eq!(trades.tags()[0].name, "q1");
+    /// # Ok(()) }
+    /// ```
     pub fn tag_inputs(&mut self, name: &str) -> Result<()> {
         if self.is_reproduction {
             return Err(Error::bad_input("inputs are tagged when a receipt is made"));

@@ -30,7 +30,7 @@ pub struct Salvaged {
     /// How many events, from event 0 on, the copy shares with the damaged table.
     pub events_kept: u64,
     /// Those of them whose own object was damaged, and that were taken from a pack.
-    pub events_mended: Vec<u64>,
+    pub mended_events: Vec<u64>,
     /// How many events lay at or after a break in the chain, and were left out with their rows.
     pub events_left_out: u64,
     /// The sound files that those events added and didn't take out again. They lie in the
@@ -68,7 +68,7 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &AppendableTable) -> Res
     }
     let mut done = Salvaged {
         events_kept: ledger.history.len(),
-        events_mended: std::mem::take(&mut ledger.mended),
+        mended_events: std::mem::take(&mut ledger.mended),
         events_left_out: ledger.length - ledger.history.len(),
         segments_copied: sound.len() as u64,
         damage,

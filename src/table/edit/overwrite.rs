@@ -63,13 +63,13 @@ impl AppendableTable {
 }
 
 impl Replaced {
-    /// The digest for an idempotency key, given that of the rows.
-    pub fn qualify(&self, rows: Digest) -> Digest {
+    /// What turns the digest of the rows into that for an idempotency key.
+    pub fn qualifier(&self) -> Result<impl Fn(Digest) -> Digest + use<>> {
         let filter = match self {
             Self::All => String::new(),
-            Self::Where(filter) => filter.text(),
+            Self::Where(filter) => filter.text()?,
         };
-        Digest::of(format!("{rows}\n{filter}").as_bytes())
+        Ok(move |rows| Digest::of(format!("{rows}\n{filter}").as_bytes()))
     }
 }
 

@@ -8,6 +8,9 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ledgerlake::arrow::array::RecordBatch;
+use ledgerlake::arrow::datatypes::{DataType, Field};
+use ledgerlake::datafusion::prelude::{Expr, col, lit};
 use ledgerlake::{AppendableTable, ErrorKind, Point, Result, Rows, SqlSession};
 use tempfile::TempDir;
 
@@ -53,6 +56,28 @@ fn keyed_replacement() -> Rows {
     Rows::from(trades(9..11)).idempotency_key("replacement")
 }
 
+/// Every kind of node that a keyed filter may have. It passes the id 601 alone.
+fn keyed_filter() -> Expr {
+    let (id, many) = (|| col("id"), || vec![lit(1_i64), lit(2_i64)]);
+    let near = id().gt(lit(0)).and(id().gt_eq(lit(601))).and(id().lt(lit(602)));
+    let near = near.and(id().lt_eq(lit(601))).and(id().between(lit(600), lit(602)));
+    let far = id().in_list(many(), false).or(id().is_null()).or(id().eq(lit(3)));
+    let other = id().not_between(lit(1), lit(2)).and(id().in_list(many(), true));
+    near.and(!far).and(other).and(id().is_not_null()).and(id().not_eq(lit(0)))
+}
+
+/// Writes a folder whose one file has a column in its path.
+fn partitioned(scratch: &Path) -> PathBuf {
+    fs::create_dir_all(scratch.join("parts/sym=Z")).unwrap();
+    fs::write(scratch.join("parts/sym=Z/rows.csv"), "id,qty\n700,7\n").unwrap();
+    scratch.join("parts")
+}
+
+/// Enough rows for dictionaries and a page index.
+fn repeated(rows: &RecordBatch) -> Vec<RecordBatch> {
+    vec![rows.clone(); 100]
+}
+
 async fn keyed_delete(session: &SqlSession) -> Result<Vec<String>> {
     query(session, "SET ledgerlake.idempotency_key = 'statement'").await?;
     let one = vec![ledgerlake::datafusion::common::ScalarValue::from(1_i64)];
@@ -60,9 +85,24 @@ async fn keyed_delete(session: &SqlSession) -> Result<Vec<String>> {
     Ok(lines(&delete.collect().await?))
 }
 
+/// Arrow's own spelling of a type may change.
+fn column(field: &Field) -> String {
+    let kind = match field.data_type() {
+        DataType::Int32 => "int".to_owned(),
+        DataType::Int64 => "bigint".to_owned(),
+        DataType::Utf8 => "text".to_owned(),
+        DataType::Decimal128(digits, scale) => format!("decimal({digits},{scale})"),
+        DataType::Struct(fields) => {
+            format!("({})", fields.iter().map(|field| column(field)).collect::<Vec<_>>().join(", "))
+        }
+        other => panic!("no answer has the type {other}"),
+    };
+    format!("{} {kind}{}", field.name(), if field.is_nullable() { "" } else { " not null" })
+}
+
 async fn answer(table: &AppendableTable, point: Point) -> String {
     let schema = table.schema(point.clone()).unwrap();
-    let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let names: Vec<_> = schema.fields().iter().map(|field| column(field)).collect();
     let rows = match scan(table, point).await.map(|batches| lines(&batches)) {
         Err(error) if error.kind() == ErrorKind::Reclaimed => {
             format!("reclaimed by event {}", error.reclaim().unwrap().event)

@@ -9,17 +9,18 @@ use ledgerlake::arrow::ipc::reader::FileReader;
 use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{
     AppendableTable, CompactOptions, Cursor, ErrorKind, ImportOptions, Point, Proof, Receipt,
-    Result, SqlSession, TableBuilder,
+    Result, Rows, SqlSession, TableBuilder,
 };
 use serde_json::Value;
 
 use super::{
-    CSV, answer, answers, copy, folder, keyed_delete, keyed_replacement, keyed_rows, text,
+    CSV, answer, answers, copy, folder, keyed_delete, keyed_filter, keyed_replacement, keyed_rows,
+    partitioned, repeated, text,
 };
 use crate::support::ledger::event_path;
 use crate::support::{LEVELS, ids, lines, open, refused, scan, session, trades};
 
-const TABLES: [&str; 3] = ["history", "guarded", "types"];
+const TABLES: [&str; 4] = ["history", "guarded", "rare", "types"];
 
 fn signing(options: TableBuilder) -> Result<TableBuilder> {
     Ok(options.sign_key(text("tests.key").parse()?))
@@ -39,10 +40,12 @@ fn typed_rows() -> RecordBatch {
 #[tokio::test]
 async fn every_event_answers_as_it_did() -> Result<()> {
     for level in LEVELS {
-        for name in ["history", "guarded"] {
+        for name in ["history", "guarded", "rare"] {
             check_answers(&open(folder().join(name), level).await?, name).await;
         }
-        let found = scan(&open(folder().join("types"), level).await?, 0).await?;
+        let types = open(folder().join("types"), level).await?;
+        let found = scan(&types, 0).await?;
+        assert_eq!(lines(&scan(&types, 1).await?)[3..], lines(&repeated(&typed_rows())));
         assert_eq!(
             (found[0].schema(), lines(&found)),
             (typed_rows().schema(), lines(&[typed_rows()]))
@@ -51,8 +54,12 @@ async fn every_event_answers_as_it_did() -> Result<()> {
     let history = AppendableTable::open(folder().join("history")).await?;
     assert_eq!(answer(&history, Point::Tag("q1".into())).await, answer(&history, 5.into()).await);
     assert_eq!(ids(&history, Point::Branch("side".into())).await?, [30]);
-    let edits: Vec<_> = history.changes(Cursor::from(8), Some(10)).await?.try_collect().await?;
+    let cursor: Cursor = text("history.cursor").parse()?;
+    let edits: Vec<_> = history.changes(cursor, Some(10)).await?.try_collect().await?;
     assert_eq!(lines(&edits), ["1 B 10 delete 9", "8 C 80 delete 10", "8 C 81 insert 10"]);
+    let rare = AppendableTable::open(folder().join("rare")).await?;
+    let unlisted: Vec<_> = rare.changes(5, Some(6)).await?.try_collect().await?;
+    assert_eq!(lines(&unlisted).len(), 300);
     Ok(())
 }
 
@@ -66,6 +73,7 @@ async fn the_tables_verify_and_their_evidence_holds() -> Result<()> {
     assert_eq!((sound.anchored_through, sound.signed_events, sound.packs), (Some(31), 11, 1));
     AppendableTable::builder(folder().join("guarded")).trust_key(key).verify_deep().await?;
     AppendableTable::builder(folder().join("types")).verify_deep().await?;
+    AppendableTable::builder(folder().join("rare")).verify_deep().await?;
 
     let proof: Proof = text("event.proof").parse()?;
     proof.check_leads_to(&anchor)?;
@@ -100,7 +108,10 @@ async fn a_copy_takes_more_rows_and_keeps_its_past() -> Result<()> {
     let types = options("types").open().await?;
     types.append(typed_rows()).await?;
     types.compact(CompactOptions::new()).await?;
-    assert_eq!(lines(&scan(&types, Point::Latest).await?), lines(&[typed_rows(), typed_rows()]));
+    assert_eq!(lines(&scan(&types, Point::Latest).await?), lines(&vec![typed_rows(); 102]));
+    let rare = options("rare").open().await?;
+    assert_eq!(rare.append(trades(800..801)).await?.total_records, Some(302));
+    check_answers(&rare, "rare").await;
     for name in TABLES {
         options(name).verify_deep().await?;
     }
@@ -119,6 +130,14 @@ async fn each_kind_of_keyed_write_is_still_a_repeat() -> Result<()> {
     assert_eq!(keyed_delete(&session(&table)).await?, ["1"]);
     let replaced = table.replace_where("id >= 9", keyed_replacement()).await?;
     assert_eq!((replaced.map(|event| event.event), table.head()), (Some(11), Some(31)));
+
+    let rare = AppendableTable::open(copy.path().join("rare")).await?;
+    let keyed = Rows::from(trades(601..602)).idempotency_key("expression");
+    assert_eq!(rare.replace_where(keyed_filter(), keyed).await?.map(|event| event.event), Some(3));
+    let keyed = ImportOptions::new().idempotency_key("folder");
+    assert_eq!(rare.append_files([partitioned(copy.path())], keyed).await?.event, 4);
+    let types = AppendableTable::open(copy.path().join("types")).await?;
+    assert_eq!(types.append(Rows::from(typed_rows()).idempotency_key("types")).await?.event, 0);
     Ok(())
 }
 

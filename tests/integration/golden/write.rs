@@ -15,11 +15,13 @@ use ledgerlake::arrow::ipc::writer::FileWriter;
 use ledgerlake::datafusion::common::ScalarValue;
 use ledgerlake::object_store::local::LocalFileSystem;
 use ledgerlake::{
-    AppendableTable, CompactOptions, ImportOptions, Location, Point, Result, SchemaChange,
-    SigningKey, TableBuilder,
+    AppendableTable, CompactOptions, ExpireOptions, ImportOptions, Location, Point, Result, Rows,
+    SchemaChange, SigningKey, TableBuilder,
 };
 
-use super::{CSV, answers, keyed_delete, keyed_replacement, keyed_rows};
+use super::{
+    CSV, answers, keyed_delete, keyed_filter, keyed_replacement, keyed_rows, partitioned, repeated,
+};
 use crate::support::clock::{Clock, hour};
 use crate::support::{batch, noisy_trades, query, session, trades};
 use crate::types::{encoded, leaves, nested};
@@ -120,6 +122,31 @@ async fn guarded(folder: &Path, key: &SigningKey) -> Result<AppendableTable> {
     Ok(table)
 }
 
+/// The forms of events that `history` lacks.
+async fn rare(to: &Path) -> Result<AppendableTable> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path().join("rare");
+    let table = at(0, &folder).min_retention(DAY).open_or_new().await?;
+    table.append(trades(0..600)).await?;
+    table.append(trades(0..0)).await?;
+    table.delete("id = 1").await?;
+    let keyed = Rows::from(trades(601..602)).idempotency_key("expression");
+    table.replace_where(keyed_filter(), keyed).await?;
+    let keyed = ImportOptions::new().idempotency_key("folder");
+    table.append_files([partitioned(scratch.path())], keyed).await?;
+
+    let stray = File::create(folder.join(format!("data/{}.parquet", "a".repeat(32))))?;
+    stray.set_modified(hour(0).into())?;
+    let table = at(48, &folder).open().await?;
+    table.expire(ExpireOptions::older_than(DAY)).await?;
+    // It changes too many runs of rows to list them.
+    table.delete("id % 2 = 0 AND id < 600").await?;
+    table.compact(CompactOptions::new()).await?;
+    fs::remove_file(&table.segments_as_of(Point::Latest).await?[0].path)?;
+    at(49, &folder).salvage(to).await?;
+    AppendableTable::open(to).await
+}
+
 /// Every type, with bounds wherever there can be any. `types.arrow` holds what was appended.
 async fn types(to: &Path) -> Result<()> {
     let text: ArrayRef =
@@ -137,7 +164,9 @@ async fn types(to: &Path) -> Result<()> {
     let schema = Arc::new(Schema::new(columns.iter().enumerate().map(field).collect::<Vec<_>>()));
     let rows = RecordBatch::try_new(schema.clone(), columns)?;
     let options = at(0, &to.join("types")).bounds((0..bounded).map(|at| format!("c{at}")));
-    options.open_or_new().await?.append(rows.clone()).await?;
+    let table = options.open_or_new().await?;
+    table.append(Rows::from(rows.clone()).idempotency_key("types")).await?;
+    table.append(repeated(&rows)).await?;
 
     let mut file = FileWriter::try_new(File::create(to.join("types.arrow"))?, &schema)?;
     file.write(&rows)?;
@@ -153,10 +182,24 @@ async fn make_golden_files() -> Result<()> {
     let (history, guarded) = (history(&to, &key).await?, guarded(&to.join("guarded"), &key).await?);
     types(&to).await?;
 
-    let sql = "SELECT sym, sum(qty * $1) AS total, stddev(qty) AS spread, now() AS at FROM
-        (SELECT * FROM t AS OF TAG 'q1' UNION ALL SELECT * FROM t) GROUP BY sym ORDER BY sym";
-    let tenth = Some(vec![ScalarValue::from(0.1)].into());
-    let receipt = session(&history).record(sql, tenth).await?.finish().await?;
+    let rare = rare(&to.join("rare")).await?;
+
+    // No engine can sum integers in another way.
+    let sql =
+        "SELECT sym, sum(qty) AS total, now() AS at, $1 AS a, $2 AS b, $3 AS c, $4 AS d, $5 AS e
+        FROM (SELECT * FROM t AS OF TAG 'q1' UNION ALL SELECT * FROM t
+        UNION ALL SELECT * FROM t AS OF EVENT 4 UNION ALL SELECT * FROM t AS OF SNAPSHOT $6
+        UNION ALL SELECT * FROM t AS OF TIMESTAMP '2026-03-01 01:30') GROUP BY sym ORDER BY sym";
+    let values = vec![
+        ScalarValue::from(0.1),
+        ScalarValue::TimestampNanosecond(Some(1), Some("Europe/Oslo".into())),
+        ScalarValue::Decimal128(Some(150), 10, 2),
+        ScalarValue::new_interval_mdn(1, 2, 3),
+        ScalarValue::Date32(None),
+        ScalarValue::from(format!("{:.8}", history.log()[8].hash)),
+    ];
+    let receipt = session(&history).record(sql, Some(values.into())).await?.finish().await?;
+    let cursor = history.changes(8, Some(8)).await?.cursor();
     let older = history.anchor()?;
     let writer = at(6, &to.join("history")).sign_key(key.clone()).open().await?;
     writer.append(trades(24..25)).await?;
@@ -169,6 +212,8 @@ async fn make_golden_files() -> Result<()> {
         ("event.proof", writer.prove_event(9, &anchor)?.to_string()),
         ("extension.proof", writer.prove_extension(&older, &anchor)?.to_string()),
         ("receipt.json", receipt.to_string()),
+        ("history.cursor", format!("{cursor}\n")),
+        ("rare.answers", answers(&rare, usize::MAX).await),
         ("history.answers", answers(&writer, usize::MAX).await),
         ("guarded.answers", answers(&guarded, usize::MAX).await),
     ] {
