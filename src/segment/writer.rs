@@ -1,6 +1,6 @@
 //! Streams rows into segment files of a target size.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
@@ -94,16 +94,26 @@ impl Files {
         upload.finish().await
     }
 
-    /// Copies segments to the same paths in another store, and yields how each went, in any order.
-    pub fn copy_all<'a>(
-        &'a self,
+    /// Copies segments to the same paths in another store, or gives the first that failed.
+    ///
+    /// After a failure it starts no more, but lets the others end. A write that was only
+    /// dropped would go on, and could outlast the caller's clearing up.
+    pub async fn copy_all(
+        &self,
         records: Vec<Arc<Segment>>,
-        to: &'a Store,
-    ) -> BoxStream<'a, (Id, Result<()>)> {
+        to: &Store,
+    ) -> Result<(), (Id, Error)> {
+        let failure = OnceLock::new();
+        let note = &failure;
         let copy = move |record: Arc<Segment>| async move {
-            (record.id, self.copy(record.clone(), to, record.path()).await)
+            if note.get().is_none()
+                && let Err(error) = self.copy(record.clone(), to, record.path()).await
+            {
+                let _ = note.set((record.id, error));
+            }
         };
-        futures::stream::iter(records).map(copy).buffer_unordered(COPIES_AT_A_TIME).boxed()
+        futures::stream::iter(records).for_each_concurrent(COPIES_AT_A_TIME, copy).boxed().await;
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     /// Deletes files that no event names. A failure only leaves litter, so it is logged.

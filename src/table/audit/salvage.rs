@@ -75,7 +75,7 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &AppendableTable) -> Res
         ..Salvaged::default()
     };
     let written = async {
-        files.copy_all(sound, to).map(|(_, copied)| copied).try_collect::<()>().await?;
+        files.copy_all(sound, to).await.map_err(|(_, error)| error)?;
         done.stranded = copy_stranded(&files, &ledger.left_out, to).await?;
         Repair { copy, ledger: &mut ledger, lost }.record(&mut done).await?;
         write_ledger(to, &ledger).await

@@ -185,13 +185,10 @@ async fn copy_segments(reading: &Reading, to: &Unfinished) -> Result<(Files, Sum
     let records: Vec<Arc<_>> =
         reading.snapshot.segments.iter().map(|live| live.record.clone()).collect();
     let copies = Files::new(Location::from(&to.staged).connect(None).await?);
-    let mut copied = reading.table.shared.files.copy_all(records.clone(), copies.store());
-    while let Some((id, outcome)) = copied.next().await {
-        if let Err(error) = outcome {
-            return Err(reading.diagnose(id, error).await);
-        }
+    let copied = reading.table.shared.files.copy_all(records.clone(), copies.store());
+    if let Err((id, error)) = copied.await {
+        return Err(reading.diagnose(id, error).await);
     }
-    drop(copied);
     let sums = records.iter().map(|record| (record.path(), record.sha256)).collect();
     let hashed = copies.check_whole(records, Recheck::Always);
     hashed.map(|(_, outcome)| outcome.map(drop)).try_collect::<()>().await?;
