@@ -60,7 +60,7 @@ fn the_json_of_every_command() {
         "branch list history",
         "key list history",
         "changes history --after 8 --through 10",
-        "sql --table types -- SELECT * FROM types",
+        "sql --table types -- SELECT * FROM types AS OF EVENT 0",
         "sql --table history --stats --anchor history.anchor -- SELECT id FROM history AS OF EVENT 5 WHERE id = 8",
         "sql --table history -- SELECT * FROM ledger_segments('history', 1)",
         "verify history --deep --anchor older.anchor",
