@@ -129,6 +129,9 @@ pub async fn salvage(Salvage { write, copy }: Salvage) -> Outcome {
     let saved = write.builder()?.salvage(write.storage.location(&copy)).await?;
     saved.damage.iter().for_each(|piece| note(&format!("left out: {piece}")));
     let words = salvaged_in_words(&saved, &copy);
+    if !output.is_for_people() {
+        words.lines().filter(|line| line.starts_with("lost:")).for_each(note);
+    }
     after_commit(output.say_or_list(&words, &salvaged_as_row(&saved)?), &words)
 }
 

@@ -1,6 +1,6 @@
 //! The commands that give and check evidence: `anchor`, `prove`, `check-proof` and `export`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::{Anchor, AppendableTable, Digest, Proof};
@@ -9,7 +9,7 @@ use crate::columns::{number, texts};
 use crate::failure::{Failure, Outcome};
 use crate::flags::{Level, PointArgs};
 use crate::output::{Output, OutputArgs};
-use crate::terminal::say;
+use crate::terminal::{note, say};
 use crate::trust::{Known, read};
 use crate::units::count;
 
@@ -86,8 +86,15 @@ impl Source {
 }
 
 pub async fn anchor(Print { source, output }: Print) -> Outcome {
-    let output = Output::of_text(output.as_deref())?;
-    output.write_text(&source.open().await?.anchor()?)
+    let file = output.as_deref().filter(|path| *path != Path::new("-") && path.is_file());
+    let replaced = file.and_then(|path| read::<Anchor>(path).ok());
+    let (output, table) = (Output::of_text(output.as_deref())?, source.open().await?);
+    // It may be the only evidence that the ledger was cut off or rewritten.
+    if let Some(replaced) = replaced {
+        let kept = "note: --output replaces an anchor only with one that extends it";
+        table.check_anchor(&replaced).await.inspect_err(|_| note(kept))?;
+    }
+    output.write_text(&table.anchor()?)
 }
 
 pub async fn prove(Prove { event, from, print }: Prove) -> Outcome {

@@ -34,9 +34,9 @@ pub fn parse_age(text: &str) -> Result<Duration, &'static str> {
         .map_err(|_| "write a number of s, m (minutes), h, d or w, such as 30d")
 }
 
-/// In the largest unit up to days that is exact.
+/// In the largest unit that is exact. A year is 365.25 days, as in `parse_age`.
 pub fn age(age: Duration) -> String {
-    let units = [("d", 86_400), ("h", 3_600), ("m", 60)];
+    let units = [("y", 31_557_600), ("d", 86_400), ("h", 3_600), ("m", 60)];
     let exact = units.into_iter().find(|(_, length)| age.as_secs().max(1).is_multiple_of(*length));
     let (unit, length) = exact.unwrap_or(("s", 1));
     format!("{}{unit}", age.as_secs() / length)

@@ -191,7 +191,9 @@ impl SqlSession {
         if let Some(remote) = remote {
             state = remote.adopt(state);
         }
-        if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) = plan {
+        if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) = &plan {
+            let lasting = "CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE makes a table that lasts";
+            tracing::info!("{} is in memory only; {lasting}", table.name);
             // Its query needs this statement's rules and planner. The catalogs are shared.
             let context = SessionContext::new_with_state(state);
             return Ok(Query::new(context.execute_logical_plan(plan).await?, readings));

@@ -53,6 +53,14 @@ fn verify_says_what_is_spoiled_and_salvage_what_was_saved() {
         shell.ok(&["sql", "--table", "saved", "SELECT min(id) AS m FROM saved", "--format=csv"]),
         "m\n3\n"
     );
+    let as_data = shell.pipe("", &["salvage", "trades", "again", "--format=json"]);
+    assert!(as_data.err.contains("lost: reads as of event 0-1"), "{}", as_data.err);
+}
+
+#[test]
+fn a_table_that_will_not_last_says_so() {
+    let made = Shell::empty().pipe("", &["sql", "CREATE TABLE z (id INT)"]);
+    assert!(made.code == 0 && made.err.contains("z is in memory only"), "{}", made.err);
 }
 
 #[test]

@@ -63,6 +63,7 @@ fn guards_are_set_when_a_table_is_made_and_shown_in_the_log() {
         shell.does("retain kept --at-least 13w"),
         "event 2: history is kept for at least 91d\n"
     );
+    assert!(shell.does("retain kept --at-least 7years").ends_with("at least 7y\n"));
     assert!(shell.does("log kept").contains("Rule:   append-only"));
     shell.refuses("append trades january.csv --append-only", 1, "isn't append-only");
     let create = "CREATE EXTERNAL TABLE n (a INT) STORED AS LEDGERLAKE LOCATION 'n' \

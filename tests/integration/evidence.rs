@@ -146,7 +146,9 @@ fn a_proof_is_checked_against_something_that_the_checker_brings() {
     shell.does("anchor trades --output q1.anchor");
     shell.cut_off("trades", 1);
     shell.does("append trades january.csv");
+    shell.refuses("anchor trades --output q1.anchor", 3, "only with one that extends it");
     shell.does("anchor trades --output fork.anchor");
+    shell.does("anchor trades --output q2.anchor");
     shell.does("append trades january.csv");
     shell.does("anchor trades --output q2.anchor");
     shell.does("prove trades --event 0 --anchor fork.anchor --sign-key ops.key --output event");
