@@ -229,7 +229,7 @@ def read(
 
 
 def digest(peer: str, **asked: Any) -> str | None:
-    """Stands for the rows that the peer's own scan gives. None if that fails."""
+    """Stands for the rows that the peer's own scan gives, in any order. None if that fails."""
     ways = PEERS[peer].ways(Read(**asked))
     try:
         rows = (ways.get("scan") or ways["to_table"])()
@@ -238,7 +238,7 @@ def digest(peer: str, **asked: Any) -> str | None:
     finally:
         OPEN.clear()
     try:
-        return hashlib.sha256(repr(rows.to_pydict()).encode()).hexdigest()
+        return hashlib.sha256("".join(sorted(map(repr, rows.to_pylist()))).encode()).hexdigest()
     except UnicodeDecodeError:
         return "garbled text"
 
