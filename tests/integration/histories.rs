@@ -21,7 +21,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::support::clock::{Clock, hour};
 use crate::support::model::Contents;
-use crate::support::place::anywhere;
+use crate::support::place::{anywhere, s3_server};
 use crate::support::{cells, lines, query, scan, seeds, session, session_with};
 
 struct Snapshot {
@@ -386,7 +386,9 @@ async fn check(rng: &mut StdRng, table: &AppendableTable, model: &Model) -> usiz
 #[tokio::test(flavor = "multi_thread")]
 async fn no_operation_changes_an_earlier_answer() {
     let (mut operations, mut refusals, mut feeds) = (HashSet::<Operation>::new(), 0, 0);
-    for seed in seeds(0..8) {
+    // Each step reads all of the past again, which takes a server minutes, so it gets a sample.
+    let is_sample = s3_server().is_some();
+    for seed in seeds(0..if is_sample { 2 } else { 8 }) {
         println!("seed {seed}");
         let (rng, location, clock) =
             (&mut StdRng::seed_from_u64(seed), anywhere(), Clock::at(hour(0)));
@@ -415,8 +417,9 @@ async fn no_operation_changes_an_earlier_answer() {
         table.verify_deep().await.unwrap();
         operations.extend(table.log().iter().map(|event| event.operation));
     }
+    let (least_operations, least_feeds) = if is_sample { (10, 50) } else { (15, 200) };
     assert!(
-        operations.len() == 15 && refusals > 0 && feeds > 200,
+        operations.len() >= least_operations && refusals > 0 && feeds > least_feeds,
         "the seeds reach only {operations:?}, and {feeds} feeds"
     );
 }

@@ -18,7 +18,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-DUCKDB = "import duckdb, sys; print(*duckdb.sql(sys.argv[2]).fetchone())"
+DUCKDB = "import duckdb, sys; print(*duckdb.sql(sys.argv[2]).fetchall()[0])"
 
 
 def snippets(page):

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use ballista_core::extension::{SessionConfigExt, SessionStateExt};
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
@@ -101,6 +102,8 @@ async fn at_full_the_executors_hash_every_segment_before_any_row() {
     {
         refused(cluster.sql(sql).await, ErrorKind::Integrity, &path);
     }
+    // On S3 the mended file gets its old e-tag back, and times are in whole seconds.
+    tokio::time::sleep(Duration::from_secs(1)).await;
     flip(&place, &path, |size| size / 2).await;
     assert_eq!(hashed().await, sizes[9]);
 
