@@ -7,6 +7,8 @@ mod codec;
 mod errors;
 mod filter;
 mod foreign;
+#[path = "../../src/forward.rs"]
+mod forward;
 mod logging;
 mod options;
 mod point;

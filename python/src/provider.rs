@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::runtime::SpawnedTask;
@@ -22,6 +21,7 @@ use pyo3::types::PyCapsule;
 use tokio::runtime::Handle;
 
 use crate::codec::codec;
+use crate::forward::forward_async;
 use crate::runtime::runtime;
 
 /// The layout of what crosses changes with each major version, so nothing crosses before this.
@@ -53,7 +53,6 @@ struct Guest {
     runtime: Handle,
 }
 
-#[async_trait]
 impl TableProvider for Guest {
     fn schema(&self) -> SchemaRef {
         self.table.schema()
@@ -74,7 +73,11 @@ impl TableProvider for Guest {
         self.table.supports_filters_pushdown(filters)
     }
 
-    async fn scan(
+    forward_async!(Guest, scan => plan_scan);
+}
+
+impl Guest {
+    async fn plan_scan(
         &self,
         host: &dyn Session,
         projection: Option<&Vec<usize>>,

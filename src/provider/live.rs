@@ -9,7 +9,6 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Statistics, TableReference};
@@ -120,6 +119,21 @@ impl LiveProvider {
         self.follower().scan(session, projection, filters, limit).await
     }
 
+    async fn plan_insert(
+        &self,
+        session: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        // The input is planned first, so any scan of this table in it has been given its state.
+        let read = self.followed().pinned(session.execution_props().query_execution_start_time);
+        self.followed().reload_if_asked().await?;
+        let writer =
+            Writer::new(self.followed().table.clone(), operation.try_into()?, input.schema());
+        let read_at = read.map(|reading| reading.resolved.ledger_head);
+        Ok(Writer { read_at, ..writer }.plan(input))
+    }
+
     async fn plan_delete(
         &self,
         _: &dyn Session,
@@ -138,7 +152,6 @@ impl LiveProvider {
     }
 }
 
-#[async_trait]
 impl TableProvider for LiveProvider {
     fn schema(&self) -> SchemaRef {
         self.follower().schema()
@@ -168,20 +181,9 @@ impl TableProvider for LiveProvider {
 
     forward_async!(LiveProvider, scan => plan_scan);
 
-    async fn insert_into(
-        &self,
-        session: &dyn Session,
-        input: Arc<dyn ExecutionPlan>,
-        operation: InsertOp,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        // The input is planned first, so any scan of this table in it has been given its state.
-        let read = self.followed().pinned(session.execution_props().query_execution_start_time);
-        self.followed().reload_if_asked().await?;
-        let writer =
-            Writer::new(self.followed().table.clone(), operation.try_into()?, input.schema());
-        let read_at = read.map(|reading| reading.resolved.ledger_head);
-        Ok(Writer { read_at, ..writer }.plan(input))
-    }
+    forward_async!(LiveProvider, insert_into => plan_insert<'a>(
+        session: &'a dyn Session, input: Arc<dyn ExecutionPlan>, operation: InsertOp
+    ) -> Arc<dyn ExecutionPlan>);
 
     forward_async!(LiveProvider, delete_from => plan_delete<'a>(
         session: &'a dyn Session, filters: Vec<Expr>

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Statistics;
 use datafusion::error::Result as EngineResult;
@@ -119,6 +118,18 @@ impl PointProvider {
         }
         Ok(scan.into_plan()?)
     }
+
+    async fn refuse_insert(
+        &self,
+        _: &dyn Session,
+        _: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Err(Error::bad_input(
+            "this table is fixed at one point of its history, so it can't be written to",
+        )
+        .into())
+    }
 }
 
 /// The first segments that together have `rows` rows.
@@ -137,7 +148,6 @@ pub fn all_inexact(filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPus
     Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
 }
 
-#[async_trait]
 impl TableProvider for PointProvider {
     fn schema(&self) -> SchemaRef {
         self.schema.declared().clone()
@@ -162,15 +172,7 @@ impl TableProvider for PointProvider {
 
     forward_async!(PointProvider, scan => plan_scan);
 
-    async fn insert_into(
-        &self,
-        _: &dyn Session,
-        _: Arc<dyn ExecutionPlan>,
-        _: InsertOp,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        Err(Error::bad_input(
-            "this table is fixed at one point of its history, so it can't be written to",
-        )
-        .into())
-    }
+    forward_async!(PointProvider, insert_into => refuse_insert<'a>(
+        session: &'a dyn Session, input: Arc<dyn ExecutionPlan>, operation: InsertOp
+    ) -> Arc<dyn ExecutionPlan>);
 }

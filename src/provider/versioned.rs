@@ -10,6 +10,7 @@ use datafusion::logical_expr::TableType;
 
 use super::LiveProvider;
 use crate::error::{Error, Result};
+use crate::forward::forward_async;
 use crate::history::Point;
 
 /// Adds versioned names to the ledger tables of any `SchemaProvider`.
@@ -76,6 +77,21 @@ impl VersionedNames {
     pub fn new(schema: Arc<dyn SchemaProvider>) -> Self {
         Self(schema)
     }
+
+    async fn find(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
+        let own = self.0.table(name).await?;
+        let Some((bare, point)) = split(name) else {
+            return Ok(own);
+        };
+        let version = match (own, self.0.table(bare).await?) {
+            (None, Some(table)) => async { version_of(&*table, point?).await }.await,
+            (Some(_), Some(table)) if table.is::<LiveProvider>() => Err(Error::bad_input(format!(
+                "that is both a table's name and a point of {bare:?}; rename the table"
+            ))),
+            (own, _) => return Ok(own),
+        };
+        Ok(Some(version.map_err(|error| error.within(format_args!("{name:?}")))?))
+    }
 }
 
 async fn version_of(table: &dyn TableProvider, point: Point) -> Result<Arc<dyn TableProvider>> {
@@ -94,20 +110,7 @@ async fn version_of(table: &dyn TableProvider, point: Point) -> Result<Arc<dyn T
 
 #[async_trait]
 impl SchemaProvider for VersionedNames {
-    async fn table(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
-        let own = self.0.table(name).await?;
-        let Some((bare, point)) = split(name) else {
-            return Ok(own);
-        };
-        let version = match (own, self.0.table(bare).await?) {
-            (None, Some(table)) => async { version_of(&*table, point?).await }.await,
-            (Some(_), Some(table)) if table.is::<LiveProvider>() => Err(Error::bad_input(format!(
-                "that is both a table's name and a point of {bare:?}; rename the table"
-            ))),
-            (own, _) => return Ok(own),
-        };
-        Ok(Some(version.map_err(|error| error.within(format_args!("{name:?}")))?))
-    }
+    forward_async!(VersionedNames, table => find<'a>(name: &'a str) -> Option<Arc<dyn TableProvider>>);
 
     fn owner_name(&self) -> Option<&str> {
         self.0.owner_name()
