@@ -102,7 +102,13 @@ async fn main() -> Result {
         reuse: arguments.iter().any(|flag| flag == "--reuse"),
         report: Report::default(),
     };
-    for part in parts {
+    let ran = run(bench, &parts).await;
+    // A part that fails doesn't lose the figures of those before it.
+    ran.and(bench.report.finish(&bench.folder))
+}
+
+async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
+    for &part in parts {
         println!("\n## {part}\n");
         match part {
             "flips" => flips::run(bench).await?,
@@ -125,5 +131,5 @@ async fn main() -> Result {
             _ => return Err(format!("there is no part {part:?}, only {PARTS:?}").into()),
         }
     }
-    bench.report.finish(&bench.folder)
+    Ok(())
 }

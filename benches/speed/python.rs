@@ -43,6 +43,14 @@ fn install_package(folder: &Path) -> Result<PathBuf> {
     let mut pip = Command::new(&python);
     pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
     pip.args(["--no-deps", "--force-reinstall", concat!(env!("CARGO_MANIFEST_DIR"), "/python")]);
+    // Cargo sets these for this program. ring's build script watches them, so with them
+    // everything above ring would be built again, now and by the next `cargo bench`.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            pip.env_remove(name);
+        }
+    }
     succeed(pip.env("CARGO_TARGET_DIR", std::fs::canonicalize(target)?)).map(|()| python)
 }
 
