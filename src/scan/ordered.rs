@@ -10,6 +10,8 @@ use futures::{StreamExt, TryStreamExt};
 
 /// How many batches a partition may decode before its turn.
 pub const BATCHES_AHEAD: usize = 16;
+/// One that runs alone only has to keep its reader from waiting.
+const BATCHES_AHEAD_ALONE: usize = 4;
 
 /// Segments share a partition up to this size, since each partition costs a task.
 pub const RUN_BYTES: u64 = 64 << 10;
@@ -23,11 +25,11 @@ pub fn concatenate(
     let limit = source.fetch().unwrap_or(usize::MAX);
     let mut waiting = 0..source.output_partitioning().partition_count();
     let mut running = std::collections::VecDeque::new();
+    let ahead = if at_a_time == 1 { BATCHES_AHEAD_ALONE } else { BATCHES_AHEAD };
     let turns = std::iter::from_fn(move || {
         let starting = waiting.by_ref().take(at_a_time - running.len());
-        running.extend(
-            starting.map(|partition| source.open(partition, context.clone()).map(in_background)),
-        );
+        let opened = starting.map(|partition| source.open(partition, context.clone()));
+        running.extend(opened.map(|batches| batches.map(|batches| in_background(batches, ahead))));
         running.pop_front()
     });
     let batches = futures::stream::iter(turns).try_flatten().boxed();
@@ -44,8 +46,11 @@ pub fn concatenate(
 }
 
 /// Runs the stream on a task of its own, which ends when the result is dropped.
-fn in_background(mut batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
-    let mut channel = RecordBatchReceiverStream::builder(batches.schema(), BATCHES_AHEAD);
+fn in_background(
+    mut batches: SendableRecordBatchStream,
+    ahead: usize,
+) -> SendableRecordBatchStream {
+    let mut channel = RecordBatchReceiverStream::builder(batches.schema(), ahead);
     let sender = channel.tx();
     channel.spawn(async move {
         while let Some(batch) = batches.next().await

@@ -37,7 +37,9 @@ impl Upload {
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         while !bytes.is_empty() {
             if self.held.content_length() == PART_BYTES {
-                self.send_held(PARTS_IN_FLIGHT).await?;
+                // A folder writes one part at a time, so more would only hold memory and threads.
+                let in_flight = if self.store.is_folder() { 1 } else { PARTS_IN_FLIGHT };
+                self.send_held(in_flight).await?;
             }
             let room = PART_BYTES - self.held.content_length();
             self.held.push(bytes.split_to(bytes.len().min(room)));
