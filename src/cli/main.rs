@@ -89,7 +89,9 @@ fn main() -> ExitCode {
         } else {
             watcher.block_on(interrupt::wait_for(work, runtime.handle(), may_write, is_shell))
         };
-        runtime.shutdown_background();
+        // Dropping it could wait for a read of standard input. `shutdown_background` detaches
+        // threads just as they end, and glibc's `pthread_detach` may then read an unmapped stack.
+        std::mem::forget(runtime);
         ran.map_err(ledgerlake::Error::from)?
     });
     outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)

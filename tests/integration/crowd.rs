@@ -40,7 +40,7 @@ fn start(place: &Place, args: &[&str], input: &str) -> Child {
 /// Runs the program, which must succeed or end with one of these codes.
 fn run(place: &Place, args: &[&str], input: &str, tolerated: &[i32]) -> Option<Output> {
     let output = start(place, args, input).wait_with_output().unwrap();
-    let code = output.status.code().unwrap();
+    let code = output.status.code().unwrap_or_else(|| panic!("{args:?}: {output:?}"));
     assert!(
         code == 0 || tolerated.contains(&code),
         "{args:?}: {}",
