@@ -203,7 +203,7 @@ impl Scan {
 fn deal(files: Vec<PartitionedFile>, layout: Layout) -> Vec<FileGroup> {
     let (count, bytes) = match layout {
         Layout::Parallel(partitions) => (files.len().div_ceil(partitions.max(1)), u64::MAX),
-        Layout::Ordered(_) => (ordered::BATCHES_AHEAD, ordered::RUN_BYTES),
+        Layout::Ordered(_) => (ordered::RUN_SEGMENTS, ordered::RUN_BYTES),
     };
     let sized = files.into_iter().map(|file| {
         let size = file.object_meta.size;

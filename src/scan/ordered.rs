@@ -9,12 +9,14 @@ use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchSt
 use futures::{StreamExt, TryStreamExt};
 
 /// How many batches a partition may decode before its turn.
-pub const BATCHES_AHEAD: usize = 16;
+const BATCHES_AHEAD: usize = 16;
 /// One that runs alone only has to keep its reader from waiting.
 const BATCHES_AHEAD_ALONE: usize = 4;
 
 /// Segments share a partition up to this size, since each partition costs a task.
 pub const RUN_BYTES: u64 = 64 << 10;
+/// Each such segment is about one batch, so that a whole run can be decoded before its turn.
+pub const RUN_SEGMENTS: usize = BATCHES_AHEAD;
 
 pub fn concatenate(
     source: Arc<dyn DataSource>,
