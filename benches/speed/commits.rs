@@ -15,7 +15,7 @@ pub const COMMITS: u64 = 2_000;
 const ICEBERG_COMMITS: u64 = 400;
 /// The time of a commit is the median of the last so many.
 pub const LAST: usize = 200;
-const TURNS: usize = 5;
+const TURNS: usize = 11;
 
 pub const FIND: Read = Read {
     version: COMMITS - 1,

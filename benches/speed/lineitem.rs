@@ -13,7 +13,7 @@ use crate::{Bench, Result, empty, median, settle, timed};
 
 const LOADS: usize = 5;
 const TURNS: usize = 3;
-const RUNS: usize = 11;
+const RUNS: usize = 41;
 const VERSION: u64 = LINEITEM_APPENDS as u64 - 1;
 
 const Q1: Read = Read {

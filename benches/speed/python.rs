@@ -13,7 +13,7 @@ use crate::data::{self, LINEITEM_APPENDS};
 use crate::peers::{SOURCE, install, succeed};
 use crate::{Bench, Result, empty, median, settle, timed};
 
-const TURNS: usize = 5;
+const TURNS: usize = 10;
 const RUNS: usize = 4;
 
 /// Each run's milliseconds, the rows, and the process's peak in MB.
