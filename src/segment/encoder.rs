@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
-use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::dictionary::DistinctValues;
 use super::encodings::properties;
+use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
 use super::sink::{BLOCK_BYTES, HashingSink};
 use crate::error::{Error, Result};
@@ -53,21 +53,15 @@ struct RowGroup {
 impl Encoder {
     /// `first` are the rows that will be written first, or with `is_all` the only ones.
     pub fn new(
-        schema: Arc<TableSchema>,
+        layout: &Layout,
         bounded: &HashSet<ColumnId>,
         first: &[RecordBatch],
         is_all: bool,
     ) -> Result<Self> {
-        let layout = ArrowSchemaConverter::new().convert(schema.written())?;
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties(&layout, first, is_all)?)
-            .with_parquet_schema(layout);
-        let writer = ArrowWriter::try_new_with_options(
-            HashingSink::default(),
-            schema.written().clone(),
-            options,
-        )?;
-        let (file, factory) = writer.into_serialized_writer()?;
+        let (schema, root) = (layout.schema.clone(), layout.parquet.root_schema_ptr());
+        let properties = Arc::new(properties(layout, first, is_all)?);
+        let file = SerializedFileWriter::new(HashingSink::default(), root, properties)?;
+        let factory = ArrowRowGroupWriterFactory::new(&file, schema.written().clone());
         let leaves = schema.walk().filter_map(|column| {
             Some(Leaf {
                 id: column.id,

@@ -8,11 +8,11 @@ use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use parquet::basic::{Compression, Encoding, Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::schema::types::SchemaDescriptor;
 
+use super::layout::Layout;
 use crate::error::Result;
 
-/// So few rows gain nothing from a dictionary or a page index.
+/// So few rows gain nothing from a dictionary or a page index, and too little from deltas.
 const TINY_ROWS: usize = 256;
 
 /// How many values are encoded between checks of a page's size.
@@ -32,22 +32,22 @@ const SAMPLED_FROM_ROWS: usize = 32 << 10;
 ///
 /// Every byte that a query reads is hashed, so small columns matter more here than elsewhere.
 pub fn properties(
-    layout: &SchemaDescriptor,
+    layout: &Layout,
     first: &[RecordBatch],
     is_all: bool,
 ) -> Result<WriterProperties> {
     let rows: usize = first.iter().map(RecordBatch::num_rows).sum();
-    let mut properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_write_batch_size(STEP_VALUES);
+    let mut properties =
+        layout.properties().set_compression(Compression::SNAPPY).set_write_batch_size(STEP_VALUES);
     if is_all && rows <= TINY_ROWS {
-        properties = properties
+        return Ok(properties
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true);
+            .set_offset_index_disabled(true)
+            .build());
     }
     let (sampled, mut deltas) = (sample_rows(first, rows), 0..DELTA_COLUMNS);
-    for (position, leaf) in layout.columns().iter().enumerate() {
+    for (position, leaf) in layout.parquet.columns().iter().enumerate() {
         let is_integer = matches!(leaf.physical_type(), Type::INT32 | Type::INT64);
         let has_deltas = is_integer && deltas.next().is_some();
         if has_deltas {
@@ -60,7 +60,7 @@ pub fn properties(
                 .set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED);
         }
         if !sampled.is_empty() && leaf.path().parts().len() == 1 {
-            let column = layout.get_column_root_idx(position);
+            let column = layout.parquet.get_column_root_idx(position);
             let arrays: Vec<_> = first.iter().map(|batch| batch.column(column).as_ref()).collect();
             if !gains_from_dictionary(&interleave(&arrays, &sampled)?, has_deltas)? {
                 properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);

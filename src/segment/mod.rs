@@ -5,6 +5,7 @@ mod cache;
 mod dictionary;
 mod encoder;
 mod encodings;
+mod layout;
 mod leaf;
 mod memory;
 mod reader;
@@ -34,11 +35,12 @@ pub struct Files {
     store: Store,
     tails: Arc<cache::TailCache>,
     hashed: Arc<whole::Hashed>,
+    layout: Arc<layout::LastLayout>,
 }
 
 impl Files {
     pub fn new(store: Store) -> Self {
-        Self { store, tails: Arc::default(), hashed: Arc::default() }
+        Self { store, tails: Arc::default(), hashed: Arc::default(), layout: Arc::default() }
     }
 
     pub fn store(&self) -> &Store {
@@ -55,9 +57,8 @@ impl Files {
         items: Vec<(I, u64)>,
         job: impl Fn(Self, I) -> F + Send + Sync + 'static,
     ) -> BoxStream<'static, (I, Result<T>)> {
-        let (tails, hashed) = (self.tails.clone(), self.hashed.clone());
-        self.store.each(items.into_iter(), move |store, item| {
-            job(Self { store, tails: tails.clone(), hashed: hashed.clone() }, item)
-        })
+        let files = self.clone();
+        self.store
+            .each(items.into_iter(), move |store, item| job(Self { store, ..files.clone() }, item))
     }
 }

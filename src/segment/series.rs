@@ -9,6 +9,7 @@ use bytes::Bytes;
 use datafusion::execution::memory_pool::MemoryPool;
 
 use super::encoder::{Encoder, Unhashed};
+use super::layout::LastLayout;
 use super::leaf::{leaves_of, value_bytes};
 use super::memory::Share;
 use crate::error::Result;
@@ -57,6 +58,7 @@ pub struct Output {
 
 pub struct Series {
     options: Arc<WriteOptions>,
+    layout: Arc<LastLayout>,
     /// As they came. Conforming can make a batch far larger, so that waits for its turn.
     batches: VecDeque<RecordBatch>,
     /// What is left of the conformed batches, with the size of each slice.
@@ -67,8 +69,15 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn new(options: Arc<WriteOptions>, memory: Share) -> Self {
-        Self { options, batches: VecDeque::new(), slices: VecDeque::new(), open: None, memory }
+    pub fn new(options: Arc<WriteOptions>, layout: Arc<LastLayout>, memory: Share) -> Self {
+        Self {
+            options,
+            layout,
+            batches: VecDeque::new(),
+            slices: VecDeque::new(),
+            open: None,
+            memory,
+        }
     }
 
     pub fn push(&mut self, batches: Vec<RecordBatch>) {
@@ -136,12 +145,8 @@ impl Series {
             let (id, encoder) = match &mut self.open {
                 Some(open) => open,
                 None => {
-                    let encoder = Encoder::new(
-                        self.options.schema.clone(),
-                        &self.options.bounded,
-                        &piece,
-                        is_last,
-                    )?;
+                    let layout = self.layout.of(&self.options.schema)?;
+                    let encoder = Encoder::new(&layout, &self.options.bounded, &piece, is_last)?;
                     self.open.insert((Id(rand::random()), encoder))
                 }
             };

@@ -24,7 +24,7 @@ const COPY_BYTES: u64 = 8 << 20;
 const COPIES_AT_A_TIME: usize = 4;
 
 struct Writer<'a> {
-    store: &'a Store,
+    files: &'a Files,
     /// The segment being written.
     upload: Option<Upload>,
     whole: Hasher,
@@ -66,7 +66,7 @@ impl Files {
         options: &Arc<WriteOptions>,
     ) -> Result<Written> {
         let mut writer = Writer {
-            store: &self.store,
+            files: self,
             upload: None,
             whole: Hasher::default(),
             started: Vec::new(),
@@ -141,7 +141,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         let (outputs, mut encoded) = mpsc::channel(1);
         // An error in the input waits for the upload. One in the upload needn't wait for the input.
-        let encode = encode_all(self.store, batches, options, outputs).map(Ok);
+        let encode = encode_all(self.files, batches, options, outputs).map(Ok);
         let send = async {
             while let Some((output, is_last)) = encoded.recv().await {
                 self.send(output, is_last).await?;
@@ -152,6 +152,7 @@ impl Writer<'_> {
     }
 
     async fn send(&mut self, output: Output, is_last: bool) -> Result<()> {
+        let store = &self.files.store;
         let (mut whole, pieces) = (std::mem::take(&mut self.whole), output.bytes.clone());
         let size = pieces.iter().map(|bytes| bytes.len() as u64).sum();
         let hash = move || {
@@ -159,19 +160,19 @@ impl Writer<'_> {
             Ok(whole)
         };
         // A local disk takes longer to sync much than a commit takes to get ready, so it starts now.
-        let is_left_open = is_last && !(self.store.is_folder() && size >= SYNCED_EARLY_BYTES);
+        let is_left_open = is_last && !(store.is_folder() && size >= SYNCED_EARLY_BYTES);
         let (slot, ends) = (&mut self.upload, output.record.is_some() && !is_left_open);
         let write = async {
             let upload = slot.get_or_insert_with(|| {
                 self.started.push(output.id);
-                self.store.upload(&Segment::path_of(output.id))
+                store.upload(&Segment::path_of(output.id))
             });
             for bytes in output.bytes {
                 upload.write(bytes).await?;
             }
             LastUpload(slot.take_if(|_| ends)).finish().await
         };
-        let (hashed, written) = futures::join!(self.store.compute(size, hash), write);
+        let (hashed, written) = futures::join!(store.compute(size, hash), write);
         self.whole = written.and(hashed)?;
         self.finished.extend(output.record.map(|record| Arc::new(record(self.whole.take()))));
         Ok(())
@@ -182,13 +183,13 @@ impl Writer<'_> {
 type Outputs = mpsc::Sender<(Output, bool)>;
 
 async fn encode_all(
-    store: &Store,
+    Files { store, layout, .. }: &Files,
     mut batches: BoxStream<'_, Result<RecordBatch>>,
     options: &Arc<WriteOptions>,
     outputs: Outputs,
 ) -> Result<()> {
     let memory = Share::of(options.pool.as_ref());
-    let mut series = Series::new(options.clone(), memory.another());
+    let mut series = Series::new(options.clone(), layout.clone(), memory.another());
     let mut gathered = gather(&mut batches, options.piece_bytes(), memory.another()).await?;
     while !gathered.is_end {
         let next = gather(&mut batches, options.piece_bytes(), memory.another());

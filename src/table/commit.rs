@@ -67,8 +67,9 @@ impl AppendableTable {
         self.shared.ledger.move_pin().await?;
         // Unconfirmed, a table dropped and made again would get an event that links to nothing.
         let (confirmed, fitness) = (self.shared.ledger.confirm_newest(), &self.shared.fitness);
-        let all = join3(confirmed, fitness.check_untidily(self.now()), stored);
-        let ready = all.map(|(confirmed, fit, stored)| confirmed.and(fit).and(stored)).shared();
+        // The segment takes longest, so it starts first.
+        let all = join3(stored, confirmed, fitness.check_untidily(self.now()));
+        let ready = all.map(|(stored, confirmed, fit)| confirmed.and(fit).and(stored)).shared();
         let tidied = async {
             let ready = ready.clone().await;
             fitness.tidy().await;
