@@ -56,7 +56,7 @@ impl Hasher {
     }
 
     /// Updates two hashers by turns. Each step of SHA-256 waits for the one before,
-    /// so the processor gets through two inputs together in less time than apart.
+    /// so a processor may get through two inputs together in less time than apart.
     pub fn update_both(
         (left, left_bytes): (&mut Self, &[u8]),
         (right, right_bytes): (&mut Self, &[u8]),

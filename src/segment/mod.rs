@@ -8,6 +8,7 @@ mod encodings;
 mod layout;
 mod leaf;
 mod memory;
+mod pairs;
 mod reader;
 mod series;
 mod sink;

@@ -10,14 +10,12 @@ use object_store::{GetResult, GetResultPayload, ObjectMeta};
 
 use super::Files;
 use super::cache::Cached;
+use super::pairs::{BUFFER_BYTES, hash_both, pairs_are_quicker};
 use super::reader::{check_size, missing};
 use crate::error::Result;
 use crate::ledger::{Digest, Hasher, Id, Segment};
 use crate::progress::Meter;
 use crate::threads::cores;
-
-/// Small enough to stay in the processor's cache between reading and hashing.
-const BUFFER_BYTES: u64 = 128 << 10;
 
 /// A client gives each request a fixed time, however much it brings. So a large
 /// object is asked for in parts.
@@ -121,8 +119,7 @@ impl Files {
             .boxed()
     }
 
-    /// Large neighbours in a folder go in pairs, if that leaves work for every core.
-    /// See [`Hasher::update_both`].
+    /// Large neighbours in a folder go in pairs, if that is quicker and leaves work for every core.
     fn pair_up(&self, records: &[Arc<Segment>], recheck: Recheck) -> Vec<(Vec<Arc<Segment>>, u64)> {
         let seen = self.hashed.seen();
         let is_long = |record: &Arc<Segment>| {
@@ -130,7 +127,8 @@ impl Files {
                 && !(recheck == Recheck::IfTouched && seen.contains_key(&record.id))
         };
         let pairs = self.store.is_folder()
-            && records.iter().filter(|record| is_long(record)).count() >= 2 * cores();
+            && records.iter().filter(|record| is_long(record)).count() >= 2 * cores()
+            && pairs_are_quicker();
         let runs = records
             .chunk_by(|a, b| pairs && is_long(a) && is_long(b))
             .flat_map(|run| run.chunks(2));
@@ -228,23 +226,5 @@ impl Files {
                 Ok(hasher)
             }
         }
-    }
-}
-
-fn hash_both(
-    (left_hasher, mut left): (&mut Hasher, impl Read),
-    (right_hasher, mut right): (&mut Hasher, impl Read),
-) -> io::Result<()> {
-    let mut buffers = vec![0; 2 * BUFFER_BYTES as usize];
-    let (left_buffer, right_buffer) = buffers.split_at_mut(BUFFER_BYTES as usize);
-    loop {
-        let (left_read, right_read) = (left.read(left_buffer)?, right.read(right_buffer)?);
-        if left_read + right_read == 0 {
-            return Ok(());
-        }
-        Hasher::update_both(
-            (left_hasher, &left_buffer[..left_read]),
-            (right_hasher, &right_buffer[..right_read]),
-        );
     }
 }
