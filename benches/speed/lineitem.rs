@@ -12,7 +12,7 @@ use crate::report::{figure, header, row};
 use crate::{Bench, Result, empty, median, settle, timed};
 
 const LOADS: usize = 5;
-const TURNS: usize = 3;
+const TURNS: usize = 9;
 const RUNS: usize = 41;
 const VERSION: u64 = LINEITEM_APPENDS as u64 - 1;
 

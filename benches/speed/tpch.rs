@@ -1,6 +1,7 @@
 //! The 22 TPC-H queries as of a past event, beside plain DataFusion on the same files.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -12,6 +13,8 @@ use crate::workload::{QUERIES, TABLES, rows, sql};
 use crate::{Bench, Result, data, median, settle, timed};
 
 const RUNS: usize = 15;
+/// A short query gets more runs, or the worst of 22 ratios would mostly show the machine's noise.
+const QUERY_TIME: Duration = Duration::from_secs(15);
 pub const LEVELS: [Verify; 2] = [Verify::OnRead, Verify::Full];
 
 /// Rows that tie in a query's order may come in any.
@@ -73,8 +76,10 @@ pub async fn compare(
     let mut medians = Vec::new();
     for number in QUERIES {
         let (sql, mut samples, mut expected) = (sql(number)?, [const { Vec::new() }; 3], None);
-        // Each side goes first equally often.
-        for side in (0..3 * runs).map(|turn| (turn + turn / 3) % 3) {
+        let began = Instant::now();
+        let rounds = (0..).take_while(|&round| round < runs || began.elapsed() < QUERY_TIME);
+        // The sides take turns at going first.
+        for side in rounds.flat_map(|round| (0..3).map(move |turn| (round + turn) % 3)) {
             let (ms, rows) = match side {
                 0 => timed(async { Ok(plain.sql(&sql).await?.collect().await?) }).await?,
                 _ => timed(async { Ok(ours[side - 1].sql(&sql).await?.collect().await?) }).await?,
