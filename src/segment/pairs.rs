@@ -10,7 +10,7 @@ use crate::ledger::Hasher;
 /// Small enough to stay in the processor's cache between reading and hashing.
 pub const BUFFER_BYTES: u64 = 128 << 10;
 
-/// All the trials together take less than a millisecond.
+/// All the trials together hash 320 KiB, a small part of the files that wait for them.
 const TRIAL_BYTES: usize = 16 << 10;
 const TRIALS: usize = 5;
 

@@ -22,6 +22,7 @@ mod corrections;
 mod crowd;
 mod edits;
 mod embedding;
+mod encodings;
 #[cfg(feature = "cli")]
 mod evidence;
 mod evolution;

@@ -6,6 +6,7 @@ from decimal import Decimal
 import duckdb
 import pyarrow as pa
 import pyarrow.feather
+import pyarrow.parquet
 import pytest
 
 
@@ -76,6 +77,23 @@ def test_types_keep_their_values(program):
     )
     found = in_duckdb(program, "t").to_pylist()[0]
     assert list(found.values()) == [value for value, _ in cases]
+
+
+@pytest.mark.parametrize("bits", [16, 32, 64])
+def test_integers_stored_as_deltas_keep_their_values(program, bits):
+    def many_then(kind, low, high):
+        return pa.array([*range(20_000), low, high, None, low, 0, high], f"{kind}{bits}")
+
+    columns = {
+        "signed": many_then("int", -(2 ** (bits - 1)), 2 ** (bits - 1) - 1),
+        "unsigned": many_then("uint", 0, 2**bits - 1),
+    }
+    append(program, "t", columns)
+    [segment] = (program.folder / "t" / "data").glob("*.parquet")
+    group = pyarrow.parquet.read_metadata(segment).row_group(0)
+    assert all("DELTA_BINARY_PACKED" in group.column(at).encodings for at in range(2))
+    assert in_duckdb(program, "t").to_pydict() == pa.table(columns).to_pydict()
+    assert pyarrow.parquet.read_table(segment).to_pydict() == pa.table(columns).to_pydict()
 
 
 @pytest.mark.parametrize("columns", [{"a": pa.array([1], pa.duration("s"))}, {"a": [1], "A": [2]}])
