@@ -29,7 +29,6 @@ use datafusion_proto::protobuf::PhysicalExprNode;
 use object_store::ObjectStore;
 
 use super::wire;
-use crate::threads::runs;
 
 /// A large table gets more partitions than were asked for, so that a lost task is soon redone.
 const PARTITION_BYTES: u64 = 4 << 30;
@@ -53,11 +52,7 @@ struct Dealt {
 }
 
 pub fn scan(sent: &wire::Shipment, schema: SchemaRef, partitions: usize) -> FileScanConfigBuilder {
-    let weight = |segment: &wire::Segment| segment.size.saturating_add(OPENING_BYTES);
-    let total = sent.segments.iter().map(weight).fold(0, u64::saturating_add);
-    let share = total.div_ceil(partitions.max(1) as u64).min(PARTITION_BYTES);
-    let weighed = sent.segments.iter().map(|segment| (segment.clone(), weight(segment)));
-    let mut hands: Vec<_> = runs(weighed, usize::MAX, share).collect();
+    let mut hands = deal(&sent.segments, |segment| segment.size, partitions);
     hands.resize(hands.len().max(1), Vec::new());
     let groups = hands.into_iter().map(|hand| {
         let bytes = hand.iter().map(|segment| segment.size).fold(0, u64::saturating_add);
@@ -74,6 +69,22 @@ pub fn scan(sent: &wire::Shipment, schema: SchemaRef, partitions: usize) -> File
     };
     FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
         .with_file_groups(groups.collect())
+}
+
+/// Cuts the whole into equal shares, and gives each segment to the share that its middle lies in.
+/// Filling one hand after another would overfill each, and leave the last one short.
+fn deal<S: Clone>(segments: &[S], size: fn(&S) -> u64, partitions: usize) -> Vec<Vec<S>> {
+    let weight = |segment| u128::from(size(segment)) + u128::from(OPENING_BYTES);
+    let total: u128 = segments.iter().map(weight).sum();
+    let share = total.div_ceil(partitions.max(1) as u128).min(PARTITION_BYTES.into());
+    let mut end = 0;
+    let place = |segment| {
+        end += weight(segment);
+        ((end - weight(segment) / 2) / share, segment)
+    };
+    let placed: Vec<_> = segments.iter().map(place).collect();
+    let hands = placed.chunk_by(|a, b| a.0 == b.0);
+    hands.map(|hand| hand.iter().map(|&(_, segment)| segment.clone()).collect()).collect()
 }
 
 pub fn plan(scan: FileScanConfigBuilder) -> Arc<dyn ExecutionPlan> {
@@ -183,5 +194,31 @@ impl FileSource for Dealt {
             }
         }
         Ok(TreeNodeRecursion::Continue)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counts(sizes: &[u64], partitions: usize) -> Vec<usize> {
+        let hands = deal(sizes, |&size| size, partitions);
+        assert_eq!(hands.concat(), sizes);
+        hands.iter().map(Vec::len).collect()
+    }
+
+    #[test]
+    fn segments_of_nearly_one_size_are_dealt_evenly() {
+        let growing: Vec<u64> = (0..20).map(|number| 8_000_000 + number * 1_000).collect();
+        assert_eq!(counts(&growing, 4), [5; 4]);
+        assert_eq!(counts(&growing[..3], 4), [1; 3]);
+    }
+
+    #[test]
+    fn a_large_table_gets_more_hands_and_no_size_overflows() {
+        assert_eq!(counts(&[(1 << 30) - OPENING_BYTES; 12], 2), [4; 3]);
+        assert_eq!(counts(&[u64::MAX; 3], 1), [1; 3]);
+        assert_eq!(counts(&[0, 0], 0), [2]);
+        assert_eq!(counts(&[], 4), [0; 0]);
     }
 }
