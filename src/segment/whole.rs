@@ -84,13 +84,13 @@ impl Files {
     ) -> BoxStream<'static, (Id, Result<u64>)> {
         let task = if recheck == Recheck::WithTail { "verify" } else { "check" };
         let seen = self.hashed.seen();
-        let is_due = |record: &&Arc<Segment>| {
-            recheck != Recheck::IfTouched || !seen.contains_key(&record.id)
+        let with_due = |record: Arc<Segment>| {
+            let is_due = recheck != Recheck::IfTouched || !seen.contains_key(&record.id);
+            (if is_due { record.size } else { 0 }, record)
         };
-        let due =
-            records.iter().filter(is_due).fold(0, |due, record| record.size.saturating_add(due));
+        let records: Vec<_> = records.into_iter().map(with_due).collect();
         drop(seen);
-        let meter = Meter::start(task, due);
+        let meter = Meter::start(task, records.iter().map(|it| it.0).fold(0, u64::saturating_add));
         let check = move |files: Self, run: Vec<Arc<Segment>>| async move {
             let are_sound = files.check_pair(&run).await.is_some();
             let mut outcomes = Vec::with_capacity(run.len());
@@ -113,26 +113,25 @@ impl Files {
         };
         let count =
             move |(_, hashed): &(Id, Result<u64>)| meter.add(*hashed.as_ref().unwrap_or(&0));
-        self.each(self.pair_up(&records, recheck), check)
-            .flat_map(by_segment)
-            .inspect(count)
-            .boxed()
+        self.each(self.pair_up(&records), check).flat_map(by_segment).inspect(count).boxed()
     }
 
     /// Large neighbours in a folder go in pairs, if that is quicker and leaves work for every core.
-    fn pair_up(&self, records: &[Arc<Segment>], recheck: Recheck) -> Vec<(Vec<Arc<Segment>>, u64)> {
-        let seen = self.hashed.seen();
-        let is_long = |record: &Arc<Segment>| {
-            record.size > 4 * BUFFER_BYTES
-                && !(recheck == Recheck::IfTouched && seen.contains_key(&record.id))
-        };
+    /// Each record comes with the bytes of it that are due to be hashed.
+    fn pair_up(&self, records: &[(u64, Arc<Segment>)]) -> Vec<(Vec<Arc<Segment>>, u64)> {
+        let is_long = |(due, _): &(u64, _)| *due > 4 * BUFFER_BYTES;
         let pairs = self.store.is_folder()
             && records.iter().filter(|record| is_long(record)).count() >= 2 * cores()
             && pairs_are_quicker();
         let runs = records
             .chunk_by(|a, b| pairs && is_long(a) && is_long(b))
             .flat_map(|run| run.chunks(2));
-        runs.map(|run| (run.to_vec(), run.iter().map(|record| record.size).sum())).collect()
+        let with_size = |run: &[(u64, Arc<Segment>)]| {
+            let run: Vec<_> = run.iter().map(|(_, record)| record.clone()).collect();
+            let size = run.iter().map(|record| record.size).fold(0, u64::saturating_add);
+            (run, size)
+        };
+        runs.map(with_size).collect()
     }
 
     /// `None` unless these are two sound files. What is wrong shows when each is checked alone.
