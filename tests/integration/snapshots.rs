@@ -7,6 +7,7 @@ use std::fmt::Write;
 use std::fs;
 
 use expect_test::expect_file;
+use ledgerlake::SigningKey;
 
 use crate::golden;
 use crate::support::shell::Shell;
@@ -50,6 +51,8 @@ fn the_json_of_every_command() {
     let shell = Shell::empty();
     golden::copy_into(&golden::folder(), shell.path());
     fs::write(shell.path().join("a.csv"), "id\n1\n2\n").unwrap();
+    let second = SigningKey::generate("second").unwrap().public_key().to_string();
+    fs::write(shell.path().join("second.pub"), &second).unwrap();
     let reads = [
         "log history",
         "log guarded -n 4",
@@ -86,6 +89,8 @@ fn the_json_of_every_command() {
         "branch delete new b",
         "retain new --at-least 1d",
         "key set new tests.key.pub --sign-key tests.key",
+        "key add new second.pub --sign-key tests.key",
+        "key remove new second.pub --sign-key tests.key",
     ];
     let mut text = json_of(&shell, &reads, false) + &json_of(&shell, &writes, true);
     shell.does("export history --at 2026-03-01T01:30:00Z --output point");
@@ -97,5 +102,5 @@ fn the_json_of_every_command() {
     fs::remove_file(lost.as_str().unwrap()).unwrap();
     text +=
         &json_of(&shell, &["verify history", "salvage history saved --sign-key tests.key"], false);
-    expect_file!["../snapshots/json.txt"].assert_eq(&text);
+    expect_file!["../snapshots/json.txt"].assert_eq(&text.replace(&second, "<second key>"));
 }
