@@ -63,6 +63,20 @@ impl Query {
 
     /// Runs the statement and streams its rows. An error in the stream converts
     /// to [`Error`](crate::Error) with its kind.
+    ///
+    /// ```
+    /// use ledgerlake::futures::TryStreamExt;
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let session = ledgerlake::SqlSession::new(ledgerlake::datafusion::prelude::SessionContext::new());
+    /// let query = session.sql("SELECT * FROM range(20000)").await?;
+    /// let (mut batches, mut rows) = (query.stream().await?, 0);
+    /// while let Some(batch) = batches.try_next().await? {
+    ///     rows += batch.num_rows();
+    /// }
+    /// assert_eq!(rows, 20_000);
+    /// # Ok(()) }
+    /// ```
     pub async fn stream(&self) -> Result<SendableRecordBatchStream> {
         Ok(self.dataframe().execute_stream().await?)
     }

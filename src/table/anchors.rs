@@ -19,6 +19,18 @@ impl AppendableTable {
 
     /// Like [`TableBuilder::anchor`](crate::TableBuilder::anchor), for a handle that is open.
     /// The anchor may be newer than the handle, which doesn't move.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// let earlier = trades.anchor()?;
+    /// trades.append(record_batch!(("qty", Int64, [70]))?).await?;
+    /// trades.check_anchor(&earlier).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn check_anchor(&self, anchor: &Anchor) -> Result<()> {
         let ledger = self.ledger_reaching(anchor).await?;
         ledger.with(|history| ledger.trust.accept(history, anchor))

@@ -151,6 +151,22 @@ impl TableBuilder {
 
     /// Like [`anchor`](Self::anchor), with the anchor in this local file. The file is made if
     /// it is missing, and moved forward on opening, reloading and committing. Processes may share it.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
+    /// use ledgerlake::{AppendableTable, Location};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let home = tempfile::tempdir()?;
+    /// let schema = Schema::new(vec![Field::new("qty", DataType::Int64, false)]);
+    /// let (place, other, pin) = (Location::memory(), Location::memory(), home.path().join("pin"));
+    /// AppendableTable::builder(&place).pin(&pin).create(&schema).await?;
+    /// AppendableTable::builder(&other).create(&schema).await?;
+    ///
+    /// assert!(AppendableTable::builder(&place).pin(&pin).open().await.is_ok());
+    /// assert!(AppendableTable::builder(&other).pin(&pin).open().await.is_err());
+    /// # Ok(()) }
+    /// ```
     pub fn pin(mut self, file: impl Into<PathBuf>) -> Self {
         self.expected.pin = Some(file.into());
         self
@@ -159,6 +175,21 @@ impl TableBuilder {
     /// Refuses a table unless its keys descend from this one, or from another that was given.
     /// So that key must have signed some event. A signed anchor then needs a signature by a
     /// trusted key, or by one of the table's.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
+    /// use ledgerlake::{AppendableTable, Location, SigningKey};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let schema = Schema::new(vec![Field::new("qty", DataType::Int64, false)]);
+    /// let (ours, theirs) = (SigningKey::generate("ours")?, SigningKey::generate("theirs")?);
+    /// let table = AppendableTable::builder(Location::memory());
+    /// table.clone().sign_key(ours.clone()).create(&schema).await?;
+    ///
+    /// assert!(table.clone().trust_key(ours.public_key().clone()).open().await.is_ok());
+    /// assert!(table.trust_key(theirs.public_key().clone()).open().await.is_err());
+    /// # Ok(()) }
+    /// ```
     pub fn trust_key(mut self, key: PublicKey) -> Self {
         self.expected.keys.push(key);
         self
