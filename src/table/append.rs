@@ -90,7 +90,8 @@ impl AppendableTable {
     }
 
     async fn write(&self, rows: Rows, to: &Destination) -> Result<Written> {
-        let options = Arc::new(self.writing(&to.settings, &to.schema));
+        let usual = self.writing(&to.settings, &to.schema);
+        let options = Arc::new(WriteOptions { is_from_files: rows.is_from_files, ..usual });
         // A short append leaves this to its commit, where it costs no round trip of its own.
         let checked = rows.batches.enumerate().then(|(position, batch)| async move {
             if position == BATCHES_BEFORE_CHECK {
@@ -107,7 +108,7 @@ impl AppendableTable {
         history: &History,
         schema: &Arc<TableSchema>,
     ) -> Result<WriteOptions> {
-        Ok(WriteOptions { is_rewrite: true, ..self.writing(&self.settings(history)?, schema) })
+        Ok(WriteOptions { is_from_files: true, ..self.writing(&self.settings(history)?, schema) })
     }
 
     fn writing(&self, settings: &Settings, schema: &Arc<TableSchema>) -> WriteOptions {
@@ -115,7 +116,7 @@ impl AppendableTable {
             bounded: settings.bounds.select(schema),
             schema: schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
-            is_rewrite: false,
+            is_from_files: false,
             pool: self.runtime.as_ref().map(|runtime| runtime.memory_pool.clone()),
         }
     }

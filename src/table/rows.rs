@@ -37,6 +37,7 @@ pub struct Rows {
     /// What stands for the rows beside the key, if that isn't their own digest.
     pub(super) input_sha256: Option<Digest>,
     pub(super) inputs: InputList,
+    pub(super) is_from_files: bool,
     pub(super) replaced: Option<Replaced>,
     /// Set if the rows were read from the table itself, as of this event.
     pub(super) read_at: Option<u64>,
@@ -54,6 +55,20 @@ impl InputList {
 
 impl Rows {
     /// Rows from a stream of batches. An error in it ends the append with nothing committed.
+    ///
+    /// ```
+    /// use ledgerlake::{Error, Rows, futures};
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// let batch = record_batch!(("qty", Int64, [50, 70]))?;
+    /// let batches = futures::stream::iter([Ok::<_, Error>(batch.clone()), Ok(batch.clone())]);
+    /// let event = trades.append(Rows::from_stream(batch.schema(), batches)).await?;
+    /// assert_eq!(event.added_records, 4);
+    /// # Ok(()) }
+    /// ```
     pub fn from_stream<E: Into<Error> + 'static>(
         schema: SchemaRef,
         batches: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
@@ -70,6 +85,7 @@ impl Rows {
             key: None,
             input_sha256: None,
             inputs,
+            is_from_files: false,
             replaced: None,
             read_at: None,
         }
@@ -116,7 +132,7 @@ impl Rows {
         once: Option<crate::ledger::Idempotency>,
     ) -> Self {
         let (key, input_sha256) = once.map(|once| (once.key, once.input_sha256)).unzip();
-        Self { key, input_sha256, inputs, ..self }
+        Self { key, input_sha256, inputs, is_from_files: true, ..self }
     }
 
     /// Whether to add the columns and struct fields that the table lacks, instead of
