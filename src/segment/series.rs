@@ -20,8 +20,8 @@ use crate::threads::in_parallel;
 /// Rows are encoded in pieces, which are cut from large batches and made up of small ones.
 /// The cores wait for each other after each, and sizes are checked.
 const PIECE_BYTES: RangeInclusive<u64> = (4 << 20)..=(32 << 20);
-/// A scan or an import that feeds the writer holds memory of its own.
-const FILE_PIECE_BYTES: u64 = 16 << 20;
+/// A scan that feeds the writer holds memory of its own.
+const REWRITE_PIECE_BYTES: u64 = 16 << 20;
 const PIECE_ROWS: usize = 1 << 17;
 /// With less of each column, a wide table's encoders would mostly wait for memory.
 const PIECE_COLUMN_BYTES: u64 = 16 << 10;
@@ -34,14 +34,14 @@ pub struct WriteOptions {
     /// The columns that get bounds.
     pub bounded: HashSet<ColumnId>,
     pub target_bytes: u64,
-    /// Whether the rows come from other segments, or from a user's files.
-    pub is_from_files: bool,
+    /// Whether the rows come from other segments.
+    pub is_rewrite: bool,
     pub pool: Option<Arc<dyn MemoryPool>>,
 }
 
 impl WriteOptions {
     pub(super) fn piece_bytes(&self) -> usize {
-        let most = if self.is_from_files { FILE_PIECE_BYTES } else { *PIECE_BYTES.end() };
+        let most = if self.is_rewrite { REWRITE_PIECE_BYTES } else { *PIECE_BYTES.end() };
         let usual = (self.target_bytes / 4).clamp(*PIECE_BYTES.start(), most);
         let wide = self.schema.columns().len() as u64 * PIECE_COLUMN_BYTES;
         usual.max(wide).min(self.target_bytes) as usize

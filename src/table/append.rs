@@ -90,8 +90,7 @@ impl AppendableTable {
     }
 
     async fn write(&self, rows: Rows, to: &Destination) -> Result<Written> {
-        let usual = self.writing(&to.settings, &to.schema);
-        let options = Arc::new(WriteOptions { is_from_files: rows.is_from_files, ..usual });
+        let options = Arc::new(self.writing(&to.settings, &to.schema));
         // A short append leaves this to its commit, where it costs no round trip of its own.
         let checked = rows.batches.enumerate().then(|(position, batch)| async move {
             if position == BATCHES_BEFORE_CHECK {
@@ -108,7 +107,7 @@ impl AppendableTable {
         history: &History,
         schema: &Arc<TableSchema>,
     ) -> Result<WriteOptions> {
-        Ok(WriteOptions { is_from_files: true, ..self.writing(&self.settings(history)?, schema) })
+        Ok(WriteOptions { is_rewrite: true, ..self.writing(&self.settings(history)?, schema) })
     }
 
     fn writing(&self, settings: &Settings, schema: &Arc<TableSchema>) -> WriteOptions {
@@ -116,7 +115,7 @@ impl AppendableTable {
             bounded: settings.bounds.select(schema),
             schema: schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
-            is_from_files: false,
+            is_rewrite: false,
             pool: self.runtime.as_ref().map(|runtime| runtime.memory_pool.clone()),
         }
     }

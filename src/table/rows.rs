@@ -37,7 +37,6 @@ pub struct Rows {
     /// What stands for the rows beside the key, if that isn't their own digest.
     pub(super) input_sha256: Option<Digest>,
     pub(super) inputs: InputList,
-    pub(super) is_from_files: bool,
     pub(super) replaced: Option<Replaced>,
     /// Set if the rows were read from the table itself, as of this event.
     pub(super) read_at: Option<u64>,
@@ -85,7 +84,6 @@ impl Rows {
             key: None,
             input_sha256: None,
             inputs,
-            is_from_files: false,
             replaced: None,
             read_at: None,
         }
@@ -132,7 +130,7 @@ impl Rows {
         once: Option<crate::ledger::Idempotency>,
     ) -> Self {
         let (key, input_sha256) = once.map(|once| (once.key, once.input_sha256)).unzip();
-        Self { key, input_sha256, inputs, is_from_files: true, ..self }
+        Self { key, input_sha256, inputs, ..self }
     }
 
     /// Whether to add the columns and struct fields that the table lacks, instead of
