@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::Result;
 use crate::reads::{Read, Summary, TURN_RUNS, TURN_SECONDS};
 
-pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers");
+/// Cargo runs benchmarks in the package's folder.
+pub const SOURCE: &str = "benches/peers";
 
 pub const DELTA: &str = "delta-rs";
 pub const LANCE: &str = "Lance";

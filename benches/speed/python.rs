@@ -42,7 +42,7 @@ fn install_package(folder: &Path) -> Result<PathBuf> {
     let (python, target) = (install(folder)?, Path::new(env!("CARGO_TARGET_TMPDIR")).join(".."));
     let mut pip = Command::new(&python);
     pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
-    pip.args(["--no-deps", "--force-reinstall", concat!(env!("CARGO_MANIFEST_DIR"), "/python")]);
+    pip.args(["--no-deps", "--force-reinstall", "./python"]);
     // Cargo sets these for this program. ring's build script watches them, so with them
     // everything above ring would be built again, now and by the next `cargo bench`.
     for (name, _) in std::env::vars_os() {

@@ -37,8 +37,7 @@ fn each_module_imports_only_those_below_it() {
         let is_in = |row: &&str| row.split('|').nth(1).unwrap().contains(&format!("`{module}`"));
         rows.iter().position(is_in).unwrap_or_else(|| panic!("{module} isn't on the page"))
     };
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for path in fs::read_dir(source).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir("src").unwrap().map(|entry| entry.unwrap().path()) {
         let module = path.file_stem().unwrap().to_str().unwrap();
         // The program is a crate of its own, and the trials are tests.
         if ["lib", "cli", "trials"].contains(&module) {

@@ -1,7 +1,5 @@
 //! SQL. Most of it is in the `.slt` files under `tests/sql`.
 
-use std::path::Path;
-
 use async_trait::async_trait;
 use ledgerlake::datafusion::execution::context::SQLOptions;
 use ledgerlake::datafusion::prelude::SessionConfig;
@@ -45,7 +43,7 @@ async fn eventful() -> AppendableTable {
 /// 1 March 2026, for n from 0 to 2. Later commits come just after 3 o'clock.
 /// `h` is that and more: see [`eventful`]. `${__TEST_DIR__}` is an empty folder.
 pub async fn run_slt_files(placed: impl Fn(SqlSession) -> SqlSession) {
-    let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")).unwrap();
+    let files = std::fs::read_dir("tests/sql").unwrap();
     let files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     assert!(!files.is_empty());
     for file in files {

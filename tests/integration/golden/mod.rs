@@ -22,8 +22,10 @@ const LISTED_ROWS: usize = 20;
 
 const CSV: &str = "id,sym,qty\n4,B,40\n5,C,50\n6,A,60\n";
 
+/// Cargo runs tests in the package's folder. A path fixed at compile time could be that of another
+/// checkout which shares the build folder.
 pub fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/format-1")
+    std::path::absolute("tests/golden/format-1").unwrap()
 }
 
 pub fn copy_into(from: &Path, to: &Path) {
