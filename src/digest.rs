@@ -11,6 +11,7 @@ use sha2::{Digest as _, Sha256};
 /// ```
 /// let hash: ledgerlake::Digest = "9F".repeat(32).parse()?;
 /// assert_eq!(format!("{hash:.8}"), "9f9f9f9f");
+/// assert_eq!(hash.as_bytes(), &[0x9f; 32]);
 /// # Ok::<(), ledgerlake::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -15,6 +15,7 @@ use crate::error::Error;
 /// ```
 /// let cluster: ledgerlake::Cluster = "localhost".parse()?;
 /// assert_eq!(cluster.to_string(), "df://localhost:50050");
+/// assert_eq!((cluster.host(), cluster.port()), ("localhost", 50050));
 /// # Ok::<_, ledgerlake::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -71,6 +71,11 @@ pub struct ClusterPhysicalCodec {
 
 impl ClusterLogicalCodec {
     /// Around a codec of your own, which must know Ballista's nodes too.
+    ///
+    /// ```
+    /// # use ballista_core::serde::BallistaLogicalExtensionCodec as MyCodec;
+    /// let codec = ledgerlake::ClusterLogicalCodec::around(std::sync::Arc::new(MyCodec::default()));
+    /// ```
     pub fn around(inner: Arc<dyn LogicalExtensionCodec>) -> Self {
         Self { inner }
     }
@@ -78,6 +83,11 @@ impl ClusterLogicalCodec {
 
 impl ClusterPhysicalCodec {
     /// Around a codec of your own, which must know Ballista's nodes too.
+    ///
+    /// ```
+    /// # use ballista_core::serde::BallistaPhysicalExtensionCodec as MyCodec;
+    /// let codec = ledgerlake::ClusterPhysicalCodec::around(std::sync::Arc::new(MyCodec::default()));
+    /// ```
     pub fn around(inner: Arc<dyn PhysicalExtensionCodec>) -> Self {
         Self { inner, stores: Stores::with_options(Vec::new()) }
     }

@@ -104,6 +104,18 @@ impl AppendableTable {
     }
 
     /// Like [`replace_where`](Self::replace_where), with rows as for [`append_files`](Self::append_files).
+    ///
+    /// ```
+    /// use ledgerlake::ImportOptions;
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// let january = ["examples/january.csv"];
+    /// trades.append_files(january, ImportOptions::new()).await?;
+    /// let event = trades.replace_where_with_files("id <= 3", january, ImportOptions::new()).await?;
+    /// assert_eq!(event.and_then(|event| event.total_records), Some(3));
+    /// # Ok(()) }
+    /// ```
     pub async fn replace_where_with_files(
         &self,
         filter: impl Into<Filter>,

@@ -76,6 +76,22 @@ impl FromStr for DateOrder {
 ///     .decimal_mark(DecimalMark::Comma)
 ///     .date_order(DateOrder::DayFirst)
 ///     .types([Field::new("zip", DataType::Utf8, true)]);
+///
+/// // A spreadsheet's export, with a title above the rows and totals below them.
+/// let report = ImportOptions::new()
+///     .encoding("windows-1252")
+///     .delimiter(';')
+///     .quote(None)
+///     .header_line(3)
+///     .last_line(120)
+///     .fill_short_rows(true)
+///     .keep_empty_rows(true)
+///     .date_format("%d.%m.%y")
+///     .time_zone("Europe/Oslo")
+///     .null("n/a");
+///
+/// // New columns are welcome, but not from the names of folders.
+/// let growing = ImportOptions::new().add_columns(true).path_columns(false);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

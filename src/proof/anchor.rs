@@ -101,6 +101,21 @@ impl Anchor {
     }
 
     /// Gives one of `trusted` that has signed it, or refuses.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// let key = ledgerlake::SigningKey::generate("audit")?;
+    /// let (anchor, trusted) = (trades.anchor()?.signed(&key), [key.public_key().clone()]);
+    /// assert_eq!(anchor.check_signed(&trusted)?.name(), "audit");
+    /// println!("vouches for table {} through event {}", anchor.table_id(), anchor.last_event());
+    ///
+    /// assert!(trades.anchor()?.check_signed(&trusted).is_err());
+    /// # Ok(()) }
+    /// ```
     pub fn check_signed<'a>(&self, trusted: &'a [PublicKey]) -> Result<&'a PublicKey> {
         self.signer_among(trusted)?.ok_or_else(|| {
             let why = if self.is_signed() { "by a trusted key" } else { "at all" };

@@ -31,7 +31,11 @@ const INCLUSION: &str = "c2sp.org/tlog-proof@v1";
 /// let proof: Proof = trades.prove_event(0, &june)?.to_string().parse()?;
 /// proof.check_leads_to(&june)?;
 /// assert_eq!(proof.check_event(first.hash)?, 0);
-/// trades.prove_extension(&march, &june)?.check_extends(&march)?;
+/// assert_eq!(proof.event_hash(), Some(first.hash));
+///
+/// let extension = trades.prove_extension(&march, &june)?;
+/// extension.check_extends(&march)?;
+/// assert_eq!(extension.extends_event(), Some(0));
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]

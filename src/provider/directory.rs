@@ -92,6 +92,25 @@ impl TableDirectory {
     }
 
     /// Lists the tables again, for `SHOW TABLES`. A query finds a new table without that.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::datafusion::catalog::SchemaProvider;
+    /// use ledgerlake::{AppendableTable, TableDirectory};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let warehouse = scratch.path();
+    /// let lake = TableDirectory::open(warehouse).await?.with_reloading(true);
+    /// let trades = AppendableTable::builder(warehouse.join("trades")).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    ///
+    /// assert!(lake.table_names().is_empty());
+    /// lake.relist().await?;
+    /// assert_eq!(lake.table_names(), ["trades"]);
+    /// # Ok(()) }
+    /// ```
     pub async fn relist(&self) -> Result<()> {
         let listed = self.store.list_tables().await?;
         self.tables().listed = listed.into_iter().collect();

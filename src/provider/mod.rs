@@ -68,6 +68,27 @@ impl AppendableTable {
     /// A stock `SessionContext` plans a query before the table is asked anything. So
     /// there, the first query after another writer's schema change still has the old
     /// columns, and is refused if one that it reads was dropped or changed its type.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::datafusion::prelude::SessionContext;
+    /// use ledgerlake::{AppendableTable, Location};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let place = Location::memory();
+    /// let writer = AppendableTable::builder(&place).open_or_new().await?;
+    /// writer.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// let context = SessionContext::new();
+    /// context.register_table("trades", AppendableTable::open(&place).await?.reloading_provider()?)?;
+    ///
+    /// writer.append(record_batch!(("qty", Int64, [70]))?).await?;
+    /// assert_eq!(context.table("trades").await?.count().await?, 2);
+    ///
+    /// let reader = AppendableTable::from_provider(&*context.table_provider("trades").await?);
+    /// assert_eq!(reader.map(|reader| reader.location()), Some(writer.location()));
+    /// # Ok(()) }
+    /// ```
     pub fn reloading_provider(&self) -> Result<Arc<dyn TableProvider>> {
         Ok(Arc::new(LiveProvider::new(self.clone(), true)?))
     }

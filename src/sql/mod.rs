@@ -123,6 +123,13 @@ impl SqlSession {
     }
 
     /// Cuts a script at the semicolons that end its statements.
+    ///
+    /// ```
+    /// # use ledgerlake::datafusion::prelude::SessionContext;
+    /// let session = ledgerlake::SqlSession::new(SessionContext::new());
+    /// assert_eq!(session.split("SELECT ';'; SELECT 2")?, ["SELECT ';'", "SELECT 2"]);
+    /// # Ok::<_, ledgerlake::Error>(())
+    /// ```
     pub fn split<'a>(&self, script: &'a str) -> Result<Vec<&'a str>> {
         tokens::split(&self.context.state(), script)
     }

@@ -23,6 +23,9 @@ impl AppendableTable {
     ///
     /// assert_eq!(trades.schema(0)?.field(0).name(), "qty");
     /// assert_eq!(trades.schema(1)?.field(0).name(), "shares");
+    ///
+    /// trades.alter([SchemaChange::make_nullable("shares")]).await?;
+    /// assert!(trades.schema(2)?.field(0).is_nullable());
     /// # Ok(()) }
     /// ```
     pub async fn alter(

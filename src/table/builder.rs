@@ -91,6 +91,25 @@ impl TableBuilder {
 
     /// Makes a table that refuses deletes, updates, overwrites, reverts, rollbacks and dropping
     /// columns, for good. A table that exists and isn't append-only is refused.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::{AppendableTable, Location};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let year = std::time::Duration::from_secs(365 * 24 * 60 * 60);
+    /// let trades = AppendableTable::builder(Location::memory())
+    ///     .append_only(true)
+    ///     .min_retention(7 * year)
+    ///     .author("back office")
+    ///     .message("daily trades")
+    ///     .open_or_new()
+    ///     .await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// assert_eq!((trades.is_append_only(), trades.min_retention()), (true, 7 * year));
+    /// # Ok(()) }
+    /// ```
     pub fn append_only(mut self, append_only: bool) -> Self {
         self.options.append_only = append_only;
         self
@@ -104,6 +123,10 @@ impl TableBuilder {
     }
 
     /// See [`Location::with_storage_option`].
+    ///
+    /// ```
+    /// let builder = ledgerlake::AppendableTable::builder("s3://lake/trades").storage_option("region", "eu-west-1");
+    /// ```
     pub fn storage_option(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
         self.location = self.location.with_storage_option(name, value);
         self
@@ -112,6 +135,16 @@ impl TableBuilder {
     /// Where commit times, and the present for [`AppendableTable::expire`], come from.
     /// Commit times increase whatever the clock says. One that isn't meant to tell
     /// the real time also needs a wider [`max_clock_skew`](Self::max_clock_skew).
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use ledgerlake::chrono::{TimeDelta, Utc};
+    /// use ledgerlake::{AppendableTable, Location};
+    ///
+    /// let an_hour_ago = AppendableTable::builder(Location::memory())
+    ///     .clock(|| Utc::now() - TimeDelta::hours(1))
+    ///     .max_clock_skew(Duration::from_secs(2 * 60 * 60));
+    /// ```
     pub fn clock(mut self, now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
         self.options.clock = Clock(Arc::new(now));
         self
@@ -207,6 +240,13 @@ impl TableBuilder {
     /// A URL without options goes to the object store that is registered for it. Writes and sorting
     /// compactions reserve from the memory pool, and the sorts spill through the disk manager.
     /// A query uses the pool of its own session, whatever is given here.
+    ///
+    /// ```
+    /// use ledgerlake::datafusion::prelude::SessionContext;
+    ///
+    /// let context = SessionContext::new();
+    /// let builder = ledgerlake::AppendableTable::builder("trades").runtime_env(context.runtime_env());
+    /// ```
     pub fn runtime_env(mut self, runtime: Arc<RuntimeEnv>) -> Self {
         self.runtime = Some(runtime);
         self

@@ -18,7 +18,10 @@ const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
 /// How to compact.
 ///
 /// ```
-/// let options = ledgerlake::CompactOptions::new().target_size(512 << 20).reclaim(true);
+/// use ledgerlake::CompactOptions;
+///
+/// let merging = CompactOptions::new().target_size(512 << 20).reclaim(true);
+/// let sorting = CompactOptions::new().sort_by("sym").sort_by_descending("qty").memory_limit(1 << 30);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

@@ -20,8 +20,8 @@ const DEFAULT_STRAY_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 /// ```
 /// use std::time::Duration;
 ///
-/// let month = Duration::from_secs(30 * 24 * 60 * 60);
-/// let options = ledgerlake::ExpireOptions::older_than(month).dry_run(true);
+/// let day = Duration::from_secs(24 * 60 * 60);
+/// let options = ledgerlake::ExpireOptions::older_than(30 * day).stray_grace(7 * day).dry_run(true);
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

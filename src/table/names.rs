@@ -47,6 +47,18 @@ impl AppendableTable {
     }
 
     /// Takes a tag away, so that its files may be reclaimed.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.create_tag("draft", 0).await?;
+    /// trades.delete_tag("draft").await?;
+    /// assert!(trades.schema(ledgerlake::Point::Tag("draft".into())).is_err());
+    /// # Ok(()) }
+    /// ```
     pub async fn delete_tag(&self, name: &str) -> Result<EventInfo> {
         let seen = self.resolved(Point::Tag(name.to_owned()))?.ledger_head;
         self.commit(Some(seen), |_| Ok(naming(Operation::DeleteTag, name))).await
@@ -74,6 +86,19 @@ impl AppendableTable {
     }
 
     /// Ends a branch. Its snapshots can be read by id until they expire.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.create_branch("trial", 0).await?;
+    /// let trial = trades.on_branch("trial");
+    /// trades.delete_branch(trial.branch()).await?;
+    /// assert!(trial.append(record_batch!(("qty", Int64, [70]))?).await.is_err());
+    /// # Ok(()) }
+    /// ```
     pub async fn delete_branch(&self, name: &str) -> Result<EventInfo> {
         let seen = self.resolved(Point::Branch(name.to_owned()))?.ledger_head;
         self.commit(Some(seen), |_| Ok(Body::draft(Operation::DeleteBranch, name))).await

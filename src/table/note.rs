@@ -36,6 +36,17 @@ impl AppendableTable {
     }
 
     /// A clone whose commits also carry this key and value.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// let loader = trades.with_author("nightly load").with_metadata("run", "412");
+    /// let event = loader.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// assert_eq!((event.author.as_deref(), &*event.metadata["run"]), (Some("nightly load"), "412"));
+    /// # Ok(()) }
+    /// ```
     pub fn with_metadata(&self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.noting(|note| drop(note.metadata.insert(key.into(), value.into())))
     }

@@ -135,6 +135,18 @@ impl Rows {
 
     /// Whether to add the columns and struct fields that the table lacks, instead of
     /// refusing them. That is an event of its own, made once the rows are written.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// let wider = record_batch!(("qty", Int64, [70]), ("sym", Utf8, ["AAPL"]))?;
+    /// let event = trades.append(ledgerlake::Rows::from(wider).add_columns(true)).await?;
+    /// assert_eq!(trades.schema(event.event)?.field(1).name(), "sym");
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }

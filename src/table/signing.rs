@@ -43,6 +43,7 @@ impl AppendableTable {
     /// trades.append(rows.clone()).await?;
     ///
     /// trades.set_keys([new.public_key().clone()]).await?;
+    /// assert_eq!(trades.keys(), [new.public_key().clone()]);
     /// assert!(trades.append(rows).await.is_err());
     /// # Ok(()) }
     /// ```
