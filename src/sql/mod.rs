@@ -14,6 +14,7 @@ mod functions;
 mod insert;
 mod offsets;
 mod parse;
+mod plan;
 mod prepared;
 mod query;
 mod receipt;
@@ -32,8 +33,7 @@ use std::sync::Arc;
 use datafusion::common::ParamValues;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
-use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::prelude::SessionContext;
 
 pub use query::Query;
 pub use receipt::{Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording};
@@ -42,12 +42,8 @@ pub use rewrite::{NamedPoint, Rewritten};
 
 use crate::error::Result;
 use crate::provider::{Notes, TableFactory};
-use crate::table::ExactTimes;
-use edit::Edit;
-use offsets::SortedOffsets;
 use parse::{Kind, Parsed};
 use prepared::PreparedStatements;
-use reload::Reloads;
 
 /// Runs SQL that may say `AS OF`, in a `SessionContext` of your own.
 ///
@@ -153,7 +149,7 @@ impl SqlSession {
     }
 
     async fn run(&self, sql: &str, params: Option<ParamValues>) -> Result<Query> {
-        let mut state = self.context.state();
+        let state = self.context.state();
         let parsed = match Parsed::read(&state, sql)? {
             Kind::Ours(command) => {
                 command.run(&state, self.allowed, write::digest(sql, None)?).await?;
@@ -161,67 +157,12 @@ impl SqlSession {
             }
             Kind::Theirs(parsed) => *parsed,
         };
-        ExactTimes::install(&mut state);
-        let Some((mut parsed, params)) =
+        let Some((parsed, params)) =
             self.prepared.intercept(&state, parsed, params, self.allowed).await?
         else {
             return Query::without_rows(state);
         };
-        let mut reloads = Reloads::default();
-        reloads.named_in(&state, &parsed.statement).await?;
-        let is_keyed = !Notes::of(state.config_options()).idempotency_key.is_empty();
-        let statement =
-            is_keyed.then(|| write::digest(&parsed.text, params.as_ref())).transpose()?;
-        let edit = Edit::take_from(&state, &mut parsed).await?;
-        let planned = relation::plan(&state, parsed, params.as_ref()).await;
-        let mut plan = planned.map_err(|error| edit.iter().fold(error, Edit::without_position))?;
-        self.allowed.verify_plan(&plan)?;
-        insert::check_casts(&plan)?;
-        if let LogicalPlan::Statement(logical_expr::Statement::Execute(_)) = plan {
-            plan = self.context.execute_logical_plan(plan).await?.into_unoptimized_plan();
-        }
-        let (mut readings, remote) =
-            (Vec::new(), self.remote.as_deref().filter(|_| edit.is_none()));
-        match &mut plan {
-            // A view keeps its tables unpinned, to be bound each time it is read.
-            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
-                view.definition = Some(sql.trim().to_owned())
-            }
-            LogicalPlan::Statement(_) => {}
-            _ => {
-                reloads.scanned_in(&plan).await?;
-                let remote = remote.map(|remote| (remote, &state));
-                (plan, readings) = bind::bind(plan, remote).await?;
-            }
-        }
-        state = SortedOffsets::install(state, &plan)?;
-        if let Some(remote) = remote {
-            state = remote.adopt(state);
-        }
-        if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) = &plan {
-            let lasting = "CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE makes a table that lasts";
-            tracing::info!("{} is in memory only; {lasting}", table.name);
-            // Its query needs this statement's rules and planner. The catalogs are shared.
-            let context = SessionContext::new_with_state(state);
-            return Ok(Query::new(context.execute_logical_plan(plan).await?, readings));
-        }
-        if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
-            return Ok(Query::new(self.context.execute_logical_plan(plan).await?, readings));
-        }
-        plan = write::map_statement(plan, &mut |plan| {
-            write::direct(plan, edit.as_ref(), &mut readings, statement)
-        })?;
-        if edit.is_some() {
-            self.allowed.verify_plan(&plan)?;
-            // With more, the chosen rows would have to be sorted back into their order.
-            state.config_mut().options_mut().execution.target_partitions = 1;
-        }
-        // That filter loses rows, and while it is on, our scans can't trust those of
-        // sorts and joins either. See `scan::guard`.
-        state.config_mut().options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown &=
-            readings.is_empty();
-        // The same state, so that `now()` is one instant in `AS OF` and in the query.
-        Ok(Query::new(DataFrame::new(state, plan), readings))
+        self.plan(state, parsed, params, sql).await
     }
 }
 

@@ -1,0 +1,1 @@
+//! Nothing: this package is only its manifest.
