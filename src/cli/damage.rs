@@ -74,6 +74,13 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
         };
         format!("signed from event {} on, by keys that {whose}", sound.events - sound.signed_events)
     }));
+    if !sound.unnamed_files.is_empty() {
+        let files = count(sound.unnamed_files.len() as u64, "file");
+        lines.push(format!(
+            "no event names {files}, as after a write that didn't finish, or the loss of the newest events:"
+        ));
+        lines.extend(sound.unnamed_files.iter().map(|path| format!("  {path}")));
+    }
     lines.push(match sound.anchored_through {
         Some(event) => format!("anchored through event {event}"),
         None => {
@@ -104,6 +111,7 @@ fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
         ("compactions_unchecked", number(deep.map(|deep| deep.compactions_unchecked))),
         ("rewrites", number(deep.map(|deep| deep.rewrites))),
         ("rewrites_unchecked", number(deep.map(|deep| deep.rewrites_unchecked))),
+        ("unnamed_files", text_lists([Some(&sound.unnamed_files)])),
     ])?)
 }
 

@@ -12,7 +12,7 @@ use crate::failure::{Failure, Outcome};
 use crate::flags::{Inspect, PointArgs, Write, examples};
 use crate::inspect::list;
 use crate::units::{age, count, parse_age, size};
-use crate::write::report;
+use crate::write::{after_commit, report};
 
 #[derive(clap::Args)]
 pub struct Rollback {
@@ -98,9 +98,12 @@ pub struct Expire {
     /// Give up the states that stopped being current this long ago, such as 30d or 0s
     #[arg(long, value_name = "AGE", value_parser = parse_age)]
     older_than: Duration,
-    /// Remove files that no event names once they are this old; a write still using one then fails
+    /// How old a file that no event names must be before it goes; a write still using one then fails
     #[arg(long, value_name = "AGE", value_parser = parse_age, default_value = "1d")]
     stray_grace: Duration,
+    /// Also delete whole segments that no event names, though they may be the last copy of their rows
+    #[arg(long)]
+    remove_orphans: bool,
     /// Say what would go, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -199,6 +202,7 @@ pub async fn expire(args: Expire) -> Outcome {
     let output = args.write.output.open()?;
     let options = ExpireOptions::older_than(args.older_than)
         .stray_grace(args.stray_grace)
+        .remove_orphans(args.remove_orphans)
         .dry_run(args.dry_run);
     let done = args.write.builder()?.open().await?.expire(options).await?;
     let mut lines = Vec::new();
@@ -214,7 +218,8 @@ pub async fn expire(args: Expire) -> Outcome {
         ));
     }
     let words = if lines.is_empty() { "nothing to expire".to_owned() } else { lines.join("\n") };
-    output.say_or_list(&words, &summary(&done, args.dry_run)?)
+    let reported = output.say_or_list(&words, &summary(&done, args.dry_run)?);
+    if done.reclaimed.event.is_some() { after_commit(reported, &words) } else { reported }
 }
 
 /// What a reclaim did, or without an event would do.
@@ -254,5 +259,6 @@ fn summary(done: &Expired, dry_run: bool) -> Outcome<RecordBatch> {
         ("lost_snapshots", text_lists([Some(&done.reclaimed.lost_snapshots)])),
         ("leftover_files", number(done.leftover_files)),
         ("leftover_bytes", number(done.leftover_bytes)),
+        ("orphans", text_lists([Some(&done.orphans)])),
     ])?)
 }

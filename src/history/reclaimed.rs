@@ -1,14 +1,15 @@
 //! Which points have lost their files on purpose, and which may lose them next.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
 use super::{History, NodeId, Point, Resolved, Snapshot};
 use crate::error::{Error, ReclaimInfo, Result};
-use crate::ledger::{Id, MAIN};
+use crate::ledger::{Id, MAIN, Segment};
 
 /// What reclaiming some files would make unreadable.
 pub struct Loss {
@@ -50,6 +51,41 @@ impl History {
         let mut unheld = self.tree.held_by_none(self.named().chain(recent));
         unheld.retain(|id| !self.reclaimed.contains_key(id));
         unheld
+    }
+
+    /// The segments that stay when `going` are deleted, and that replaced one of them or, after
+    /// a rollback, were replaced by one. Segments that go or are gone are followed further.
+    pub fn counterparts(&self, going: &HashSet<Id>) -> Vec<Arc<Segment>> {
+        if going.is_empty() {
+            return Vec::new();
+        }
+        let ids = |segments: &[Arc<Segment>]| segments.iter().map(|record| record.id).collect();
+        let mut steps: Vec<[Vec<Id>; 2]> = Vec::new();
+        for body in self.events.iter().map(|event| &event.body) {
+            steps.extend(body.replace.iter().map(|step| [step.remove.clone(), ids(&step.add)]));
+            // An overwrite's new rows stand for all that it took out.
+            steps.extend(
+                (!body.replace.is_empty()).then(|| [body.removed().collect(), ids(&body.add)]),
+            );
+        }
+        let mut kept = HashMap::new();
+        for (from, to) in [(0, 1), (1, 0)] {
+            let mut reached = going.clone();
+            for step in steps.iter().filter(|step| !step[to].is_empty()) {
+                if !step[from].iter().any(|id| reached.contains(id)) {
+                    continue;
+                }
+                for &id in &step[to] {
+                    if going.contains(&id) || self.reclaimed.contains_key(&id) {
+                        reached.insert(id);
+                    } else {
+                        kept.extend(self.segment(id).map(|record| (id, record.clone())));
+                    }
+                }
+            }
+            steps.reverse();
+        }
+        kept.into_values().collect()
     }
 
     /// Refuses a snapshot that has lost any of its files.

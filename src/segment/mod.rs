@@ -7,6 +7,7 @@ mod encoder;
 mod encodings;
 mod layout;
 mod leaf;
+mod marks;
 mod memory;
 mod pairs;
 mod reader;

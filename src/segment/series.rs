@@ -36,6 +36,8 @@ pub struct WriteOptions {
     pub target_bytes: u64,
     /// Whether the rows come from other segments.
     pub is_rewrite: bool,
+    /// Whether there is no table yet, so that the segments must be marked.
+    pub is_first: bool,
     pub pool: Option<Arc<dyn MemoryPool>>,
 }
 

@@ -167,7 +167,7 @@ impl Files {
         let (meta, found, bytes) = if record.size > REQUEST_BYTES && !self.store.is_folder() {
             let meta = self.store.head(&record.path()).await?.ok_or_else(|| missing(record))?;
             check_size(record, meta.size)?;
-            (meta, self.hash_in_parts(record).await?, None)
+            (meta, self.digest(record.id, record.size).await?.ok_or_else(|| missing(record))?, None)
         } else {
             let object = self.store.get(&record.path()).await?.ok_or_else(|| missing(record))?;
             check_size(record, object.meta.size)?;
@@ -190,14 +190,18 @@ impl Files {
         Ok(record.size)
     }
 
-    async fn hash_in_parts(&self, record: &Segment) -> Result<Digest> {
-        let mut hasher = Hasher::default();
-        for start in (0..record.size).step_by(REQUEST_BYTES as usize) {
-            let range = start..record.size.min(start + REQUEST_BYTES);
-            let part = self.store.get_part(&record.path(), Some(range)).await?;
-            hasher = self.hash(hasher, part.ok_or_else(|| missing(record))?).await?;
+    /// The digest of the file with this id and size, whatever it is. `None` if it is gone.
+    pub async fn digest(&self, id: Id, size: u64) -> Result<Option<Digest>> {
+        let (mut hasher, path) = (Hasher::default(), Segment::path_of(id));
+        let part_bytes = if self.store.is_folder() { u64::MAX } else { REQUEST_BYTES };
+        for start in (0..size).step_by(part_bytes as usize) {
+            let range = (!self.store.is_folder()).then(|| start..size.min(start + part_bytes));
+            let Some(part) = self.store.get_part(&path, range).await? else {
+                return Ok(None);
+            };
+            hasher = self.hash(hasher, part).await?;
         }
-        Ok(hasher.take())
+        Ok(Some(hasher.take()))
     }
 
     async fn hash(&self, mut hasher: Hasher, object: GetResult) -> Result<Hasher> {

@@ -25,6 +25,7 @@ const COPIES_AT_A_TIME: usize = 4;
 
 struct Writer<'a> {
     files: &'a Files,
+    is_first: bool,
     /// The segment being written.
     upload: Option<Upload>,
     whole: Hasher,
@@ -67,6 +68,7 @@ impl Files {
     ) -> Result<Written> {
         let mut writer = Writer {
             files: self,
+            is_first: options.is_first,
             upload: None,
             whole: Hasher::default(),
             started: Vec::new(),
@@ -78,7 +80,10 @@ impl Files {
         if let Some(upload) = writer.upload {
             upload.abort().await;
         }
-        self.discard(writer.started).await;
+        self.discard(writer.started.clone()).await;
+        if options.is_first {
+            self.unmark(writer.started, false).await;
+        }
         Err(error)
     }
 
@@ -153,6 +158,12 @@ impl Writer<'_> {
 
     async fn send(&mut self, output: Output, is_last: bool) -> Result<()> {
         let store = &self.files.store;
+        if self.upload.is_none() {
+            self.started.push(output.id);
+            if self.is_first {
+                self.files.mark(output.id).await?;
+            }
+        }
         let (mut whole, pieces) = (std::mem::take(&mut self.whole), output.bytes.clone());
         let size = pieces.iter().map(|bytes| bytes.len() as u64).sum();
         let hash = move || {
@@ -163,10 +174,7 @@ impl Writer<'_> {
         let is_left_open = is_last && !(store.is_folder() && size >= SYNCED_EARLY_BYTES);
         let (slot, ends) = (&mut self.upload, output.record.is_some() && !is_left_open);
         let write = async {
-            let upload = slot.get_or_insert_with(|| {
-                self.started.push(output.id);
-                store.upload(&Segment::path_of(output.id))
-            });
+            let upload = slot.get_or_insert_with(|| store.upload(&Segment::path_of(output.id)));
             for bytes in output.bytes {
                 upload.write(bytes).await?;
             }

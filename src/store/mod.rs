@@ -34,7 +34,7 @@ pub use probe::Probe;
 pub use upload::Upload;
 
 use crate::error::{Error, Result};
-use crate::ledger::Segment;
+use crate::ledger::{Id, Segment};
 use folder::{Folder, staged_for};
 use secrets::Secrets;
 
@@ -53,10 +53,18 @@ pub struct Store {
     secrets: Secrets,
 }
 
+const MARK: &str = ".first";
+
+/// The file which says that this segment is for a table's first event.
+pub fn mark_of(segment: Id) -> String {
+    Segment::path_of(segment) + MARK
+}
+
 /// Whether a writer uses this name in `data` only for a moment, or until its file is whole.
 pub fn is_temporary(path: &str) -> bool {
     let target = staged_for(path);
-    probe::is_probe(target.unwrap_or(path)) || target.and_then(Segment::id_at).is_some()
+    let name = target.unwrap_or(path);
+    probe::is_probe(name) || name.strip_suffix(MARK).or(target).and_then(Segment::id_at).is_some()
 }
 
 impl Store {

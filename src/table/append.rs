@@ -67,12 +67,17 @@ impl AppendableTable {
             return finish().map_or(Ok(None), |once| self.repeat(&once));
         }
         let mut to = self.destination(&mut rows)?;
-        let Written { segments, last } = self.write(rows, &to).await?;
+        self.check_vacant().await?;
+        let written = self.write(rows, &to).await;
+        let Written { segments, last } = written.map_err(|error| self.as_conflict(error))?;
         to.once = finish();
         let mut body = Body { add: segments, ..Body::draft(Operation::Append, &self.branch) };
         let outcome = self.commit_append(&to, &mut body, last).await;
-        let ids = body.added().map(|segment| segment.id).collect();
-        let outcome = self.discard_on_failure(ids, outcome).await;
+        let ids: Vec<_> = body.added().map(|segment| segment.id).collect();
+        let outcome = self.discard_on_failure(ids.clone(), outcome).await;
+        if to.seen.is_none() {
+            self.shared.files.unmark(ids, outcome.is_ok()).await;
+        }
         to.once.iter().fold(outcome, |outcome, once| self.unless_repeated(outcome, once))
     }
 
@@ -82,6 +87,7 @@ impl AppendableTable {
     pub(crate) async fn rehearse(&self, mut rows: Rows) -> Result<u64> {
         self.check_note()?;
         let to = self.destination(&mut rows)?;
+        self.check_vacant().await?;
         rows.batches.try_for_each(|_| async { Ok(()) }).await?;
         match &to.overwrite {
             Some(overwrite) => overwrite.count().await,
@@ -90,7 +96,8 @@ impl AppendableTable {
     }
 
     async fn write(&self, rows: Rows, to: &Destination) -> Result<Written> {
-        let options = Arc::new(self.writing(&to.settings, &to.schema));
+        let is_first = to.seen.is_none();
+        let options = Arc::new(WriteOptions { is_first, ..self.writing(&to.settings, &to.schema) });
         // A short append leaves this to its commit, where it costs no round trip of its own.
         let checked = rows.batches.enumerate().then(|(position, batch)| async move {
             if position == BATCHES_BEFORE_CHECK {
@@ -116,6 +123,7 @@ impl AppendableTable {
             schema: schema.clone(),
             target_bytes: self.shared.options.segment_bytes,
             is_rewrite: false,
+            is_first: false,
             pool: self.runtime.as_ref().map(|runtime| runtime.memory_pool.clone()),
         }
     }
@@ -132,11 +140,12 @@ impl AppendableTable {
             return self.commit_after(last.finish(), to.seen, draft).await;
         }
         last.finish().await?;
-        if let Some(overwrite) = to.overwrite.as_ref().filter(|_| to.seen.is_some()) {
+        if let Some((overwrite, seen)) = to.overwrite.as_ref().zip(to.seen) {
             body.operation = Operation::Overwrite;
             overwrite.make_way(body).await?;
             if body.add.is_empty() && body.replace.is_empty() {
-                return Ok(None);
+                let check_races = |history: &_| overwrite.check_races(history, body, to.read_at);
+                return self.commit_nothing(seen, body, check_races).await;
             }
         }
         let draft = |history: &History| self.draft_append(history, to, body);
@@ -175,7 +184,8 @@ impl AppendableTable {
         };
         let (seen, mut overwrite) = (resolved.as_ref().map(|resolved| resolved.ledger_head), None);
         if let Some(replaced) = rows.replaced.take() {
-            let base = resolved.map(|resolved| self.unreclaimed(resolved)).transpose()?;
+            let base = resolved.map(|resolved| self.unreclaimed(resolved)).transpose();
+            let base = base.map_err(|error| self.as_conflict(error))?;
             let bound = overwrite.insert(Overwrite::new(self, replaced, base, &schema)?);
             let unchecked = std::mem::replace(&mut rows.batches, futures::stream::empty().boxed());
             rows.batches = bound.guard(self, unchecked, &schema)?;

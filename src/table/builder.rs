@@ -303,6 +303,7 @@ impl TableBuilder {
         body.settings = Some(self.options.settings(&schema)?);
         body.schema = Some(Arc::new(schema));
         let table = self.open_or_new().await?;
+        table.check_vacant().await?;
         let place = table.shared.ledger.store();
         let create = table.commit(None, |history| match history.len() {
             0 => Ok(body.clone()),

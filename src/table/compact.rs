@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::reclaim::Strays;
+use super::litter::Litter;
 use super::{AppendableTable, EventInfo, Reading, Reclaimed, sort};
 use crate::error::Result;
-use crate::history::{LiveSegment, Point};
+use crate::history::LiveSegment;
 use crate::ledger::{Body, Operation, Replacement};
 use crate::progress::{Meter, share};
 use crate::segment::Written;
@@ -105,7 +105,7 @@ impl AppendableTable {
         if options.reclaim {
             self.check_may_reclaim(Duration::ZERO)?;
         }
-        let reading = Arc::new(self.reading(Point::Latest)?);
+        let reading = Arc::new(self.base()?);
         let mut body = Body::draft(Operation::Compact, &self.branch);
         body.sorted_by = sort::keys(&options.sort_by, &reading.snapshot.schema)?;
         let rewritten = self.rewrite(&reading, &options, &mut body).await;
@@ -124,7 +124,7 @@ impl AppendableTable {
         if options.reclaim {
             let inputs: Vec<_> = body.removed().collect();
             reclaimed =
-                self.reclaim(|_| inputs.clone(), &Strays::new()).await.map_err(|error| {
+                self.reclaim(|_| inputs.clone(), &Litter::default()).await.map_err(|error| {
                     error.within(format_args!(
                         "event {} compacted the table, but reclaiming failed",
                         event.event

@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
-use object_store::ObjectMeta;
 
-use super::reclaim::{Strays, assess};
+use super::reclaim::unfinished;
 use super::{AppendableTable, Reclaimed};
 use crate::error::Result;
 use crate::history::{History, before};
-use crate::ledger::Segment;
-use crate::store::{CONCURRENT_REQUESTS, is_temporary};
+use crate::store::CONCURRENT_REQUESTS;
 
 const DEFAULT_STRAY_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -22,25 +20,32 @@ const DEFAULT_STRAY_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 ///
 /// let day = Duration::from_secs(24 * 60 * 60);
 /// let options = ledgerlake::ExpireOptions::older_than(30 * day).stray_grace(7 * day).dry_run(true);
+/// let after_a_look = options.remove_orphans(true).dry_run(false);
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ExpireOptions {
     age: Duration,
     stray_grace: Duration,
+    remove_orphans: bool,
     dry_run: bool,
 }
 
 impl ExpireOptions {
     /// Gives up the states that stopped being current at least this long ago.
     pub fn older_than(age: Duration) -> Self {
-        Self { age, stray_grace: DEFAULT_STRAY_GRACE, dry_run: false }
+        Self { age, stray_grace: DEFAULT_STRAY_GRACE, remove_orphans: false, dry_run: false }
     }
 
     /// How old a file that no event names must be before it goes. It may belong to
     /// a write in progress, which then fails as a conflict. The default is a day.
     pub fn stray_grace(self, stray_grace: Duration) -> Self {
         Self { stray_grace, ..self }
+    }
+
+    /// Whether to delete [orphans](Expired::orphans) too, once they are that old.
+    pub fn remove_orphans(self, remove_orphans: bool) -> Self {
+        Self { remove_orphans, ..self }
     }
 
     /// Whether to say what would go, and change nothing.
@@ -76,6 +81,9 @@ pub struct Expired {
     pub leftover_files: u64,
     /// Their size in bytes.
     pub leftover_bytes: u64,
+    /// The paths, inside the table, of the whole segments that no event names and that were kept.
+    /// A writer that was killed leaves such files, but so do lost events and other tables.
+    pub orphans: Vec<String>,
 }
 
 /// The last instant that is at least `age` ago. Commit times and file times can
@@ -87,33 +95,12 @@ fn cutoff(now: DateTime<Utc>, age: Duration) -> DateTime<Utc> {
     before(now, age)
 }
 
-/// Sorts out the files that shouldn't be there: the strays, and the leftovers.
-/// A file that this program would never have written is left alone.
-fn litter(
-    history: &History,
-    files: Vec<ObjectMeta>,
-    cutoff: DateTime<Utc>,
-) -> (Strays, Vec<ObjectMeta>) {
-    let (mut strays, mut leftovers) = (Strays::new(), Vec::new());
-    for file in files {
-        let is_old = file.last_modified <= cutoff;
-        match Segment::id_at(file.location.as_ref()) {
-            Some(id) if history.reclaimed_by(id).is_some() => leftovers.push(file),
-            Some(id) if is_old && history.segment(id).is_none() => {
-                strays.insert(id, file.size);
-            }
-            None if is_old && is_temporary(file.location.as_ref()) => leftovers.push(file),
-            _ => {}
-        }
-    }
-    (strays, leftovers)
-}
-
 impl AppendableTable {
     /// Reclaims the files that no branch head, no tag and no recent state needs.
     ///
     /// The ledger is never shortened, and an expired point is refused. This also
-    /// finishes deletes that were interrupted, and removes stray files.
+    /// finishes deletes that were interrupted, and removes the stray files that hold no rows
+    /// of their own. It deletes nothing if a segment that took the place of one is damaged.
     pub async fn expire(&self, options: ExpireOptions) -> Result<Expired> {
         let (ledger, now) = (&self.shared.ledger, self.now());
         ledger.head()?;
@@ -126,23 +113,33 @@ impl AppendableTable {
         ledger.catch_up().await?;
         self.check_may_reclaim(options.age)?;
         let old = cutoff(now.time, options.stray_grace);
-        let (strays, mut leftovers) = ledger.with(|history| litter(history, files, old));
+        let mut litter = self.sort_litter(files, old, options.remove_orphans).await?;
         let staged = ledger.store().list_staged(ledger.with(History::len)).await?;
-        leftovers.extend(staged.into_iter().filter(|file| file.last_modified <= old));
+        litter.leftovers.extend(staged.into_iter().filter(|file| file.last_modified <= old));
         let expirable = |history: &History| history.expirable(cutoff(now.time, options.age));
+        let leftovers = &litter.leftovers;
         let reclaimed = if options.dry_run {
-            ledger.with(|history| assess(history, expirable(history), &strays).1)
+            self.preview_reclaim(expirable, &litter).await?
         } else {
-            let reclaimed = self.reclaim(expirable, &strays).await?;
+            let reclaimed = self.reclaim(expirable, &litter).await?;
             let deletes = futures::stream::iter(0..leftovers.len())
                 .map(|at| ledger.store().delete(leftovers[at].location.as_ref()));
-            deletes.buffer_unordered(CONCURRENT_REQUESTS).try_collect::<()>().await?;
+            let deleted = deletes.buffer_unordered(CONCURRENT_REQUESTS).try_collect::<()>().await;
+            deleted.map_err(|error| reclaimed.event.iter().fold(error, unfinished))?;
             reclaimed
         };
+        if let Some(first) = litter.orphans.first() {
+            tracing::warn!(
+                "segments that no event names were kept ({}, such as {first}): they may be another \
+                 table's, or hold the rows of lost events; if not, --remove-orphans deletes them",
+                litter.orphans.len()
+            );
+        }
         Ok(Expired {
             reclaimed,
             leftover_files: leftovers.len() as u64,
             leftover_bytes: leftovers.iter().map(|file| file.size).sum(),
+            orphans: litter.orphans,
         })
     }
 }

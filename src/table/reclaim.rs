@@ -1,12 +1,14 @@
 //! Deleting segment files on purpose, on the record.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
+use super::litter::Litter;
 use super::{AppendableTable, EventInfo};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::History;
-use crate::ledger::{Body, Digest, Id, MAIN, Operation};
+use crate::ledger::{Body, Digest, Id, MAIN, Operation, Segment};
 
 /// Files that were given up on purpose, and the points that went with them.
 ///
@@ -29,11 +31,18 @@ pub struct Reclaimed {
 /// So many ids fit in one event. The next expiry takes the rest.
 pub const MAX_FILES_RECLAIMED: usize = 1_000_000;
 
-/// Files that no event names, with their sizes.
-pub type Strays = HashMap<Id, u64>;
+/// What reclaiming would do after the newest event.
+#[derive(Default)]
+struct Assessment {
+    files: Vec<Id>,
+    /// The segments that stay, and stand for the rows of those that go.
+    kept: Vec<Arc<Segment>>,
+    report: Reclaimed,
+}
 
-/// Which of `segments` and `strays` may be reclaimed now, and what that would cost.
-pub fn assess(history: &History, mut segments: Vec<Id>, strays: &Strays) -> (Vec<Id>, Reclaimed) {
+/// Takes the strays, and those of `segments` that may be reclaimed now.
+fn assess(history: &History, mut segments: Vec<Id>, litter: &Litter) -> Assessment {
+    let strays = &litter.strays;
     segments.retain(|&id| !history.is_needed(id));
     // A slow writer may have committed its file since the listing.
     segments.extend(strays.keys().filter(|&&id| history.segment(id).is_none()));
@@ -49,34 +58,68 @@ pub fn assess(history: &History, mut segments: Vec<Id>, strays: &Strays) -> (Vec
         lost_events: loss.events,
         lost_snapshots: loss.snapshots.into_iter().map(|node| history.maker(node).hash).collect(),
     };
-    (segments, report)
+    let left = litter.leftovers.iter().filter_map(|file| Segment::id_at(file.location.as_ref()));
+    let kept = history.counterparts(&segments.iter().copied().chain(left).collect());
+    Assessment { files: segments, kept, report }
+}
+
+/// For a failure to delete files after `event`.
+pub fn unfinished(error: Error, event: &EventInfo) -> Error {
+    error.within(format_args!(
+        "event {} reclaimed the files, but deleting them failed; expire will finish it",
+        event.event
+    ))
 }
 
 impl AppendableTable {
-    /// Reclaims `strays`, and those of `candidates` that nothing needs.
+    /// Reclaims the strays, and those of `candidates` that nothing needs.
     ///
     /// The event comes first. A crash before the deletes then leaves only
     /// litter, and a race with another writer is settled by the ledger.
     pub(super) async fn reclaim(
         &self,
         candidates: impl Fn(&History) -> Vec<Id>,
-        strays: &Strays,
+        litter: &Litter,
     ) -> Result<Reclaimed> {
-        let (mut ids, mut report) = (Vec::new(), Reclaimed::default());
-        let commit = self.commit_if_needed(self.head(), |history| {
-            (ids, report) = assess(history, candidates(history), strays);
-            Ok((!ids.is_empty())
-                .then(|| Body { reclaim: ids.clone(), ..Body::draft(Operation::Reclaim, MAIN) }))
-        });
-        let event = commit.await?;
+        let mut checked = HashSet::new();
+        let mut due =
+            self.shared.ledger.with(|history| assess(history, candidates(history), litter));
+        // Another writer's event may change what goes, and so what must be checked.
+        let event = loop {
+            checked.extend(due.kept.iter().map(|record| record.id));
+            self.check_counterparts(std::mem::take(&mut due.kept)).await?;
+            let commit = self.commit_if_needed(self.head(), |history| {
+                due = assess(history, candidates(history), litter);
+                due.kept.retain(|record| !checked.contains(&record.id));
+                let body =
+                    Body { reclaim: due.files.clone(), ..Body::draft(Operation::Reclaim, MAIN) };
+                Ok((due.kept.is_empty() && !due.files.is_empty()).then_some(body))
+            });
+            let event = commit.await?;
+            if due.kept.is_empty() {
+                break event;
+            }
+        };
         if let Some(event) = &event {
-            self.shared.files.delete(ids).await.map_err(|error| {
-                error.within(format_args!(
-                    "event {} reclaimed the files, but deleting them failed; expire will finish it",
-                    event.event
-                ))
-            })?;
+            self.shared.files.delete(due.files).await.map_err(|error| unfinished(error, event))?;
         }
-        Ok(Reclaimed { event, ..report })
+        Ok(Reclaimed { event, ..due.report })
+    }
+
+    /// What [`reclaim`](Self::reclaim) would do or refuse.
+    pub(super) async fn preview_reclaim(
+        &self,
+        candidates: impl Fn(&History) -> Vec<Id>,
+        litter: &Litter,
+    ) -> Result<Reclaimed> {
+        let due = self.shared.ledger.with(|history| assess(history, candidates(history), litter));
+        self.check_counterparts(due.kept).await.map(|()| due.report)
+    }
+
+    async fn check_counterparts(&self, kept: Vec<Arc<Segment>>) -> Result<()> {
+        self.check_kept(kept).await.map_err(|error| match error.damage() {
+            [] => error,
+            _ => error.within("nothing was reclaimed, since salvage may need those files"),
+        })
     }
 }

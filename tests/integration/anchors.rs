@@ -33,6 +33,9 @@ async fn attack(store: &Arc<Spy>, how: &str) {
     for number in kept..5 {
         store.remove(&event_path(number)).await;
     }
+    for path in store.paths("data").await.iter().filter(|_| kept == 0) {
+        store.remove(path).await;
+    }
     table_of(store.location(), added).await;
 }
 

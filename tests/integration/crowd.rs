@@ -181,7 +181,10 @@ async fn a_killed_writer_loses_nothing_acknowledged_and_its_retry_doubles_nothin
         let key = format!("--idempotency-key={appends}");
         let (args, input) = match rng.random_range(0..10) {
             0 => (vec!["compact", "TABLE", "--reclaim"], String::new()),
-            1 => (vec!["expire", "TABLE", "--older-than=0s", "--stray-grace=0s"], String::new()),
+            1 => (
+                vec!["expire", "TABLE", "--older-than=0s", "--stray-grace=0s", "--remove-orphans"],
+                String::new(),
+            ),
             _ => (vec!["append", "TABLE", "-", &key], rows_of(appends)),
         };
         let (before, mut child) = (watcher.head(), start(place, &args, &input));

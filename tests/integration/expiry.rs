@@ -130,10 +130,8 @@ async fn lose_to_an_expiry(adds_columns: bool) {
         while store.paths("data").await.len() < 2 {
             tokio::task::yield_now().await;
         }
-        assert_eq!(
-            expirer.expire(older_than(1).stray_grace(Duration::ZERO)).await?.reclaimed.files,
-            1
-        );
+        let all = older_than(1).stray_grace(Duration::ZERO).remove_orphans(true);
+        assert_eq!(expirer.expire(all).await?.reclaimed.files, 1);
         Ok::<_, Error>(trades(4..5))
     });
     // It doesn't get as far as adding its column.

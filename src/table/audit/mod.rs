@@ -6,7 +6,7 @@ mod recover;
 mod repair;
 mod salvage;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures::StreamExt;
 
@@ -21,7 +21,7 @@ use super::trust::{Expected, Trust};
 use crate::error::{Error, Result, Spoiled, Subject};
 use crate::ledger::{Digest, Id, Segment};
 use crate::segment::{Files, Recheck};
-use crate::store::Store;
+use crate::store::{Store, is_temporary};
 use chain::Audit;
 
 /// What [`AppendableTable::verify`] checked and found sound.
@@ -56,6 +56,9 @@ pub struct Verified {
     pub segments: u64,
     /// Their size in bytes.
     pub bytes: u64,
+    /// The paths of the files in `data` that no event names. A write that is under way or was
+    /// killed leaves such files, but they can also show that the newest events are lost.
+    pub unnamed_files: Vec<String>,
     /// What [`AppendableTable::verify_deep`] checked beyond that.
     pub deep: Option<DeepCheck>,
 }
@@ -108,6 +111,7 @@ pub(super) async fn audit(
     let (mut audit, files) = (Audit::default(), Files::new(store.clone()));
     // Packs first: each is made after its events, so a later listing has those.
     let packs = store.list_packs().await?;
+    let listed = store.list("data").await?;
     audit.read_ledger(store, seen).await?;
     let mut copies = read_packs(store, packs.clone());
     while let Some((pack, events)) = copies.next().await {
@@ -147,6 +151,12 @@ pub(super) async fn audit(
         trust.check_extends(&audit.history, &ahead)?;
     }
     let (anchored_through, packs) = (trust.anchored_through(), packs.len() as u64);
+    let named: HashSet<_> = audit.segments.iter().map(|(_, segment)| segment.id).collect();
+    let is_named = |id| named.contains(&id) || audit.reclaimed.contains(&id);
+    let mut unnamed_files: Vec<_> = listed.into_iter().map(|file| file.location.into()).collect();
+    unnamed_files
+        .retain(|path: &String| !is_temporary(path) && !Segment::id_at(path).is_some_and(is_named));
+    unnamed_files.sort_unstable();
     Ok(Verified {
         events,
         head_hash,
@@ -155,6 +165,7 @@ pub(super) async fn audit(
         packs,
         segments,
         bytes,
+        unnamed_files,
         deep,
     })
 }
