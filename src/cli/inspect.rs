@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ledgerlake::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
-use ledgerlake::{AppendableTable, SegmentInfo, SnapshotInfo};
+use ledgerlake::{AppendableTable, Point, SegmentInfo, SnapshotInfo};
 
 use crate::columns::texts;
 use crate::duckdb;
@@ -50,11 +50,20 @@ pub fn brief(rows: &RecordBatch, details: &[&str]) -> Outcome<RecordBatch> {
     Ok(RecordBatch::try_from_iter(columns)?)
 }
 
+/// A time as its event, so that it means the same each time that it is used.
+async fn fixed(table: &AppendableTable, point: Point) -> Outcome<Point> {
+    Ok(match point {
+        Point::Time(_) => table.resolve_fresh(point).await?.point,
+        other => other,
+    })
+}
+
 pub async fn segments(
     Segments { filter, at: InspectPoint { inspect, point } }: Segments,
 ) -> Outcome {
     let (output, point) = (inspect.output.open()?, point.point());
     let table = inspect.level.reader(&inspect.table)?.open().await?;
+    let point = fixed(&table, point).await?;
     let segments = match filter {
         Some(filter) => table.plan(point.clone(), filter).await?,
         None => table.segments_as_of(point.clone()).await?,
@@ -68,7 +77,8 @@ pub async fn segments(
 
 pub async fn schema(InspectPoint { inspect, point }: InspectPoint) -> Outcome {
     let output = inspect.output.open()?;
-    let schema = inspect.level.reader(&inspect.table)?.open().await?.schema(point.point())?;
+    let table = inspect.level.reader(&inspect.table)?.open().await?;
+    let schema = table.schema(fixed(&table, point.point()).await?)?;
     let fields = schema.fields();
     let nullable: BooleanArray = fields.iter().map(|field| Some(field.is_nullable())).collect();
     output.list(&RecordBatch::try_from_iter([

@@ -133,6 +133,14 @@ impl Error {
         Self::new(ErrorKind::Conflict, message)
     }
 
+    /// A conflict that a second try, from the newest state, gets past.
+    pub(crate) fn overtaken(cause: impl fmt::Display) -> Self {
+        Self::conflict(format!(
+            "{cause}; nothing was committed, and the statement can be run again \
+             (on an open table, after REFRESH TABLE or reload)"
+        ))
+    }
+
     pub(crate) fn damaged(damage: Vec<Damage>) -> Self {
         let message = match damage.as_slice() {
             [only] => format!("integrity check failed: {only}"),

@@ -1,8 +1,10 @@
 //! Whether a change that was prepared against an earlier state may still be
 //! committed. `docs/history.md` has this as a table.
 //!
-//! The rules that every event keeps come on top: two compactions of one segment,
-//! say, or two tags of one name. So does an edit's own look at the rows that others added.
+//! The rules that every event keeps come on top, such as that no two tags have one name.
+//! So does an edit's own look at the rows that others added.
+
+use std::collections::HashSet;
 
 use super::History;
 use crate::error::{Error, Result};
@@ -11,7 +13,22 @@ use crate::ledger::{Body, Operation};
 impl History {
     /// Refuses `mine` if an event after `seen` got in its way.
     pub fn check_conflicts(&self, mine: &Body, seen: u64) -> Result<()> {
-        self.refuse_missed(mine, seen, |theirs| self.conflicts(mine, theirs))
+        self.refuse_missed(mine, seen, |theirs| self.conflicts(mine, theirs))?;
+        let replaced: HashSet<_> = mine.removed().collect();
+        let mut missed = self.events.iter().skip(seen as usize + 1).map(|event| &event.body);
+        let overlaps = |theirs: &&Body| {
+            theirs.branch == mine.branch && theirs.removed().any(|id| replaced.contains(&id))
+        };
+        missed.find(overlaps).map_or(Ok(()), |theirs| {
+            let other = match theirs.operation {
+                Operation::Compact => "a compaction".to_owned(),
+                edit => format!("another writer's {edit}"),
+            };
+            Err(Error::overtaken(format_args!(
+                "{other} got in first, as event {}, and replaced some of the same segments",
+                theirs.event
+            )))
+        })
     }
 
     /// Refuses `mine`, which was worked out from the table as of event `read_at`, if rows have
@@ -35,8 +52,8 @@ impl History {
         let missed = self.events.iter().skip(seen as usize + 1);
         match missed.map(|event| &event.body).find(|theirs| is_in_the_way(theirs)) {
             None => Ok(()),
-            Some(theirs) => Err(Error::conflict(format!(
-                "this {} conflicts with event {}, another writer's {} on {:?}; reload and try again",
+            Some(theirs) => Err(Error::overtaken(format_args!(
+                "this {} conflicts with event {}, another writer's {} on {:?}",
                 mine.operation, theirs.event, theirs.operation, theirs.branch
             ))),
         }

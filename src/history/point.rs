@@ -30,7 +30,7 @@ pub enum Point {
     /// What `main` pointed to just after this event.
     Event(u64),
     /// What was current on `main` at this instant. It is compared with commit
-    /// times, never with a time in the data.
+    /// times, never with a time in the data, and events that the handle hasn't seen count too.
     Time(DateTime<Utc>),
     /// The snapshot with this id, or this unique prefix of 8 digits or more. It
     /// may be abandoned, or on any branch.
@@ -129,6 +129,11 @@ impl History {
 
     pub(super) fn time_of(&self, event: u64) -> DateTime<Utc> {
         self.events[event as usize].body.time.utc()
+    }
+
+    /// Whether some event is from `time` or later, so that no other can come before it.
+    pub fn has_event_since(&self, time: DateTime<Utc>) -> bool {
+        self.events.last().is_some_and(|newest| newest.body.time.utc() >= time)
     }
 
     /// The last event at or before `time`.

@@ -74,7 +74,7 @@ impl AppendableTable {
         point: impl Into<Point>,
         options: ScanOptions,
     ) -> Result<ScanStream> {
-        let reading = self.reading(point.into())?;
+        let reading = self.fresh_reading(point.into()).await?;
         let frame = self.frame(&reading, options).await?;
         Ok(ScanStream { batches: frame.execute_stream().await?, reading })
     }
@@ -86,7 +86,7 @@ impl AppendableTable {
         point: impl Into<Point>,
         filter: impl Into<Filter>,
     ) -> Result<Vec<SegmentInfo>> {
-        let reading = self.reading(point.into())?;
+        let reading = self.fresh_reading(point.into()).await?;
         let (session, plan) =
             self.frame(&reading, ScanOptions::new().filter(filter)).await?.into_parts();
         let mut segments = Vec::new();

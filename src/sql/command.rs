@@ -14,7 +14,8 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::reload::look_up;
 use super::tokens::syntax_error;
-use super::value::{cast_to, with_plain_text};
+use super::value::with_plain_text;
+use crate::engine::cast_to;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::Digest;
 use crate::provider::{LiveProvider, Notes};
@@ -78,7 +79,7 @@ impl Command {
         followed.reload_if_asked().await?;
         let alter = |table: AppendableTable| async move {
             // A script that says IF NOT EXISTS on each run must not get in other writers' way.
-            if table.is_unchanged_by(&changes)? {
+            if table.is_unchanged_by(&changes).await? {
                 return Ok(None);
             }
             table.alter(changes).await.map(Some)

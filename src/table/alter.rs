@@ -41,10 +41,20 @@ impl AppendableTable {
         self.commit_schema(Some(resolved.ledger_head), schema).await
     }
 
-    /// Whether the changes would leave the columns as they are.
-    pub(crate) fn is_unchanged_by(&self, changes: &[SchemaChange]) -> Result<bool> {
-        let schema = self.table_schema(Point::Latest)?;
-        Ok(schema.changed(changes, self.shared.ledger.with(History::last_column_id))? == *schema)
+    /// Whether the changes would leave the columns as they are, here and after the newest event.
+    pub(crate) async fn is_unchanged_by(&self, changes: &[SchemaChange]) -> Result<bool> {
+        let ledger = &self.shared.ledger;
+        let is_unchanged_at = |history: &History, head| -> Result<bool> {
+            let schema = history.schema(history.resolve(Point::Latest, &self.branch, head)?.node);
+            Ok(schema.changed(changes, history.last_column_id())? == **schema)
+        };
+        let seen = self.newest()?;
+        if !ledger.with(|history| is_unchanged_at(history, seen))? {
+            return Ok(false);
+        }
+        ledger.catch_up().await?;
+        // If not, the commit names the event that is in its way.
+        Ok(ledger.with(|history| is_unchanged_at(history, history.len() - 1)).unwrap_or(false))
     }
 
     pub(super) async fn commit_schema(

@@ -7,9 +7,9 @@ use futures::FutureExt;
 use futures::future::{join, join3};
 
 use super::fitness::Now;
-use super::{AppendableTable, EventInfo};
+use super::{AppendableTable, EventInfo, Reading};
 use crate::error::{Error, ErrorKind, Result};
-use crate::history::History;
+use crate::history::{History, Point};
 use crate::ledger::{Body, Event, Id, Time, check_limits};
 use crate::store::Claim;
 
@@ -33,6 +33,31 @@ impl AppendableTable {
         made(self.commit_if_needed(seen, |history| draft(history).map(Some)).await?)
     }
 
+    /// Ends a change that found nothing to do as of event `seen`. It makes no event, but must
+    /// still be what it would have been after the newest, so `check_races` is asked as for a commit.
+    pub(super) async fn commit_nothing(
+        &self,
+        seen: u64,
+        body: &Body,
+        check_races: impl FnOnce(&History) -> Result<()>,
+    ) -> Result<Option<EventInfo>> {
+        let ledger = &self.shared.ledger;
+        ledger.catch_up().await?;
+        ledger.with(|history| check_races(history).and(history.check_conflicts(body, seen)))?;
+        Ok(None)
+    }
+
+    /// A write that finds the state which it started from reclaimed has been overtaken.
+    pub(crate) fn as_conflict(&self, error: Error) -> Error {
+        let base = || self.reading(Point::Latest).err()?.reclaim();
+        error.reclaim().and_then(|_| base()).map_or(error, |reclaim| {
+            Error::overtaken(format_args!(
+                "a compaction or an edit got in first, and event {} reclaimed the files that it replaced",
+                reclaim.event
+            ))
+        })
+    }
+
     /// Passes on the outcome of committing `segments`, after deleting them if it
     /// is certain that no event names them.
     pub(super) async fn discard_on_failure<T>(
@@ -43,7 +68,7 @@ impl AppendableTable {
         if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
             self.shared.files.discard(segments).await;
         }
-        outcome
+        outcome.map_err(|error| self.as_conflict(error))
     }
 
     /// Like [`commit`](Self::commit), but `draft` may find nothing to do.
@@ -79,6 +104,11 @@ impl AppendableTable {
         let (ready, committed) = join(tidied, self.contend(ready.clone(), seen, draft)).await;
         fitness.tidy().await;
         ready.and(committed)
+    }
+
+    /// The state that a write starts from.
+    pub(super) fn base(&self) -> Result<Reading> {
+        self.reading(Point::Latest).map_err(|error| self.as_conflict(error))
     }
 
     pub(super) fn now(&self) -> Now {

@@ -165,7 +165,8 @@ pub struct NameInfo {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PointInfo {
-    /// An event or a snapshot id, which names the same rows whatever is committed later.
+    /// An event or a snapshot id, which names the same rows whatever is committed later. For an
+    /// event that the handle hasn't seen, it is that event's own time.
     pub point: Point,
     /// The event asked for, or one that gives the same read. `None` for a snapshot
     /// that was never on `main`.
@@ -174,18 +175,21 @@ pub struct PointInfo {
     pub snapshot_id: Digest,
     /// False for a time after the newest event, which a commit in flight may yet precede.
     pub settled: bool,
-    /// The newest event that the handle had seen.
+    /// The newest event that was taken into account.
     pub ledger_head: u64,
     /// How many rows the snapshot has.
     pub total_records: u64,
 }
 
 impl PointInfo {
-    pub(super) fn of(history: &History, resolved: &Resolved) -> Self {
+    pub(super) fn of(history: &History, resolved: &Resolved, seen: u64) -> Self {
         let Resolved { node, as_of_event, settled, ledger_head, .. } = *resolved;
         let (snapshot_id, total_records) = (history.maker(node).hash, history.rows(node));
-        let point =
-            as_of_event.map_or_else(|| Point::Snapshot(snapshot_id.to_string()), Point::Event);
+        let point = match as_of_event {
+            Some(event) if event <= seen => Point::Event(event),
+            Some(event) => Point::Time(history.events()[event as usize].body.time.utc()),
+            None => Point::Snapshot(snapshot_id.to_string()),
+        };
         Self { point, as_of_event, snapshot_id, settled, ledger_head, total_records }
     }
 }

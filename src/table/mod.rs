@@ -18,6 +18,7 @@ mod info;
 mod ledger;
 mod level;
 mod listing;
+mod litter;
 mod names;
 mod note;
 mod once;
@@ -26,17 +27,17 @@ mod options;
 mod packing;
 mod reading;
 mod reclaim;
+mod resolve;
 mod retention;
 mod rows;
 mod signing;
 mod sort;
-mod times;
 mod trust;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::Schema;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionContext;
 
@@ -44,7 +45,7 @@ pub use audit::{DeepCheck, Salvaged, Verified};
 pub use builder::TableBuilder;
 pub use changes::{ChangeStream, Cursor, Feed};
 pub use compact::{CompactOptions, Compacted};
-pub use edit::{Replaced, Target, exact_filter, exact_value};
+pub use edit::{Replaced, Target};
 pub use expire::{ExpireOptions, Expired};
 pub use export::Exported;
 pub use filter::Filter;
@@ -55,12 +56,9 @@ pub use reclaim::Reclaimed;
 #[cfg(feature = "import")]
 pub use rows::InputList;
 pub use rows::Rows;
-pub use times::ExactTimes;
 
 use crate::error::Result;
-use crate::history::{Point, Resolved};
 use crate::ledger::Id;
-use crate::schema::TableSchema;
 use crate::segment::Files;
 use crate::store::Location;
 use fitness::Fitness;
@@ -70,8 +68,9 @@ use options::Options;
 
 /// A handle on a table, bound to the events that it has seen.
 ///
-/// Other writers' commits change nothing that it reads until [`reload`](Self::reload).
-/// Its own commit moves it to that commit. Clones are cheap, and move together.
+/// Other writers' commits change nothing that it reads until [`reload`](Self::reload), except
+/// that a time is always looked up among all events. Its own commit moves it to that commit.
+/// Clones are cheap, and move together.
 ///
 /// ```
 /// use ledgerlake::arrow::array::record_batch;
@@ -160,59 +159,6 @@ impl AppendableTable {
         self.fixed_head.as_deref().map_or_else(|| self.shared.ledger.head(), |&head| Ok(head))
     }
 
-    /// The columns at `point`. They stay known after the point's files are reclaimed.
-    pub fn schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
-        Ok(self.table_schema(point.into())?.declared().clone())
-    }
-
-    /// Like [`schema`](Self::schema), but as segments are written at `point`: each field has
-    /// its id in the metadata `PARQUET:field_id`, and none is dictionary or run-end encoded.
-    /// Another tool needs those ids to read the point's older files.
-    ///
-    /// ```
-    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
-    /// # use ledgerlake::arrow::datatypes as arrow_schema;
-    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
-    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
-    /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
-    /// assert_eq!(trades.file_schema(0)?.field(0).metadata()["PARQUET:field_id"], "1");
-    /// # Ok(()) }
-    /// ```
-    pub fn file_schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
-        Ok(self.table_schema(point.into())?.written().clone())
-    }
-
-    pub(crate) fn table_schema(&self, point: Point) -> Result<Arc<TableSchema>> {
-        let node = self.resolved(point)?.node;
-        Ok(self.shared.ledger.with(|history| history.schema(node).clone()))
-    }
-
-    /// What `point` stands for among the events that this handle has seen. It does no I/O,
-    /// and also answers for a point whose files are reclaimed.
-    ///
-    /// ```
-    /// use ledgerlake::arrow::array::record_batch;
-    /// use ledgerlake::{AppendableTable, Location, Point};
-    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
-    ///
-    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
-    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
-    /// let first = trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
-    ///
-    /// let then = trades.resolve(first.time)?;
-    /// assert_eq!((then.point, then.total_records), (Point::Event(0), 2));
-    /// # Ok(()) }
-    /// ```
-    pub fn resolve(&self, point: impl Into<Point>) -> Result<PointInfo> {
-        let resolved = self.resolved(point.into())?;
-        Ok(self.shared.ledger.with(|history| PointInfo::of(history, &resolved)))
-    }
-
-    fn resolved(&self, point: Point) -> Result<Resolved> {
-        let head = self.newest()?;
-        self.shared.ledger.with(|history| history.resolve(point, &self.branch, head))
-    }
-
     /// Every snapshot that this handle has seen made, oldest first, whether it is
     /// current, abandoned or on another branch.
     pub fn snapshots(&self) -> Vec<SnapshotInfo> {
@@ -222,7 +168,7 @@ impl AppendableTable {
         snapshots
     }
 
-    /// A clone that writes to this branch, and whose [`Point::Latest`] is its head.
+    /// A clone that writes to this branch, and whose [`Point::Latest`](crate::Point::Latest) is its head.
     pub fn on_branch(&self, branch: &str) -> Self {
         Self { branch: branch.into(), ..self.clone() }
     }
@@ -269,9 +215,10 @@ impl AppendableTable {
     /// partition, so that no operator reorders rows.
     pub(crate) fn engine(&self) -> &SessionContext {
         self.shared.engine.get_or_init(|| {
-            SessionContext::new_with_config(
-                datafusion::prelude::SessionConfig::new().with_target_partitions(1),
-            )
+            let config = datafusion::prelude::SessionConfig::new().with_target_partitions(1);
+            let context = SessionContext::new_with_config(config);
+            crate::engine::protect(&context);
+            context
         })
     }
 }

@@ -146,7 +146,7 @@ impl AppendableTable {
     }
 
     async fn point_at(&self, point: Point, body: Body) -> Result<EventInfo> {
-        let reading = self.reading(point)?;
+        let (seen, reading) = (self.newest()?, self.fresh_reading(point).await?);
         reading.check().await?;
         let draft = |history: &History| {
             history.check_readable(&reading.resolved, &reading.snapshot)?;
@@ -155,7 +155,7 @@ impl AppendableTable {
                 ..body.clone()
             })
         };
-        self.commit(Some(reading.resolved.ledger_head), draft).await
+        self.commit(Some(seen), draft).await
     }
 }
 

@@ -32,7 +32,7 @@ pub struct ScanStats {
     pub snapshot_id: Digest,
     /// False for a time after the newest event, which a commit in flight may yet precede.
     pub settled: bool,
-    /// The newest event that the handle had seen.
+    /// The newest event that was taken into account: the handle's, or for a later time the store's.
     pub ledger_head: u64,
     /// The newest event that an anchor vouches for. Later ones are only self-consistent.
     pub anchored_through: Option<u64>,
@@ -58,6 +58,12 @@ impl AppendableTable {
     /// Resolves `point`, and refuses it if it is known to be reclaimed. No I/O.
     pub(crate) fn reading(&self, point: Point) -> Result<Reading> {
         self.unreclaimed(self.resolved(point)?)
+    }
+
+    /// Like [`reading`](Self::reading), for a point that may be a time.
+    pub(crate) async fn fresh_reading(&self, point: Point) -> Result<Reading> {
+        self.look_ahead(&point).await?;
+        self.reading(point)
     }
 
     pub(super) fn unreclaimed(&self, resolved: Resolved) -> Result<Reading> {
@@ -120,7 +126,7 @@ impl AppendableTable {
     /// whatever the handle's level. They are plain Parquet, but what another tool
     /// reads from them later is not verified.
     pub async fn segments_as_of(&self, point: impl Into<Point>) -> Result<Vec<SegmentInfo>> {
-        let reading = self.reading(point.into())?;
+        let reading = self.fresh_reading(point.into()).await?;
         reading.check_afresh().await?;
         Ok(reading.describe(&reading.snapshot.segments))
     }

@@ -45,7 +45,7 @@ async fn a_compaction_and_an_append_do_not_conflict_but_two_compactions_do() {
     refused(
         loser.compact(CompactOptions::new()).await,
         ErrorKind::Conflict,
-        "its branch doesn't hold it",
+        "a compaction got in first",
     );
     assert_eq!((loser.head(), store.paths("data").await.len()), (Some(1), 4));
     appender.append(trades(9..12)).await.unwrap();

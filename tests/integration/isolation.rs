@@ -19,7 +19,7 @@ async fn a_session_reads_one_state_until_refresh_table() {
     // A failed commit learns of those events, and must not let them show.
     refused(reader.append(trades(0..1)).await, ErrorKind::Conflict, "alter");
 
-    for table in ["t", "t AS OF BRANCH 'main'", "t AS OF TIMESTAMP '9999-01-01'"] {
+    for table in ["t", "t AS OF BRANCH 'main'"] {
         assert_eq!(
             query(&session, &format!("SELECT max(qty) FROM {table}")).await.unwrap(),
             ["20"]

@@ -1,7 +1,6 @@
 //! Taking rows out and changing them. Only the segments that hold such rows are written again.
 
 mod chosen;
-mod exact;
 mod overwrite;
 mod revert;
 mod rewrite;
@@ -13,7 +12,6 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::prelude::{Expr, ident};
 use futures::{StreamExt, TryStreamExt};
 
-pub use exact::{exact_filter, exact_value};
 pub(super) use overwrite::Overwrite;
 pub use overwrite::Replaced;
 pub use target::Target;
@@ -29,7 +27,8 @@ impl AppendableTable {
     /// Takes out the rows for which `filter` is true, as one event. If there are none, there is no event.
     ///
     /// Earlier points keep the rows until they [expire](Self::expire). It is a conflict if another
-    /// writer has meanwhile touched the same segments, or added rows that might match.
+    /// writer has meanwhile touched the same segments, or added rows that might match, even if
+    /// this handle has seen none that do.
     ///
     /// ```
     /// use ledgerlake::arrow::array::record_batch;
@@ -82,7 +81,7 @@ impl AppendableTable {
         if filter.exists(is_subquery)? {
             return Err(Error::bad_input("this filter can't have a subquery; SQL's DELETE can"));
         }
-        Ok(exact_filter(filter)?)
+        Ok(filter)
     }
 
     async fn commit_edit(
@@ -94,11 +93,14 @@ impl AppendableTable {
     ) -> Result<Option<EventInfo>> {
         self.check_note()?;
         let mut outcome = target.rewrite(self, chosen, assigned, &mut body).await.map(|()| None);
-        if outcome.is_ok() && !body.replace.is_empty() {
-            let draft = |history: &History| {
-                target.check_races(history, &body, read_at).map(|()| body.clone())
+        if outcome.is_ok() {
+            let seen = target.reading.resolved.ledger_head;
+            let check_races = |history: &History| target.check_races(history, &body, read_at);
+            let draft = |history: &History| check_races(history).map(|()| body.clone());
+            outcome = match body.replace.is_empty() {
+                true => self.commit_nothing(seen, &body, check_races).await,
+                false => self.commit(Some(seen), draft).await.map(Some),
             };
-            outcome = self.commit(Some(target.reading.resolved.ledger_head), draft).await.map(Some);
         }
         self.discard_on_failure(body.added().map(|segment| segment.id).collect(), outcome).await
     }
@@ -114,7 +116,7 @@ impl Target {
     }
 
     /// Refuses if events that the edit didn't see would have changed what it does. Those
-    /// that took out the same segments are left to the rules.
+    /// that took out the same segments are left to the commit.
     fn check_races(&self, history: &History, mine: &Body, read_at: Option<u64>) -> Result<()> {
         history.check_reads(mine, read_at)?;
         history.refuse_missed(mine, self.reading.resolved.ledger_head, |theirs| {

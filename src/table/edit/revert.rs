@@ -50,7 +50,8 @@ impl AppendableTable {
     pub async fn revert(&self, event: u64) -> Result<EventInfo> {
         self.resolved(event.into())?;
         let target = Target::new(self, Operation::Revert, Target::position_name(), None)?;
-        let holders = self.follow(event, target.reading.resolved.node).await?;
+        let holders = self.follow(event, target.reading.resolved.node).await;
+        let holders = holders.map_err(|error| self.as_conflict(error))?;
         let runs = target
             .segments()
             .filter_map(|(first, live)| Some((first, holders.get(&live.record.id)?)));
