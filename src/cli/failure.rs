@@ -1,7 +1,7 @@
 //! How the program ends when it can't do its job.
 
-use std::io;
 use std::process::ExitCode;
+use std::{fmt, io};
 
 use ledgerlake::arrow::error::ArrowError;
 use ledgerlake::datafusion::error::DataFusionError;
@@ -16,6 +16,10 @@ pub enum Failure {
     Library(Error),
     Usage(String),
     Other(String),
+    /// With the number of a script's statement.
+    InStatement(Box<Self>, usize),
+    /// With what a script committed before it failed.
+    AfterCommits(Box<Self>, String),
     /// Whoever read our output has stopped, as `head` does. That is no error.
     ClosedPipe,
 }
@@ -23,14 +27,34 @@ pub enum Failure {
 impl Failure {
     /// Says what went wrong, and returns the exit code.
     pub fn report(&self) -> ExitCode {
-        let (message, code) = match self {
-            Self::Library(error) => (error.to_string(), exit_code(error.kind())),
-            Self::Usage(message) => (message.clone(), 2),
-            Self::Other(message) => (message.clone(), 1),
-            Self::ClosedPipe => return ExitCode::SUCCESS,
-        };
-        note(&format!("error: {message}"));
-        code.into()
+        if !matches!(self, Self::ClosedPipe) {
+            note(&format!("error: {self}"));
+        }
+        self.code().into()
+    }
+
+    fn code(&self) -> u8 {
+        match self {
+            Self::Library(error) => exit_code(error.kind()),
+            Self::Usage(_) => 2,
+            Self::Other(_) => 1,
+            Self::InStatement(failure, _) | Self::AfterCommits(failure, _) => failure.code(),
+            Self::ClosedPipe => 0,
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Library(error) => error.fmt(f),
+            Self::Usage(message) | Self::Other(message) => f.write_str(message),
+            Self::InStatement(failure, number) => write!(f, "statement {number}: {failure}"),
+            Self::AfterCommits(failure, commits) => {
+                write!(f, "{failure}\ncommitted before that, and not to be run again: {commits}")
+            }
+            Self::ClosedPipe => f.write_str("the output was closed"),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
@@ -13,6 +14,20 @@ use crate::units::count;
 
 const PROGRESS: &str = "ledgerlake::progress";
 const COMMIT: &str = "ledgerlake::commit";
+
+/// The events that SQL has made, and that no one has asked about yet.
+fn commits() -> MutexGuard<'static, Vec<String>> {
+    static COMMITS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    COMMITS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn has_commits() -> bool {
+    !commits().is_empty()
+}
+
+pub fn take_commits() -> Vec<String> {
+    std::mem::take(&mut commits())
+}
 
 pub struct Reports {
     /// SQL statements have no other way to say which event they made.
@@ -60,6 +75,7 @@ impl Subscriber for Reports {
                     other => format!("{other} in"),
                 };
                 note(&format!("event {}: {did} {}", text("event"), text("table")));
+                commits().push(format!("event {} of {}", text("event"), text("table")));
             }
             _ => {
                 let label =

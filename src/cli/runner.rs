@@ -1,22 +1,23 @@
 //! Runs SQL statements, and writes their rows and stats.
 
+use std::error::Error as _;
 use std::io::{self, Write};
 
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::arrow::datatypes::SchemaRef;
 use ledgerlake::datafusion::common::ParamValues;
 use ledgerlake::datafusion::error::DataFusionError;
 use ledgerlake::datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use ledgerlake::datafusion::logical_expr::LogicalPlan;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::{Query, ScanStats, SqlSession};
+use ledgerlake::{Error, Query, ScanStats, SqlSession};
 use serde::Serialize;
 use tokio::task::yield_now;
 
 use crate::failure::{Failure, Outcome};
 use crate::memory;
 use crate::output::{Output, unique_names};
+use crate::reports::{has_commits, take_commits};
 use crate::write::after_commit;
 
 pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
@@ -37,32 +38,85 @@ pub struct Runner {
     pub stats: bool,
 }
 
+/// What the statements of one script have done so far.
+#[derive(Default)]
+pub struct Progress {
+    statements: usize,
+    /// Each event in words, with the statement that made it.
+    commits: Vec<String>,
+    has_shown_query: bool,
+}
+
+impl Progress {
+    /// Runs the next statement, and notes its commits whether or not it then fails.
+    pub async fn step<T>(&mut self, statement: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+        self.statements += 1;
+        // A statement that was stopped in the shell may have left some.
+        take_commits();
+        let outcome = statement.await;
+        let made = |event| format!("statement {} ({event})", self.statements);
+        self.commits.extend(take_commits().into_iter().map(made));
+        outcome
+    }
+
+    /// Passes on how the script ended. With a failure, it says what stands nonetheless.
+    pub fn end<T>(&self, outcome: Outcome<T>) -> Outcome<T> {
+        match outcome {
+            Err(failure) if !self.commits.is_empty() && !matches!(failure, Failure::ClosedPipe) => {
+                Err(Failure::AfterCommits(Box::new(failure), self.commits.join(", ")))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Completes the output. If that only reports on commits, its loss is no failure.
+    pub fn close(&self, output: Output) -> Outcome {
+        match self.commits.is_empty() || self.has_shown_query {
+            true => output.close(),
+            false => after_commit(output.close(), &self.commits.join(", ")),
+        }
+    }
+}
+
 impl Runner {
-    /// Gives how many rows the last statement had, if it was a query.
-    pub async fn script(&self, script: &str, output: &mut Output) -> Outcome<Option<u64>> {
-        let (statements, mut rows) = (self.session.split(script)?, None);
-        for (position, statement) in statements.iter().enumerate() {
-            rows = self.statement(statement, output, position + 1 == statements.len()).await?;
+    /// Gives how many rows the last statement had, if it was a query. `ends` is false if another
+    /// is to follow these.
+    pub async fn script(
+        &self,
+        statements: &[&str],
+        ends: bool,
+        output: &mut Output,
+        progress: &mut Progress,
+    ) -> Outcome<Option<u64>> {
+        let mut rows = None;
+        for (number, sql) in (1..).zip(statements) {
+            let is_last = ends && number == statements.len();
+            let outcome = progress.step(self.statement(sql, output, is_last)).await;
+            let is_alone = is_last && number == 1;
+            rows = outcome.map_err(|failure| match failure {
+                Failure::ClosedPipe => failure,
+                _ if is_alone => failure,
+                _ => Failure::InStatement(Box::new(failure), number),
+            })?;
+            progress.has_shown_query |= rows.is_some();
         }
         Ok(rows)
     }
 
-    pub async fn statement(
+    async fn statement(
         &self,
         sql: &str,
         output: &mut Output,
         is_last: bool,
     ) -> Outcome<Option<u64>> {
         let query = match self.params.clone() {
-            Some(params) => self.session.sql_with_params(sql, params).await?,
-            None => self.session.sql(sql).await?,
+            Some(params) => self.session.sql_with_params(sql, params).await,
+            None => self.session.sql(sql).await,
         };
+        let query = query.map_err(explained)?;
         let rows = match run_query(&query, output, is_last).await {
             // What is left of the script may write, and must not be skipped in silence.
             Err(Failure::ClosedPipe) if !is_last => None,
-            outcome if matches!(query.dataframe().logical_plan(), LogicalPlan::Dml(_)) => {
-                after_commit(outcome.map(drop), "the statement ran").map(|()| None)?
-            }
             outcome => outcome?,
         };
         if self.stats {
@@ -72,12 +126,19 @@ impl Runner {
     }
 }
 
-/// Gives how many rows it showed, if it has any columns.
+/// Gives how many rows it showed, if it has any columns and only reads.
 pub async fn run_query(query: &Query, output: &mut Output, is_last: bool) -> Outcome<Option<u64>> {
-    let batches = query.stream().await?;
+    let batches = query.stream().await.map_err(explained)?;
     let schema = unique_names(query.dataframe().schema(), &batches.schema());
     let is_shown = !schema.fields().is_empty() && (is_last || output.takes_many_results());
-    write_rows(batches.map_err(explained), is_shown.then_some(schema), output).await
+    let (batches, schema) = (batches.map_err(explained), is_shown.then_some(schema));
+    if !query.writes() {
+        return write_rows(batches, schema, output).await;
+    }
+    // The write ends first, so that its own failure can't pass for one to show its count.
+    let counts = stream::iter(batches.try_collect::<Vec<_>>().await?).map(Ok::<_, Failure>);
+    let shown = write_rows(counts, schema, output).await.map(drop);
+    if has_commits() { after_commit(shown, "the statement ran") } else { shown }.map(|()| None)
 }
 
 /// Without a schema, the rows are only read.
@@ -96,10 +157,12 @@ pub async fn write_rows<E: Into<Failure>>(
     result.map(|result| result.finish().map(|()| rows)).transpose()
 }
 
-fn explained(error: DataFusionError) -> Failure {
-    match error.find_root() {
-        DataFusionError::ResourcesExhausted(problem) => Failure::Other(format!(
-            "the query needs more than --memory-limit, in a step that can't spill further: {problem}"
+fn explained(error: impl Into<Error>) -> Failure {
+    let error = error.into();
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<DataFusionError>());
+    match cause.map(DataFusionError::find_root) {
+        Some(DataFusionError::ResourcesExhausted(_)) => Failure::Other(format!(
+            "the statement needs more than --memory-limit, in a step that can't spill further: {error}"
         )),
         _ => error.into(),
     }

@@ -12,7 +12,7 @@ use tokio::task::block_in_place;
 use crate::failure::{Failure, Outcome};
 use crate::interrupt::{MAY_LAND, unless_stopped};
 use crate::output::Output;
-use crate::runner::Runner;
+use crate::runner::{Progress, Runner};
 use crate::script::{is_complete, may_hold_secret, may_write};
 use crate::terminal::note;
 use crate::units::count;
@@ -44,7 +44,12 @@ pub async fn run(runner: &Runner, output: &mut Output) -> Outcome {
             let _ = history.as_ref().map(|file| editor.append_history(file));
         }
         let began = Instant::now();
-        match unless_stopped(runner.script(&script, output)).await {
+        let run = async {
+            let (statements, mut progress) = (runner.session.split(&script)?, Progress::default());
+            let rows = runner.script(&statements, true, output, &mut progress).await;
+            progress.end(rows)
+        };
+        match unless_stopped(run).await {
             Some(Ok(rows)) => {
                 let rows = rows.map(|rows| format!("{}, ", count(rows, "row")));
                 note(&format!(

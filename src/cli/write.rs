@@ -68,14 +68,15 @@ fn with_repeats(events: &[EventInfo]) -> Outcome<RecordBatch> {
 }
 
 /// Once something is committed, the exit code must not invite a script to try again.
+/// `reported` is the outcome of writing the result, and of nothing else.
 pub fn after_commit(reported: Outcome, words: &str) -> Outcome {
-    if let Err(Failure::Other(problem)) = &reported {
-        note(&format!(
+    match reported {
+        Ok(()) | Err(Failure::ClosedPipe) => {}
+        Err(problem) => note(&format!(
             "{words}\nwarning: that is committed, but the result couldn't be written: {problem}"
-        ));
-        return Ok(());
+        )),
     }
-    reported
+    Ok(())
 }
 
 pub async fn create(args: Create) -> Outcome {
