@@ -58,6 +58,7 @@ pub enum Command {
         "sql --table trades 'SELECT * FROM trades AS OF EVENT 3 WHERE qty > 100'",
         "sql --table trades 'SELECT * FROM trades' --output trades.parquet",
         "sql --table trades",
+        "sql --catalog lake 'CREATE TABLE orders (id BIGINT NOT NULL, total DECIMAL(18,2))'",
     ]))]
     Sql(query::Sql),
     /// Show the events, oldest first

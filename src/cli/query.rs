@@ -4,13 +4,13 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use ledgerlake::datafusion::common::{ScalarValue, TableReference};
-use ledgerlake::{SqlSession, TableBuilder, TableFactory};
+use ledgerlake::{SqlSession, TableBuilder, TableDirectory, TableFactory};
 use tokio::task::spawn_blocking;
 
 use crate::failure::{Failure, Outcome};
 use crate::flags::Level;
 use crate::output::OutputArgs;
-use crate::runner::{Runner, context};
+use crate::runner::{Progress, Runner, context};
 use crate::script::takes_key;
 use crate::tables::{name_and_location, open_all};
 use crate::units::parse_size;
@@ -21,6 +21,9 @@ pub struct Sql {
     /// A table to query; NAME defaults to the folder's. May be repeated
     #[arg(long = "table", short, value_name = "[NAME=]TABLE")]
     tables: Vec<String>,
+    /// A folder or URL whose tables all go by their names, and in which CREATE TABLE makes one
+    #[arg(long, env = "LEDGERLAKE_CATALOG", value_name = "DIR", hide_env_values = true)]
+    catalog: Option<String>,
     /// Statements, separated by semicolons [default: a shell, or what standard input holds]
     pub query: Option<String>,
     /// A value for $NAME: a plain number, or else text; quote it as '42' to make that text. May be repeated
@@ -84,23 +87,25 @@ pub async fn run(args: Sql) -> Outcome {
             spawn_blocking(|| io::read_to_string(io::stdin())).await.map_err(io::Error::from)??
         }
     };
-    let writes = runner.session.split(&script)?.into_iter().filter(|sql| takes_key(sql)).count();
+    let (mut statements, mut progress) = (runner.session.split(&script)?, Progress::default());
+    let writes = statements.iter().filter(|sql| takes_key(sql)).count();
     if args.idempotency_key.is_some() && writes > 1 {
         return Err(Failure::Usage(
             "a key is for one statement; before each, SET ledgerlake.idempotency_key = '…'"
                 .to_owned(),
         ));
     }
-    let Some(receipt_file) = receipt_file else {
-        return runner.script(&script, &mut output).await.and_then(|_| output.close());
+    let recorded = receipt_file.map(|file| (file, statements.pop().unwrap_or_default()));
+    let run = async {
+        runner.script(&statements, recorded.is_none(), &mut output, &mut progress).await?;
+        let Some((file, last)) = recorded else {
+            return progress.close(output);
+        };
+        let receipt = progress.step(args.record.run(&runner, last, &mut output)).await?;
+        output.close().and_then(|()| file.write_text(&receipt))
     };
-    let mut statements = runner.session.split(&script)?;
-    let last = statements.pop().unwrap_or_default();
-    for statement in statements {
-        runner.statement(statement, &mut output, false).await?;
-    }
-    let receipt = args.record.run(&runner, last, &mut output).await?;
-    output.close().and_then(|()| receipt_file.write_text(&receipt))
+    let outcome = run.await;
+    progress.end(outcome)
 }
 
 async fn session(args: &Sql) -> Outcome<SqlSession> {
@@ -130,7 +135,13 @@ async fn session(args: &Sql) -> Outcome<SqlSession> {
             context.register_table(spelling, provider.clone())?;
         }
     }
-    let session = SqlSession::new(context);
+    let mut session = SqlSession::new(context);
+    // An empty variable is one that isn't set.
+    if let Some(place) = args.catalog.as_deref().filter(|place| !place.is_empty()) {
+        let options = level.trust.apply_keys(level.storage.builder(place).verification(verify))?;
+        let tables = TableDirectory::open_or_new(options).await?;
+        session = session.with_catalog(tables.on_branch(&args.branch))?;
+    }
     let notes = [
         ("message", &args.message),
         ("author", &args.author),

@@ -30,7 +30,9 @@ pub async fn parse(text: &str, flag: &str) -> Outcome<SchemaRef> {
         }
     }
     let create = CreateTableBuilder::new(vec![Ident::new("t")].into()).columns(columns).build();
-    let mut state = crate::runner::context(None)?.state();
+    let context = crate::runner::context(None)?;
+    ledgerlake::protect(&context);
+    let mut state = context.state();
     // The same text type that a first append infers.
     state.config_mut().options_mut().sql_parser.map_string_types_to_utf8view = false;
     let plan = state.statement_to_plan(Statement::Statement(Box::new(create.into()))).await?;

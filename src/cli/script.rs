@@ -28,7 +28,7 @@ pub fn may_hold_secret(script: &str) -> bool {
 const KEYED: [&str; 6] = ["insert", "delete", "update", "truncate", "alter", "execute"];
 
 pub fn may_write(script: &str) -> bool {
-    has_word(script, &KEYED) || has_word(script, &["create"])
+    has_word(script, &KEYED) || has_word(script, &["create", "into"])
 }
 
 pub fn takes_key(statement: &str) -> bool {

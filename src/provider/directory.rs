@@ -1,6 +1,7 @@
 //! A folder or a prefix of tables, as a schema.
 
 use std::collections::{BTreeSet, HashMap};
+use std::error::Error as _;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -12,7 +13,8 @@ use tokio::sync::OnceCell;
 
 use super::{LiveProvider, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::Store;
+use crate::ledger::MAIN;
+use crate::store::{Store, event_path};
 use crate::table::TableBuilder;
 
 /// Queries that ask for a table at the same time wait for one opening.
@@ -21,7 +23,8 @@ type Slot = Arc<OnceCell<Arc<dyn TableProvider>>>;
 /// The tables in a folder or under a prefix, as a DataFusion `SchemaProvider`.
 ///
 /// A table has the name of its folder. It is opened when a query first names it, and then stays
-/// open until `DROP TABLE`, which deletes nothing.
+/// open until `DROP TABLE`, which deletes nothing. In a [`SqlSession`](crate::SqlSession),
+/// `CREATE TABLE` makes a table here.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -47,6 +50,7 @@ pub struct TableDirectory {
     template: TableBuilder,
     options: Box<TableOptions>,
     reloads: bool,
+    branch: String,
     tables: Mutex<Tables>,
 }
 
@@ -60,20 +64,45 @@ impl TableDirectory {
     /// Lists the tables in a place, and opens none. Give a location, or a
     /// [`TableBuilder`] whose options each table then gets.
     pub async fn open(parent: impl Into<TableBuilder>) -> Result<Self> {
-        let template = parent.into();
+        let directory = Self::unlisted(parent.into()).await?;
+        directory.relist().await.map(|()| directory)
+    }
+
+    /// Like [`open`](Self::open), but a folder that doesn't exist is made with its first table.
+    ///
+    /// [`SqlSession::with_catalog`](crate::SqlSession::with_catalog) has an example.
+    pub async fn open_or_new(parent: impl Into<TableBuilder>) -> Result<Self> {
+        let directory = Self::unlisted(parent.into()).await?;
+        let is_missing = |error: &Error| {
+            let cause = error.source().and_then(|cause| cause.downcast_ref());
+            matches!(cause, Some(object_store::Error::NotFound { .. }))
+        };
+        match directory.relist().await {
+            Err(error) if !is_missing(&error) => Err(error),
+            _ => Ok(directory),
+        }
+    }
+
+    async fn unlisted(template: TableBuilder) -> Result<Self> {
         if template.is_anchored() {
             return Err(Error::bad_input(
                 "an anchor or a pin is for one table; give it in with_options",
             ));
         }
-        let directory = Self {
-            store: template.connect().await?,
+        let store = template.connect().await?;
+        if matches!(store.head(&event_path(0)).await, Ok(Some(_))) {
+            return Err(Error::bad_input(format!(
+                "{store} is a table itself; give the folder that holds the tables"
+            )));
+        }
+        Ok(Self {
+            store,
             template,
             options: Box::new(|_, table| table),
             reloads: false,
+            branch: MAIN.to_owned(),
             tables: Mutex::default(),
-        };
-        directory.relist().await.map(|()| directory)
+        })
     }
 
     /// Gives a table options of its own, such as its pin, by its name.
@@ -89,6 +118,14 @@ impl TableDirectory {
     #[must_use]
     pub fn with_reloading(self, reloads: bool) -> Self {
         Self { reloads, ..self }
+    }
+
+    /// Reads and writes this branch of each table.
+    ///
+    /// [`SqlSession::with_catalog`](crate::SqlSession::with_catalog) has an example.
+    #[must_use]
+    pub fn on_branch(self, branch: &str) -> Self {
+        Self { branch: branch.to_owned(), ..self }
     }
 
     /// Lists the tables again, for `SHOW TABLES`. A query finds a new table without that.
@@ -122,10 +159,29 @@ impl TableDirectory {
     }
 
     async fn open_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
-        let store = self.store.child(name);
-        let store = store.ok_or_else(|| Error::new(ErrorKind::NoSuchTable, name))?;
-        let table = (self.options)(name, self.template.in_store(store)).open().await?;
+        let builder = self.builder(name).ok_or_else(|| Error::new(ErrorKind::NoSuchTable, name))?;
+        let table = builder.open().await?.on_branch(&self.branch);
         Ok(Arc::new(LiveProvider::new(table, self.reloads)?))
+    }
+
+    fn builder(&self, name: &str) -> Option<TableBuilder> {
+        Some((self.options)(name, self.template.in_store(self.store.child(name)?)))
+    }
+
+    /// Has `make` make a table, given its options.
+    pub(crate) async fn create<F: Future<Output = Result<()>>>(
+        &self,
+        name: &str,
+        make: impl FnOnce(TableBuilder) -> F,
+    ) -> Result<()> {
+        if self.branch != MAIN {
+            let branch = &self.branch;
+            return Err(Error::bad_input(format!("a table is made on {MAIN}, not on {branch:?}")));
+        }
+        let unfit = || Error::bad_input(format!("{name:?} can't be the name of a table's folder"));
+        make(self.builder(name).ok_or_else(unfit)?).await?;
+        self.tables().listed.insert(name.to_owned());
+        Ok(())
     }
 
     fn slot(&self, name: &str) -> Slot {

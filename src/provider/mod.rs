@@ -1,6 +1,7 @@
 //! The table as a DataFusion `TableProvider`: point → verified ledger → file
 //! list → DataFusion's Parquet scan.
 
+mod catalog;
 mod changes;
 mod directory;
 mod factory;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 
+pub(crate) use catalog::{Catalog, directory_of};
 pub(crate) use changes::ChangesProvider;
 pub use directory::TableDirectory;
 pub use factory::TableFactory;
@@ -104,7 +106,7 @@ impl AppendableTable {
     /// A point that is reclaimed, or at [`Verify::Full`](crate::Verify::Full)
     /// damaged, is refused here already, because some queries never scan.
     pub async fn provider_as_of(&self, point: impl Into<Point>) -> Result<Arc<dyn TableProvider>> {
-        let reading = self.reading(point.into())?;
+        let reading = self.fresh_reading(point.into()).await?;
         reading.check().await?;
         Ok(Arc::new(PointProvider::new(reading)))
     }

@@ -42,7 +42,7 @@ use crate::history::Point;
 /// # Ok(()) }
 /// ```
 #[derive(Debug)]
-pub struct VersionedNames(Arc<dyn SchemaProvider>);
+pub struct VersionedNames(pub(super) Arc<dyn SchemaProvider>);
 
 pub fn versioned_name(table: &str, point: &Point) -> String {
     match point {

@@ -9,10 +9,10 @@
 mod bind;
 mod clause;
 mod command;
+mod create;
 mod edit;
 mod functions;
-mod insert;
-mod offsets;
+mod overtaken;
 mod parse;
 mod plan;
 mod prepared;
@@ -22,7 +22,7 @@ mod relation;
 mod reload;
 mod remote;
 mod rewrite;
-mod subqueries;
+mod script;
 mod tokens;
 mod value;
 mod write;
@@ -32,7 +32,6 @@ use std::sync::Arc;
 
 use datafusion::common::ParamValues;
 use datafusion::execution::context::SQLOptions;
-use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionContext;
 
 pub use query::Query;
@@ -40,8 +39,8 @@ pub use receipt::{Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recordi
 pub(crate) use remote::Remote;
 pub use rewrite::{NamedPoint, Rewritten};
 
-use crate::error::Result;
-use crate::provider::{Notes, TableFactory};
+use crate::error::{Error, Result};
+use crate::provider::{Catalog, Notes, TableDirectory, TableFactory};
 use parse::{Kind, Parsed};
 use prepared::PreparedStatements;
 
@@ -108,6 +107,36 @@ impl SqlSession {
         self
     }
 
+    /// Lets every table in `directory` go by its name, and has `CREATE TABLE` make its tables
+    /// there. What is registered in the context's default schema stays, and comes first.
+    ///
+    /// ```
+    /// use ledgerlake::datafusion::prelude::SessionContext;
+    /// use ledgerlake::{AppendableTable, SqlSession, TableDirectory};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let lake = scratch.path().join("lake");
+    /// let tables = TableDirectory::open_or_new(&lake).await?.on_branch("main");
+    /// let session = SqlSession::new(SessionContext::new()).with_catalog(tables)?;
+    /// session.sql("CREATE TABLE trades AS SELECT 50 AS qty").await?.collect().await?;
+    /// assert_eq!(AppendableTable::open(lake.join("trades")).await?.head(), Some(0));
+    /// # Ok(()) }
+    /// ```
+    pub fn with_catalog(self, directory: TableDirectory) -> Result<Self> {
+        let state = self.context.state();
+        let names = &state.config_options().catalog;
+        let catalog = self.context.catalog(&names.default_catalog);
+        let (session, catalog) = catalog
+            .and_then(|catalog| Some((catalog.schema(&names.default_schema)?, catalog)))
+            .ok_or_else(|| Error::bad_input("the context has no default schema"))?;
+        if session.is::<Catalog>() {
+            return Err(Error::bad_input("the context has a catalog of ledger tables already"));
+        }
+        catalog.register_schema(&names.default_schema, Arc::new(Catalog { session, directory }))?;
+        Ok(self)
+    }
+
     #[cfg(feature = "cluster")]
     pub(crate) fn with_remote(self, remote: Arc<dyn Remote>) -> Self {
         Self { remote: Some(remote), ..self }
@@ -118,16 +147,18 @@ impl SqlSession {
         &self.context
     }
 
-    /// Cuts a script at the semicolons that end its statements.
+    /// Cuts a script at the semicolons that end its statements. It is refused if any of them
+    /// can't be parsed, so that a slip in the last doesn't show only once the first has committed.
     ///
     /// ```
     /// # use ledgerlake::datafusion::prelude::SessionContext;
     /// let session = ledgerlake::SqlSession::new(SessionContext::new());
     /// assert_eq!(session.split("SELECT ';'; SELECT 2")?, ["SELECT ';'", "SELECT 2"]);
+    /// assert!(session.split("SELECT 1; SELEC 2").is_err());
     /// # Ok::<_, ledgerlake::Error>(())
     /// ```
     pub fn split<'a>(&self, script: &'a str) -> Result<Vec<&'a str>> {
-        tokens::split(&self.context.state(), script)
+        script::split(self.context.state(), script)
     }
 
     /// Plans one statement, and refuses it here if a point that it reads is
@@ -149,7 +180,7 @@ impl SqlSession {
     }
 
     async fn run(&self, sql: &str, params: Option<ParamValues>) -> Result<Query> {
-        let state = self.context.state();
+        let state = crate::engine::protected(self.context.state());
         let parsed = match Parsed::read(&state, sql)? {
             Kind::Ours(command) => {
                 command.run(&state, self.allowed, write::digest(sql, None)?).await?;
@@ -157,26 +188,17 @@ impl SqlSession {
             }
             Kind::Theirs(parsed) => *parsed,
         };
-        let Some((parsed, params)) =
+        let Some((mut parsed, params)) =
             self.prepared.intercept(&state, parsed, params, self.allowed).await?
         else {
             return Query::without_rows(state);
         };
-        self.plan(state, parsed, params, sql).await
+        create::check_drop(&state, &parsed.statement).await?;
+        match create::lasting_table(&mut parsed.statement)? {
+            Some(table) => self.create(state, table, parsed, params).await,
+            None => self.plan_afresh(state, parsed, params, sql).await,
+        }
     }
-}
-
-/// A statement's state with other rules or another planner, but the same catalogs and `now()`.
-pub(crate) fn rebuilt(
-    mut state: SessionState,
-    change: impl FnOnce(SessionStateBuilder) -> SessionStateBuilder,
-) -> SessionState {
-    state.config_mut().options_mut().catalog.create_default_catalog_and_schema = false;
-    let (id, started) = (state.session_id().to_owned(), state.execution_props().clone());
-    let mut state =
-        change(SessionStateBuilder::new_from_existing(state).with_session_id(id)).build();
-    *state.execution_props_mut() = started;
-    state
 }
 
 impl fmt::Debug for SqlSession {

@@ -46,9 +46,17 @@ impl Query {
         Ok(Self::new(DataFrame::new(state, LogicalPlanBuilder::empty(false).build()?), Vec::new()))
     }
 
+    /// What is left of a query that has been run for a statement without rows.
+    pub(super) fn finished(self) -> Result<Self> {
+        Ok(Self { readings: self.readings, ..Self::without_rows(self.frame.into_parts().0)? })
+    }
+
     /// The schema of the result.
     pub fn schema(&self) -> SchemaRef {
-        self.frame.schema().inner().clone()
+        // As written, the plan may have the types of before coercion.
+        let (state, plan) = self.dataframe().into_parts();
+        let analyzed = crate::engine::analyzed(&state, plan);
+        analyzed.as_ref().map_or(self.frame.schema(), |plan| plan.schema()).inner().clone()
     }
 
     /// Whether running it writes, to a table or to a file.

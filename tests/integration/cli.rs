@@ -58,12 +58,6 @@ fn verify_says_what_is_spoiled_and_salvage_what_was_saved() {
 }
 
 #[test]
-fn a_table_that_will_not_last_says_so() {
-    let made = Shell::empty().pipe("", &["sql", "CREATE TABLE z (id INT)"]);
-    assert!(made.code == 0 && made.err.contains("z is in memory only"), "{}", made.err);
-}
-
-#[test]
 fn a_storage_option_without_a_name_is_not_quoted() {
     let ran = Shell::new().pipe("", &["log", "trades", "--storage-option", "hush"]);
     assert_eq!((ran.code, ran.err.contains("hush")), (2, false));

@@ -72,7 +72,7 @@ async fn positions_hold_across_batches_and_segments_that_split() {
 #[tokio::test]
 async fn an_edit_streams_without_sorting_and_holds_the_smaller_side_of_a_join() {
     let session = session(&table_of(anywhere(), 20).await);
-    query(&session, "CREATE TABLE keys AS VALUES (1::BIGINT)").await.unwrap();
+    query(&session, "CREATE TEMPORARY TABLE keys AS VALUES (1::BIGINT)").await.unwrap();
     for sql in [
         "DELETE FROM t WHERE qty > 5",
         "UPDATE t SET qty = qty + 1",

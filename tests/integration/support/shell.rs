@@ -46,6 +46,7 @@ impl Shell {
             .args(args)
             .current_dir(self.path())
             .env_remove("LEDGERLAKE_VERIFY")
+            .env_remove("LEDGERLAKE_CATALOG")
             .env_remove("CLICOLOR_FORCE")
             .env("TZ", "Asia/Tokyo");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
