@@ -85,9 +85,10 @@ pub async fn reproduce(args: Reproduce) -> Outcome {
         let is_only = places.len() == 1 && location == given;
         let is_meant = |(own, _): &&mut (String, _)| is_only || own.eq_ignore_ascii_case(&name);
         if places.iter_mut().filter(is_meant).map(|place| place.1 = location).count() == 0 {
-            let names: Vec<_> = places.iter().map(|(name, _)| name).collect();
+            let names: Vec<_> = places.iter().map(|(name, _)| format!("{name:?}")).collect();
             return Err(Failure::Usage(format!(
-                "the receipt has no table {name:?}, but {names:?}"
+                "the receipt has no table {name:?}, but {}",
+                names.join(", ")
             )));
         }
     }

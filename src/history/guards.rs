@@ -13,12 +13,25 @@ pub fn before(now: DateTime<Utc>, age: Duration) -> DateTime<Utc> {
     age.and_then(|age| now.checked_sub_signed(age)).unwrap_or(DateTime::<Utc>::MIN_UTC)
 }
 
-/// Such as `30d`, in the largest unit that is exact.
+/// Such as `7 years` or `1 day and 12 hours`. A year and a month are as long as they are where
+/// an age is typed.
 fn spell_age(seconds: u64) -> String {
-    let units = [(86_400, 'd'), (3_600, 'h'), (60, 'm')];
-    let unit = units.into_iter().find(|(length, _)| seconds > 0 && seconds.is_multiple_of(*length));
-    let (length, letter) = unit.unwrap_or((1, 's'));
-    format!("{}{letter}", seconds / length)
+    const YEAR: u64 = 31_557_600;
+    const MONTH: u64 = 2_630_016;
+    const DAY: u64 = 86_400;
+    let count = |count: u64, unit| format!("{count} {unit}{}", if count == 1 { "" } else { "s" });
+    let whole = [(YEAR, "year"), (MONTH, "month"), (DAY, "day")];
+    if let Some((length, unit)) = whole.into_iter().find(|unit| seconds.is_multiple_of(unit.0)) {
+        return count(seconds / length, if seconds == 0 { "second" } else { unit });
+    }
+    let (mut left, mut parts) = (seconds, Vec::new());
+    for (length, unit) in
+        [(YEAR, "year"), (DAY, "day"), (3_600, "hour"), (60, "minute"), (1, "second")]
+    {
+        parts.extend((left >= length).then(|| count(left / length, unit)));
+        left %= length;
+    }
+    parts.join(" and ")
 }
 
 impl History {
@@ -81,5 +94,25 @@ impl History {
         let mut jumps = self.jumps.iter().rev().take_while(|&&(event, _)| is_recent(event));
         self.tree.removals(segment).iter().any(|&node| is_recent(self.maker(node).body.event))
             || jumps.any(|&(_, left)| self.tree.holds(left, segment))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_age_is_spelled_in_the_units_that_it_was_given_in() {
+        for (given, words) in [
+            ("7years", "7 years"),
+            ("6months", "6 months"),
+            ("90d", "90 days"),
+            ("400d", "400 days"),
+            ("1y 1d", "1 year and 1 day"),
+            ("36h", "1 day and 12 hours"),
+            ("1m", "1 minute"),
+            ("0s", "0 seconds"),
+        ] {
+            let seconds = humantime::parse_duration(given).unwrap().as_secs();
+            assert_eq!(super::spell_age(seconds), words);
+        }
     }
 }

@@ -77,13 +77,16 @@ impl Names {
         let mut others: Vec<_> = self.all_at(event).map(|(other, _)| other).collect();
         let wanted = format!("{name:.255}");
         others.sort_by_cached_key(|other| strsim::levenshtein(&wanted, other));
+        let list = |names: &[&str]| {
+            names.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
+        };
         let _ = match others.len() {
             0 => write!(message, "; the table has none"),
-            1..=SUGGESTIONS => write!(message, "; the table has {others:?}"),
+            1..=SUGGESTIONS => write!(message, "; the table has {}", list(&others)),
             all => write!(
                 message,
-                "; of the table's {all}, the nearest are {:?}",
-                &others[..SUGGESTIONS]
+                "; of the table's {all}, the nearest are {}",
+                list(&others[..SUGGESTIONS])
             ),
         };
         Err(Error::no_such_point(message))

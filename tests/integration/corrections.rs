@@ -57,7 +57,7 @@ fn guards_are_set_when_a_table_is_made_and_shown_in_the_log() {
     shell.does("append kept january.csv --append-only --min-retention 30d");
     shell.does("append kept january.csv --append-only --min-retention 30d");
     shell.refuses("revert kept --event 0", 1, "append-only");
-    shell.refuses("expire kept --older-than 7d", 1, "at least 30d");
+    shell.refuses("expire kept --older-than 7d", 1, "at least 30 days");
     shell.refuses("retain kept --at-least 7d", 1, "can only be raised");
     assert_eq!(
         shell.does("retain kept --at-least 13w"),

@@ -70,7 +70,7 @@ async fn a_reader_refuses_a_ledger_that_breaks_its_own_guards() {
         (
             "retention_seconds",
             json!(60),
-            "event 3 breaks a rule: the table keeps its history for at least 1m",
+            "event 3 breaks a rule: the table keeps its history for at least 1 minute",
         ),
     ] {
         let store = Spy::new();
@@ -97,7 +97,7 @@ async fn the_retention_only_rises_and_nothing_younger_is_reclaimed() {
     refused(
         table.compact(CompactOptions::new().reclaim(true)).await,
         ErrorKind::BadInput,
-        "at least 2h",
+        "at least 2 hours",
     );
     refused(table.retain_at_least(hours(1)).await, ErrorKind::BadInput, "can only be raised");
     refused(
@@ -111,7 +111,7 @@ async fn the_retention_only_rises_and_nothing_younger_is_reclaimed() {
     refused(
         table.expire(ExpireOptions::older_than(hours(1))).await,
         ErrorKind::BadInput,
-        "at least 2h",
+        "at least 2 hours",
     );
     assert_eq!(table.expire(ExpireOptions::older_than(hours(2))).await.unwrap().reclaimed.files, 0);
     table.retain_at_least(hours(4)).await.unwrap();
@@ -119,7 +119,7 @@ async fn the_retention_only_rises_and_nothing_younger_is_reclaimed() {
     refused(
         table.expire(ExpireOptions::older_than(hours(2))).await,
         ErrorKind::BadInput,
-        "at least 4h",
+        "at least 4 hours",
     );
     assert_eq!(table.expire(ExpireOptions::older_than(hours(4))).await.unwrap().reclaimed.files, 1);
     assert_eq!(new_table(&place).await.min_retention(), hours(4));
@@ -134,7 +134,7 @@ async fn a_retention_that_is_raised_meanwhile_stops_an_expiry() {
         (new_table(store.location()).await, ExpireOptions::older_than(Duration::ZERO));
     let (expired, _) =
         store.race("put _ledger", table.expire(all), other.retain_at_least(hours(1))).await;
-    refused(expired, ErrorKind::Conflict, "at least 1h");
+    refused(expired, ErrorKind::Conflict, "at least 1 hour");
     assert_eq!(ids(&other, 1).await.unwrap(), up_to(6));
 }
 

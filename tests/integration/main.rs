@@ -19,6 +19,8 @@ mod conflicts;
 #[cfg(feature = "cli")]
 mod corrections;
 #[cfg(feature = "cli")]
+mod create_table;
+#[cfg(feature = "cli")]
 mod crowd;
 mod edits;
 mod embedding;
@@ -26,8 +28,11 @@ mod encodings;
 #[cfg(feature = "cli")]
 mod evidence;
 mod evolution;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod exit_codes;
 mod expiry;
 mod export;
+mod faults;
 mod fine_times;
 mod fitness;
 mod format;
@@ -39,9 +44,11 @@ mod idempotency;
 #[cfg(feature = "import")]
 mod import;
 mod isolation;
+mod last_copy;
 mod layers;
 mod limits;
 mod names;
+mod overtaken;
 mod packs;
 #[cfg(feature = "cli")]
 mod program;
@@ -51,6 +58,7 @@ mod pushdown;
 mod queries;
 mod races;
 mod receipts;
+mod refusals;
 mod requests;
 mod revert;
 mod rewrite;

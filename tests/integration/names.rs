@@ -121,12 +121,12 @@ async fn an_unknown_name_or_id_says_what_is_nearby() {
     refused(
         ids(&table, tag("q1_close")).await,
         ErrorKind::NoSuchPoint,
-        "the nearest are [\"q1-close\"",
+        "the nearest are \"q1-close\"",
     );
     refused(
         table.on_branch("mian").append(trades(0..1)).await,
         ErrorKind::NoSuchPoint,
-        "the table has [\"main\"]",
+        "the table has \"main\"",
     );
     let (log, by_id) = (table.log(), async |id: String| ids(&table, Point::Snapshot(id)).await);
     let nearest = format!("the nearest are {:.16} (event 0)", log[0].hash);

@@ -1,5 +1,7 @@
 //! Carries errors into our dependencies and back without losing their kind.
 
+mod wording;
+
 use std::error::Error as StdError;
 use std::io;
 
@@ -22,7 +24,8 @@ fn recover(error: impl StdError + Send + Sync + 'static, otherwise: ErrorKind) -
     }
     let kind = find(&error).map_or(otherwise, store_kind);
     // The path and the system's words say all there is to say about a file.
-    Error::new(kind, error.to_string().replacen("Generic file error: ", "", 1)).caused_by(error)
+    Error::new(kind, wording::describe(&error).replacen("Generic file error: ", "", 1))
+        .caused_by(error)
 }
 
 /// The status that a service answered with. `object_store` gives it only in words.
