@@ -17,13 +17,14 @@ from ._errors import (
     ReclaimedError,
     UnavailableError,
 )
-from ._native import AppendableTable, Batches, Changes, Point, Query, Scan, Snapshot, sql
+from ._native import AppendableTable, Batches, Between, Changes, Point, Query, Scan, Snapshot, sql
 from ._native import __version__ as __version__
 
 __all__ = [
     "AppendableTable",
     "BadInputError",
     "Batches",
+    "Between",
     "Changes",
     "ConflictError",
     "Error",

@@ -18,7 +18,17 @@ from .records import (
     Verified,
 )
 
-__all__ = ["AppendableTable", "Batches", "Changes", "Point", "Query", "Scan", "Snapshot", "sql"]
+__all__ = [
+    "AppendableTable",
+    "Batches",
+    "Between",
+    "Changes",
+    "Point",
+    "Query",
+    "Scan",
+    "Snapshot",
+    "sql",
+]
 __version__: str
 
 class _Rows(Protocol):
@@ -56,6 +66,14 @@ class Point:
     @staticmethod
     def branch(name: str) -> Point: ...
     def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class Between:
+    def __new__(cls, low: object, high: object) -> Between: ...
+    @property
+    def low(self) -> object: ...
+    @property
+    def high(self) -> object: ...
 
 @disjoint_base
 class Batches:
@@ -178,6 +196,7 @@ class AppendableTable:
         older_than: timedelta,
         *,
         stray_grace: timedelta | None = None,
+        remove_orphans: bool = False,
         dry_run: bool = False,
         message: str | None = None,
     ) -> Expired: ...
@@ -203,6 +222,7 @@ def sql(
     statement: str,
     tables: Mapping[str, AppendableTable | _Place | _Rows] | None = None,
     *,
+    catalog: _Place | None = None,
     params: list[Any] | tuple[object, ...] | Mapping[str, object] | None = None,
     message: str | None = None,
     idempotency_key: str | None = None,

@@ -98,6 +98,7 @@ class Expired(TypedDict):
     reclaimed: Reclaimed
     leftover_files: int
     leftover_bytes: int
+    orphans: list[str]
 
 
 class Exported(TypedDict):
@@ -122,6 +123,7 @@ class Verified(TypedDict):
     packs: int
     segments: int
     bytes: int
+    unnamed_files: list[str]
     deep: DeepCheck | None
 
 

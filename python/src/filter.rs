@@ -22,21 +22,37 @@ impl FromPyObject<'_, '_> for Names {
     }
 }
 
+/// The values from `low` to `high` in a filter, both included. None is an open end.
+#[pyclass(module = "ledgerlake", frozen, get_all)]
+pub struct Between {
+    /// The least value that passes.
+    low: Py<PyAny>,
+    /// The greatest.
+    high: Py<PyAny>,
+}
+
+#[pymethods]
+impl Between {
+    #[new]
+    fn new(low: Py<PyAny>, high: Py<PyAny>) -> Self {
+        Self { low, high }
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(format!("Between({}, {})", self.low.bind(py).repr()?, self.high.bind(py).repr()?))
+    }
+}
+
 pub struct Where {
     pub filter: Filter,
-    /// Whether it is a dict without entries, which every row passes.
-    is_empty: bool,
+    /// Why it may choose more rows than its writer meant.
+    doubt: Option<String>,
 }
 
 impl Where {
     /// For a filter that chooses rows to take out.
     pub fn deliberate(self) -> PyResult<Filter> {
-        match self.is_empty {
-            true => {
-                Err(bad_input("an empty dict would choose every row; to do that, say \"true\""))
-            }
-            false => Ok(self.filter),
-        }
+        self.doubt.map_or(Ok(self.filter), |doubt| Err(bad_input(doubt)))
     }
 }
 
@@ -45,26 +61,31 @@ impl FromPyObject<'_, '_> for Where {
 
     fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         if given.is_instance_of::<PyString>() {
-            return Ok(Self { filter: given.extract::<String>()?.into(), is_empty: false });
+            return Ok(Self { filter: given.extract::<String>()?.into(), doubt: None });
         }
         let entries = given.cast::<PyMapping>();
         let entries = entries.map_err(|_| expected("a filter is SQL text or a dict", &given))?;
-        let mut conditions = Vec::new();
+        let (mut conditions, mut doubt) = (Vec::new(), None);
         for entry in entries.items()? {
             let (name, wanted): (String, Bound<'_, PyAny>) = entry.extract()?;
             conditions.push(condition(&name, &wanted)?);
+            if wanted.is_instance_of::<PyTuple>() {
+                doubt = Some(format!(
+                    "{name:?}: where rows are changed, a tuple could be a range or its two values; \
+                     give a list for those values, or Between(low, high) for the range"
+                ));
+            }
         }
-        let is_empty = conditions.is_empty();
-        Ok(Self { filter: conjunction(conditions).unwrap_or(lit(true)).into(), is_empty })
+        if conditions.is_empty() {
+            doubt = Some("an empty dict would choose every row; to do that, say \"true\"".into());
+        }
+        Ok(Self { filter: conjunction(conditions).unwrap_or(lit(true)).into(), doubt })
     }
 }
 
 fn condition(name: &str, wanted: &Bound<'_, PyAny>) -> PyResult<Expr> {
     let column = || ident(name);
-    if wanted.is_instance_of::<PyTuple>() {
-        let (low, high): (Bound<'_, PyAny>, Bound<'_, PyAny>) = wanted.extract().map_err(|_| {
-            bad_input(format!("{name:?}: a tuple is a range, (low, high); give values in a list"))
-        })?;
+    if let Some([low, high]) = ends(name, wanted)? {
         let low = present(&low)?.map(|low| column().gt_eq(low));
         let high = present(&high)?.map(|high| column().lt_eq(high));
         return Ok(conjunction(low.into_iter().chain(high)).unwrap_or(column().is_not_null()));
@@ -73,16 +94,21 @@ fn condition(name: &str, wanted: &Bound<'_, PyAny>) -> PyResult<Expr> {
     if !is_set && !wanted.is_instance_of::<PyList>() {
         return Ok(present(wanted)?.map_or(column().is_null(), |value| column().eq(value)));
     }
-    let mut values =
-        wanted.try_iter()?.map(|value| present(&value?)).collect::<PyResult<Vec<_>>>()?;
-    // A long list tells the two zeros apart, though `=` doesn't.
-    let zeros = [lit(0.0), lit(-0.0)].map(Some);
-    if zeros.iter().any(|zero| values.contains(zero)) {
-        values.extend(zeros);
-    }
+    let values = wanted.try_iter()?.map(|value| present(&value?)).collect::<PyResult<Vec<_>>>()?;
     let takes_null = values.contains(&None);
     let listed = column().in_list(values.into_iter().flatten().collect(), false);
     Ok(if takes_null { listed.or(column().is_null()) } else { listed })
+}
+
+/// `None` unless it is a range.
+fn ends<'py>(name: &str, wanted: &Bound<'py, PyAny>) -> PyResult<Option<[Bound<'py, PyAny>; 2]>> {
+    if let Ok(range) = wanted.cast::<Between>() {
+        let Between { low, high } = range.get();
+        return Ok(Some([low, high].map(|end| end.bind(wanted.py()).clone())));
+    }
+    wanted.is_instance_of::<PyTuple>().then(|| wanted.extract()).transpose().map_err(|_| {
+        bad_input(format!("{name:?}: a tuple is a range, (low, high); give values in a list"))
+    })
 }
 
 /// `None` for any kind of null.

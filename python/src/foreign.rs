@@ -18,8 +18,8 @@ pub fn batch(rows: ArrayData, schema: &SchemaRef) -> Result<RecordBatch> {
     let names =
         |fields: &Fields| fields.iter().map(|field| field.name().clone()).collect::<Vec<_>>();
     if names(fields) != names(schema.fields()) {
-        let (found, promised) = (names(fields), names(schema.fields()));
-        let problem = format!("a batch has the columns {found:?}, but its stream has {promised:?}");
+        let (found, promised) = (names(fields).join(", "), names(schema.fields()).join(", "));
+        let problem = format!("a batch has the columns ({found}), but its stream has ({promised})");
         return Err(ArrowError::SchemaError(problem));
     }
     if let Some((field, _)) = fields.iter().zip(columns).find(|(_, column)| !is_text_sound(column))

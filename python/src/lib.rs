@@ -34,6 +34,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         batches::{Batches, Changes, Query, Scan},
+        filter::Between,
         point::PyPoint,
         snapshot::Snapshot,
         sql::sql,

@@ -67,7 +67,7 @@ records! {
         removed_segments, name, target_snapshot_id, idempotency_key, inputs, reverted_event,
         min_retention, append_only, signer, keys, repeat
     }
-    Expired { reclaimed, leftover_files, leftover_bytes }
+    Expired { reclaimed, leftover_files, leftover_bytes, orphans }
     Exported { snapshot_id, segments, rows }
     InputInfo { name, sha256, rows }
     NameInfo { name, snapshot_id, event, total_records }
@@ -83,7 +83,10 @@ records! {
         readable, branch
     }
     Spoiled { events, snapshot_id, tags, branches }
-    Verified { events, head_hash, anchored_through, signed_events, packs, segments, bytes, deep }
+    Verified {
+        events, head_hash, anchored_through, signed_events, packs, segments, bytes, unnamed_files,
+        deep
+    }
 }
 
 impl<T: Record> Record for Option<T> {

@@ -27,8 +27,9 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(table: &AppendableTable, point: Point) -> PyResult<Self> {
-        let info = table.resolve(point).map_err(raise)?;
+    pub fn new(py: Python<'_>, table: &AppendableTable, point: Point) -> PyResult<Self> {
+        let handle = table.clone();
+        let info = wait(py, async move { handle.resolve_fresh(point).await })?;
         let schema = table.schema(info.point.clone()).map_err(raise)?;
         Ok(Self { table: table.clone(), info, schema })
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::common::{ParamValues, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::DataFusionError;
@@ -12,7 +12,7 @@ use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt, stream};
-use ledgerlake::{AppendableTable, Error, Result, SqlSession};
+use ledgerlake::{AppendableTable, Error, Result, SqlSession, TableDirectory};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyMapping, PyTuple};
 
@@ -66,8 +66,7 @@ fn values(given: &Bound<'_, PyAny>) -> PyResult<ParamValues> {
 }
 
 /// The session ends with the call, and so would a table or a view that is only in memory.
-async fn check_nothing_is_lost(context: &SessionContext, given: &[String]) -> Result<()> {
-    let schema = context.state().schema_for_ref("any")?;
+async fn check_nothing_is_lost(schema: &dyn SchemaProvider, given: &[String]) -> Result<()> {
     for name in schema.table_names().into_iter().filter(|name| !given.contains(name)) {
         if schema
             .table(&name)
@@ -76,7 +75,7 @@ async fn check_nothing_is_lost(context: &SessionContext, given: &[String]) -> Re
             .is_none()
         {
             let problem =
-                format!("{name} would end with this call; append a query to a table instead");
+                format!("{name} would end with this call; make a table in a catalog instead");
             return Err(DataFusionError::Plan(problem).into());
         }
     }
@@ -86,16 +85,18 @@ async fn check_nothing_is_lost(context: &SessionContext, given: &[String]) -> Re
 /// Runs one statement of DataFusion's SQL, with `AS OF`.
 ///
 /// `tables` gives each name an `AppendableTable`, a `Snapshot`, a table's path or URL, or any
-/// Arrow data. `params` has the values of `$1` in a list, or of `$name` in a dict.
+/// Arrow data. `catalog` is a folder or a URL whose tables all go by their names, and in which
+/// `CREATE TABLE` makes one. `params` has the values of `$1` in a list, or of `$name` in a dict.
 ///
 /// A query runs when its rows are read. A statement that writes runs at once, as one event with
 /// this `message` and `idempotency_key`, and its result is the count of rows.
 #[pyfunction]
-#[pyo3(signature = (statement, tables=None, *, params=None, message=None, idempotency_key=None))]
+#[pyo3(signature = (statement, tables=None, *, catalog=None, params=None, message=None, idempotency_key=None))]
 pub fn sql<'py>(
     py: Python<'py>,
     statement: String,
     tables: Option<Bound<'py, PyMapping>>,
+    catalog: Option<Bound<'py, PyAny>>,
     params: Option<Bound<'py, PyAny>>,
     message: Option<String>,
     idempotency_key: Option<String>,
@@ -108,8 +109,9 @@ pub fn sql<'py>(
     let providers: Vec<_> = providers.collect::<PyResult<_>>()?;
     let names: Vec<_> = tables.into_iter().map(|(name, _)| name).collect();
     let params = params.as_ref().map(values).transpose()?;
+    let catalog = catalog.as_ref().map(location).transpose()?;
     let run = async move {
-        let session = SqlSession::new(SessionContext::new());
+        let mut session = SqlSession::new(SessionContext::new());
         for (name, value) in [("message", message), ("idempotency_key", idempotency_key)] {
             let (state, name) = (session.context().state_ref(), format!("ledgerlake.{name}"));
             state.write().config_mut().options_mut().set(&name, &value.unwrap_or_default())?;
@@ -117,11 +119,15 @@ pub fn sql<'py>(
         for (name, table) in names.iter().zip(providers) {
             session.context().register_table(TableReference::bare(&name[..]), table.await?)?;
         }
+        let own = session.context().state().schema_for_ref("any")?;
+        if let Some(place) = catalog {
+            session = session.with_catalog(TableDirectory::open_or_new(place).await?)?;
+        }
         let query = match params {
             Some(params) => session.sql_with_params(&statement, params).await?,
             None => session.sql(&statement).await?,
         };
-        check_nothing_is_lost(session.context(), &names).await?;
+        check_nothing_is_lost(&*own, &names).await?;
         source(query).await
     };
     as_a(py, Query, wait(py, run)?)

@@ -115,14 +115,14 @@ impl Table {
 
     /// The state at a point, or the newest. Its files are checked when it is read.
     #[pyo3(signature = (point=None))]
-    fn snapshot(&self, point: Option<At>) -> PyResult<Snapshot> {
-        Snapshot::new(&self.0, point.unwrap_or_default().0)
+    fn snapshot(&self, py: Python<'_>, point: Option<At>) -> PyResult<Snapshot> {
+        Snapshot::new(py, &self.0, point.unwrap_or_default().0)
     }
 
     /// A lazy stream of the rows at a point, or of the newest.
     ///
-    /// `where` is SQL text, or a dict by column of a value, a list of values, or a tuple
-    /// `(low, high)` with both ends included. None is null, or in a tuple an open end.
+    /// `where` is SQL text, or a dict by column of a value, a list of values, or a range:
+    /// `Between(low, high)` or `(low, high)`. None is null, or in a range an open end.
     /// `select` names the columns, and `limit` keeps the first rows that pass.
     #[pyo3(signature = (point=None, *, r#where=None, select=None, limit=None))]
     fn scan<'py>(
@@ -133,7 +133,7 @@ impl Table {
         select: Option<Names>,
         limit: Option<usize>,
     ) -> PyResult<Bound<'py, Scan>> {
-        self.snapshot(point)?.scan(py, r#where, select, limit)
+        self.snapshot(py, point)?.scan(py, r#where, select, limit)
     }
 
     /// Like `scan`, but reads all the rows. Gives a `pyarrow.Table`, and a dict of stats.
@@ -233,6 +233,8 @@ impl Table {
     }
 
     /// Takes out the rows that pass a filter, as one event. Gives None if there are none.
+    ///
+    /// The filter is as for `scan`, but a range must be spelled `Between(low, high)`.
     #[pyo3(signature = (r#where, *, message=None))]
     fn delete<'py>(&self, py: Python<'py>, r#where: Where, message: Option<String>) -> Object<'py> {
         let filter = r#where.deliberate()?;
@@ -302,17 +304,20 @@ impl Table {
 
     /// Deletes the files that no branch head, no tag and no state current within `older_than` needs.
     ///
-    /// A file that no event names goes once it is `stray_grace` old, by default a day.
-    #[pyo3(signature = (older_than, *, stray_grace=None, dry_run=false, message=None))]
+    /// A file that no event names goes once it is `stray_grace` old, by default a day. If it is a
+    /// whole segment, and so may be the last copy of its rows, it goes only with `remove_orphans`.
+    #[pyo3(signature = (older_than, *, stray_grace=None, remove_orphans=false, dry_run=false, message=None))]
     fn expire<'py>(
         &self,
         py: Python<'py>,
         older_than: Duration,
         stray_grace: Option<Duration>,
+        remove_orphans: bool,
         dry_run: bool,
         message: Option<String>,
     ) -> Object<'py> {
-        let options = ExpireOptions::older_than(older_than).dry_run(dry_run);
+        let options =
+            ExpireOptions::older_than(older_than).remove_orphans(remove_orphans).dry_run(dry_run);
         let options = stray_grace.into_iter().fold(options, ExpireOptions::stray_grace);
         self.run(py, message, async move |table| table.expire(options).await)
     }

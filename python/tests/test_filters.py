@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from conftest import ids
-from ledgerlake import AppendableTable, BadInputError
+from ledgerlake import AppendableTable, BadInputError, Between
 
 NOON = datetime(2026, 3, 1, 12)
 NANOS = [pd.Timestamp(NOON, tz="UTC") + pd.Timedelta(n, "ns") for n in range(3)]
@@ -52,6 +52,8 @@ def test_values_lists_and_ranges_of_each_type(tmp_path, type, values):
         ([], []),
         ((low, middle), [0, 1]),
         ((middle, None), [1, 2]),
+        (Between(low, middle), [0, 1]),
+        (Between(middle, None), [1, 2]),
         ((None, middle), [0, 1]),
         ((None, None), [0, 1, 2]),
         ((high, low), []),

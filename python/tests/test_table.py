@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import flip, ids, rows
-from ledgerlake import AppendableTable, BadInputError, IntegrityError, Point, sql
+from ledgerlake import AppendableTable, BadInputError, Between, IntegrityError, Point, sql
 
 
 def test_every_kind_of_point_reads_its_own_rows(trades):
@@ -100,7 +100,7 @@ def test_corrections_and_their_changes(trades):
     assert trades.revert(1)["deleted_records"] == 3
     assert trades.delete({"id": 0})["deleted_records"] == 1
     assert trades.delete("id = 0") is None
-    trades.replace_where({"id": (9, None)}, rows(20, 21))
+    trades.replace_where({"id": Between(9, None)}, rows(20, 21))
     assert ids(trades) == [1, 2, 6, 7, 8, 20]
     with pytest.raises(BadInputError, match="every row"):
         trades.delete({})
@@ -112,6 +112,41 @@ def test_corrections_and_their_changes(trades):
     assert trades.changes().read_all().num_rows == 12 + 3 + 1 + 4
     assert trades.rollback(3, message="all back")["message"] == "all back"
     assert ids(trades) == list(range(12))
+
+
+def test_a_tuple_chooses_no_rows_to_change(trades):
+    for change in [trades.delete, lambda where: trades.replace_where(where, rows(0, 1))]:
+        with pytest.raises(BadInputError, match=r"a list .* or Between\(low, high\)"):
+            change({"id": [0, 1, 2], "sym": ("A", "C")})
+    assert trades.head == 3
+    assert trades.delete({"id": Between(0, 2), "sym": ["A", "C"]})["deleted_records"] == 2
+    assert repr(Between("A", None)) == "Between('A', None)"
+
+
+def test_a_handle_that_is_overtaken(trades, caplog):
+    later = AppendableTable(trades.location).append(rows(12, 13))["time"]
+    assert ids(trades, later + timedelta(microseconds=1)) == list(range(13))
+    assert (trades.snapshot(later).as_of_event, trades.head, caplog.messages) == (4, 3, [])
+    assert ids(trades, later + timedelta(days=1)) == list(range(13))
+    assert len(caplog.messages) == 1 and "still in the future" in caplog.messages[0]
+    with pytest.raises(ledgerlake.ConflictError):
+        trades.delete({"id": 12})
+
+
+def test_the_segment_of_a_lost_event_is_kept(trades):
+    next(Path(trades.location).glob("_ledger/*/*3.json")).unlink()
+    table, now = AppendableTable(trades.location), timedelta(0)
+    orphans = table.expire(now, stray_grace=now)["orphans"]
+    assert len(orphans) == 1 and table.verify()["unnamed_files"] == orphans
+    assert table.expire(now, stray_grace=now, remove_orphans=True)["reclaimed"]["files"] == 1
+
+
+def test_sql_makes_tables_in_a_catalog(trades, tmp_path):
+    sql("CREATE TABLE few AS SELECT * FROM trades WHERE id < 2", catalog=tmp_path, message="two")
+    few = AppendableTable(tmp_path / "few")
+    assert (ids(few), few.log()[0]["message"]) == ([0, 1], "two")
+    with pytest.raises(BadInputError, match="would end with this call"):
+        sql("CREATE TEMPORARY TABLE gone (id INT)", catalog=tmp_path)
 
 
 def test_branches_and_tags(trades):
