@@ -74,6 +74,7 @@ impl SchemaProvider for Catalog {
 fn session(entries: &Path) -> Result<SqlSession> {
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 30, 1.0).build_arc()?;
     let context = SessionContext::new_with_config_rt(SessionConfig::new(), runtime.clone());
+    ledgerlake::protect(&context);
     let schema = Catalog { entries: entries.to_owned(), runtime, open: Mutex::default() };
     let catalog = context.catalog("datafusion").expect("a new context has this catalog");
     catalog.register_schema("public", Arc::new(schema))?;

@@ -7,6 +7,7 @@
 //! - [`AppendableTable`] is the handle: it appends, corrects, compacts, verifies, and reads
 //!   any [`Point`] as Arrow batches or as a DataFusion `TableProvider`.
 //! - [`SqlSession`] runs SQL with `AS OF` in a `SessionContext` of your own.
+//! - [`protect`] keeps that context's own queries from DataFusion's wrong answers.
 //! - [`TableDirectory`], [`VersionedNames`] and [`Rewritten`] fit tables into your catalog, or
 //!   under your own SQL front end.
 //! - [`Anchor`], [`SigningKey`], [`Proof`] and [`Receipt`] give evidence that others can check.
@@ -34,6 +35,7 @@
 mod cluster;
 mod depth;
 mod digest;
+mod engine;
 mod error;
 mod foreign;
 mod forward;
@@ -60,6 +62,7 @@ pub use {arrow, chrono, datafusion, futures, object_store};
 
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
+pub use engine::protect;
 pub use error::{Damage, Error, ErrorKind, Mismatch, ReclaimInfo, Result, Spoiled, Subject};
 pub use history::Point;
 #[cfg(feature = "import")]

@@ -72,6 +72,8 @@ pub async fn compare(
     runs: usize,
 ) -> Result<Vec<[f64; 3]>> {
     register(folder, plain, ours).await?;
+    // Otherwise it works out money in floats, and its answers differ.
+    plain.sql("SET datafusion.sql_parser.parse_float_as_decimal = true").await?;
     header(&["query", &format!("{engine}, ms"), "`on-read`", "`full`"]);
     let mut medians = Vec::new();
     for number in QUERIES {

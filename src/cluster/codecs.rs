@@ -123,8 +123,11 @@ macro_rules! left_to_inner {
 
 macro_rules! functions_left_to_inner {
     () => {
+        fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
+            crate::engine::function_named(name).map_or_else(|| self.inner.try_decode_udf(name, bytes), Ok)
+        }
+
         left_to_inner! {
-            try_decode_udf(name: &str, bytes: &[u8]) -> Arc<ScalarUDF>;
             try_encode_udf(function: &ScalarUDF, bytes: &mut Vec<u8>) -> ();
             try_decode_udaf(name: &str, bytes: &[u8]) -> Arc<AggregateUDF>;
             try_encode_udaf(function: &AggregateUDF, bytes: &mut Vec<u8>) -> ();

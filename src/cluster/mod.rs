@@ -32,8 +32,9 @@ use futures::future::BoxFuture;
 pub use address::Cluster;
 pub use codecs::{ClusterLogicalCodec, ClusterPhysicalCodec};
 
+use crate::engine::rebuilt;
 use crate::error::Result;
-use crate::sql::{Remote, SqlSession, rebuilt};
+use crate::sql::{Remote, SqlSession};
 use crate::table::Reading;
 
 impl SqlSession {

@@ -59,13 +59,14 @@ impl Planner {
             if !may_leave(&node, &codec)? {
                 return Ok(Transformed::no(node));
             }
-            if let Err(error) = with_stack(|| arrives_unchanged(&node, session, &codec)) {
+            let sent = crate::engine::veiled(node.clone())?;
+            if let Err(error) = with_stack(|| arrives_unchanged(&sent, session, &codec)) {
                 let (step, cause) = (node.display().to_string(), error.find_root().message());
                 tracing::warn!("the client runs {step:.100}, which can't be sent: {cause:.300}");
                 return Ok(Transformed::no(node));
             }
             let (schema, outline) = (node.schema().clone(), outline(&node)?);
-            let mut job = Job::new(&self.cluster, session, node, scans.clone());
+            let mut job = Job::new(&self.cluster, session, sent, scans.clone());
             (job.outline, job.analysis) = (outline, analyses.then(OnceLock::new));
             let rows = Leaf::partitioned(job, schema.inner().clone(), 1);
             jobs += 1;

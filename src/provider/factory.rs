@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::logical_expr::CreateExternalTable;
 
@@ -162,6 +162,10 @@ fn is_alike(given: &DataType, found: &DataType) -> bool {
         (DataType::Struct(given), DataType::Struct(found)) => are_alike(given, found),
         (DataType::List(given), DataType::List(found)) => {
             is_alike(given.data_type(), found.data_type())
+        }
+        // A table that release 0.1 made by the same statement has nanoseconds.
+        (DataType::Timestamp(TimeUnit::Microsecond, zone), DataType::Timestamp(TimeUnit::Nanosecond, found)) => {
+            zone == found || found.is_none()
         }
         // SQL has one name for Arrow's several kinds of text.
         _ => given.equals_datatype(found) || (given.is_string() && found.is_string()),

@@ -6,7 +6,6 @@
 mod adapter;
 mod ahead;
 mod bounds;
-mod guard;
 mod leaf;
 mod ordered;
 mod prune;

@@ -15,7 +15,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 
 use super::bounds::ColumnBounds;
-use super::guard::prunes_soundly;
+use crate::engine::prunes_soundly;
 use crate::history::LiveSegment;
 use crate::schema::{Column, Form, Shape, TableSchema, plain};
 

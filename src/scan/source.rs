@@ -30,7 +30,8 @@ use datafusion::physical_plan::{DisplayFormatType, Partitioning, SortOrderPushdo
 use futures::StreamExt;
 
 use super::reader::Reads;
-use super::{Layout, guard, ordered};
+use super::{Layout, ordered};
+use crate::engine::{may_come_from_aggregate, prunes_soundly};
 use crate::error::Error;
 use crate::foreign::without_panic;
 
@@ -60,7 +61,7 @@ impl VerifiedSource {
     }
 
     fn may_prune_by(&self, filter: &Arc<dyn PhysicalExpr>, config: &ConfigOptions) -> Result<bool> {
-        if guard::may_come_from_aggregate(filter, config) {
+        if may_come_from_aggregate(filter, config) {
             return Ok(false);
         }
         let source = self.config()?.file_source();
@@ -71,7 +72,7 @@ impl VerifiedSource {
         // The decoder would accept such a filter, and then find that it can't apply it.
         let is_reshaped =
             collect_columns(&filter).iter().any(|column| self.reshaped.contains(column.name()));
-        Ok(!is_reshaped && guard::prunes_soundly(&filter, source.table_schema().table_schema()))
+        Ok(!is_reshaped && prunes_soundly(&filter, source.table_schema().table_schema()))
     }
 }
 

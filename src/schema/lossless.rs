@@ -70,7 +70,7 @@ fn first_difference(left: &ArrayRef, right: &ArrayRef) -> Result<Option<usize>, 
 }
 
 /// Arrow lets a decimal have more digits than its type says. Parquet would cut them off.
-fn check_precision(array: &ArrayRef) -> Result<(), ArrowError> {
+pub fn check_precision(array: &ArrayRef) -> Result<(), ArrowError> {
     fn check<D: DecimalType>(array: &ArrayRef, precision: u8) -> Result<(), ArrowError> {
         // Much quicker than Arrow's check, which is left to pass over nulls and name the value.
         let decimals = array.as_primitive::<D>();

@@ -25,3 +25,4 @@ pub use spelling::{spell_columns, spell_result, spell_rows, spell_value};
 pub use table::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS, TableSchema};
 #[cfg(feature = "import")]
 pub use {conform::conform_with, lossless::cast_losslessly};
+pub use lossless::check_precision;

@@ -21,10 +21,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::clause::{Ask, Clause};
-use super::insert::check_cast;
 use super::parse::{Parsed, select_all, version_of};
 use super::reload::look_up;
-use super::subqueries::made_exact;
 use crate::error::{Error, Result};
 use crate::ledger::Operation;
 use crate::provider::{LiveProvider, Work};
@@ -214,14 +212,13 @@ impl Edit {
                 return Err(Error::bad_input(format!("the column {name:?} is set twice")));
             }
             let value = ident(self.value_name(number));
-            check_cast(&value.get_type(query.schema())?, field.data_type())?;
             let cast = value.cast_to(field.data_type(), query.schema());
             let cast =
                 cast.map_err(|error| Error::from(error).within(format_args!("column {name:?}")))?;
             values.push(cast.alias(name));
             assigned.push(at);
         }
-        let chosen = LogicalPlanBuilder::from(made_exact(query)?).project(values)?.build()?;
+        let chosen = LogicalPlanBuilder::from(query).project(values)?.build()?;
         Ok((chosen, target.clone(), Work::Edit(target, assigned)))
     }
 }

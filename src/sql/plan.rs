@@ -6,13 +6,11 @@ use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
 
 use super::edit::Edit;
-use super::offsets::SortedOffsets;
 use super::parse::Parsed;
 use super::reload::Reloads;
-use super::{Query, SqlSession, bind, insert, relation, write};
+use super::{Query, SqlSession, bind, relation, write};
 use crate::error::Result;
 use crate::provider::Notes;
-use crate::table::ExactTimes;
 
 impl SqlSession {
     /// `sql` is the statement as the user gave it.
@@ -23,7 +21,6 @@ impl SqlSession {
         params: Option<ParamValues>,
         sql: &str,
     ) -> Result<Query> {
-        ExactTimes::install(&mut state);
         let mut reloads = Reloads::default();
         reloads.named_in(&state, &parsed.statement).await?;
         let is_keyed = !Notes::of(state.config_options()).idempotency_key.is_empty();
@@ -33,7 +30,6 @@ impl SqlSession {
         let planned = relation::plan(&state, parsed, params.as_ref()).await;
         let mut plan = planned.map_err(|error| edit.iter().fold(error, Edit::without_position))?;
         self.allowed.verify_plan(&plan)?;
-        insert::check_casts(&plan)?;
         if let LogicalPlan::Statement(logical_expr::Statement::Execute(_)) = plan {
             plan = self.context.execute_logical_plan(plan).await?.into_unoptimized_plan();
         }
@@ -51,13 +47,10 @@ impl SqlSession {
                 (plan, readings) = bind::bind(plan, remote).await?;
             }
         }
-        state = SortedOffsets::install(state, &plan)?;
         if let Some(remote) = remote {
             state = remote.adopt(state);
         }
-        if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) = &plan {
-            let lasting = "CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE makes a table that lasts";
-            tracing::info!("{} is in memory only; {lasting}", table.name);
+        if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) = &plan {
             // Its query needs this statement's rules and planner. The catalogs are shared.
             let context = SessionContext::new_with_state(state);
             return Ok(Query::new(context.execute_logical_plan(plan).await?, readings));
@@ -73,10 +66,6 @@ impl SqlSession {
             // With more, the chosen rows would have to be sorted back into their order.
             state.config_mut().options_mut().execution.target_partitions = 1;
         }
-        // That filter loses rows, and while it is on, our scans can't trust those of
-        // sorts and joins either. See `scan::guard`.
-        state.config_mut().options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown &=
-            readings.is_empty();
         // The same state, so that `now()` is one instant in `AS OF` and in the query.
         Ok(Query::new(DataFrame::new(state, plan), readings))
     }

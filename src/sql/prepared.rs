@@ -14,7 +14,8 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
 use super::parse::Parsed;
-use super::value::{cast_to, constant};
+use super::value::constant;
+use crate::engine::cast_to;
 use crate::error::{Error, Result};
 
 struct Prepared {
@@ -49,7 +50,7 @@ impl PreparedStatements {
                 allowed.verify_plan(&LogicalPlan::Statement(like_it))?;
                 if parsed.clauses.is_empty() {
                     // Mistakes show now, where they can.
-                    state.statement_to_plan(parsed.statement.clone()).await?;
+                    super::relation::plan(state, parsed.clone(), None).await?;
                 }
                 let mut kept = self.kept();
                 if kept.contains_key(&key(name)) {

@@ -18,6 +18,7 @@ use datafusion::sql::sqlparser::ast::TableFactor;
 use super::clause::{Ask, By, Clause, misplaced};
 use super::parse::{Parsed, clause_number};
 use super::value;
+use crate::engine;
 use crate::error::{Error, Result};
 use crate::history::Point;
 use crate::ledger::Operation;
@@ -30,9 +31,10 @@ use crate::table::Target;
 /// Plans the statement. A clause that planning doesn't reach is an error.
 pub async fn plan(
     state: &SessionState,
-    parsed: Parsed,
+    mut parsed: Parsed,
     params: Option<&ParamValues>,
 ) -> Result<LogicalPlan> {
+    engine::mend_statement(state, &mut parsed.statement)?;
     let plan = match &parsed.statement {
         Statement::CreateExternalTable(create)
             if create.file_type.eq_ignore_ascii_case(TableFactory::FILE_TYPE) =>
@@ -42,6 +44,8 @@ pub async fn plan(
         _ if parsed.clauses.is_empty() => state.statement_to_plan(parsed.statement).await?,
         _ => plan_with_clauses(state.clone(), parsed, params).await?,
     };
+    // A view may be read in a context without our rules.
+    let plan = engine::settle_using(plan)?;
     Ok(match params {
         Some(params) => plan.replace_params_with_values(params)?,
         None => plan,

@@ -71,6 +71,7 @@ impl Rewritten {
         let mut renamer =
             Renamer { state, params, clauses: &clauses, scopes: Vec::new(), points: Vec::new() };
         renamer.statement(&mut statement).break_value().map_or(Ok(()), Err)?;
+        crate::engine::mend_statement(state, &mut statement)?;
         Ok(Self { points: renamer.points, statement })
     }
 }

@@ -15,6 +15,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast;
 
 use super::clause::By;
+use crate::engine;
 use crate::error::{Error, Result};
 use crate::history::Point;
 
@@ -25,7 +26,7 @@ pub fn point(
     value: &ast::Expr,
     params: Option<&ParamValues>,
 ) -> Result<(Point, bool)> {
-    // As a literal, a timestamp would have to fit nanoseconds, which end in 2262.
+    // A literal without a zone is UTC, whatever zone the session has.
     if let (By::Time, ast::Expr::TypedString(literal)) = (by, value)
         && let (ast::DataType::Timestamp(..), Some(text)) =
             (&literal.data_type, literal.value.clone().into_string())
@@ -75,8 +76,7 @@ fn plan(state: &SessionState, expr: &ast::Expr, params: Option<&ParamValues>) ->
     if let ast::Expr::Identifier(_) | ast::Expr::Subquery(_) = expr {
         return Err(not_constant(expr));
     }
-    let unaliased = ast::ExprWithAlias { expr: expr.clone(), alias: None };
-    let bound = state.create_logical_expr_from_sql_expr(unaliased, &DFSchema::empty())?.transform(
+    let bound = engine::plan_expr(state, expr.clone(), &DFSchema::empty())?.transform(
         |expr| {
             let Expr::Placeholder(placeholder) = &expr else {
                 return Ok(Transformed::no(expr));
@@ -97,7 +97,8 @@ fn fold(state: &SessionState, expr: Expr) -> Result<Option<ScalarValue>> {
         .with_config_options(Arc::clone(state.config_options()))
         .with_query_execution_start_time(state.execution_props().query_execution_start_time);
     let simplifier = ExprSimplifier::new(context.build());
-    Ok(simplifier.simplify(simplifier.coerce(expr, &DFSchema::empty())?)?.as_literal().cloned())
+    let expr = engine::mend_expr(state, expr, &DFSchema::empty())?;
+    Ok(simplifier.simplify(expr)?.as_literal().cloned())
 }
 
 /// The event that a stretch starts after. -1 gives `None`, which lies before the first.
@@ -129,7 +130,8 @@ pub fn by_name(params: Option<ParamValues>) -> BTreeMap<String, ScalarValue> {
 
 pub fn event(value: &ScalarValue) -> Result<u64> {
     if value.is_null() || !value.data_type().is_integer() {
-        return Err(Error::bad_input(format!("an event is a whole number, not {value:?}")));
+        let given = value.data_type();
+        return Err(Error::bad_input(format!("an event is a whole number, not {value} ({given})")));
     }
     let number = value.to_string().parse();
     number.map_err(|_| Error::no_such_point(format!("event {value} doesn't exist; the first is 0")))
@@ -150,7 +152,7 @@ fn time(value: &ScalarValue) -> Result<Point> {
         },
     };
     instant.map(Point::Time).ok_or_else(|| {
-        Error::bad_input(format!("a time is a timestamp, a date or text, not {value:?}"))
+        Error::bad_input(format!("a time is a timestamp, a date or text, not {value}"))
     })
 }
 
@@ -161,16 +163,6 @@ fn micros(value: &ScalarValue, zone: Option<Arc<str>>) -> Result<Option<DateTime
         }
         _ => None,
     })
-}
-
-pub fn cast_to(expr: ast::Expr, data_type: ast::DataType) -> ast::Expr {
-    ast::Expr::Cast {
-        kind: ast::CastKind::Cast,
-        expr: Box::new(expr),
-        data_type,
-        array: false,
-        format: None,
-    }
 }
 
 /// The state in which to read a column's type: `VARCHAR` is then `Utf8`, as for a

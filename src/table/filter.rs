@@ -7,8 +7,8 @@ use datafusion::prelude::{Expr, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
-use super::ExactTimes;
 use crate::depth::check_depth;
+use crate::engine::{mend_expr, plan_expr};
 use crate::error::{Error, Result};
 use crate::ledger::Digest;
 use crate::schema::spell_value;
@@ -63,11 +63,14 @@ impl Filter {
                 // Text that has no tokens is left for the parser to explain.
                 let tokens = Tokenizer::new(&GenericDialect, &sql).tokenize_with_location();
                 check_depth(&tokens.unwrap_or_default())?;
-                state.create_logical_expr(&sql, schema)?
+                let dialect = &state.config_options().sql_parser.dialect;
+                plan_expr(&state, state.sql_to_expr_with_alias(&sql, dialect)?.expr, schema)?
             }
             Condition::Expr(expr) => *expr,
         };
-        Ok(ExactTimes::new(&state).in_filter(filter, schema)?)
+        // Mistakes show now, before any work is done.
+        mend_expr(&state, filter.clone(), schema)?;
+        Ok(filter)
     }
 
     /// What stands for it beside an idempotency key, as `docs/format.md` gives it.

@@ -38,7 +38,7 @@ async fn a_time_that_is_finer_than_its_column_is_not_cut_down() {
             .replace("$late", "TIMESTAMP '1970-01-01 00:00:00.5'");
         let sql = format!("SELECT id FROM t AS OF EVENT {whole} WHERE {filter} ORDER BY id");
         assert_eq!(query(&session, &sql).await.unwrap().join(" "), expected, "{filter}");
-        query(&session, &format!("CREATE OR REPLACE TABLE m AS {sql}")).await.unwrap();
+        query(&session, &format!("CREATE OR REPLACE TEMPORARY TABLE m AS {sql}")).await.unwrap();
         assert_eq!(
             query(&session, "SELECT * FROM m ORDER BY id").await.unwrap().join(" "),
             expected

@@ -10,7 +10,7 @@ import pytest
 SETUP = """
 INSERT INTO t VALUES (1, 1, 2), (2, 2, NULL), (3, NULL, 1), (4, 3, 3);
 INSERT INTO t VALUES (5, NULL, NULL), (6, 4, 1), (7, 1, 1), (8, 5, 9);
-CREATE TABLE u (n INT, k INT);
+CREATE TEMPORARY TABLE u (n INT, k INT);
 INSERT INTO u VALUES (1, 1), (2, NULL), (3, 3), (3, 1), (6, 4), (7, 2), (NULL, 5);
 """
 COLUMNS = "id INT, x INT, y INT"

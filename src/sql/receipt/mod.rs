@@ -3,6 +3,7 @@
 //! Each table is read as of the last event of the receipt's anchor. So its newest state, its
 //! tags and its branches all mean what they meant then, whatever has been committed since.
 
+mod first_release;
 mod in_turn;
 mod parameters;
 mod record;
@@ -23,6 +24,7 @@ pub use recording::Recording;
 
 use super::reload::look_up;
 use super::{SqlSession, bind, relation};
+use crate::engine::with_rules;
 use crate::error::{Damage, Mismatch, Result, Subject};
 use crate::history::Point;
 use crate::ledger::Digest;
@@ -75,7 +77,7 @@ impl SqlSession {
             engine: record::engine(),
             settings: sealed::settings(&host),
         };
-        let run = start(host, &receipt, &tables).await?;
+        let run = start(&with_rules(sealed::state(host, &receipt, &tables)?), &receipt).await?;
         receipt.points = run.2.iter().map(|reading| describe(reading, &receipt, &tables)).collect();
         check_nothing_missed(&run.2, &receipt).await?;
         Recording::new(run, receipt, false)
@@ -98,7 +100,7 @@ impl SqlSession {
             let likely: Vec<_> = tables.get(at).into_iter().chain(tables).collect();
             fixed.push(find(entry, likely).await.map_err(|error| error.within(&entry.name))?);
         }
-        let run = start(self.context.state(), receipt, &fixed).await?;
+        let run = first_release::rerun(self.context.state(), receipt, &fixed).await?;
         let read: Vec<_> = run.2.iter().map(|reading| describe(reading, receipt, &fixed)).collect();
         let untagged = |point: &ReceiptPoint| ReceiptPoint { tag: None, ..point.clone() };
         let recorded: Vec<_> = receipt.points.iter().map(untagged).collect();
@@ -194,15 +196,13 @@ fn describe(reading: &Reading, receipt: &Receipt, tables: &[AppendableTable]) ->
     }
 }
 
-async fn start(
-    host: SessionState,
-    receipt: &Receipt,
-    tables: &[AppendableTable],
-) -> Result<(SendableRecordBatchStream, DFSchemaRef, Vec<Reading>)> {
-    let state = sealed::state(host, receipt, tables)?;
+type Run = (SendableRecordBatchStream, DFSchemaRef, Vec<Reading>);
+
+/// `state` is sealed.
+async fn start(state: &SessionState, receipt: &Receipt) -> Result<Run> {
     let params = parameters::values(&receipt.parameters)?;
     let plan =
-        relation::plan(&state, parse_query(&state, &receipt.statement)?, Some(&params)).await?;
+        relation::plan(state, parse_query(state, &receipt.statement)?, Some(&params)).await?;
     repeatable::check(&plan)?;
     let (plan, readings) = bind::bind(plan, None).await?;
     let steps = state.create_physical_plan(&plan).await?;

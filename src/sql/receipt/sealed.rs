@@ -18,8 +18,7 @@ use super::Receipt;
 use super::in_turn::UnionsInTurn;
 use crate::error::Result;
 use crate::provider::LiveProvider;
-use crate::sql::offsets::SortedOffsets;
-use crate::table::{AppendableTable, ExactTimes};
+use crate::table::AppendableTable;
 
 /// Floats are summed in the order that rows arrive, and in the batches that they arrive in.
 /// Several partitions, and filters that tighten while a scan runs, would leave both to chance.
@@ -34,7 +33,9 @@ const FIXED: [(&str, &str); 6] = [
 
 /// An extension's settings are left out, since they may be secrets.
 pub fn settings(state: &SessionState) -> BTreeMap<String, String> {
-    let entries = state.config_options().entries().into_iter();
+    let mut options = ConfigOptions::clone(state.config_options());
+    crate::engine::set_options(&mut options);
+    let entries = options.entries().into_iter();
     let own = entries.filter(|entry| entry.key.starts_with("datafusion."));
     let fixed = FIXED.map(|(key, value)| (key.to_owned(), value.to_owned()));
     own.filter_map(|entry| Some((entry.key, entry.value?))).chain(fixed).collect()
@@ -69,12 +70,10 @@ pub fn state(
         .with_config(config)
         .with_catalog_list(catalogs)
         .with_runtime_env(runtime.build_arc()?)
-        .with_optimizer_rule(Arc::new(SortedOffsets))
         .with_physical_optimizer_rules(rules)
         .build();
     state.mark_start_execution();
     state.execution_props_mut().query_execution_start_time = Some(receipt.now);
-    ExactTimes::install(&mut state);
     Ok(state)
 }
 

@@ -119,7 +119,9 @@ impl Overwrite {
             return Ok(rows);
         };
         let columns = DFSchema::try_from(schema.written().clone())?;
-        let is_outside = table.engine().create_physical_expr(filter.is_not_true(), &columns)?;
+        let state = table.engine().state();
+        let is_outside = crate::engine::mend_expr(&state, filter.is_not_true(), &columns)?;
+        let is_outside = state.create_physical_expr(is_outside, &columns)?;
         let (schema, mut seen) = (schema.clone(), 0);
         let check = move |batch: Result<RecordBatch>| {
             let batch = conform(&batch?, &schema)?;

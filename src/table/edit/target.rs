@@ -13,10 +13,9 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 
-use super::exact::unshielded;
 use crate::error::Result;
 use crate::forward::forward_async;
-use crate::history::{LiveSegment, Point};
+use crate::history::LiveSegment;
 use crate::ledger::Operation;
 use crate::scan::{Leaf, Scan, prune};
 use crate::schema::TableSchema;
@@ -51,7 +50,7 @@ impl Target {
         position: String,
         schema: Option<Arc<TableSchema>>,
     ) -> Result<Self> {
-        Self::of(Arc::new(table.reading(Point::Latest)?), operation, position, schema)
+        Self::of(Arc::new(table.base()?), operation, position, schema)
     }
 
     pub(in crate::table) fn of(
@@ -107,9 +106,8 @@ impl Target {
         filters: &[Expr],
         _: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let filters = filters.iter().map(unshielded).collect::<EngineResult<Vec<_>>>()?;
-        let kept = prune(session, &self.schema, &self.reading.snapshot.segments, &filters);
-        self.scans().push(filters);
+        let kept = prune(session, &self.schema, &self.reading.snapshot.segments, filters);
+        self.scans().push(filters.to_vec());
         let mut ids = kept.iter().map(|live| live.record.id).peekable();
         let segments =
             self.segments().filter(|(_, live)| ids.next_if_eq(&live.record.id).is_some());

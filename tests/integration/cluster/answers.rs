@@ -8,6 +8,7 @@ use ledgerlake::{AppendableTable, Location, Rows, ScanStats, SqlSession, Verify}
 
 use super::servers::Servers;
 use super::workload::{QUERIES, TABLES, rows, sql};
+use crate::faults;
 use crate::support::place::anywhere;
 use crate::support::{batch, ids, lines, new_table, open, query, session, table_of, up_to};
 
@@ -55,6 +56,21 @@ async fn tpch_at_a_past_event_has_the_answers_of_one_process() {
         let (expected, found) = (run(&alone, &sql).await.0, run(&cluster, &sql).await.0);
         assert!(!expected.is_empty() && found == expected, "Q{number}: {found:?} {expected:?}");
     }
+}
+
+/// The scheduler optimises each plan again, with DataFusion's own rules.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_workarounds_hold_on_a_cluster() {
+    let (servers, mut jobs) = (Servers::start(), 0);
+    let cluster = servers.attach(SqlSession::new(faults::context(&faults::tables().await)));
+    let mut failures = Vec::new();
+    for case in faults::cases().into_iter().filter(faults::Case::only_reads) {
+        failures.extend(case.check(faults::in_session(&cluster, &case).await).err());
+        let plans = query(&cluster, &format!("EXPLAIN {}", case.sql)).await.unwrap_or_default();
+        jobs += usize::from(plans.concat().contains("ClusterJob"));
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(jobs > 80, "only {jobs} cases left the client");
 }
 
 /// A small segment is read and hashed whole each time that it is opened.

@@ -40,6 +40,9 @@ fn misleads(node: &Arc<dyn PhysicalExpr>, schema: &Schema) -> datafusion::error:
     let is_float = |expr: &Arc<dyn PhysicalExpr>| {
         expr.data_type(schema).map_or(true, |data_type| plain(&data_type).is_floating())
     };
+    let is_dictionary = |expr: &Arc<dyn PhysicalExpr>| {
+        matches!(expr.data_type(schema), Ok(DataType::Dictionary(..)))
+    };
     let cast = (node.downcast_ref::<CastExpr>().map(|cast| (cast.expr(), cast.cast_type())))
         .or(node.downcast_ref::<TryCastExpr>().map(|cast| (cast.expr(), cast.cast_type())));
     Ok(if let Some((input, to)) = cast {
@@ -51,9 +54,9 @@ fn misleads(node: &Arc<dyn PhysicalExpr>, schema: &Schema) -> datafusion::error:
         // A list tells -0.0 from 0.0, but is pruned as comparisons, which don't.
         is_float(list.expr())
     } else {
-        // A dynamic filter may turn into such a list later.
+        // A dynamic filter may turn into such a list later. It also overlooks a dictionary's nulls.
         node.downcast_ref::<DynamicFilterPhysicalExpr>().is_some()
-            && node.children().into_iter().any(is_float)
+            && node.children().into_iter().any(|key| is_float(key) || is_dictionary(key))
     })
 }
 

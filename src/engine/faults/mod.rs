@@ -1,0 +1,62 @@
+//! One file for each kind of wrong answer that DataFusion 55 gives.
+//!
+//! `tests/faults` has a file of the same name. When its test finds that stock DataFusion answers
+//! rightly, delete both.
+
+pub mod assignment;
+pub mod bitwise;
+pub mod common_types;
+pub mod date_arithmetic;
+pub mod distinct_from;
+pub mod distinct_sums;
+pub mod dropped_clauses;
+pub mod eager_case;
+pub mod empty_subqueries;
+pub mod far_years;
+pub mod fractions;
+pub mod intervals;
+pub mod merged_bounds;
+pub mod merged_lists;
+pub mod negative_zero;
+pub mod null_matches;
+pub mod null_safe_joins;
+pub mod null_structs;
+pub mod offsets;
+pub mod overflow;
+pub mod pruning;
+pub mod rounding;
+pub mod row_values;
+pub mod set_operations;
+pub mod similar_to;
+pub mod subqueries;
+pub mod sums;
+pub mod times;
+pub mod unwrapped_casts;
+pub mod using_keys;
+pub mod values_lists;
+pub mod volatile_twice;
+pub mod wall_clock;
+
+/// Any function that a workaround may have put into a plan.
+#[cfg(feature = "cluster")]
+pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
+    let single = [
+        &super::function::OPAQUE,
+        &super::function::VEIL,
+        &assignment::ASSIGN,
+        &empty_subqueries::NULLABLE,
+        &fractions::RATIO,
+        &fractions::TO_DOUBLE,
+        &null_safe_joins::KEY,
+        &null_structs::NULL_FIELDS,
+        &subqueries::ONLY_ROW,
+        &sums::NARROW,
+        &sums::WIDEN,
+        &times::NANOSECONDS,
+        &wall_clock::TOO_FAR,
+        &wall_clock::TRUNCATED,
+        &wall_clock::WALL_CLOCK,
+    ];
+    let mut all = single.into_iter().chain(overflow::CHECKED.iter().map(|(_, function)| function));
+    all.find(|function| function.name == name).map(|function| function.udf())
+}

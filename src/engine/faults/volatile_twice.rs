@@ -1,0 +1,46 @@
+//! A CTE is run again wherever it is named, and `BETWEEN` works out its value twice. With
+//! `random()` inside, the two runs disagree.
+
+use std::collections::HashSet;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use crate::engine::walk::{contains, refusal};
+
+pub const WAY: &str = "keep its rows with CREATE TEMPORARY TABLE first";
+
+fn has_expr(plan: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> Result<bool> {
+    let stop_at = |expr: &Expr| match contains(expr, &is_wanted) {
+        true => Ok(TreeNodeRecursion::Stop),
+        false => Ok(TreeNodeRecursion::Continue),
+    };
+    let walked = plan.apply_with_subqueries(|step| step.apply_expressions(stop_at))?;
+    Ok(walked == TreeNodeRecursion::Stop)
+}
+
+pub fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+    has_expr(plan, Expr::is_volatile_node)
+}
+
+pub fn check(plan: &LogicalPlan) -> Result<()> {
+    if !is_volatile(plan)? {
+        return Ok(());
+    }
+    if has_expr(plan, |part| matches!(part, Expr::Between(range) if range.expr.is_volatile()))? {
+        return Err(refusal("BETWEEN on a volatile function", "select its value in a subquery"));
+    }
+    let mut seen = HashSet::new();
+    plan.apply_with_subqueries(|step| {
+        if let LogicalPlan::SubqueryAlias(named) = step
+            && is_volatile(step)?
+            && !seen.insert(step.display_indent().to_string())
+        {
+            let what = format!("reading {} twice, with a volatile function in it,", named.alias);
+            return Err(refusal(what, WAY));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! The functions that workarounds put into plans. The optimiser knows nothing of what they do,
+//! and so can't rewrite it.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{ScalarValue, internal_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::preimage::PreimageResult;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+
+type Preimage = fn(&[Expr], &Expr, &SimplifyContext) -> Result<PreimageResult>;
+
+/// It has no state, so its name is all that a cluster's machines need.
+pub struct Function {
+    pub name: &'static str,
+    pub returns: fn(&[FieldRef]) -> Result<Field>,
+    pub run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
+    /// Whether any null argument gives null.
+    pub is_strict: bool,
+    /// The range of its argument for which it gives a constant.
+    pub preimage: Option<Preimage>,
+}
+
+/// Gives its argument, which the optimiser then can't match against a pattern.
+pub static OPAQUE: Function = Function::identity("ledgerlake_opaque");
+
+/// The same, but only for as long as the simplifier runs.
+pub static VEIL: Function = Function::identity("ledgerlake_veil");
+
+impl Function {
+    pub const fn strict(
+        name: &'static str,
+        returns: fn(&[FieldRef]) -> Result<Field>,
+        run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
+    ) -> Self {
+        Self { name, returns, run, is_strict: true, preimage: None }
+    }
+
+    pub const fn identity(name: &'static str) -> Self {
+        Self::strict(name, |given| Ok(Field::clone(&given[0])), |call| Ok(call.args[0].clone()))
+    }
+
+    /// Its second argument is a null, of the type that it gives.
+    pub const fn conversion(
+        name: &'static str,
+        run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
+    ) -> Self {
+        let returns = |given: &[FieldRef]| Ok(field_of(given[1].data_type().clone(), &given[..1]));
+        Self { name, returns, run, is_strict: false, preimage: None }
+    }
+
+    pub fn udf(&'static self) -> Arc<ScalarUDF> {
+        Arc::new(Udf(self).into())
+    }
+
+    pub fn call(&'static self, arguments: impl Into<Vec<Expr>>) -> Expr {
+        Expr::ScalarFunction(ScalarFunction::new_udf(self.udf(), arguments.into()))
+    }
+
+    pub fn wrap(&'static self, expr: &mut Expr) {
+        *expr = self.call([std::mem::take(expr)]);
+    }
+
+    pub fn is_called_by(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::ScalarFunction(call) if call.name() == self.name)
+    }
+}
+
+/// A result that is nullable if any of `arguments` is.
+pub fn field_of(data_type: DataType, arguments: &[FieldRef]) -> Field {
+    Field::new("", data_type, arguments.iter().any(|argument| argument.is_nullable()))
+}
+
+/// Runs `kernel` on the first argument. A constant stays one.
+pub fn map_first(
+    call: &ScalarFunctionArgs,
+    kernel: impl FnOnce(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    Ok(match &call.args[0] {
+        ColumnarValue::Array(values) => kernel(values)?.into(),
+        ColumnarValue::Scalar(value) => {
+            ScalarValue::try_from_array(&kernel(&value.to_array()?)?, 0)?.into()
+        }
+    })
+}
+
+struct Udf(&'static Function);
+
+impl ScalarUDFImpl for Udf {
+    fn name(&self) -> &str {
+        self.0.name
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        let names = Vec::from_iter(arguments.iter().map(|given| given.schema_name().to_string()));
+        let names = names.join(",");
+        Ok(if self.0.name == VEIL.name { names } else { format!("{}({names})", self.0.name) })
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: LazyLock<Signature> =
+            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        &ANY
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("{} needs its arguments' fields", self.0.name)
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok((self.0.returns)(call.arg_fields)?.with_name(self.0.name).into())
+    }
+
+    fn is_strict(&self) -> bool {
+        self.0.is_strict
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        (self.0.run)(&call)
+    }
+
+    fn preimage(
+        &self,
+        arguments: &[Expr],
+        value: &Expr,
+        context: &SimplifyContext,
+    ) -> Result<PreimageResult> {
+        self.0.preimage.map_or(Ok(PreimageResult::None), |range| range(arguments, value, context))
+    }
+}
+
+impl fmt::Debug for Udf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name)
+    }
+}
+
+impl PartialEq for Udf {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name == other.0.name
+    }
+}
+
+impl Eq for Udf {}
+
+impl Hash for Udf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.name.hash(state);
+    }
+}

@@ -1,0 +1,105 @@
+//! Keeps DataFusion from answering wrongly.
+//!
+//! Each file in `faults` works around one kind of fault, and `tests/faults` shows that stock
+//! DataFusion still has it. `rules` says at which step of planning each one acts.
+
+mod faults;
+mod function;
+mod rules;
+mod syntax;
+mod walk;
+
+use std::sync::Arc;
+
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionContext;
+
+pub(crate) use faults::assignment::assigned;
+pub(crate) use faults::pruning::{may_come_from_aggregate, prunes_soundly};
+pub(crate) use faults::using_keys::settle as settle_using;
+#[cfg(feature = "cluster")]
+pub(crate) use {faults::function_named, rules::veiled};
+pub(crate) use rules::mend_expr;
+pub(crate) use syntax::{cast_to, mend_statement, plan_expr};
+
+/// Makes a `SessionContext` of your own answer as a [`SqlSession`](crate::SqlSession) does: with
+/// exact decimals, an error on overflow, and none of DataFusion's wrong answers that we know of.
+///
+/// It holds for SQL and for DataFrames, over any kind of table. Call it once the context has its
+/// rules and its time zone. What only our own parser could mend is refused.
+///
+/// ```
+/// use ledgerlake::datafusion::prelude::SessionContext;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// let context = SessionContext::new();
+/// ledgerlake::protect(&context);
+///
+/// assert_eq!(context.sql("SELECT 1 WHERE 0.1 + 0.2 = 0.3").await?.count().await?, 1);
+/// assert!(context.sql("SELECT 4000000000 * 4000000000").await?.collect().await.is_err());
+/// # Ok(()) }
+/// ```
+pub fn protect(context: &SessionContext) {
+    let state = context.state_ref();
+    let mut state = state.write();
+    *state = protected(state.clone());
+}
+
+/// A state with our settings and our rules.
+pub(crate) fn protected(mut state: SessionState) -> SessionState {
+    set_options(state.config_mut().options_mut());
+    with_rules(state)
+}
+
+pub(crate) fn set_options(options: &mut ConfigOptions) {
+    options.sql_parser.parse_float_as_decimal = true;
+    // Without one, `TIMESTAMPTZ` has no zone, and so isn't an instant.
+    options.execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
+    // See `faults::pruning`.
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // That check refuses `SELECT DISTINCT paid IS FALSE`, which is right.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    // A refusal by one of our rules must not be passed over.
+    options.optimizer.skip_failed_rules = false;
+}
+
+/// A state with our rules, under whatever settings it has.
+pub(crate) fn with_rules(state: SessionState) -> SessionState {
+    let zone = state.config_options().execution.time_zone.as_deref().map(Arc::from);
+    let has_rules = is_protected(&state);
+    rebuilt(state, |mut builder| {
+        let types = builder.type_planner();
+        *types = Some(Arc::new(faults::far_years::Microseconds { zone, host: types.take() }));
+        if has_rules { builder } else { rules::install(builder) }
+    })
+}
+
+/// A plan with the types that its result will have.
+pub(crate) fn analyzed(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
+}
+
+fn is_protected(state: &SessionState) -> bool {
+    state.analyzer().rules.iter().any(|rule| rule.name() == rules::NAME)
+}
+
+/// A state with DataFusion's own rules alone, as receipts were made before there were ours.
+pub(crate) fn without_rules(state: SessionState) -> SessionState {
+    if is_protected(&state) { rebuilt(state, rules::uninstall) } else { state }
+}
+
+/// A statement's state with other rules or another planner, but the same catalogs and `now()`.
+pub(crate) fn rebuilt(
+    mut state: SessionState,
+    change: impl FnOnce(SessionStateBuilder) -> SessionStateBuilder,
+) -> SessionState {
+    state.config_mut().options_mut().catalog.create_default_catalog_and_schema = false;
+    let (id, started) = (state.session_id().to_owned(), state.execution_props().clone());
+    let mut state =
+        change(SessionStateBuilder::new_from_existing(state).with_session_id(id)).build();
+    *state.execution_props_mut() = started;
+    state
+}

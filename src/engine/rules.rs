@@ -1,0 +1,218 @@
+//! The order in which the workarounds act on a plan.
+//!
+//! 1. `restructure`, on the plan as written: whole steps are replaced or refused.
+//! 2. `retype`, in step with DataFusion's coercion: operands get a type that holds them all.
+//! 3. `harden`, once types are final: faulty operations give way to our own functions.
+//! 4. A few of the optimiser's rules see a step only after it has been made safe for them.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use datafusion::optimizer::{
+    Analyzer, AnalyzerRule, ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule,
+};
+
+use super::faults::*;
+use super::function::VEIL;
+use super::walk::{Scope, each_expr, each_part, each_step, input_schema};
+
+pub const NAME: &str = "ledgerlake";
+
+pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let analyzer = &mut builder.analyzer().get_or_insert_default().rules;
+    let coercion = analyzer.iter().position(|rule| rule.name() == "type_coercion");
+    analyzer.insert(coercion.unwrap_or(analyzer.len()), Arc::new(Workarounds));
+    for rule in &mut builder.optimizer().get_or_insert_default().rules {
+        let narrowed = Narrowed::around(rule.clone());
+        *rule = Arc::new(match rule.name() {
+            "simplify_expressions" => Narrowed { before: veil, after: unveil, ..narrowed },
+            "extract_equijoin_predicate" => {
+                Narrowed { before: null_safe_joins::use_plain_keys, ..narrowed }
+            }
+            "push_down_filter" => Narrowed { before: merged_bounds::put_constants_last, ..narrowed },
+            "single_distinct_aggregation_to_group_by" => {
+                Narrowed { applies: distinct_sums::has_no_sum, ..narrowed }
+            }
+            _ => continue,
+        });
+    }
+    let planners = builder.relation_planners().get_or_insert_default();
+    // Last, so that the host's planners can give these clauses a meaning.
+    planners.push(Arc::new(dropped_clauses::Refuser));
+    planners.push(Arc::new(using_keys::Planner));
+    planners.push(Arc::new(values_lists::Planner));
+    builder
+}
+
+pub fn uninstall(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    (*builder.analyzer(), *builder.optimizer()) = (Some(Analyzer::new()), Some(Optimizer::new()));
+    (*builder.relation_planners(), *builder.type_planner()) = (None, None);
+    builder
+}
+
+#[derive(Debug)]
+struct Workarounds;
+
+impl AnalyzerRule for Workarounds {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        let options = Arc::new(options.clone());
+        harden(retype(restructure(plan)?, &options)?, &options)
+    }
+}
+
+fn restructure(plan: LogicalPlan) -> Result<LogicalPlan> {
+    volatile_twice::check(&plan)?;
+    let mut names = subqueries::Names::default();
+    let plan = each_step(using_keys::settle(plan)?, |step| {
+        using_keys::check(step)?;
+        Ok(set_operations::count_repeats(step)?
+            | offsets::keep_order(step)?
+            | empty_subqueries::make_nullable(step)?
+            | subqueries::into_joins(step, &mut names)?)
+    });
+    plan.map(offsets::release_last)
+}
+
+fn retype(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
+    each_step(plan, |step| {
+        let schema = input_schema(step)?;
+        let scope = Scope { schema: &schema, options };
+        let is_changed = each_expr(step, |expr| retype_expr(expr, &scope))?
+            | common_types::align_step(step, &scope)?
+            | intervals::sort_by_length(step, &scope)?
+            | assignment::keep_values(step)?;
+        let is_coerced = matches!(step, LogicalPlan::Join(_) | LogicalPlan::Union(_));
+        if is_coerced {
+            *step = TypeCoercionRewriter::new(&schema).coerce_plan(take(step))?;
+        }
+        Ok(is_changed | is_coerced)
+    })
+}
+
+pub fn retype_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
+    let has_rows = each_part(expr, row_values::compare_cells)?;
+    let mut coercion = TypeCoercionRewriter::new(scope.schema);
+    let is_retyped = each_part(expr, |part| {
+        distinct_from::check(part)?;
+        let is_changed = far_years::choose_unit(part, scope)?
+            | date_arithmetic::keep_hours(part, scope)?
+            | fractions::divide_whole_numbers(part, scope)?
+            | fractions::mend_literal(part)?
+            | common_types::align(part, scope)?
+            | assignment::keep_default(part, scope)?
+            | rounding::make_room(part, scope)?
+            | wall_clock::truncate_dates(part, scope)?
+            | intervals::order_by_length(part, scope)?
+            | sums::widen_small_decimals(part, scope)?;
+        let whole = take(part);
+        let coerced = if is_changed { whole.rewrite(&mut coercion) } else { coercion.f_up(whole) }?;
+        *part = coerced.data;
+        Ok(is_changed | coerced.transformed | rounding::fix_scale(part, scope)?)
+    })?;
+    Ok(has_rows | is_retyped)
+}
+
+fn harden(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
+    each_step(plan, |step| {
+        let schema = input_schema(step)?;
+        let scope = Scope { schema: &schema, options };
+        Ok(null_structs::mend_step(step, &scope)?
+            | each_expr(step, |expr| harden_expr(expr, &scope))?
+            | negative_zero::sort_together(step, &scope)?
+            | sums::check_overflow(step, &scope)?)
+    })
+}
+
+fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
+    each_part(expr, |part| {
+        Ok(overflow::check_arithmetic(part, scope)?
+            || fractions::round_to_nearest_float(part, scope)?
+            || unwrapped_casts::keep(part, scope)?
+            || bitwise::keep_xor(part)
+            || similar_to::anchor(part, scope)?
+            || null_matches::keep_nulls(part, scope)
+            || negative_zero::equate(part, scope)?
+            || wall_clock::truncate_far_times(part, scope)?
+            || eager_case::keep_lazy(part, scope)?)
+    })
+}
+
+/// For an expression that is worked out by itself, outside any plan.
+pub fn mend_expr(state: &SessionState, mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let scope = Scope { schema, options: state.config_options() };
+    retype_expr(&mut expr, &scope)?;
+    null_structs::mend_expr(&mut expr, &scope, false)?;
+    harden_expr(&mut expr, &scope)?;
+    Ok(expr)
+}
+
+fn veil(step: &mut LogicalPlan) -> Result<bool> {
+    Ok(merged_lists::veil(step)? | far_years::veil(step)?)
+}
+
+fn unveil(step: &mut LogicalPlan) -> Result<bool> {
+    let bare = |part: &mut Expr| {
+        let is_veiled = VEIL.is_called_by(part);
+        if let (true, Expr::ScalarFunction(call)) = (is_veiled, &mut *part) {
+            *part = call.args.remove(0);
+        }
+        Ok(is_veiled || negative_zero::list_both(part))
+    };
+    each_expr(step, |expr| each_part(expr, bare))
+}
+
+/// An optimised plan as it can be sent to a scheduler, whose stock optimiser runs once more.
+#[cfg(feature = "cluster")]
+pub fn veiled(plan: LogicalPlan) -> Result<LogicalPlan> {
+    each_step(plan, |step| veil(step).map(|_| false))
+}
+
+/// One of DataFusion's rules, with what we do to a step around it.
+#[derive(Debug)]
+struct Narrowed {
+    rule: Arc<dyn OptimizerRule + Send + Sync>,
+    applies: fn(&LogicalPlan) -> bool,
+    before: fn(&mut LogicalPlan) -> Result<bool>,
+    after: fn(&mut LogicalPlan) -> Result<bool>,
+}
+
+impl Narrowed {
+    fn around(rule: Arc<dyn OptimizerRule + Send + Sync>) -> Self {
+        Self { rule, applies: |_| true, before: |_| Ok(false), after: |_| Ok(false) }
+    }
+}
+
+impl OptimizerRule for Narrowed {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.rule.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        mut step: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        if !(self.applies)(&step) {
+            return Ok(Transformed::no(step));
+        }
+        let is_prepared = (self.before)(&mut step)?;
+        let mut rewritten = self.rule.rewrite(step, config)?;
+        rewritten.transformed |= is_prepared | (self.after)(&mut rewritten.data)?;
+        Ok(rewritten)
+    }
+}

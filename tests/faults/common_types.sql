@@ -1,0 +1,14 @@
+SELECT coalesce(f, amt) FROM t WHERE id = 2
+-- gives: 0.30000000000000004
+
+SELECT f FROM t WHERE id = 2 UNION ALL SELECT amt FROM t WHERE id = 2
+-- gives: 0.30000000000000004; 3.25
+
+SELECT CASE WHEN id = 1 THEN 0.5 ELSE f END, greatest(f, 0.1), [f, 0.5][1] FROM t WHERE id = 2
+-- gives: 0.30000000000000004 0.30000000000000004 0.30000000000000004
+
+SELECT f FROM t INTERSECT SELECT 0.3
+-- gives:
+
+SELECT id FROM t WHERE coalesce(ts, '9999-01-01') > greatest(d, now())
+-- gives: 3

@@ -1,0 +1,14 @@
+SELECT id FROM t WHERE extract(year FROM ns) < 9999
+-- gives: 1; 2
+
+SELECT id FROM t WHERE extract(year FROM ns) > 10 AND extract(year FROM ns) NOT IN (2026, 3000)
+-- gives: 1
+
+SELECT id FROM t WHERE ts >= TIMESTAMP '9999-01-01' AND ts < TIMESTAMPTZ '9999-12-31 23:59:59-01:00'
+-- gives: 3
+
+SELECT ts AT TIME ZONE 'Asia/Tokyo' FROM t WHERE id = 3
+-- a session gives: 9999-12-31T23:59:59+09:00
+
+SELECT TIMESTAMP '2025-01-01 00:00:00.123456789', CAST(5 AS TIMESTAMP)
+-- gives: 2025-01-01T00:00:00.123456789 1970-01-01T00:00:05

@@ -1,0 +1,20 @@
+SELECT big + 1 FROM t
+-- refuses: overflow: 9223372036854775807 + 1 doesn't fit Int64
+
+SELECT 4000000000 * 4000000000
+-- refuses: overflow
+
+SELECT -(-big - 1) FROM t
+-- refuses: overflow
+
+SELECT CAST('99999999999999999999999999999999999999' AS DECIMAL(38,0)) + id FROM t
+-- refuses: overflow
+
+UPDATE t SET k = k * CAST(1000000000 AS INT)
+-- a session refuses: overflow
+
+SELECT id FROM t WHERE amt % 1 = 0
+-- gives: 3
+
+SELECT id & -id, -(id & 2), amt * 0 FROM t WHERE id = 2
+-- gives: 2 -2 0.00
