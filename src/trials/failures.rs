@@ -6,6 +6,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::join_all;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 
 use super::disk::TrialDisk;
 use super::faults::{Fault, Faults};
@@ -71,13 +74,21 @@ impl Site {
     }
 }
 
-fn plans(kind: Kind, calls: usize) -> impl Iterator<Item = (usize, Fault)> {
+fn faults(kind: Kind) -> &'static [Fault] {
     use Fault::*;
-    let faults = match kind {
-        Kind::Objects => &[Before, After, OutageBefore, OutageAfter, Full, Abandoned][..],
+    match kind {
+        Kind::Objects => &[Before, After, OutageBefore, OutageAfter, Full, Abandoned],
         Kind::Folder => &[Before, After, OutageBefore, Full],
-    };
-    (0..calls).flat_map(move |call| faults.iter().map(move |&fault| (call, fault)))
+    }
+}
+
+/// Each call fails in one way, or with `LEDGERLAKE_EXHAUSTIVE` in every way.
+fn plans(kind: Kind, calls: usize, seed: u64) -> impl Iterator<Item = (usize, Fault)> {
+    let (faults, mut rng) = (faults(kind), StdRng::seed_from_u64(seed));
+    let ways = std::env::var_os("LEDGERLAKE_EXHAUSTIVE").map_or(1, |_| faults.len());
+    (0..calls).flat_map(move |call| {
+        faults.choose_multiple(&mut rng, ways).map(move |&fault| (call, fault))
+    })
 }
 
 struct Trial {
@@ -111,8 +122,9 @@ impl Trial {
         };
         assert_ne!(old, new, "{work:?}");
         let trial = Self { kind, work, start, old, halfway, new };
-        let failed = join_all(plans(kind, calls).map(|plan| trial.fail(plan))).await;
-        assert!(failed.iter().filter(|&&failed| failed).count() >= calls, "{work:?}");
+        let failed = join_all(plans(kind, calls, work as u64).map(|plan| trial.fail(plan))).await;
+        let least = failed.len().div_ceil(faults(kind).len());
+        assert!(failed.iter().filter(|&&failed| failed).count() >= least, "{work:?}");
         failed.len()
     }
 
@@ -228,7 +240,7 @@ async fn a_salvage_that_fails_leaves_the_whole_copy_or_no_table() {
                 Err(_) => assert!(!matches!(outcome, Some(Ok(_))), "{plan:?}"),
             }
         };
-        join_all(plans(kind, calls).filter(|plan| plan.1 != Fault::OutageAfter).map(fail)).await;
+        join_all(plans(kind, calls, 0).filter(|plan| plan.1 != Fault::OutageAfter).map(fail)).await;
     }
     // Nor is a file that couldn't be read taken for lost.
     let expected = writer(&from.location).salvage(Location::memory()).await.unwrap().damage;

@@ -7,8 +7,8 @@ use ledgerlake::arrow::ipc::reader::StreamReader;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::{Value, json};
 
-use crate::support::lines;
 use crate::support::shell::Shell;
+use crate::support::{lines, sized};
 
 #[test]
 fn a_repeat_under_a_key_succeeds_and_other_files_conflict() {
@@ -411,7 +411,9 @@ fn a_damaged_pack_is_a_warning() {
 }
 
 #[test]
-fn a_statement_just_inside_the_limit_on_chains_runs() {
-    let sql = format!("SELECT max(id{}) AS most FROM trades AS OF EVENT 0", " + 1".repeat(1_990));
-    assert_eq!(Shell::new().csv(&sql), "most\n1992\n");
+fn a_long_chain_inside_the_limit_runs() {
+    // Planning takes time in the square of the length.
+    let terms = sized(500, 1_990);
+    let sql = format!("SELECT max(id{}) AS most FROM trades AS OF EVENT 0", " + 1".repeat(terms));
+    assert_eq!(Shell::new().csv(&sql), format!("most\n{}\n", terms + 2));
 }

@@ -1,6 +1,6 @@
 //! Many processes on one table, and processes that are killed.
 //!
-//! `LEDGERLAKE_CROWD=full` gives the sizes in `docs/reliability.md`.
+//! `LEDGERLAKE_EXHAUSTIVE=1` gives the sizes in `docs/reliability.md`.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -15,13 +15,9 @@ use rand::{Rng, SeedableRng};
 use serde_json::Value;
 
 use crate::support::place::Place;
-use crate::support::{ids, new_table, seeds, up_to};
+use crate::support::{ids, new_table, seeds, sized, up_to};
 
 const ROWS: i64 = 3;
-
-fn sized<T>(small: T, full: T) -> T {
-    if std::env::var("LEDGERLAKE_CROWD").is_ok_and(|size| size == "full") { full } else { small }
-}
 
 fn start(place: &Place, args: &[&str], input: &str) -> Child {
     let args = args.iter().map(|&arg| if arg == "TABLE" { &place.table } else { arg });

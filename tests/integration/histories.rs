@@ -22,7 +22,7 @@ use rand::{Rng, SeedableRng};
 use crate::support::clock::{Clock, hour};
 use crate::support::model::Contents;
 use crate::support::place::{anywhere, s3_server};
-use crate::support::{cells, lines, query, scan, seeds, session, session_with};
+use crate::support::{cells, lines, query, scan, seeds, session, session_with, sized};
 
 struct Snapshot {
     id: Digest,
@@ -386,8 +386,8 @@ async fn check(rng: &mut StdRng, table: &AppendableTable, model: &Model) -> usiz
 #[tokio::test(flavor = "multi_thread")]
 async fn no_operation_changes_an_earlier_answer() {
     let (mut operations, mut refusals, mut feeds) = (HashSet::<Operation>::new(), 0, 0);
-    // Each step reads all of the past again, which takes a server minutes, so it gets a sample.
-    let is_sample = s3_server().is_some();
+    // Each step reads all of the past again, which takes minutes. A server only ever gets a sample.
+    let is_sample = sized(true, s3_server().is_some());
     for seed in seeds(0..if is_sample { 2 } else { 8 }) {
         println!("seed {seed}");
         let (rng, location, clock) =

@@ -13,7 +13,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use crate::support::place::anywhere;
-use crate::support::{LEVELS, lines, open, query, random, scan, seeds, session_with};
+use crate::support::{LEVELS, lines, open, query, random, scan, seeds, session_with, sized};
 
 /// The rows after each event.
 async fn random_history(rng: &mut StdRng, location: &Location) -> Vec<Vec<RecordBatch>> {
@@ -59,7 +59,7 @@ fn sorted(rows: Result<Vec<String>>) -> Result<Vec<String>, ErrorKind> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_event_answers_like_a_memtable() {
-    compare_with_memtables(0..8, |session| session).await;
+    compare_with_memtables(0..sized(2, 8), |session| session).await;
 }
 
 pub async fn compare_with_memtables(

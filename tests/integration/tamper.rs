@@ -18,7 +18,7 @@ use crate::support::ledger::{event_path, forge, sha256};
 use crate::support::place::s3_server;
 use crate::support::spy::Spy;
 use crate::support::{
-    LEVELS, batch, ids, lines, new_table, noisy_trades, open, query, refused, scan, session,
+    LEVELS, batch, ids, lines, new_table, noisy_trades, open, query, refused, scan, session, sized,
     table_of, up_to,
 };
 
@@ -84,7 +84,8 @@ async fn every_byte_of_a_small_table_is_guarded() {
     for path in paths {
         let original = store.read(&path).await;
         // Each byte costs dozens of requests, so a server gets a sample.
-        for at in (0..original.len()).step_by(if s3_server().is_some() { 29 } else { 1 }) {
+        for at in (0..original.len()).step_by(if s3_server().is_some() { 29 } else { sized(7, 1) })
+        {
             store.flip(&path, at).await;
             assert!(
                 check_damaged(

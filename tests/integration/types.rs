@@ -11,7 +11,7 @@ use ledgerlake::arrow::datatypes::*;
 use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Point};
 
 use crate::support::place::anywhere;
-use crate::support::{batch, lines, new_table, query, refused, scan, session};
+use crate::support::{batch, lines, new_table, query, refused, scan, session, sized};
 
 fn to(array: impl Array, data_type: &str) -> ArrayRef {
     cast(&array, &data_type.parse().unwrap()).unwrap_or_else(|error| panic!("{data_type}: {error}"))
@@ -182,7 +182,8 @@ async fn round_trip(array: ArrayRef) -> ledgerlake::Result<AppendableTable> {
 
 async fn all_round_trip(arrays: impl IntoIterator<Item = ArrayRef>) {
     let mut failures = Vec::new();
-    for array in arrays {
+    // The step shares no factor with the number of encodings or of nestings, so each has its turn.
+    for array in arrays.into_iter().step_by(sized(4, 1)) {
         let data_type = array.data_type().clone();
         failures.extend(round_trip(array).await.err().map(|error| format!("{data_type}: {error}")));
     }
@@ -224,7 +225,7 @@ async fn nested_types_come_back() {
     items.extend(leaves().into_iter().step_by(7));
     items.extend(encoded(&to(StringArray::from(vec![Some("a"), None, Some("b")]), "Utf8")));
     items.extend(nested(&items[2]));
-    all_round_trip(items.iter().flat_map(nested).chain([items[0].clone()])).await;
+    all_round_trip([items[0].clone()].into_iter().chain(items.iter().flat_map(nested))).await;
 }
 
 #[tokio::test]

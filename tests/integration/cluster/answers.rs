@@ -10,7 +10,7 @@ use super::servers::Servers;
 use super::workload::{QUERIES, TABLES, rows, sql};
 use crate::faults;
 use crate::support::place::anywhere;
-use crate::support::{batch, ids, lines, new_table, open, query, session, table_of, up_to};
+use crate::support::{batch, ids, lines, new_table, open, query, session, sized, table_of, up_to};
 
 async fn explain(session: &SqlSession, sql: &str) -> String {
     let plans = query(session, &format!("EXPLAIN {sql}")).await.unwrap();
@@ -50,7 +50,7 @@ async fn tpch_at_a_past_event_has_the_answers_of_one_process() {
         query(&alone, &view).await.unwrap();
     }
     let cluster = servers.attach(alone.clone());
-    for number in QUERIES {
+    for number in QUERIES.skip(sized(2, 0)).step_by(sized(5, 1)) {
         let sql = sql(number).unwrap();
         assert_eq!(steps_on_client(&cluster, &sql).await, Some(0), "Q{number}");
         let (expected, found) = (run(&alone, &sql).await.0, run(&cluster, &sql).await.0);

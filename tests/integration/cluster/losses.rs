@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 
 use super::servers::Servers;
 use crate::support::place::Place;
-use crate::support::{new_table, open, query, refused, seeds, session, trades};
+use crate::support::{new_table, open, query, refused, seeds, session, sized, trades};
 
 async fn many_trades(place: &Place) {
     let table = new_table(place.location()).await;
@@ -32,7 +32,7 @@ async fn a_killed_executor_costs_time_or_the_answer_but_no_rows() {
                WHERE a.id NOT IN (SELECT max(id) FROM t GROUP BY id / 7) GROUP BY 1 ORDER BY 1";
     let table = open(place.location(), Verify::OnRead).await.unwrap();
     let (expected, mut took) = (query(&session(&table), sql).await.unwrap(), None);
-    for seed in seeds(0..4) {
+    for seed in seeds(0..sized(1, 4)) {
         let (rng, mut servers) = (&mut StdRng::seed_from_u64(seed), two_executors(&place));
         let cluster = servers.session(&table);
         query(&cluster, "SET ballista.client.io_retry_wait_time_ms = 10").await.unwrap();

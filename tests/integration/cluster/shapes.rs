@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 
 use super::servers::Servers;
 use crate::support::place::anywhere;
-use crate::support::{lines, open, seeds, session, table_of};
+use crate::support::{lines, open, seeds, session, sized, table_of};
 
 /// Each gives the columns `a` and `b`.
 const LEAVES: [&str; 7] = [
@@ -109,7 +109,7 @@ async fn compare(queries: impl IntoIterator<Item = String>) -> usize {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn random_plans_have_the_answers_of_one_process() {
-    let queries = seeds(0..60).map(|seed| {
+    let queries = seeds(0..sized(15, 60)).map(|seed| {
         let (rng, depth) = (&mut StdRng::seed_from_u64(seed), 1 + seed as u32 % 3);
         random_rows(rng, depth)
     });

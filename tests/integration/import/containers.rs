@@ -8,7 +8,7 @@ use ledgerlake::arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use ledgerlake::{AppendableTable, ErrorKind, ImportOptions, Location, Point, Result};
 
 use super::{columns, folder_of, parquet, read_with};
-use crate::support::{lines, new_table, refused, scan, table_of, trades};
+use crate::support::{lines, new_table, refused, scan, sized, table_of, trades};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Default::default());
@@ -57,8 +57,8 @@ async fn every_format_is_known_by_its_content_compressed_or_not() {
 async fn no_change_to_a_file_makes_an_append_panic() {
     let table = table_of(Location::memory(), 1).await;
     for original in [parquet(0..3), ipc_file(), ipc_stream(), gzip(CSV)] {
-        let mut refusals = 0;
-        for at in 0..original.len() {
+        let (mut refusals, step) = (0, sized(5, 1));
+        for at in (0..original.len()).step_by(step) {
             let mut changed = original.clone();
             changed[at] ^= 0x55;
             let (_folder, paths) = folder_of(&[("a", changed)]);
@@ -67,7 +67,7 @@ async fn no_change_to_a_file_makes_an_append_panic() {
                 refusals += 1;
             }
         }
-        assert!(refusals > original.len() / 8);
+        assert!(refusals > original.len() / step / 8);
     }
 }
 

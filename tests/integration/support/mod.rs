@@ -26,6 +26,11 @@ use rand::{Rng, SeedableRng};
 
 pub const LEVELS: [Verify; 2] = [Verify::Full, Verify::OnRead];
 
+/// Slow tests take a sample, unless `LEDGERLAKE_EXHAUSTIVE` is set.
+pub fn sized<T>(sample: T, whole: T) -> T {
+    if std::env::var_os("LEDGERLAKE_EXHAUSTIVE").is_some() { whole } else { sample }
+}
+
 /// `LEDGERLAKE_SEEDS=100..200 cargo test` runs the random tests with other seeds.
 pub fn seeds(default: Range<u64>) -> Range<u64> {
     let chosen = std::env::var("LEDGERLAKE_SEEDS").ok();
