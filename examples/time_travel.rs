@@ -32,7 +32,6 @@ async fn main() -> Result<()> {
 
     // Or in SQL, in a DataFusion context of your own.
     let context = SessionContext::new();
-    ledgerlake::protect(&context);
     context.register_table("trades", trades.provider()?)?;
     let query = SqlSession::new(context).sql("SELECT * FROM trades AS OF EVENT 0").await?;
     query.dataframe().show().await?;

@@ -124,7 +124,8 @@ macro_rules! left_to_inner {
 macro_rules! functions_left_to_inner {
     () => {
         fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-            crate::engine::function_named(name).map_or_else(|| self.inner.try_decode_udf(name, bytes), Ok)
+            crate::engine::function_named(name)
+                .map_or_else(|| self.inner.try_decode_udf(name, bytes), Ok)
         }
 
         left_to_inner! {

@@ -70,9 +70,9 @@ fn is_sound(step: &LogicalPlan, codec: &dyn LogicalExtensionCodec) -> Result<boo
         Window(window) => keeps_its_meaning(window)?,
         Limit(limit) => fits_32_bits(limit)?,
         TableScan(scan) => provider_of(step).is_some_and(|table| is_shared(scan, table, codec)),
-        Aggregate(_) | Distinct(_) | Sort(_) | Repartition(_) | SubqueryAlias(_) | Unnest(_) => {
-            true
-        }
+        // It stays with its limit, or the client could sort its rows again in between.
+        Sort(sort) => sort.fetch.is_none_or(|rows| u32::try_from(rows).is_ok()),
+        Aggregate(_) | Distinct(_) | Repartition(_) | SubqueryAlias(_) | Unnest(_) => true,
         Values(_) | EmptyRelation(_) | Extension(_) => true,
     })
 }

@@ -17,12 +17,14 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+/// From the arguments' fields, and the values of those that are literals.
+type Returns = fn(&[FieldRef], &[Option<&ScalarValue>]) -> Result<Field>;
 type Preimage = fn(&[Expr], &Expr, &SimplifyContext) -> Result<PreimageResult>;
 
 /// It has no state, so its name is all that a cluster's machines need.
 pub struct Function {
     pub name: &'static str,
-    pub returns: fn(&[FieldRef]) -> Result<Field>,
+    pub returns: Returns,
     pub run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
     /// Whether any null argument gives null.
     pub is_strict: bool,
@@ -39,14 +41,14 @@ pub static VEIL: Function = Function::identity("ledgerlake_veil");
 impl Function {
     pub const fn strict(
         name: &'static str,
-        returns: fn(&[FieldRef]) -> Result<Field>,
+        returns: Returns,
         run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
     ) -> Self {
         Self { name, returns, run, is_strict: true, preimage: None }
     }
 
     pub const fn identity(name: &'static str) -> Self {
-        Self::strict(name, |given| Ok(Field::clone(&given[0])), |call| Ok(call.args[0].clone()))
+        Self::strict(name, |given, _| Ok(Field::clone(&given[0])), |call| Ok(call.args[0].clone()))
     }
 
     /// Its second argument is a null, of the type that it gives.
@@ -54,7 +56,7 @@ impl Function {
         name: &'static str,
         run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
     ) -> Self {
-        let returns = |given: &[FieldRef]| Ok(field_of(given[1].data_type().clone(), &given[..1]));
+        let returns: Returns = |given, _| Ok(field_of(given[1].data_type().clone(), &given[..1]));
         Self { name, returns, run, is_strict: false, preimage: None }
     }
 
@@ -117,7 +119,7 @@ impl ScalarUDFImpl for Udf {
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
-        Ok((self.0.returns)(call.arg_fields)?.with_name(self.0.name).into())
+        Ok((self.0.returns)(call.arg_fields, call.scalar_arguments)?.with_name(self.0.name).into())
     }
 
     fn is_strict(&self) -> bool {

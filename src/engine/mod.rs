@@ -20,10 +20,10 @@ use datafusion::prelude::SessionContext;
 pub(crate) use faults::assignment::assigned;
 pub(crate) use faults::pruning::{may_come_from_aggregate, prunes_soundly};
 pub(crate) use faults::using_keys::settle as settle_using;
+pub(crate) use rules::simplified;
+pub(crate) use syntax::{cast_to, mend_statement, plan_expr};
 #[cfg(feature = "cluster")]
 pub(crate) use {faults::function_named, rules::veiled};
-pub(crate) use rules::mend_expr;
-pub(crate) use syntax::{cast_to, mend_statement, plan_expr};
 
 /// Makes a `SessionContext` of your own answer as a [`SqlSession`](crate::SqlSession) does: with
 /// exact decimals, an error on overflow, and none of DataFusion's wrong answers that we know of.

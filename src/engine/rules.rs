@@ -13,8 +13,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Projection};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{
     Analyzer, AnalyzerRule, ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule,
 };
@@ -36,10 +37,11 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
             "extract_equijoin_predicate" => {
                 Narrowed { before: null_safe_joins::use_plain_keys, ..narrowed }
             }
-            "push_down_filter" => Narrowed { before: merged_bounds::put_constants_last, ..narrowed },
-            "single_distinct_aggregation_to_group_by" => {
-                Narrowed { applies: distinct_sums::has_no_sum, ..narrowed }
-            }
+            "push_down_filter" => Narrowed {
+                applies: total_filters::may_push,
+                before: merged_bounds::put_constants_last,
+                ..narrowed
+            },
             _ => continue,
         });
     }
@@ -105,6 +107,7 @@ pub fn retype_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let mut coercion = TypeCoercionRewriter::new(scope.schema);
     let is_retyped = each_part(expr, |part| {
         distinct_from::check(part)?;
+        dropped_clauses::check_frame(part, scope)?;
         let is_changed = far_years::choose_unit(part, scope)?
             | date_arithmetic::keep_hours(part, scope)?
             | fractions::divide_whole_numbers(part, scope)?
@@ -130,6 +133,7 @@ fn harden(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan
         Ok(null_structs::mend_step(step, &scope)?
             | each_expr(step, |expr| harden_expr(expr, &scope))?
             | negative_zero::sort_together(step, &scope)?
+            | distinct_sums::keep_whole(step)?
             | sums::check_overflow(step, &scope)?)
     })
 }
@@ -148,13 +152,15 @@ fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     })
 }
 
-/// For an expression that is worked out by itself, outside any plan.
-pub fn mend_expr(state: &SessionState, mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let scope = Scope { schema, options: state.config_options() };
-    retype_expr(&mut expr, &scope)?;
-    null_structs::mend_expr(&mut expr, &scope, false)?;
-    harden_expr(&mut expr, &scope)?;
-    Ok(expr)
+/// An expression that is worked out by itself, outside any plan, with its constants folded.
+pub fn simplified(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let row = EmptyRelation { produce_one_row: true, schema: schema.clone().into() };
+    let selected =
+        Projection::try_new(vec![expr.alias(NAME)], LogicalPlan::EmptyRelation(row).into())?;
+    let plan = super::analyzed(state, LogicalPlan::Projection(selected))?;
+    let rule = Narrowed::around(Arc::new(SimplifyExpressions::new()));
+    let plan = Narrowed { before: veil, after: unveil, ..rule }.rewrite(plan, state)?.data;
+    Ok(plan.expressions().pop().unwrap_or_default().unalias())
 }
 
 fn veil(step: &mut LogicalPlan) -> Result<bool> {
@@ -169,7 +175,7 @@ fn unveil(step: &mut LogicalPlan) -> Result<bool> {
         }
         Ok(is_veiled || negative_zero::list_both(part))
     };
-    each_expr(step, |expr| each_part(expr, bare))
+    Ok(each_expr(step, |expr| each_part(expr, bare))? | merged_bounds::put_constants_last(step)?)
 }
 
 /// An optimised plan as it can be sent to a scheduler, whose stock optimiser runs once more.

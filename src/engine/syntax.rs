@@ -26,7 +26,11 @@ pub fn mend_statement(state: &SessionState, statement: &mut parser::Statement) -
     }
 }
 
-pub fn plan_expr(state: &SessionState, mut expr: Expr, schema: &DFSchema) -> Result<logical_expr::Expr> {
+pub fn plan_expr(
+    state: &SessionState,
+    mut expr: Expr,
+    schema: &DFSchema,
+) -> Result<logical_expr::Expr> {
     mend(state, &mut expr)?;
     state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, schema)
 }

@@ -164,9 +164,10 @@ fn is_alike(given: &DataType, found: &DataType) -> bool {
             is_alike(given.data_type(), found.data_type())
         }
         // A table that release 0.1 made by the same statement has nanoseconds.
-        (DataType::Timestamp(TimeUnit::Microsecond, zone), DataType::Timestamp(TimeUnit::Nanosecond, found)) => {
-            zone == found || found.is_none()
-        }
+        (
+            DataType::Timestamp(TimeUnit::Microsecond, zone),
+            DataType::Timestamp(TimeUnit::Nanosecond, found),
+        ) => zone == found || found.is_none(),
         // SQL has one name for Arrow's several kinds of text.
         _ => given.equals_datatype(found) || (given.is_string() && found.is_string()),
     }

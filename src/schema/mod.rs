@@ -20,9 +20,9 @@ pub use column::{Column, ColumnId, Form, list_names};
 pub use conform::conform;
 pub use evolution::{check_evolution, has_padding, reshape};
 pub use leaves::leaf_arrays;
+pub use lossless::check_precision;
 pub use shape::{Shape, parse_value_type, plain, spell_value_type};
 pub use spelling::{spell_columns, spell_result, spell_rows, spell_value};
 pub use table::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS, TableSchema};
 #[cfg(feature = "import")]
 pub use {conform::conform_with, lossless::cast_losslessly};
-pub use lossless::check_precision;

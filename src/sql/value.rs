@@ -9,9 +9,7 @@ use chrono::DateTime;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ParamValues, ScalarValue};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, Volatility};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast;
 
 use super::clause::By;
@@ -76,29 +74,22 @@ fn plan(state: &SessionState, expr: &ast::Expr, params: Option<&ParamValues>) ->
     if let ast::Expr::Identifier(_) | ast::Expr::Subquery(_) = expr {
         return Err(not_constant(expr));
     }
-    let bound = engine::plan_expr(state, expr.clone(), &DFSchema::empty())?.transform(
-        |expr| {
-            let Expr::Placeholder(placeholder) = &expr else {
-                return Ok(Transformed::no(expr));
-            };
-            let params = params
-                .ok_or_else(|| Error::bad_input(format!("{} has no value", placeholder.id)))?;
-            Ok(Transformed::yes(Expr::Literal(
-                params.get_placeholders_with_values(&placeholder.id)?.value,
-                None,
-            )))
-        },
-    )?;
+    let bound = engine::plan_expr(state, expr.clone(), &DFSchema::empty())?.transform(|expr| {
+        let Expr::Placeholder(placeholder) = &expr else {
+            return Ok(Transformed::no(expr));
+        };
+        let params =
+            params.ok_or_else(|| Error::bad_input(format!("{} has no value", placeholder.id)))?;
+        Ok(Transformed::yes(Expr::Literal(
+            params.get_placeholders_with_values(&placeholder.id)?.value,
+            None,
+        )))
+    })?;
     Ok(bound.data)
 }
 
 fn fold(state: &SessionState, expr: Expr) -> Result<Option<ScalarValue>> {
-    let context = SimplifyContext::builder()
-        .with_config_options(Arc::clone(state.config_options()))
-        .with_query_execution_start_time(state.execution_props().query_execution_start_time);
-    let simplifier = ExprSimplifier::new(context.build());
-    let expr = engine::mend_expr(state, expr, &DFSchema::empty())?;
-    Ok(simplifier.simplify(expr)?.as_literal().cloned())
+    Ok(engine::simplified(state, expr, &DFSchema::empty())?.as_literal().cloned())
 }
 
 /// The event that a stretch starts after. -1 gives `None`, which lies before the first.

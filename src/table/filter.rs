@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
 use crate::depth::check_depth;
-use crate::engine::{mend_expr, plan_expr};
+use crate::engine::plan_expr;
 use crate::error::{Error, Result};
 use crate::ledger::Digest;
 use crate::schema::spell_value;
@@ -58,19 +58,17 @@ impl From<Expr> for Filter {
 impl Filter {
     pub(crate) fn bind(self, engine: &SessionContext, schema: &DFSchema) -> Result<Expr> {
         let state = engine.state();
-        let filter = match self.0 {
+        match self.0 {
             Condition::Sql(sql) => {
                 // Text that has no tokens is left for the parser to explain.
                 let tokens = Tokenizer::new(&GenericDialect, &sql).tokenize_with_location();
                 check_depth(&tokens.unwrap_or_default())?;
                 let dialect = &state.config_options().sql_parser.dialect;
-                plan_expr(&state, state.sql_to_expr_with_alias(&sql, dialect)?.expr, schema)?
+                plan_expr(&state, state.sql_to_expr_with_alias(&sql, dialect)?.expr, schema)
+                    .map_err(Error::from)
             }
-            Condition::Expr(expr) => *expr,
-        };
-        // Mistakes show now, before any work is done.
-        mend_expr(&state, filter.clone(), schema)?;
-        Ok(filter)
+            Condition::Expr(expr) => Ok(*expr),
+        }
     }
 
     /// What stands for it beside an idempotency key, as `docs/format.md` gives it.

@@ -12,3 +12,6 @@ SELECT id FROM t PREWHERE id = 1
 
 SELECT id, count(*) FROM a GROUP BY id WITH ROLLUP
 -- a session refuses: GROUP BY ROLLUP
+
+SELECT sum(id) OVER (ORDER BY s RANGE 1 PRECEDING) FROM t
+-- refuses: write ROWS or GROUPS

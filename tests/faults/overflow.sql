@@ -18,3 +18,9 @@ SELECT id FROM t WHERE amt % 1 = 0
 
 SELECT id & -id, -(id & 2), amt * 0 FROM t WHERE id = 2
 -- gives: 2 -2 0.00
+
+SELECT big - 1 - 1 + 1 + 1 + 1 FROM t
+-- refuses: 9223372036854775807 + 1
+
+SELECT (((amt * 2 - 1) * 0.5 + id) % 3 - 1) / 2 FROM t WHERE id = 2
+-- gives: 0.3750000

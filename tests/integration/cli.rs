@@ -223,7 +223,7 @@ fn a_created_table_takes_standard_input_and_scripts() {
         "INSERT INTO Prices (id) SELECT max(id) FROM t;\nSELECT * FROM prices ORDER BY id;";
     let ran =
         shell.pipe(script, &["sql", "--table", "Prices", "--table", "t=trades", "--format", "csv"]);
-    assert_eq!(ran.out, "count\n1\nid,price,at\n1,1.50,2026-03-01T08:30:00Z\n5,,\n");
+    assert_eq!(ran.out, "count\n1\nid,price,at\n1,1.50,2026-03-01T08:30:00.000000Z\n5,,\n");
     shell.fails(
         &["create", "keyed", "--schema", "id INT PRIMARY KEY"],
         1,

@@ -38,7 +38,8 @@ pub async fn tables() -> Tables {
     let (session, mut tables) = (SqlSession::new(SessionContext::new()), Vec::new());
     for (name, columns, appends) in TABLES {
         query(&session, &format!("CREATE TEMPORARY TABLE like_{name} ({columns})")).await.unwrap();
-        let schema = session.context().table_provider(format!("like_{name}")).await.unwrap().schema();
+        let schema =
+            session.context().table_provider(format!("like_{name}")).await.unwrap().schema();
         let table = AppendableTable::create(anywhere(), &schema).await.unwrap();
         session.context().register_table(name, table.provider().unwrap()).unwrap();
         for rows in appends {
@@ -90,7 +91,8 @@ pub fn cases() -> Vec<Case> {
 
 impl Case {
     pub fn only_reads(&self) -> bool {
-        !self.sql.contains(";\n") && ["SELECT", "WITH", "FROM"].iter().any(|it| self.sql.starts_with(it))
+        !self.sql.contains(";\n")
+            && ["SELECT", "WITH", "FROM"].iter().any(|it| self.sql.starts_with(it))
     }
 
     fn statements(&self, scratch: &tempfile::TempDir) -> Vec<String> {
@@ -101,7 +103,9 @@ impl Case {
     pub fn check(&self, outcome: Result<Vec<RecordBatch>>) -> Result<(), String> {
         let (verb, expected) = (&self.expected.0[..], &self.expected.1);
         let found = match outcome {
-            Err(error) if verb == "refuses" && error.to_string().contains(expected) => return Ok(()),
+            Err(error) if verb == "refuses" && error.to_string().contains(expected) => {
+                return Ok(());
+            }
             Err(error) => format!("error: {error}"),
             Ok(batches) => {
                 let mut rows = Vec::from_iter(cells(&batches).iter().map(|row| row.join(" ")));
@@ -111,7 +115,8 @@ impl Case {
                 rows.join("; ")
             }
         };
-        let failure = format!("{}: {}\n  {verb}: {expected}\n  found: {found}", self.file, self.sql);
+        let failure =
+            format!("{}: {}\n  {verb}: {expected}\n  found: {found}", self.file, self.sql);
         if verb != "refuses" && found == *expected { Ok(()) } else { Err(failure) }
     }
 }
@@ -179,7 +184,10 @@ async fn stock_datafusion_still_has_each_fault() {
 fn each_workaround_has_its_cases() {
     let names = |folder| -> BTreeSet<_> {
         let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-        paths.map(|path| path.file_stem().unwrap().to_owned()).filter(|name| name != "mod").collect()
+        paths
+            .map(|path| path.file_stem().unwrap().to_owned())
+            .filter(|name| name != "mod")
+            .collect()
     };
     assert_eq!(names("src/engine/faults"), names("tests/faults"));
 }

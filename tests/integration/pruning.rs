@@ -71,11 +71,19 @@ async fn a_cast_that_does_not_keep_order_prunes_nothing() {
 
     let cases = [
         ("SELECT c FROM t WHERE CAST(c AS BOOLEAN) < true", "0"),
-        ("SELECT count(*) FROM t WHERE -c < -100", "1"),
         ("SELECT max(CAST(c AS VARCHAR)) FROM t", "9"),
         ("SELECT max(o) FROM (SELECT CAST(c AS VARCHAR) AS o FROM t)", "9"),
     ];
     assert_answers(&[Arc::new(Int64Array::from(vec![i64::MIN, 0, 9, 10]))], &cases).await;
+
+    // In a stock context, the least integer is its own negative.
+    let table = new_table(anywhere()).await;
+    table.append(batch([("c", Arc::new(Int64Array::from(vec![i64::MIN, 10])))])).await.unwrap();
+    let stock = session_with(&table, SessionConfig::new()).context().clone();
+    assert_eq!(
+        stock.sql("SELECT c FROM t WHERE -c < -100").await.unwrap().count().await.unwrap(),
+        1
+    );
 }
 
 #[tokio::test]

@@ -46,6 +46,7 @@ fn random_config(rng: &mut StdRng) -> SessionConfig {
 
 async fn in_memory(rows: &[RecordBatch], sql: &str) -> Result<Vec<String>> {
     let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    ledgerlake::protect(&context);
     context
         .register_table("t", Arc::new(MemTable::try_new(rows[0].schema(), vec![rows.to_vec()])?))?;
     Ok(lines(&context.sql(sql).await?.collect().await?))

@@ -10,8 +10,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type, Time
 use arrow::util::display::array_value_to_string;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{self,
-    Cast, ColumnarValue, DmlStatement, Expr, ExprSchemable, LogicalPlan, Operator, WriteOp, lit,
+use datafusion::logical_expr::{
+    self, Cast, ColumnarValue, DmlStatement, Expr, ExprSchemable, LogicalPlan, Operator, WriteOp,
+    lit,
 };
 use datafusion::physical_expr_common::datum::apply_cmp;
 use datafusion::sql::sqlparser::ast;
@@ -121,7 +122,9 @@ pub fn keep_values(step: &mut LogicalPlan) -> Result<bool> {
         LogicalPlan::Dml(DmlStatement { op: WriteOp::Insert(_), input, target, .. }) => {
             (input, target.schema())
         }
-        LogicalPlan::RecursiveQuery(query) => (&mut query.recursive_term, query.schema.inner().clone()),
+        LogicalPlan::RecursiveQuery(query) => {
+            (&mut query.recursive_term, query.schema.inner().clone())
+        }
         _ => return Ok(false),
     };
     let LogicalPlan::Projection(selected) = &**rows else {
@@ -138,7 +141,8 @@ pub fn keep_values(step: &mut LogicalPlan) -> Result<bool> {
         *value = take(value).unalias();
         if let (LogicalPlan::Values(list), Expr::Column(name)) = (&mut *listed, &*value)
             && name.relation.is_none()
-            && list.schema.field_with_unqualified_name(&name.name)?.data_type() == column.data_type()
+            && list.schema.field_with_unqualified_name(&name.name)?.data_type()
+                == column.data_type()
         {
             let at = list.schema.index_of_column(name)?;
             for row in &mut list.values {
@@ -186,7 +190,8 @@ fn with_leaves_of(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let kept = match (from, parts(field.data_type()), parts(kept[0].data_type())) {
             (DataType::Struct(_), ..) => {
                 let found = kept.iter().find(|kept| kept.name() == field.name());
-                let lost = format!("the field {:?} would be lost, since it holds {to}", field.name());
+                let lost =
+                    format!("the field {:?} would be lost, since it holds {to}", field.name());
                 found.ok_or_else(|| Error::bad_input(lost))?.data_type().clone()
             }
             // A key and a value go by position.
@@ -220,9 +225,11 @@ fn differences(values: &ArrayRef, others: &ArrayRef) -> Result<BooleanArray> {
 fn leaves(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     use DataType::*;
     let from = values.data_type();
-    let lost_in = |narrow: &DataType| differences(values, &cast(&converted(values, narrow)?, from)?);
+    let lost_in =
+        |narrow: &DataType| differences(values, &cast(&converted(values, narrow)?, from)?);
     let longer_than = |most: u32| -> Result<BooleanArray> {
-        let is_long = |text: &str| places_in(text) > most || text.contains(['e', 'E']) && to.is_decimal();
+        let is_long =
+            |text: &str| places_in(text) > most || text.contains(['e', 'E']) && to.is_decimal();
         Ok(cast(values, &Utf8)?.as_string::<i32>().iter().map(|text| text.map(is_long)).collect())
     };
     let is_cut = match (from, to) {
@@ -231,7 +238,11 @@ fn leaves(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Float32 | Float64, _) if to.is_decimal() => {
             let texts: StringArray = match values.as_primitive_opt::<Float32Type>() {
                 Some(reals) => reals.iter().map(|it| Some(it?.to_string())).collect(),
-                None => values.as_primitive::<Float64Type>().iter().map(|it| Some(it?.to_string())).collect(),
+                None => values
+                    .as_primitive::<Float64Type>()
+                    .iter()
+                    .map(|it| Some(it?.to_string()))
+                    .collect(),
             };
             return leaves(&(Arc::new(texts) as _), to);
         }
@@ -239,7 +250,10 @@ fn leaves(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         _ if from.is_decimal() && to.is_floating() => return leaves(&nearest_doubles(values)?, to),
         _ if from.is_floating() && to.is_floating() => {
             let (before, after) = (cast(values, &Float64)?, cast(&cast(values, to)?, &Float64)?);
-            let pairs = before.as_primitive::<Float64Type>().iter().zip(after.as_primitive::<Float64Type>());
+            let pairs = before
+                .as_primitive::<Float64Type>()
+                .iter()
+                .zip(after.as_primitive::<Float64Type>());
             pairs.map(|(before, after)| Some(before?.is_finite() != after?.is_finite())).collect()
         }
         _ if from.is_numeric() && (to.is_numeric() || *to == Boolean) => lost_in(to)?,

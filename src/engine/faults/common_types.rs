@@ -67,7 +67,8 @@ pub fn align_operands(operands: &mut [Operand], purpose: Purpose, scope: &Scope)
 }
 
 pub fn align_group(group: Vec<&mut Expr>, purpose: Purpose, scope: &Scope) -> Result<bool> {
-    let operands = group.into_iter().map(|expr| Ok(Operand { data_type: scope.type_of(expr)?, expr }));
+    let operands =
+        group.into_iter().map(|expr| Ok(Operand { data_type: scope.type_of(expr)?, expr }));
     align_operands(&mut operands.collect::<Result<Vec<_>>>()?, purpose, scope)
 }
 

@@ -1,12 +1,15 @@
 //! DataFusion parses some clauses and then plans as if they weren't there.
 
 use datafusion::error::Result;
-use datafusion::logical_expr::planner::{RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::logical_expr::planner::{
+    RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
+use datafusion::logical_expr::{self, WindowFrameBound, WindowFrameUnits};
 use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Query, Select, SelectFlavor, SelectItem, TableFactor,
 };
 
-use crate::engine::walk::refusal;
+use crate::engine::walk::{Scope, refusal};
 
 fn refuse_any<const N: usize>(clauses: [(bool, &str, &str); N]) -> Result<()> {
     let given = clauses.into_iter().find(|(is_given, ..)| *is_given);
@@ -37,6 +40,28 @@ pub fn mend_select(select: &mut Select) -> Result<()> {
     ])
 }
 
+/// Text has no distances, and DataFusion takes them all for zero.
+pub fn check_frame(expr: &logical_expr::Expr, scope: &Scope) -> Result<()> {
+    let logical_expr::Expr::WindowFunction(call) = expr else {
+        return Ok(());
+    };
+    let frame = &call.params.window_frame;
+    let has_distance = [&frame.start_bound, &frame.end_bound]
+        .iter()
+        .any(|bound| !bound.is_unbounded() && **bound != WindowFrameBound::CurrentRow);
+    if let (true, WindowFrameUnits::Range, [key, ..]) =
+        (has_distance, frame.units, &call.params.order_by[..])
+        && let key = scope.type_of(&key.expr)?
+        && !(key.is_numeric() || key.is_temporal() || key.is_null())
+    {
+        return Err(refusal(
+            format_args!("RANGE with a distance over {key}"),
+            "write ROWS or GROUPS",
+        ));
+    }
+    Ok(())
+}
+
 #[derive(Debug)]
 pub struct Refuser;
 
@@ -50,7 +75,13 @@ impl RelationPlanner for Refuser {
         match &relation {
             TableFactor::Derived { sample, .. } => refuse_any([sampled(sample.is_some())])?,
             TableFactor::Table {
-                sample, version, with_hints, partitions, json_path, with_ordinality, ..
+                sample,
+                version,
+                with_hints,
+                partitions,
+                json_path,
+                with_ordinality,
+                ..
             } => {
                 let past = "to read the past, write AS OF EVENT n in a SqlSession";
                 let has_option = with_hints.iter().any(|it| matches!(it, Expr::BinaryOp { .. }));

@@ -10,7 +10,7 @@ use crate::engine::function::Function;
 use crate::engine::walk::{columns, each_expr, each_part, project_as};
 
 pub static NULLABLE: Function = Function {
-    returns: |given| Ok(Field::clone(&given[0]).with_nullable(true)),
+    returns: |given, _| Ok(Field::clone(&given[0]).with_nullable(true)),
     ..Function::identity("ledgerlake_nullable")
 };
 

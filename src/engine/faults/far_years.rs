@@ -49,7 +49,9 @@ impl TypePlanner for Microseconds {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Field::new(ANY_UNIT, DataType::Timestamp(TimeUnit::Microsecond, zone), true).into()))
+        Ok(Some(
+            Field::new(ANY_UNIT, DataType::Timestamp(TimeUnit::Microsecond, zone), true).into(),
+        ))
     }
 }
 
@@ -121,9 +123,9 @@ fn veil_part(mut part: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         _ => false,
     };
     let is_veiled = matches!(&part, Expr::ScalarFunction(call) if is_date_part(&part)
-        && call.args.last().is_some_and(|time| {
-            matches!(time.get_type(schema), Ok(DataType::Timestamp(TimeUnit::Nanosecond, _)))
-        }));
+    && call.args.last().is_some_and(|time| {
+        matches!(time.get_type(schema), Ok(DataType::Timestamp(TimeUnit::Nanosecond, _)))
+    }));
     if is_veiled {
         VEIL.wrap(&mut part);
     }

@@ -25,20 +25,22 @@ use crate::engine::walk::{Operand, Purpose, Scope, is_constant};
 
 pub static TO_DOUBLE: Function = Function::strict(
     "ledgerlake_to_double",
-    |given| Ok(field_of(DataType::Float64, given)),
+    |given, _| Ok(field_of(DataType::Float64, given)),
     |call| map_first(call, nearest_doubles),
 );
 
 /// The double that is nearest to the quotient of two exact numbers.
 pub static RATIO: Function =
-    Function::strict("ledgerlake_ratio", |given| Ok(field_of(DataType::Float64, given)), ratio);
+    Function::strict("ledgerlake_ratio", |given, _| Ok(field_of(DataType::Float64, given)), ratio);
 
 /// How many an exact number has before the point, and after it.
 pub fn digits(data_type: &DataType) -> Option<(i16, i16)> {
     use DataType::*;
     Some(match *data_type {
         Decimal32(all, scale) | Decimal64(all, scale) => (all as i16 - scale as i16, scale.into()),
-        Decimal128(all, scale) | Decimal256(all, scale) => (all as i16 - scale as i16, scale.into()),
+        Decimal128(all, scale) | Decimal256(all, scale) => {
+            (all as i16 - scale as i16, scale.into())
+        }
         // One more where the type is unsigned, so that a wider range has more digits.
         Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => {
             let whole = [3, 5, 10, 19][data_type.primitive_width()?.ilog2() as usize];

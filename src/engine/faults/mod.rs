@@ -31,6 +31,7 @@ pub mod similar_to;
 pub mod subqueries;
 pub mod sums;
 pub mod times;
+pub mod total_filters;
 pub mod unwrapped_casts;
 pub mod using_keys;
 pub mod values_lists;
@@ -40,7 +41,7 @@ pub mod wall_clock;
 /// Any function that a workaround may have put into a plan.
 #[cfg(feature = "cluster")]
 pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
-    let single = [
+    let all = [
         &super::function::OPAQUE,
         &super::function::VEIL,
         &assignment::ASSIGN,
@@ -49,6 +50,7 @@ pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_e
         &fractions::TO_DOUBLE,
         &null_safe_joins::KEY,
         &null_structs::NULL_FIELDS,
+        &overflow::CHECKED,
         &subqueries::ONLY_ROW,
         &sums::NARROW,
         &sums::WIDEN,
@@ -57,6 +59,5 @@ pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_e
         &wall_clock::TRUNCATED,
         &wall_clock::WALL_CLOCK,
     ];
-    let mut all = single.into_iter().chain(overflow::CHECKED.iter().map(|(_, function)| function));
-    all.find(|function| function.name == name).map(|function| function.udf())
+    all.into_iter().find(|function| function.name == name).map(|function| function.udf())
 }

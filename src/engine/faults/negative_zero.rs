@@ -26,8 +26,13 @@ pub fn equate(expr: &mut Expr, scope: &Scope) -> Result<bool> {
             args.iter_mut().filter(|_| *distinct).chain(keys(order_by)).collect()
         }
         Expr::WindowFunction(call) => {
-            let WindowFunctionParams { args, distinct, partition_by, order_by, .. } = &mut call.params;
-            args.iter_mut().filter(|_| *distinct).chain(partition_by).chain(keys(order_by)).collect()
+            let WindowFunctionParams { args, distinct, partition_by, order_by, .. } =
+                &mut call.params;
+            args.iter_mut()
+                .filter(|_| *distinct)
+                .chain(partition_by)
+                .chain(keys(order_by))
+                .collect()
         }
         _ => return Ok(false),
     };

@@ -20,7 +20,7 @@ pub static KEY: Function = Function {
     is_strict: false,
     ..Function::strict(
         "ledgerlake_key",
-        |_| Ok(Field::new("", DataType::Binary, false)),
+        |_, _| Ok(Field::new("", DataType::Binary, false)),
         |call| map_first(call, keys),
     )
 };

@@ -17,7 +17,7 @@ use crate::engine::walk::{Scope, columns, each_expr, each_part, project_as};
 /// A struct whose fields are null wherever it is.
 pub static NULL_FIELDS: Function = Function::strict(
     "ledgerlake_null_fields",
-    |given| Ok(Field::clone(&given[0]).with_data_type(loosened(given[0].data_type()))),
+    |given, _| Ok(Field::clone(&given[0]).with_data_type(loosened(given[0].data_type()))),
     |call| map_first(call, null_fields),
 );
 
@@ -80,7 +80,7 @@ fn makes_structs(step: &LogicalPlan) -> bool {
     }
 }
 
-pub fn mend_expr(expr: &mut Expr, scope: &Scope, is_from_files: bool) -> Result<bool> {
+fn mend_expr(expr: &mut Expr, scope: &Scope, is_from_files: bool) -> Result<bool> {
     each_part(expr, |part| {
         if let Expr::ScalarFunction(call) = part
             && call.name() == "get_field"

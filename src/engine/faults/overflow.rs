@@ -1,7 +1,7 @@
 //! Integers wrap around, and a decimal may grow past the digits of its type.
 //!
 //! The simplifier also takes `price % 1` for zero, and `-k` for the complement of `k`. So all
-//! such arithmetic goes through functions of our own.
+//! such arithmetic goes through a function of our own.
 
 use std::mem::take;
 
@@ -12,7 +12,9 @@ use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
-use datafusion::logical_expr::{BinaryExpr, ColumnarValue, Expr, Operator, ScalarFunctionArgs, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, Operator, ScalarFunctionArgs, lit,
+};
 use datafusion::physical_expr_common::datum::apply;
 
 use crate::engine::function::{Function, field_of};
@@ -20,22 +22,24 @@ use crate::engine::walk::Scope;
 use crate::error::Error;
 use crate::schema::check_precision;
 
-macro_rules! checked {
-    ($($op:ident $name:literal $kernel:ident),*) => {
-        [$((
-            Operator::$op,
-            Function::strict($name, |given| result(Operator::$op, given), |call| run(call, $kernel)),
-        )),*]
-    };
-}
+/// Works from left to right. Its first argument has the operators, so `'+*', a, b, c` is `(a + b) * c`.
+pub static CHECKED: Function = Function::strict("ledgerlake_checked", result, run);
 
-pub static CHECKED: [(Operator, Function); 5] = checked! {
-    Plus "ledgerlake_add" add,
-    Minus "ledgerlake_subtract" sub,
-    Multiply "ledgerlake_multiply" mul,
-    Divide "ledgerlake_divide" div,
-    Modulo "ledgerlake_remainder" rem
-};
+type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
+
+const OPERATORS: [(char, Operator, Kernel); 5] = [
+    ('+', Operator::Plus, add),
+    ('-', Operator::Minus, sub),
+    ('*', Operator::Multiply, mul),
+    ('/', Operator::Divide, div),
+    ('%', Operator::Modulo, rem),
+];
+
+fn operators(signs: Option<&ScalarValue>) -> impl Iterator<Item = (Operator, Kernel)> {
+    let signs = signs.and_then(ScalarValue::try_as_str).flatten().unwrap_or_default();
+    let known = signs.chars().filter_map(|sign| OPERATORS.iter().find(|known| known.0 == sign));
+    known.map(|&(_, op, kernel)| (op, kernel))
+}
 
 pub fn check_arithmetic(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     if let Expr::Negative(value) = expr
@@ -47,20 +51,38 @@ pub fn check_arithmetic(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else {
         return Ok(false);
     };
-    let Some((_, function)) = CHECKED.iter().find(|(checked, _)| checked == op) else {
+    let Some(&(sign, ..)) = OPERATORS.iter().find(|known| known.1 == *op) else {
         return Ok(false);
     };
     let data_type = scope.type_of(right)?;
-    let is_exact = data_type.is_integer() || data_type.is_decimal();
-    if is_exact {
-        *expr = function.call([take(&mut **left), take(&mut **right)]);
+    if !data_type.is_integer() && !data_type.is_decimal() {
+        return Ok(false);
     }
-    Ok(is_exact)
+    let (mut left, right) = (take(&mut **left), take(&mut **right));
+    let is_chain = CHECKED.is_called_by(&left);
+    // Planning takes the cube of the depth of calls. Two stay apart, so that a product can be shared.
+    if let (true, Expr::ScalarFunction(call)) = (is_chain, &mut left)
+        && let [Expr::Literal(ScalarValue::Utf8(Some(signs)), _), first, ..] = &mut call.args[..]
+        && CHECKED.is_called_by(first)
+    {
+        signs.push(sign);
+        call.args.push(right);
+        *expr = left;
+    } else {
+        *expr = CHECKED.call([lit(sign.to_string()), left, right]);
+    }
+    Ok(true)
 }
 
-fn result(op: Operator, given: &[FieldRef]) -> Result<Field> {
-    let coercer = BinaryTypeCoercer::new(given[0].data_type(), &op, given[1].data_type());
-    Ok(field_of(coercer.get_result_type()?, given))
+fn result(given: &[FieldRef], literals: &[Option<&ScalarValue>]) -> Result<Field> {
+    let mut data_type = given[1].data_type().clone();
+    for ((op, _), next) in operators(literals[0]).zip(&given[2..]) {
+        if data_type != *next.data_type() || !data_type.is_integer() {
+            data_type =
+                BinaryTypeCoercer::new(&data_type, &op, next.data_type()).get_result_type()?;
+        }
+    }
+    Ok(field_of(data_type, given))
 }
 
 pub fn too_large(what: &str, data_type: &DataType) -> DataFusionError {
@@ -68,33 +90,31 @@ pub fn too_large(what: &str, data_type: &DataType) -> DataFusionError {
     Error::bad_input(problem).into()
 }
 
-type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
-
-fn run(call: &ScalarFunctionArgs, kernel: Kernel) -> Result<ColumnarValue> {
-    let data_type = call.return_type();
-    // Below these, DataFusion has given the result all the digits that it can need.
-    let is_capped = matches!(
-        data_type,
-        DataType::Decimal32(9, _)
-            | DataType::Decimal64(18, _)
-            | DataType::Decimal128(38, _)
-            | DataType::Decimal256(76, _)
-    );
-    let checked = |left: &dyn Datum, right: &dyn Datum| {
-        let values = kernel(left, right)?;
-        match is_capped && check_precision(&values).is_err() {
-            true => Err(ArrowError::ArithmeticOverflow(String::new())),
-            false => Ok(values),
-        }
-    };
-    apply(&call.args[0], &call.args[1], checked).map_err(|error| match &error {
-        DataFusionError::ArrowError(cause, _) => match &**cause {
-            ArrowError::ArithmeticOverflow(sum) if data_type.is_integer() => {
-                too_large(sum.trim_start_matches("Overflow happened on: "), data_type)
+fn run(call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
+    let signs = ScalarValue::try_from_array(&call.args[0].to_array(1)?, 0)?;
+    let mut steps = operators(Some(&signs)).zip(&call.args[2..]);
+    steps.try_fold(call.args[1].clone(), |left, ((_, kernel), right)| {
+        apply(&left, right, |left, right| within_digits(kernel(left, right)?)).map_err(|error| {
+            let DataFusionError::ArrowError(cause, _) = &error else { return error };
+            match (&**cause, call.return_type()) {
+                (ArrowError::ArithmeticOverflow(sum), _) if right.data_type().is_integer() => {
+                    too_large(sum.trim_start_matches("Overflow happened on: "), &right.data_type())
+                }
+                (ArrowError::ArithmeticOverflow(_), result) => too_large("a result", result),
+                _ => error,
             }
-            ArrowError::ArithmeticOverflow(_) => too_large("a result", data_type),
-            _ => error,
-        },
-        _ => error,
+        })
     })
+}
+
+fn within_digits(values: ArrayRef) -> Result<ArrayRef, ArrowError> {
+    use DataType::{Decimal32, Decimal64, Decimal128, Decimal256};
+    // Below these, DataFusion has given the result all the digits that it can need.
+    if let Decimal32(9, _) | Decimal64(18, _) | Decimal128(38, _) | Decimal256(76, _) =
+        values.data_type()
+    {
+        check_precision(&values)
+            .map_err(|error| ArrowError::ArithmeticOverflow(error.to_string()))?;
+    }
+    Ok(values)
 }

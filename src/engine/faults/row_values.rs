@@ -81,9 +81,11 @@ pub fn replace_any(expr: &mut ast::Expr) {
     };
     *expr = match &mut **right {
         ast::Expr::Subquery(_) | ast::Expr::Value(_) => return,
-        ast::Expr::Array(list) if !list.elem.is_empty() => {
-            ast::Expr::InList { expr: taken(left).into(), list: take(&mut list.elem), negated: false }
-        }
+        ast::Expr::Array(list) if !list.elem.is_empty() => ast::Expr::InList {
+            expr: taken(left).into(),
+            list: take(&mut list.elem),
+            negated: false,
+        },
         _ => {
             let (left, right) = (taken(left).into(), taken(right).into());
             let all = ast::Expr::AllOp { left, compare_op: ast::BinaryOperator::NotEq, right };

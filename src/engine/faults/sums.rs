@@ -18,7 +18,7 @@ use crate::schema::check_precision;
 /// A cast that can't fail, and so is much quicker than Arrow's.
 pub static WIDEN: Function = Function::strict(
     "ledgerlake_widen",
-    |given| Ok(field_of(wider(given[0].data_type()), given)),
+    |given, _| Ok(field_of(wider(given[0].data_type()), given)),
     |call| map_first(call, |values| Ok(widen(values, call.return_type().clone()))),
 );
 

@@ -28,7 +28,7 @@ pub static NANOSECONDS: Function = Function {
     preimage: Some(times_at),
     ..Function::strict(
         "ledgerlake_nanoseconds",
-        |given| Ok(field_of(COUNT, given)),
+        |given, _| Ok(field_of(COUNT, given)),
         |call| map_first(call, nanoseconds),
     )
 };

@@ -14,7 +14,9 @@ use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::logical_expr::utils::find_aggregate_exprs;
-use datafusion::logical_expr::{self, Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Projection, when};
+use datafusion::logical_expr::{
+    self, Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Projection, when,
+};
 use datafusion::sql::sqlparser::ast::{self, JoinConstraint, TableFactor, TableWithJoins};
 
 use crate::engine::walk::refusal;
@@ -78,7 +80,8 @@ impl RelationPlanner for Planner {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };
         if let Some(last) = table_with_joins.joins.pop_if(|last| last.relation == no_table())
-            && let ast::JoinOperator::StraightJoin(JoinConstraint::On(condition)) = last.join_operator
+            && let ast::JoinOperator::StraightJoin(JoinConstraint::On(condition)) =
+                last.join_operator
         {
             let rows = context.plan(relation)?;
             let condition = context.sql_to_expr(condition, rows.schema())?;
@@ -180,7 +183,9 @@ pub fn check(step: &LogicalPlan) -> Result<()> {
     };
     let may_be_wrong = match join.join_type {
         JoinType::Right | JoinType::Full => true,
-        JoinType::Left => join.on.iter().any(|(left, right)| right.try_as_col() < left.try_as_col()),
+        JoinType::Left => {
+            join.on.iter().any(|(left, right)| right.try_as_col() < left.try_as_col())
+        }
         _ => false,
     };
     if may_be_wrong && join.join_constraint == logical_expr::JoinConstraint::Using {

@@ -21,19 +21,16 @@ use crate::engine::walk::{Scope, refusal};
 /// What a clock in the time's zone shows.
 pub static WALL_CLOCK: Function = Function::strict(
     "ledgerlake_wall_clock",
-    |given| Ok(Field::clone(&given[0]).with_data_type(without_zone(given[0].data_type()))),
+    |given, _| Ok(Field::clone(&given[0]).with_data_type(without_zone(given[0].data_type()))),
     |call| map_first(call, |times| on_the_clock(times, Some)),
 );
 
 /// The same, cut to the unit that its second argument names.
-pub static TRUNCATED: Function = Function::strict(
-    "ledgerlake_truncated",
-    WALL_CLOCK.returns,
-    |call| {
+pub static TRUNCATED: Function =
+    Function::strict("ledgerlake_truncated", WALL_CLOCK.returns, |call| {
         let unit = array_value_to_string(&call.args[1].to_array(1)?, 0)?.to_lowercase();
         map_first(call, |times| on_the_clock(times, |time| truncated(time, &unit)))
-    },
-);
+    });
 
 pub static TOO_FAR: Function = Function {
     run: |_| {
@@ -61,7 +58,8 @@ fn on_the_clock(
     let (per_second, nanos) = (10i64.pow(places(*unit)), 10i64.pow(9 - places(*unit)));
     let shown = |count: i64| {
         let fraction = count.rem_euclid(per_second) * nanos;
-        let utc = DateTime::from_timestamp(count.div_euclid(per_second), fraction as u32)?.naive_utc();
+        let utc =
+            DateTime::from_timestamp(count.div_euclid(per_second), fraction as u32)?.naive_utc();
         let local = change(utc.checked_add_offset(zone.offset_from_utc_datetime(&utc).fix())?)?;
         let whole = local.and_utc().timestamp().checked_mul(per_second)?;
         whole.checked_add(i64::from(local.nanosecond()) / nanos)
@@ -118,7 +116,8 @@ pub fn truncate_far_times(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let Expr::ScalarFunction(call) = &*expr else {
         return Ok(false);
     };
-    let (name @ ("date_trunc" | "date_bin"), [unit, time, ..]) = (call.name(), &call.args[..]) else {
+    let (name @ ("date_trunc" | "date_bin"), [unit, time, ..]) = (call.name(), &call.args[..])
+    else {
         return Ok(false);
     };
     let data_type = scope.type_of(time)?;

@@ -17,7 +17,11 @@ use crate::ledger::Digest;
 use crate::table::AppendableTable;
 
 /// The run that stands for the receipt's, of whichever release it is.
-pub async fn rerun(host: SessionState, receipt: &Receipt, tables: &[AppendableTable]) -> Result<Run> {
+pub async fn rerun(
+    host: SessionState,
+    receipt: &Receipt,
+    tables: &[AppendableTable],
+) -> Result<Run> {
     let state = sealed::state(host, receipt, tables)?;
     let today = with_rules(state.clone());
     if receipt.engine.get("ledgerlake").is_none_or(|version| version != "0.1.0") {
@@ -54,7 +58,9 @@ async fn values(
             let (floats, texts) = (floats.transpose()?, ArrayFormatter::try_new(column, &options)?);
             for (at, row) in rows.iter_mut().enumerate() {
                 let text = match floats.as_ref().filter(|floats| floats.is_valid(at)) {
-                    Some(floats) => format!("{:.9e}", floats.as_primitive::<Float64Type>().value(at) + 0.0),
+                    Some(floats) => {
+                        format!("{:.9e}", floats.as_primitive::<Float64Type>().value(at) + 0.0)
+                    }
                     None => texts.value(at).try_to_string()?,
                 };
                 *row += &format!("{}:{text}", text.len());

@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::prelude::Expr;
 use futures::StreamExt;
 
@@ -93,19 +91,14 @@ impl Overwrite {
         let Replaced::Where(filter) = replaced else {
             return Ok(Self { target, filter: None });
         };
-        let columns = Arc::new(DFSchema::try_from(schema.unencoded()?.declared().clone())?);
+        let columns = DFSchema::try_from(schema.unencoded()?.declared().clone())?;
         let filter = table.bind_exactly(filter, schema)?;
         if filter.is_volatile() {
             return Err(Error::bad_input("the filter for the rows to replace can't be volatile"));
         }
-        let context = SimplifyContext::builder().with_schema(columns.clone());
-        let simplifier = ExprSimplifier::new(
-            context.with_query_execution_start_time(Some(table.now().time)).build(),
-        );
-        Ok(Self {
-            target,
-            filter: Some(simplifier.simplify(simplifier.coerce(filter, &columns)?)?),
-        })
+        let mut state = table.engine().state();
+        state.execution_props_mut().query_execution_start_time = Some(table.now().time);
+        Ok(Self { target, filter: Some(crate::engine::simplified(&state, filter, &columns)?) })
     }
 
     /// Passes the new rows on, and refuses one that lies outside the filter.
@@ -119,9 +112,7 @@ impl Overwrite {
             return Ok(rows);
         };
         let columns = DFSchema::try_from(schema.written().clone())?;
-        let state = table.engine().state();
-        let is_outside = crate::engine::mend_expr(&state, filter.is_not_true(), &columns)?;
-        let is_outside = state.create_physical_expr(is_outside, &columns)?;
+        let is_outside = table.engine().create_physical_expr(filter.is_not_true(), &columns)?;
         let (schema, mut seen) = (schema.clone(), 0);
         let check = move |batch: Result<RecordBatch>| {
             let batch = conform(&batch?, &schema)?;

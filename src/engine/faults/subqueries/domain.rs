@@ -76,7 +76,8 @@ pub fn for_each_outer_row(
         return Err(refusal(what, WAY));
     }
     let name = names.next();
-    let named = (0..).zip(&needed).map(|(at, it)| Expr::from(it.clone()).alias(format!("{name}_{at}")));
+    let named =
+        (0..).zip(&needed).map(|(at, it)| Expr::from(it.clone()).alias(format!("{name}_{at}")));
     let rows = LogicalPlanBuilder::from(outer.clone()).project(named)?.distinct()?.build()?;
     let domain = Domain { rows, outer: outer.schema(), needed };
     let query = domain.push_into(query, names)?;
@@ -206,8 +207,10 @@ impl Domain<'_> {
         carried: Vec<Expr>,
         names: &mut Names,
     ) -> Result<LogicalPlan> {
-        let grouped = Aggregate::try_new(whole.input.clone(), carried.clone(), whole.aggr_expr.clone())?;
-        let grouped = self.select(LogicalPlan::Aggregate(grouped), (columns(schema), schema), carried)?;
+        let grouped =
+            Aggregate::try_new(whole.input.clone(), carried.clone(), whole.aggr_expr.clone())?;
+        let grouped =
+            self.select(LogicalPlan::Aggregate(grouped), (columns(schema), schema), carried)?;
         let ((grouped, theirs), ours) = (self.renamed(grouped, names)?, self.columns(&self.rows));
         let on = ours.iter().cloned().zip(theirs).map(|(ours, theirs)| same(ours, theirs));
         let all = joined(self.rows.clone(), JoinType::Left, grouped, on.collect())?;
@@ -220,7 +223,8 @@ impl Domain<'_> {
         let (rows, mut order) = match LogicalPlan::clone(&limit.input) {
             // The sort may be by a column that isn't selected.
             LogicalPlan::Projection(mut selected) => {
-                selected.input = LogicalPlan::Limit(Limit { input: selected.input, ..limit }).into();
+                selected.input =
+                    LogicalPlan::Limit(Limit { input: selected.input, ..limit }).into();
                 return self.push_into(LogicalPlan::Projection(selected), names);
             }
             LogicalPlan::Sort(sort) => (Arc::unwrap_or_clone(sort.input), sort.expr),

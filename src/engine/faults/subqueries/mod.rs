@@ -60,7 +60,12 @@ fn filtered(rows: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Re
     }
 }
 
-fn joined(left: LogicalPlan, kind: JoinType, right: LogicalPlan, on: Vec<Expr>) -> Result<LogicalPlan> {
+fn joined(
+    left: LogicalPlan,
+    kind: JoinType,
+    right: LogicalPlan,
+    on: Vec<Expr>,
+) -> Result<LogicalPlan> {
     let always = on.is_empty().then(|| datafusion::prelude::lit(true));
     LogicalPlanBuilder::from(left).join_on(right, kind, on.into_iter().chain(always))?.build()
 }

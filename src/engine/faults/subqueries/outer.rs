@@ -24,7 +24,7 @@ use crate::error::Error;
 /// A subquery's first value, given the count of its rows.
 pub static ONLY_ROW: Function = Function::strict(
     "ledgerlake_only_row",
-    |given| Ok(Field::clone(&given[0]).with_nullable(true)),
+    |given, _| Ok(Field::clone(&given[0]).with_nullable(true)),
     |call| {
         let counts = call.args[1].to_array(call.number_rows)?;
         if counts.as_primitive::<Int64Type>().iter().any(|count| count > Some(1)) {
@@ -96,7 +96,8 @@ impl<'a> Outer<'a> {
         if let Expr::Exists(test) = &condition
             && let Ok((right, on)) = self.matches(&test.subquery.subquery)?
         {
-            let kind = if test.negated ^ is_negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
+            let kind =
+                if test.negated ^ is_negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
             self.rows = joined(take(&mut self.rows), kind, right, on)?;
         } else {
             rest.push(if is_negated { !condition } else { condition });
@@ -113,7 +114,8 @@ impl<'a> Outer<'a> {
                 && let Some(Expr::ScalarSubquery(query)) = test.list.pop()
             {
                 let value = Box::new(take(&mut *test.expr));
-                let test = datafusion::logical_expr::expr::InSubquery::new(value, query, test.negated);
+                let test =
+                    datafusion::logical_expr::expr::InSubquery::new(value, query, test.negated);
                 *part = Expr::InSubquery(test);
             }
             Ok(is_bracketed)
@@ -235,7 +237,8 @@ impl<'a> Outer<'a> {
                 (LogicalPlan::clone(&whole.input), whole.aggr_expr, value)
             }
             (rows, value) => {
-                let totals = [first_value(value, Vec::new()).alias("first"), count(lit(1)).alias("rows")];
+                let totals =
+                    [first_value(value, Vec::new()).alias("first"), count(lit(1)).alias("rows")];
                 (rows, totals.into(), ONLY_ROW.call([ident("first"), ident("rows")]))
             }
         };
@@ -254,7 +257,8 @@ impl<'a> Outer<'a> {
             match self.key_of(condition, &rows).filter(|_| condition.any_column_refs()) {
                 Some((inner, op, mut outer)) => {
                     self.lift(&mut outer, |column| Ok(column.clone().into()))?;
-                    *condition = binary_expr(outer, op, joined_column(position_in(&mut keys, inner)));
+                    *condition =
+                        binary_expr(outer, op, joined_column(position_in(&mut keys, inner)));
                 }
                 None => self.lift(condition, |column| Ok(column.clone().into()))?,
             }

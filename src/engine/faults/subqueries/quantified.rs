@@ -100,7 +100,8 @@ impl Any {
         {
             let extreme = [extreme(self.candidate.clone()).alias("extreme")];
             let rows = LogicalPlanBuilder::from(self.rows.clone());
-            let extreme = scalar_subquery(rows.aggregate([] as [Expr; 0], extreme)?.build()?.into());
+            let extreme =
+                scalar_subquery(rows.aggregate([] as [Expr; 0], extreme)?.build()?.into());
             return Ok(binary_expr(self.value.clone(), self.op, extreme).is_true());
         }
         let from_inside = self.value.clone().transform_up(|part| {
