@@ -17,6 +17,12 @@ const RUNS: usize = 15;
 const QUERY_TIME: Duration = Duration::from_secs(15);
 pub const LEVELS: [Verify; 2] = [Verify::OnRead, Verify::Full];
 
+/// DataFusion's quotients have fewer places than ours, and both are cut.
+fn to_six_places(value: String) -> String {
+    let end = value.find('.').filter(|_| value.parse::<f64>().is_ok()).map(|point| point + 7);
+    end.and_then(|end| value.get(..end)).unwrap_or(&value).to_owned()
+}
+
 /// Rows that tie in a query's order may come in any.
 fn sorted_lines(batches: &[RecordBatch]) -> Result<Vec<String>> {
     let (mut lines, options) = (Vec::new(), FormatOptions::new());
@@ -24,7 +30,12 @@ fn sorted_lines(batches: &[RecordBatch]) -> Result<Vec<String>> {
         let columns =
             batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
         let columns = columns.collect::<std::result::Result<Vec<_>, _>>()?;
-        let line = |row| columns.iter().map(|column| format!("{}|", column.value(row))).collect();
+        let line = |row| {
+            columns
+                .iter()
+                .map(|column| to_six_places(column.value(row).to_string()) + "|")
+                .collect()
+        };
         lines.extend((0..batch.num_rows()).map(line));
     }
     lines.sort();

@@ -1,6 +1,6 @@
 """A dict in `where` is bound as values."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from conftest import ids
-from ledgerlake import AppendableTable, BadInputError, Between
+from ledgerlake import AppendableTable, BadInputError, Between, sql
 
 NOON = datetime(2026, 3, 1, 12)
 NANOS = [pd.Timestamp(NOON, tz="UTC") + pd.Timedelta(n, "ns") for n in range(3)]
@@ -107,3 +107,36 @@ def test_a_wrong_filter_is_refused(trades):
         with pytest.raises(TypeError):
             trades.scan(where=where)
     assert ids(trades, where={"id": list(range(11, 50_000))}) == [11]
+
+
+def test_a_float_beside_a_decimal_means_its_shortest_spelling(tmp_path):
+    table = AppendableTable.open_or_new(tmp_path)
+    amounts = pa.array(map(Decimal, ["129.95", "554.33", "800.00"]), pa.decimal128(18, 2))
+    table.append(pa.table({"id": [0, 1, 2], "amt": amounts, "rate": np.float32([0.1, 0.2, 0.3])}))
+    for where, expected in [
+        ({"amt": 554.33}, [1]),
+        ({"amt": [129.95, 554.33, 1.1, 2.2]}, [0, 1]),
+        ({"amt": Between(129.95, 554.33)}, [0, 1]),
+        ({"amt": 554.3300000000002}, []),
+        ({"rate": 0.1}, [0]),
+        ("amt = 554.33 OR rate = 0.3", [1, 2]),
+    ]:
+        assert ids(table, where=where) == expected, where
+    found = sql("SELECT id FROM t WHERE amt > $1", {"t": table}, params=[554.33])
+    assert found.read_all().to_pylist() == [{"id": 2}]
+    sql("UPDATE t SET amt = amt + $1 WHERE id = 0", {"t": table}, params=[0.1])
+    assert ids(table, where={"amt": 130.05}) == [0]
+
+
+def test_a_time_with_a_zone_is_an_instant(tmp_path):
+    table = AppendableTable.open_or_new(tmp_path)
+    times = [NOON, datetime(9999, 12, 31)]
+    zoned = pa.array(times, pa.timestamp("us")).cast(pa.timestamp("us", "America/New_York"))
+    table.append(pa.table({"id": [0, 1], "naive": times, "zoned": zoned}))
+    in_tokyo = NOON.replace(hour=21, tzinfo=timezone(timedelta(hours=9)))
+    for column in ["naive", "zoned"]:
+        assert ids(table, where={column: in_tokyo}) == [0]
+        assert ids(table, where=f"{column} = TIMESTAMPTZ '2026-03-01 21:00:00+09:00'") == [0]
+        assert ids(table, where=f"{column} > '9000-01-01'") == [1]
+        found = sql(f"SELECT id FROM t WHERE {column} = $1", {"t": table}, params=[in_tokyo])
+        assert found.read_all().to_pylist() == [{"id": 0}]

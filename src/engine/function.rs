@@ -28,6 +28,7 @@ pub struct Function {
     pub run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
     /// Whether any null argument gives null.
     pub is_strict: bool,
+    pub is_volatile: bool,
     /// The range of its argument for which it gives a constant.
     pub preimage: Option<Preimage>,
 }
@@ -44,7 +45,7 @@ impl Function {
         returns: Returns,
         run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
     ) -> Self {
-        Self { name, returns, run, is_strict: true, preimage: None }
+        Self { name, returns, run, is_strict: true, is_volatile: false, preimage: None }
     }
 
     pub const fn identity(name: &'static str) -> Self {
@@ -57,7 +58,7 @@ impl Function {
         run: fn(&ScalarFunctionArgs) -> Result<ColumnarValue>,
     ) -> Self {
         let returns: Returns = |given, _| Ok(field_of(given[1].data_type().clone(), &given[..1]));
-        Self { name, returns, run, is_strict: false, preimage: None }
+        Self { name, returns, run, is_strict: false, is_volatile: false, preimage: None }
     }
 
     pub fn udf(&'static self) -> Arc<ScalarUDF> {
@@ -111,7 +112,9 @@ impl ScalarUDFImpl for Udf {
     fn signature(&self) -> &Signature {
         static ANY: LazyLock<Signature> =
             LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
-        &ANY
+        static VOLATILE: LazyLock<Signature> =
+            LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
+        if self.0.is_volatile { &VOLATILE } else { &ANY }
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {

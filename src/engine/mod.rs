@@ -5,6 +5,7 @@
 
 mod faults;
 mod function;
+mod origins;
 mod rules;
 mod syntax;
 mod walk;
@@ -18,8 +19,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 
 pub(crate) use faults::assignment::assigned;
+pub(crate) use faults::early_types::{plan_statement, settle_view};
 pub(crate) use faults::pruning::{may_come_from_aggregate, prunes_soundly};
-pub(crate) use faults::using_keys::settle as settle_using;
 pub(crate) use rules::simplified;
 pub(crate) use syntax::{cast_to, mend_statement, plan_expr};
 #[cfg(feature = "cluster")]

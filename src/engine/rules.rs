@@ -78,7 +78,9 @@ fn restructure(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut names = subqueries::Names::default();
     let plan = each_step(using_keys::settle(plan)?, |step| {
         using_keys::check(step)?;
+        subqueries::check_totals(step)?;
         Ok(set_operations::count_repeats(step)?
+            | lost_filters::keep(step)?
             | offsets::keep_order(step)?
             | empty_subqueries::make_nullable(step)?
             | subqueries::into_joins(step, &mut names)?)
@@ -89,11 +91,13 @@ fn restructure(plan: LogicalPlan) -> Result<LogicalPlan> {
 fn retype(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
     each_step(plan, |step| {
         let schema = input_schema(step)?;
-        let scope = Scope { schema: &schema, options };
+        let inputs = Vec::from_iter(step.inputs().into_iter().cloned());
+        let scope = Scope { schema: &schema, inputs: &Vec::from_iter(&inputs), options };
         let is_changed = each_expr(step, |expr| retype_expr(expr, &scope))?
             | common_types::align_step(step, &scope)?
             | intervals::sort_by_length(step, &scope)?
             | assignment::keep_values(step)?;
+        intervals::check_groups(step)?;
         let is_coerced = matches!(step, LogicalPlan::Join(_) | LogicalPlan::Union(_));
         if is_coerced {
             *step = TypeCoercionRewriter::new(&schema).coerce_plan(take(step))?;
@@ -108,9 +112,10 @@ pub fn retype_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let is_retyped = each_part(expr, |part| {
         distinct_from::check(part)?;
         dropped_clauses::check_frame(part, scope)?;
-        let is_changed = far_years::choose_unit(part, scope)?
+        let is_changed = wall_clock::keep_zone(part, scope)?
+            | far_years::choose_unit(part, scope)?
             | date_arithmetic::keep_hours(part, scope)?
-            | fractions::divide_whole_numbers(part, scope)?
+            | quotients::keep_places(part, scope)?
             | fractions::mend_literal(part)?
             | common_types::align(part, scope)?
             | assignment::keep_default(part, scope)?
@@ -129,7 +134,7 @@ pub fn retype_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
 fn harden(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
     each_step(plan, |step| {
         let schema = input_schema(step)?;
-        let scope = Scope { schema: &schema, options };
+        let scope = Scope { schema: &schema, inputs: &[], options };
         Ok(null_structs::mend_step(step, &scope)?
             | each_expr(step, |expr| harden_expr(expr, &scope))?
             | negative_zero::sort_together(step, &scope)?

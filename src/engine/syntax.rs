@@ -99,6 +99,7 @@ impl VisitorMut for Mender {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         distinct_from::reassociate(expr);
         row_values::replace_any(expr);
+        fractions::give_list_functions_floats(expr);
         fractions::read_exponent_as_float(expr);
         flow(far_years::plan_zone(expr))
     }

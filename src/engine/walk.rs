@@ -23,6 +23,8 @@ use crate::schema::plain;
 /// What an expression is read against.
 pub struct Scope<'a> {
     pub schema: &'a DFSchema,
+    /// The steps that it comes from, where they are needed.
+    pub inputs: &'a [&'a LogicalPlan],
     pub options: &'a Arc<ConfigOptions>,
 }
 

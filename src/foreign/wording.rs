@@ -32,12 +32,13 @@ const MEANINGS: [(&str, &str); 8] = [
     ),
 ];
 
-const JARGON: [(&str, &str); 9] = [
+const JARGON: [(&str, &str); 10] = [
     ("Physical plan does not support logical expression", "Unsupported in that place:"),
     ("Unsupported ast node in sqltorel", "Unsupported expression"),
     ("Unsupported ast node", "Unsupported table expression:"),
     (" in create_relation", ""),
     (" by ExprPlanner", ""),
+    ("(UserDefined)", "(…)"),
     ("Unsupported logical plan", "Unsupported statement"),
     ("Error during planning: ", ""),
     ("Internal error: ", ""),
@@ -170,7 +171,7 @@ fn bracketed(text: &str) -> &str {
 
 /// Arrow's names for types, such as `Decimal128(10, 2)`, have neither fields nor options.
 fn is_debug_text(value: &str) -> bool {
-    [" { ", " {\n", "Some(", "<subquery>"].iter().any(|sign| value.contains(sign))
+    [" { ", " {\n", "Some(", ", None)", "<subquery>"].iter().any(|sign| value.contains(sign))
 }
 
 /// `IsNormalized` gives `is normalized`.

@@ -132,8 +132,8 @@ impl SqlSession {
         let schema = state.schema_for_ref(name.clone())?;
         let directory = directory_of(&*schema).ok_or_else(|| {
             Error::bad_input(format!(
-                "there is no catalog to keep {name} in; give one with --catalog DIR (catalog= in \
-                 Python, with_catalog in Rust), or write CREATE TEMPORARY TABLE for a table that \
+                "there is no catalog to keep {name} in; the default schema gets one from --catalog DIR \
+                 (catalog= in Python, with_catalog in Rust), or write CREATE TEMPORARY TABLE for a table that \
                  ends with the session"
             ))
         })?;

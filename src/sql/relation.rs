@@ -31,25 +31,23 @@ use crate::table::Target;
 /// Plans the statement. A clause that planning doesn't reach is an error.
 pub async fn plan(
     state: &SessionState,
-    mut parsed: Parsed,
+    parsed: Parsed,
     params: Option<&ParamValues>,
 ) -> Result<LogicalPlan> {
-    engine::mend_statement(state, &mut parsed.statement)?;
     let plan = match &parsed.statement {
         Statement::CreateExternalTable(create)
             if create.file_type.eq_ignore_ascii_case(TableFactory::FILE_TYPE) =>
         {
             value::with_plain_text(state).statement_to_plan(parsed.statement).await?
         }
-        _ if parsed.clauses.is_empty() => state.statement_to_plan(parsed.statement).await?,
+        _ if parsed.clauses.is_empty() => engine::plan_statement(state, parsed.statement).await?,
         _ => plan_with_clauses(state.clone(), parsed, params).await?,
     };
-    // A view may be read in a context without our rules.
-    let plan = engine::settle_using(plan)?;
-    Ok(match params {
+    let plan = match params {
         Some(params) => plan.replace_params_with_values(params)?,
         None => plan,
-    })
+    };
+    Ok(engine::settle_view(state, plan)?)
 }
 
 async fn plan_with_clauses(
@@ -60,7 +58,7 @@ async fn plan_with_clauses(
     let requests = parsed.clauses.iter().map(|clause| Request::new(&state, clause, params));
     let planner = Arc::new(VersionedTables(requests.collect::<Result<_>>()?));
     state.register_relation_planner(planner.clone())?;
-    let plan = state.statement_to_plan(parsed.statement).await?;
+    let plan = engine::plan_statement(&state, parsed.statement).await?;
     for (request, clause) in planner.0.iter().zip(&parsed.clauses) {
         if !request.used.load(Ordering::Relaxed) {
             return Err(misplaced(clause.span));

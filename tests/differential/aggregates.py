@@ -36,7 +36,7 @@ def mean(scope, suffix=""):
         return Output(f"avg({scope.column(scope.kind(INT, FLOAT))}){suffix}", APPROXIMATE)
     column = scope.one(*decimals)
     total, count, average = (f"{name}({column.sql}){suffix}" for name in ("sum", "count", "avg"))
-    sql = either(average, exact_quotient(total, count, column.scale))
+    sql = either(average, exact_quotient(total, count, column.scale + 4))
     return Output(f"round({sql}, 2)" if scope.chance(0.3) else sql, DECIMAL)
 
 

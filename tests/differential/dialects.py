@@ -4,9 +4,6 @@ import re
 
 CHOICE = re.compile("«([^¦]*)¦([^»]*)»")
 
-# DuckDB's `/` and `avg` turn decimals into doubles. Ours keep four more digits and cut the rest.
-QUOTIENT_DIGITS = 4
-
 
 def ours(sql):
     return CHOICE.sub(r"\1", sql)
@@ -20,9 +17,8 @@ def either(in_ours, in_theirs):
     return f"«{ours(in_ours)}¦{theirs(in_theirs)}»"
 
 
-def exact_quotient(dividend, divisor, scale):
-    """DuckDB's spelling of our division of decimals, where the dividend has this scale."""
-    digits = scale + QUOTIENT_DIGITS
+def exact_quotient(dividend, divisor, digits):
+    """DuckDB divides decimals as doubles. Ours are cut after this many digits."""
     top = f"CAST(CAST({dividend} AS DECIMAL(38,4)) * {10 ** (4 + digits)} AS HUGEINT)"
     bottom = f"nullif(CAST(CAST({divisor} AS DECIMAL(38,4)) * 10000 AS HUGEINT), 0)"
     return f"(CAST({top} // {bottom} AS DECIMAL(24,0)) * {10**-digits:.{digits}f})"

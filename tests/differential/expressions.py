@@ -149,7 +149,8 @@ class Values:
                 return x()
             top = self.rng.choice(dividends)
             bottom = self.one("2", "3", "100", "1.25", f"nullif({self.column(INT)}, 0)")
-            sql = either(f"({top.sql} / {bottom})", exact_quotient(top.sql, bottom, top.scale))
+            exact = exact_quotient(top.sql, bottom, max(top.scale + 4, 12))
+            sql = either(f"({top.sql} / {bottom})", exact)
             return f"round({sql}, 2)" if self.chance(0.6) else sql
 
         fraction = self.one("0.1", "0.5", "1.1", "1.25", "0.075", "1.0", "2.50")

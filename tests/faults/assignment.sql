@@ -55,4 +55,7 @@ SELECT * FROM c
 -- a session gives: 100; 105; 110
 
 SELECT lag(id, 1, 0.5) OVER (ORDER BY id) FROM t
--- refuses: 0.5
+-- gives: 0.5; 1.0; 2.0
+
+WITH RECURSIVE c (x) AS (SELECT 0.5 UNION ALL SELECT x * 2.5 FROM c WHERE x < 2) SELECT * FROM c
+-- a session gives: 0.5; 1.25; 3.125

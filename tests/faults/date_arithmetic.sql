@@ -6,3 +6,6 @@ SELECT d + INTERVAL '1 day', d - INTERVAL '1 minute', INTERVAL '1 hour' + d, d +
 
 SELECT id FROM t WHERE d - DATE '2025-03-01' BETWEEN 3 AND 30
 -- gives: 1
+
+SELECT CAST(ts AS TIMESTAMP(0)) + INTERVAL '500 milliseconds', ts + INTERVAL '1 nanosecond' FROM t WHERE id = 1
+-- gives: 2025-03-10T08:00:00.500 2025-03-10T08:00:00.000000001

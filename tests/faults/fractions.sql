@@ -13,8 +13,14 @@ SELECT id FROM t WHERE f = 0.30000000000000004 OR r = 0.1
 SELECT id FROM t WHERE f < 1e300 AND f > 1.5e-300
 -- a session gives: 2
 
-SELECT 1.0 / 3, 0.3 / 0.1, 100.0 * id / k, amt / 2.0, id = 1e3 FROM t WHERE id = 3
--- gives: 0.3333333333333333 3.0 37.5 1.500000 false
+SELECT id FROM t WHERE CAST(amt AS VARCHAR) IN (3.3, 554.33) OR CAST(amt + 0.001 AS VARCHAR) = amt
+-- gives: 1
 
-SELECT 1.5 / (id - 1) FROM t
--- refuses: zero
+SELECT id FROM t WHERE {x: f} = {x: 0.3} OR {x: amt + f} = {x: 554.33}
+-- gives: 1
+
+SELECT id FROM t JOIN (VALUES (0.1)) v (x) ON r = x AND coalesce(r, 0.0) = 0.1
+-- gives: 1
+
+SELECT array_has(l, 2.5), array_append(l, 0.5) FROM (SELECT [CAST(r AS DOUBLE)] AS l FROM t WHERE id = 2)
+-- a session gives: true [2.5, 0.5]

@@ -12,3 +12,6 @@ SELECT n FROM (VALUES (1, INTERVAL '36 hours'), (2, INTERVAL '1 day')) v (n, spa
 
 SELECT max(span) FROM (VALUES (INTERVAL '36 hours'), (INTERVAL '1 day')) v (span)
 -- refuses: max() of intervals
+
+SELECT DISTINCT * FROM (VALUES (INTERVAL '24 hours'), (INTERVAL '1 day'))
+-- refuses: use extract(epoch

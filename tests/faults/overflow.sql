@@ -23,4 +23,4 @@ SELECT big - 1 - 1 + 1 + 1 + 1 FROM t
 -- refuses: 9223372036854775807 + 1
 
 SELECT (((amt * 2 - 1) * 0.5 + id) % 3 - 1) / 2 FROM t WHERE id = 2
--- gives: 0.3750000
+-- gives: 0.375000000000

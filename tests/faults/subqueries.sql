@@ -68,3 +68,6 @@ SELECT (SELECT count(*) FROM a WHERE a.id < x.id) FROM (SELECT id FROM t LIMIT 1
 UPDATE t SET k = (SELECT a.k FROM a WHERE a.id = t.id + 1) WHERE amt <= ALL (SELECT amt + 1 FROM t);
 SELECT id, k FROM t
 -- a session gives: 1 7; 2 9; 3 NULL
+
+SELECT (SELECT sum(t.id)) FROM t
+-- refuses: write it in the outer query

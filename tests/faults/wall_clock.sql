@@ -9,3 +9,10 @@ SELECT date_bin(INTERVAL '1 day', ts) FROM t
 
 SELECT date_bin(INTERVAL '1 day', ts) FROM t WHERE id = 1
 -- gives: 2025-03-10T00:00:00
+
+SELECT CAST(x AS TIMESTAMP(3)) FROM (SELECT tz AT TIME ZONE 'Asia/Tokyo' AS x FROM t WHERE id = 2)
+-- gives: 2025-03-11T05:00:00
+
+UPDATE t SET ts = tz AT TIME ZONE 'Asia/Tokyo';
+SELECT ts FROM t WHERE id = 2
+-- a session gives: 2025-03-11T05:00:00

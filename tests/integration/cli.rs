@@ -417,3 +417,11 @@ fn a_long_chain_inside_the_limit_runs() {
     let sql = format!("SELECT max(id{}) AS most FROM trades AS OF EVENT 0", " + 1".repeat(terms));
     assert_eq!(Shell::new().csv(&sql), format!("most\n{}\n", terms + 2));
 }
+
+#[test]
+fn a_parameter_with_a_fraction_is_exact() {
+    let sql = "SELECT $a + $b AS sum, $b * 2 AS twice, arrow_typeof($c) AS padded";
+    let params = ["--param", "a=0.1", "--param", "b=0.20", "--param", "c=01.5"];
+    let ran = Shell::new().pipe(sql, &[&["sql", "--format", "csv"], &params[..]].concat());
+    assert_eq!(ran.out, "sum,twice,padded\n0.30,0.40,Utf8\n");
+}

@@ -124,7 +124,11 @@ impl Case {
 pub async fn in_session(session: &SqlSession, case: &Case) -> Result<Vec<RecordBatch>> {
     let (scratch, mut rows) = (tempfile::tempdir().unwrap(), Vec::new());
     for sql in case.statements(&scratch) {
-        rows = session.sql(&sql).await?.collect().await?;
+        rows = session
+            .sql(&sql.replace("CREATE TABLE", "CREATE TEMPORARY TABLE"))
+            .await?
+            .collect()
+            .await?;
     }
     Ok(rows)
 }

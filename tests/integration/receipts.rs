@@ -12,7 +12,7 @@ use ledgerlake::datafusion::logical_expr::{Volatility, create_udf};
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
 use ledgerlake::{
     AppendableTable, CompactOptions, ErrorKind, ExpireOptions, Receipt, Result, SchemaChange,
-    SqlSession,
+    SqlSession, Verify,
 };
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -395,4 +395,20 @@ async fn a_stale_copy_can_be_compared_but_cannot_pass_for_a_past_time() {
     for tables in [[stale.clone(), table.clone()], [table.clone(), stale], [table.clone(), table]] {
         assert_eq!(reproduce_on(1, &receipt, &tables).await.unwrap(), rows);
     }
+}
+
+#[tokio::test]
+async fn a_receipt_of_the_first_release_reproduces_only_if_it_was_right() {
+    let tables = [open("tests/golden/format-1/history", Verify::Full).await.unwrap()];
+    let session = SqlSession::new(SessionContext::new());
+    let reproduce = async |name: &str| {
+        let text = std::fs::read_to_string(format!("tests/golden/receipts-0.1/{name}.json"));
+        let receipt: Receipt = text.unwrap().parse()?;
+        session.reproduce(&receipt, &tables).await?.finish().await
+    };
+    for name in ["right-floats", "right-unordered", "right-but-refused"] {
+        reproduce(name).await.unwrap();
+    }
+    refused(reproduce("wrong-rows").await, ErrorKind::OtherResult, "ledgerlake was 0.1.0");
+    refused(reproduce("wrong-overflow").await, ErrorKind::BadInput, "overflow");
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, make_array};
 use arrow::compute::{cast, is_not_null};
-use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type, Schema, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
+use datafusion::logical_expr::binary::binary_numeric_coercion;
 use datafusion::logical_expr::{
     self, Cast, ColumnarValue, DmlStatement, Expr, ExprSchemable, LogicalPlan, Operator, WriteOp,
     lit,
@@ -17,7 +18,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply_cmp;
 use datafusion::sql::sqlparser::ast;
 
-use super::fractions::{digits, nearest_doubles};
+use super::fractions::{as_double, digits, nearest_doubles};
 use super::times::{places, places_in};
 use crate::engine::function::{Function, map_first};
 use crate::engine::syntax::{cast_to, taken};
@@ -34,6 +35,9 @@ pub static ASSIGN: Function = Function::conversion("ledgerlake_assign", |call| {
 /// Whether it inserts `VALUES`. There the planner's cast of a cell can't be told from the user's,
 /// so the user's is doubled, and the outer one is always ours to replace.
 pub fn mark_explicit_casts(statement: &mut ast::Statement) -> bool {
+    if let ast::Statement::Update(update) = statement {
+        update.assignments.iter_mut().for_each(|assignment| double_cast(&mut assignment.value));
+    }
     let ast::Statement::Insert(ast::Insert { source: Some(source), .. }) = statement else {
         return false;
     };
@@ -51,21 +55,34 @@ pub fn mark_explicit_casts(statement: &mut ast::Statement) -> bool {
     true
 }
 
-/// Likewise each round of a recursive query is cast to the types of the first.
+/// Likewise each round of a recursive query is cast to the types of the first. A literal's decimal
+/// type has only the digits that it needs, so there it is a `DOUBLE`.
 pub fn mark_recursive_casts(query: &mut ast::Query) {
     let recursive = query.with.iter_mut().filter(|with| with.recursive);
     for cte in recursive.flat_map(|with| &mut with.cte_tables) {
-        if let ast::SetExpr::SetOperation { right, .. } = &mut *cte.query.body
-            && let ast::SetExpr::Select(select) = &mut **right
-        {
-            for item in &mut select.projection {
-                if let ast::SelectItem::UnnamedExpr(expr)
-                | ast::SelectItem::ExprWithAlias { expr, .. } = item
-                {
-                    double_cast(expr);
-                }
-            }
+        if let ast::SetExpr::SetOperation { left, right, .. } = &mut *cte.query.body {
+            selected(left).into_iter().for_each(as_double);
+            selected(right).into_iter().for_each(double_cast);
         }
+    }
+}
+
+fn selected(term: &mut ast::SetExpr) -> Vec<&mut ast::Expr> {
+    use ast::SelectItem::{ExprWithAlias, UnnamedExpr};
+    match term {
+        ast::SetExpr::Select(select) => {
+            Vec::from_iter(select.projection.iter_mut().filter_map(|item| {
+                if let UnnamedExpr(expr) | ExprWithAlias { expr, .. } = item {
+                    Some(expr)
+                } else {
+                    None
+                }
+            }))
+        }
+        ast::SetExpr::Values(list) => {
+            list.rows.iter_mut().flat_map(|row| &mut row.content).collect()
+        }
+        _ => Vec::new(),
     }
 }
 
@@ -87,7 +104,11 @@ pub fn keep_default(expr: &mut Expr, scope: &Scope) -> Result<bool> {
         && let (kept, Some(given)) = (value.to_field(scope.schema)?.1, scope.value_of(default))
         && !kept.data_type().is_null()
     {
-        *default = assigned(lit(given), scope.schema, &kept)?;
+        let wider = binary_numeric_coercion(kept.data_type(), &given.data_type());
+        match (assigned(lit(given), scope.schema, &kept), wider) {
+            (Err(_), Some(wider)) => *value = logical_expr::cast(take(value), wider),
+            (stored, _) => *default = stored?,
+        }
         return Ok(true);
     }
     Ok(false)
@@ -119,14 +140,22 @@ fn assign(value: &mut Expr, schema: &DFSchema, column: &Field) -> Result<()> {
 
 pub fn keep_values(step: &mut LogicalPlan) -> Result<bool> {
     let (rows, columns) = match step {
-        LogicalPlan::Dml(DmlStatement { op: WriteOp::Insert(_), input, target, .. }) => {
-            (input, target.schema())
-        }
+        LogicalPlan::Dml(DmlStatement {
+            op: WriteOp::Insert(_) | WriteOp::Update,
+            input,
+            target,
+            ..
+        }) => (input, target.schema()),
         LogicalPlan::RecursiveQuery(query) => {
             (&mut query.recursive_term, query.schema.inner().clone())
         }
         _ => return Ok(false),
     };
+    store_as(rows, &columns)
+}
+
+/// `rows` ends in the planner's casts to `columns`.
+pub fn store_as(rows: &mut Arc<LogicalPlan>, columns: &Schema) -> Result<bool> {
     let LogicalPlan::Projection(selected) = &**rows else {
         return Ok(false);
     };

@@ -87,9 +87,6 @@ pub fn choose_unit(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     else {
         return Ok(false);
     };
-    if zone.is_none() {
-        super::wall_clock::keep_zone(value, scope)?;
-    }
     let unit = match scope.type_of(value)? {
         DataType::Timestamp(unit, _) => unit.max(TimeUnit::Microsecond),
         whole if whole.is_integer() => {

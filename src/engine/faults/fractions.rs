@@ -9,18 +9,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array};
 use arrow::compute::cast as cast_array;
-use arrow::compute::kernels::numeric::div;
-use arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type};
-use arrow::error::ArrowError;
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    BinaryExpr, Cast, ColumnarValue, Expr, Operator, ScalarFunctionArgs, TryCast, cast, lit,
-};
+use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
 use datafusion::sql::sqlparser::ast;
 
 use crate::engine::function::{Function, field_of, map_first};
+use crate::engine::syntax::{cast_to, taken};
 use crate::engine::walk::{Operand, Purpose, Scope, is_constant};
 
 pub static TO_DOUBLE: Function = Function::strict(
@@ -28,10 +24,6 @@ pub static TO_DOUBLE: Function = Function::strict(
     |given, _| Ok(field_of(DataType::Float64, given)),
     |call| map_first(call, nearest_doubles),
 );
-
-/// The double that is nearest to the quotient of two exact numbers.
-pub static RATIO: Function =
-    Function::strict("ledgerlake_ratio", |given, _| Ok(field_of(DataType::Float64, given)), ratio);
 
 /// How many an exact number has before the point, and after it.
 pub fn digits(data_type: &DataType) -> Option<(i16, i16)> {
@@ -64,6 +56,39 @@ pub fn read_exponent_as_float(expr: &mut ast::Expr) {
     }
 }
 
+pub fn as_double(expr: &mut ast::Expr) {
+    let number = match &*expr {
+        ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => expr,
+        other => other,
+    };
+    if matches!(number, ast::Expr::Value(value)
+        if matches!(&value.value, ast::Value::Number(text, _) if text.contains('.')))
+    {
+        *expr = cast_to(taken(expr), ast::DataType::DoublePrecision);
+    }
+}
+
+/// The planner finds no type for a list of floats and a decimal, as in `array_has(weights, 0.5)`.
+pub fn give_list_functions_floats(expr: &mut ast::Expr) {
+    use ast::{FunctionArg::Unnamed, FunctionArgExpr, FunctionArguments};
+    if let ast::Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) =
+        expr
+        && ["array_", "list_"]
+            .iter()
+            .any(|start| name.to_string().to_lowercase().starts_with(start))
+    {
+        let given = list.args.iter_mut().filter_map(|argument| match argument {
+            Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
+            _ => None,
+        });
+        let given = Vec::from_iter(given);
+        if given.len() > 1 && !given.iter().any(|argument| matches!(argument, ast::Expr::Array(_)))
+        {
+            given.into_iter().for_each(as_double);
+        }
+    }
+}
+
 /// Without our parser, `1e3` is a decimal of negative scale, on which the simplifier panics.
 pub fn mend_literal(expr: &mut Expr) -> Result<bool> {
     let Expr::Literal(ScalarValue::Decimal128(Some(number), _, scale @ ..0), _) = expr else {
@@ -93,7 +118,7 @@ fn spelled(literal: &ScalarValue, purpose: Purpose) -> Option<ScalarValue> {
 }
 
 /// The type itself, or that of a list's items.
-fn item(data_type: &DataType) -> &DataType {
+pub fn item(data_type: &DataType) -> &DataType {
     use DataType::{FixedSizeList, LargeList, List};
     match data_type {
         List(items) | LargeList(items) | FixedSizeList(items, _) => item(items.data_type()),
@@ -101,19 +126,41 @@ fn item(data_type: &DataType) -> &DataType {
     }
 }
 
-fn with_item(data_type: &DataType, new: &DataType) -> DataType {
-    let items = |old: &Field| old.clone().with_data_type(with_item(old.data_type(), new)).into();
-    match data_type {
-        DataType::List(old) => DataType::List(items(old)),
-        DataType::LargeList(old) => DataType::LargeList(items(old)),
-        DataType::FixedSizeList(old, size) => DataType::FixedSizeList(items(old), *size),
-        _ => new.clone(),
+/// `own`, with `float` for each decimal in whose place one of `others` has a float.
+fn floated(own: &DataType, others: &[&DataType], float: &DataType) -> DataType {
+    let part = |field: &FieldRef, others: &[&DataType]| -> FieldRef {
+        Field::clone(field).with_data_type(floated(field.data_type(), others, float)).into()
+    };
+    match own {
+        DataType::List(items) => DataType::List(part(items, others)),
+        DataType::LargeList(items) => DataType::LargeList(part(items, others)),
+        DataType::FixedSizeList(items, size) => DataType::FixedSizeList(part(items, others), *size),
+        DataType::Struct(fields) => {
+            let matched = fields.iter().map(|field| {
+                let alike = others.iter().filter_map(|other| match item(other) {
+                    DataType::Struct(theirs) => Some(theirs.find(field.name())?.1.data_type()),
+                    _ => None,
+                });
+                part(field, &Vec::from_iter(alike))
+            });
+            DataType::Struct(matched.collect())
+        }
+        _ if own.is_decimal() && others.iter().any(|other| item(other).is_floating()) => {
+            float.clone()
+        }
+        _ => own.clone(),
     }
 }
 
+fn is_decimal(operand: &Operand) -> bool {
+    item(&operand.data_type).is_decimal()
+}
+
+fn is_float(operand: &Operand) -> bool {
+    item(&operand.data_type).is_floating()
+}
+
 pub fn align(operands: &mut [Operand], purpose: Purpose, scope: &Scope) {
-    let is_decimal = |operand: &Operand| item(&operand.data_type).is_decimal();
-    let is_float = |operand: &Operand| item(&operand.data_type).is_floating();
     let is_literal = |operand: &Operand| operand.expr.as_literal().is_some();
     let floats_are_literals = operands.iter().filter(|given| is_float(given)).all(is_literal);
     let spells = purpose == Purpose::Compare || scope.options.sql_parser.parse_float_as_decimal;
@@ -124,23 +171,48 @@ pub fn align(operands: &mut [Operand], purpose: Purpose, scope: &Scope) {
             }
         }
     }
-    if !operands.iter().any(is_float) {
-        return widen_small_decimals(operands);
+    if matches!(purpose, Purpose::Compare | Purpose::Match) {
+        read_text_whole(operands);
     }
+    use_floats(operands, purpose);
+    widen_small_decimals(operands);
+}
+
+/// Text would be rounded to the places of the decimal that it is compared with.
+fn read_text_whole(operands: &mut [Operand]) {
+    let decimals = operands.iter().map(|operand| &operand.data_type).filter(|it| it.is_decimal());
+    let wide = match decimals.filter_map(digits).map(|(whole, scale)| whole + scale).max() {
+        Some(..=15) => DataType::Float64,
+        Some(_) => DataType::Decimal256(76, 38),
+        None => return,
+    };
+    for text in operands.iter_mut().filter(|operand| operand.data_type.is_string()) {
+        text.cast(wide.clone());
+    }
+}
+
+fn use_floats(operands: &mut [Operand], purpose: Purpose) {
     // A REAL column equals the literal that was stored in it.
-    let mut variables = operands.iter().filter(|operand| !is_constant(operand.expr)).peekable();
-    let is_real = matches!(purpose, Purpose::Compare | Purpose::Match)
-        && variables.peek().is_some()
-        && variables.all(|operand| *item(&operand.data_type) == DataType::Float32);
-    let float = if is_real { DataType::Float32 } else { DataType::Float64 };
+    let is_real = |operand: &Operand| *item(&operand.data_type) == DataType::Float32;
+    let is_compared = matches!(purpose, Purpose::Compare | Purpose::Match);
+    let variables = Vec::from_iter(operands.iter().filter(|operand| !is_constant(operand.expr)));
+    let uses_real = purpose != Purpose::Compute
+        && variables.iter().any(|operand| is_real(operand))
+        && variables.iter().all(|operand| is_real(operand) || (is_compared && is_decimal(operand)));
+    let float = if uses_real { DataType::Float32 } else { DataType::Float64 };
+    let has_float = operands.iter().any(is_float);
+    let mut types = Vec::from_iter(operands.iter().map(|operand| operand.data_type.clone()));
+    types.sort();
+    types.dedup();
     for operand in operands {
         let fits_real = matches!(operand.expr.as_literal(), Some(&ScalarValue::Float64(Some(number)))
             if (number as f32).is_normal());
         // DataFusion would compare a BIGINT with a REAL as two of the latter.
-        let is_whole = operand.data_type.is_integer() && purpose == Purpose::Compare && !is_real;
-        if is_decimal(operand) || is_whole || (is_real && fits_real) {
-            operand.cast(with_item(&operand.data_type, &float));
-        }
+        let is_whole = has_float && operand.data_type.is_integer() && purpose == Purpose::Compare;
+        operand.cast(match if uses_real { fits_real && is_compared } else { is_whole } {
+            true => float.clone(),
+            false => floated(&operand.data_type, &Vec::from_iter(&types), &float),
+        });
     }
 }
 
@@ -155,61 +227,6 @@ fn widen_small_decimals(operands: &mut [Operand]) {
             }
         }
     }
-}
-
-/// A quotient of decimals is cut after four more places. That is too few for `1.0 * hits / tries`,
-/// whose fraction only asks for a division that isn't whole.
-pub fn divide_whole_numbers(expr: &mut Expr, scope: &Scope) -> Result<bool> {
-    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right }) = expr else {
-        return Ok(false);
-    };
-    let types = [scope.type_of(left)?, scope.type_of(right)?];
-    let is_ratio = types.iter().all(|side| digits(side).is_some())
-        && types.iter().any(DataType::is_decimal)
-        && !has_money(left, scope)?
-        && !has_money(right, scope)?;
-    if is_ratio {
-        *expr = RATIO.call([take(&mut **left), take(&mut **right)]);
-    }
-    Ok(is_ratio)
-}
-
-/// Whether any decimal in it comes from elsewhere than a literal or an integer.
-fn has_money(expr: &Expr, scope: &Scope) -> Result<bool> {
-    let walked = expr.apply(|part| {
-        Ok(match part {
-            _ if !scope.type_of(part)?.is_decimal() => TreeNodeRecursion::Jump,
-            // The cast that DataFusion gives an integer beside a decimal.
-            Expr::Cast(Cast { expr, field })
-                if scope.type_of(expr)?.is_integer()
-                    && matches!(digits(field.data_type()), Some((_, 0))) =>
-            {
-                TreeNodeRecursion::Jump
-            }
-            Expr::Literal(..) | Expr::BinaryExpr(_) | Expr::Negative(_) => {
-                TreeNodeRecursion::Continue
-            }
-            _ => TreeNodeRecursion::Stop,
-        })
-    })?;
-    Ok(walked == TreeNodeRecursion::Stop)
-}
-
-fn ratio(call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
-    let sides = ColumnarValue::values_to_arrays(&call.args)?;
-    let scales = sides.iter().filter_map(|side| digits(side.data_type()));
-    let scale = scales.map(|(_, scale)| scale).max().unwrap_or(0) as i8;
-    // As counts of the last place both are whole, so only the division rounds.
-    let count = |side: &ArrayRef| -> Result<Float64Array> {
-        let scaled = ColumnarValue::from(side.clone());
-        let scaled = scaled.cast_to(&DataType::Decimal128(38, scale), None)?.into_array(side.len());
-        Ok(scaled?.as_primitive::<Decimal128Type>().unary(|count| count as f64))
-    };
-    let (dividends, divisors) = (count(&sides[0])?, count(&sides[1])?);
-    if dividends.iter().zip(&divisors).any(|pair| matches!(pair, (Some(_), Some(0.0)))) {
-        return Err(ArrowError::DivideByZero.into());
-    }
-    Ok(div(&dividends, &divisors)?.into())
 }
 
 pub fn round_to_nearest_float(expr: &mut Expr, scope: &Scope) -> Result<bool> {

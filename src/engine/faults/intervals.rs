@@ -4,8 +4,9 @@
 use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, SortExpr};
 
+use super::fractions::item;
 use super::times::{DAY, NANOSECONDS, count_nanoseconds, places};
 use crate::engine::walk::{Operand, Purpose, Scope, refusal};
 
@@ -70,7 +71,21 @@ pub fn sort_by_length(step: &mut LogicalPlan, scope: &Scope) -> Result<bool> {
     }
 }
 
+pub fn check_groups(step: &LogicalPlan) -> Result<()> {
+    let keys = match step {
+        LogicalPlan::Aggregate(groups) => &step.schema().fields()[..groups.group_expr_len()?],
+        LogicalPlan::Distinct(Distinct::All(_)) => step.schema().fields(),
+        _ => return Ok(()),
+    };
+    match keys.iter().any(|key| *key.data_type() == DataType::Interval(IntervalUnit::MonthDayNano))
+    {
+        true => Err(refusal("GROUP BY or DISTINCT of intervals", "use extract(epoch FROM …)")),
+        false => Ok(()),
+    }
+}
+
 pub fn order_by_length(expr: &mut Expr, scope: &Scope) -> Result<bool> {
+    let is_distinct = matches!(expr, Expr::AggregateFunction(call) if call.params.distinct);
     let (name, arguments, keys) = match expr {
         Expr::AggregateFunction(call) => {
             (call.func.name(), &call.params.args, &mut call.params.order_by[..])
@@ -81,9 +96,10 @@ pub fn order_by_length(expr: &mut Expr, scope: &Scope) -> Result<bool> {
         Expr::ScalarFunction(call) => (call.func.name(), &call.args, &mut [][..]),
         _ => return Ok(false),
     };
-    for argument in arguments.iter().filter(|_| ["min", "max", "least", "greatest"].contains(&name))
-    {
-        if is_interval(&scope.type_of(argument)?) {
+    let compares =
+        ["min", "max", "least", "greatest", "nullif", "array_min", "array_max", "array_sort"];
+    for argument in arguments.iter().filter(|_| is_distinct || compares.contains(&name)) {
+        if is_interval(item(&scope.type_of(argument)?)) {
             let way = "ORDER BY them, or compare them in a CASE";
             return Err(refusal(format_args!("{name}() of intervals"), way));
         }

@@ -11,10 +11,12 @@ pub mod distinct_from;
 pub mod distinct_sums;
 pub mod dropped_clauses;
 pub mod eager_case;
+pub mod early_types;
 pub mod empty_subqueries;
 pub mod far_years;
 pub mod fractions;
 pub mod intervals;
+pub mod lost_filters;
 pub mod merged_bounds;
 pub mod merged_lists;
 pub mod negative_zero;
@@ -24,6 +26,7 @@ pub mod null_structs;
 pub mod offsets;
 pub mod overflow;
 pub mod pruning;
+pub mod quotients;
 pub mod rounding;
 pub mod row_values;
 pub mod set_operations;
@@ -46,11 +49,11 @@ pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_e
         &super::function::VEIL,
         &assignment::ASSIGN,
         &empty_subqueries::NULLABLE,
-        &fractions::RATIO,
         &fractions::TO_DOUBLE,
         &null_safe_joins::KEY,
         &null_structs::NULL_FIELDS,
         &overflow::CHECKED,
+        &quotients::RATIO,
         &subqueries::ONLY_ROW,
         &sums::NARROW,
         &sums::WIDEN,

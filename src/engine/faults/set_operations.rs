@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::common::NullEquality;
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, JoinType, LogicalPlan, Window};
+use datafusion::logical_expr::{Distinct, Expr, ExprFunctionExt, JoinType, LogicalPlan, Window};
 use datafusion::prelude::ident;
 
 use crate::engine::walk::{columns, project_as};
@@ -21,7 +21,7 @@ pub fn count_repeats(step: &mut LogicalPlan) -> Result<bool> {
         && join.null_equality == NullEquality::NullEqualsNull
         && join.filter.is_none()
         && join.on.len() == width;
-    if !is_set_operation || matches!(*join.left, LogicalPlan::Distinct(_)) {
+    if !is_set_operation || matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_))) {
         return Ok(false);
     }
     // With the width in them, they are new even if the plan has been here before.

@@ -55,7 +55,7 @@ impl RelationPlanner for Planner {
             && let SetExpr::Values(list) = &mut *query.body
         {
             let options = Arc::new(context.context_provider().options().clone());
-            let scope = Scope { schema: &DFSchema::empty(), options: &options };
+            let scope = Scope { schema: &DFSchema::empty(), inputs: &[], options: &options };
             let mut plan_cell = |cell| {
                 let mut cell = context.sql_to_expr(cell, scope.schema)?;
                 retype_expr(&mut cell, &scope).map(|_| cell)

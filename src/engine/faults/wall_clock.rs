@@ -10,13 +10,14 @@ use arrow::compute::cast as cast_array;
 use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use chrono::{DateTime, Datelike, Days, NaiveDateTime, Offset, TimeZone, Timelike};
-use datafusion::common::{ScalarValue, exec_datafusion_err};
+use datafusion::common::{DFSchema, ScalarValue, exec_datafusion_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Cast, Expr, cast, lit, when};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit, when};
 
 use super::times::places;
 use crate::engine::function::{Function, map_first};
-use crate::engine::walk::{Scope, refusal};
+use crate::engine::origins::origins;
+use crate::engine::walk::{Scope, input_schema, refusal};
 
 /// What a clock in the time's zone shows.
 pub static WALL_CLOCK: Function = Function::strict(
@@ -89,15 +90,30 @@ fn truncated(time: NaiveDateTime, unit: &str) -> Option<NaiveDateTime> {
     day.and_hms_opt(0, 0, 0)
 }
 
-/// For the value of a cast to `TIMESTAMP`.
-pub fn keep_zone(value: &mut Expr, scope: &Scope) -> Result<()> {
-    if let Expr::Cast(Cast { expr, field }) = value
-        && let DataType::Timestamp(_, Some(_)) = field.data_type()
-        && let DataType::Timestamp(_, Some(_)) = scope.type_of(expr)?
-    {
+fn moves_zone(expr: &Expr, schema: &DFSchema) -> bool {
+    let is_zoned =
+        |time: &Expr| matches!(time.get_type(schema), Ok(DataType::Timestamp(_, Some(_))));
+    matches!(expr, Expr::Cast(moved) if is_zoned(expr) && is_zoned(&moved.expr))
+}
+
+pub fn keep_zone(expr: &mut Expr, scope: &Scope) -> Result<bool> {
+    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
+        expr
+    else {
+        return Ok(false);
+    };
+    let is_moved = match (field.data_type(), &**value) {
+        (DataType::Timestamp(_, None), Expr::Column(column)) => origins(column, scope.inputs)
+            .into_iter()
+            .flatten()
+            .any(|(expr, step)| input_schema(step).is_ok_and(|schema| moves_zone(expr, &schema))),
+        (DataType::Timestamp(_, None), value) => moves_zone(value, scope.schema),
+        _ => false,
+    };
+    if is_moved {
         WALL_CLOCK.wrap(value);
     }
-    Ok(())
+    Ok(is_moved)
 }
 
 /// DataFusion would make a date nanoseconds.

@@ -78,6 +78,16 @@ fn needs_join(expr: &Expr) -> bool {
     })
 }
 
+/// In SQL, such a total belongs to the outer query.
+pub fn check_totals(step: &LogicalPlan) -> Result<()> {
+    let is_outer = |total: &Expr| total.contains_outer() && !total.any_column_refs();
+    if matches!(step, LogicalPlan::Aggregate(totals) if totals.aggr_expr.iter().any(is_outer)) {
+        let what = "an aggregate of only outer columns, in a subquery,";
+        return Err(refusal(what, "write it in the outer query"));
+    }
+    Ok(())
+}
+
 /// The subqueries in `step`'s own have been through this already.
 pub fn into_joins(step: &mut LogicalPlan, names: &mut Names) -> Result<bool> {
     let schema = step.schema().clone();
