@@ -6,3 +6,6 @@ SELECT id FROM (SELECT id FROM t ORDER BY amt OFFSET 2) x
 
 SELECT id FROM t ORDER BY amt OFFSET 1
 -- lists: 2; 1
+
+SELECT id FROM (SELECT id FROM t ORDER BY amt LIMIT NULL OFFSET 2) x
+-- gives: 1

@@ -12,21 +12,20 @@ use crate::engine::walk::{Scope, is_constant};
 use crate::schema::plain;
 
 pub fn keep(expr: &mut Expr, scope: &Scope) -> Result<bool> {
-    let gives_null = matches!(expr, Expr::TryCast(_));
     let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
         expr
     else {
         return Ok(false);
     };
     let is_hidden = !is_constant(value)
-        && changes_comparisons(&scope.type_of(value)?, plain(field.data_type()), gives_null);
+        && changes_comparisons(&scope.type_of(value)?, plain(field.data_type()));
     if is_hidden {
         OPAQUE.wrap(expr);
     }
     Ok(is_hidden)
 }
 
-fn changes_comparisons(from: &DataType, to: &DataType, gives_null: bool) -> bool {
+fn changes_comparisons(from: &DataType, to: &DataType) -> bool {
     use DataType::{Date32, Date64, Timestamp};
     match (from, to, digits(from), digits(to)) {
         _ if from == to => false,
@@ -38,7 +37,7 @@ fn changes_comparisons(from: &DataType, to: &DataType, gives_null: bool) -> bool
         (.., Some((whole, scale)), Some((new_whole, new_scale))) => {
             let may_not_fit =
                 new_whole < whole || (to.is_unsigned_integer() && !from.is_unsigned_integer());
-            new_scale < scale || scale < 0 || (gives_null && may_not_fit)
+            new_scale < scale || scale < 0 || may_not_fit
         }
         _ => [from, to].iter().all(|side| side.is_temporal() || digits(side).is_some()),
     }
