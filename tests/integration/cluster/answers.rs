@@ -196,7 +196,8 @@ async fn the_client_runs_what_is_too_deep_to_send() {
         "WITH s0 AS (SELECT id FROM t){} SELECT sum(id) FROM s39",
         String::from_iter(steps)
     );
-    let terms = format!("SELECT sum(id{}) FROM t", " * 1 - 0 + 1 - 1".repeat(30));
+    let terms = " * 1 - 0 + 1 - 1".repeat(30);
+    let terms = format!("SELECT CAST(sum(CAST(id AS DOUBLE){terms}) AS BIGINT) FROM t");
     for sql in [steps, terms] {
         assert!(steps_on_client(&cluster, &sql).await > Some(0), "{sql}");
         assert_eq!(query(&cluster, &sql).await.unwrap(), ["15"]);

@@ -55,7 +55,8 @@ fn an_executor_that_is_told_to_stop_leaves_no_rows_behind() {
     shell.ok(&["sql", "--cluster", &servers.url, "-t", "trades", "SELECT * FROM trades"]);
     assert_eq!(std::fs::read_dir(servers.work.path()).unwrap().count(), 2);
     for executor in &mut servers.executors {
-        assert!(Command::new("kill").arg(executor.0.id().to_string()).status().unwrap().success());
+        let stop = format!("kill {}", executor.0.id());
+        assert!(Command::new("sh").args(["-c", &stop]).status().unwrap().success());
         assert!(executor.0.wait().unwrap().success());
     }
     assert_eq!(std::fs::read_dir(servers.work.path()).unwrap().count(), 0);
