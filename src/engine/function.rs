@@ -14,7 +14,7 @@ use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    TypeSignature, Volatility,
 };
 
 /// From the arguments' fields, and the values of those that are literals.
@@ -112,8 +112,12 @@ impl ScalarUDFImpl for Udf {
     fn signature(&self) -> &Signature {
         static ANY: LazyLock<Signature> =
             LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
-        static VOLATILE: LazyLock<Signature> =
-            LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
+        static VOLATILE: LazyLock<Signature> = LazyLock::new(|| {
+            Signature::one_of(
+                vec![TypeSignature::Nullary, TypeSignature::VariadicAny],
+                Volatility::Volatile,
+            )
+        });
         if self.0.is_volatile { &VOLATILE } else { &ANY }
     }
 

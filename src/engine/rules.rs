@@ -45,6 +45,11 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
             _ => continue,
         });
     }
+    for rule in &mut builder.physical_optimizers().get_or_insert_default().rules {
+        if rule.name().starts_with("FilterPushdown") {
+            *rule = Arc::new(repeated_names::Fenced(rule.clone()));
+        }
+    }
     let planners = builder.relation_planners().get_or_insert_default();
     // Last, so that the host's planners can give these clauses a meaning.
     planners.push(Arc::new(dropped_clauses::Refuser));
@@ -55,6 +60,7 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 
 pub fn uninstall(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     (*builder.analyzer(), *builder.optimizer()) = (Some(Analyzer::new()), Some(Optimizer::new()));
+    *builder.physical_optimizers() = Some(Default::default());
     (*builder.relation_planners(), *builder.type_planner()) = (None, None);
     builder
 }
@@ -132,7 +138,7 @@ pub fn retype_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
 }
 
 fn harden(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
-    each_step(plan, |step| {
+    let plan = each_step(plan, |step| {
         let schema = input_schema(step)?;
         let scope = Scope { schema: &schema, inputs: &[], options };
         Ok(null_structs::mend_step(step, &scope)?
@@ -140,7 +146,8 @@ fn harden(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan
             | negative_zero::sort_together(step, &scope)?
             | distinct_sums::keep_whole(step)?
             | sums::check_overflow(step, &scope)?)
-    })
+    })?;
+    each_step(plan, constant_keys::forget)
 }
 
 fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
@@ -186,7 +193,9 @@ fn unveil(step: &mut LogicalPlan) -> Result<bool> {
 /// An optimised plan as it can be sent to a scheduler, whose stock optimiser runs once more.
 #[cfg(feature = "cluster")]
 pub fn veiled(plan: LogicalPlan) -> Result<LogicalPlan> {
-    each_step(plan, |step| veil(step).map(|_| false))
+    each_step(plan, |step| {
+        veil(step).and_then(|_| repeated_names::pin_filter(step)).map(|()| false)
+    })
 }
 
 /// One of DataFusion's rules, with what we do to a step around it.

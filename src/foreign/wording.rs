@@ -12,7 +12,12 @@ const SUBQUERY: &str =
     "this subquery isn't supported where it stands; put it in WHERE, or write it as a join";
 
 /// The words with which a message starts, and what it means.
-const MEANINGS: [(&str, &str); 8] = [
+const MEANINGS: [(&str, &str); 10] = [
+    ("Plan: [", "the engine can't plan this order of rows; sort by each value only once"),
+    (
+        "Aggregate can not be used as a sliding accumulator",
+        "that aggregate needs a window frame that starts at UNBOUNDED PRECEDING",
+    ),
     ("Physical plan does not support logical expression Exists", SUBQUERY),
     ("Physical plan does not support logical expression InSubquery", SUBQUERY),
     ("Physical plan does not support logical expression SetComparison", SUBQUERY),

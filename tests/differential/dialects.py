@@ -21,4 +21,6 @@ def exact_quotient(dividend, divisor, digits):
     """DuckDB divides decimals as doubles. Ours are cut after this many digits."""
     top = f"CAST(CAST({dividend} AS DECIMAL(38,4)) * {10 ** (4 + digits)} AS HUGEINT)"
     bottom = f"nullif(CAST(CAST({divisor} AS DECIMAL(38,4)) * 10000 AS HUGEINT), 0)"
-    return f"(CAST({top} // {bottom} AS DECIMAL(24,0)) * {10**-digits:.{digits}f})"
+    quotient = f"CAST({top} // {bottom} AS DECIMAL(24,0)) * {10**-digits:.{digits}f}"
+    # Beside a wider one, DuckDB would round the other side of a UNION.
+    return f"CAST({quotient} AS DECIMAL({digits + 14},{digits}))"

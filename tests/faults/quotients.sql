@@ -15,3 +15,6 @@ SELECT median(amt), median(id * 0.1) FROM t WHERE id > 1
 
 SELECT 1.5 / (id - 1) FROM t
 -- refuses: zero
+
+SELECT rank() OVER (ORDER BY id) / 2, 7 / rank() OVER (ORDER BY id) FROM t
+-- gives: 0 7; 1 2; 1 3

@@ -77,6 +77,14 @@ fn merges_soundly(demand: &Expr) -> bool {
         })
     };
     let is_value = |item: &Expr| without_casts(item).as_literal().is_some_and(|it| !it.is_null());
+    // As members of a set, the two zeros differ.
+    let is_float = |part: &Expr| match part {
+        Expr::Literal(value, _) => value.data_type().is_floating(),
+        _ => matches!(part, Expr::Cast(cast) if cast.field.data_type().is_floating()),
+    };
+    if has_list(demand) && contains(demand, is_float) {
+        return false;
+    }
     let mut open = vec![demand];
     while let Some(part) = open.pop() {
         match part {

@@ -6,6 +6,7 @@
 pub mod assignment;
 pub mod bitwise;
 pub mod common_types;
+pub mod constant_keys;
 pub mod date_arithmetic;
 pub mod distinct_from;
 pub mod distinct_sums;
@@ -27,6 +28,7 @@ pub mod offsets;
 pub mod overflow;
 pub mod pruning;
 pub mod quotients;
+pub mod repeated_names;
 pub mod rounding;
 pub mod row_values;
 pub mod set_operations;
@@ -48,8 +50,10 @@ pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_e
         &super::function::OPAQUE,
         &super::function::VEIL,
         &assignment::ASSIGN,
+        &constant_keys::VARIES,
         &empty_subqueries::NULLABLE,
         &fractions::TO_DOUBLE,
+        &lost_filters::EACH_ROW,
         &null_safe_joins::KEY,
         &null_structs::NULL_FIELDS,
         &overflow::CHECKED,

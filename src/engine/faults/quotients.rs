@@ -71,7 +71,12 @@ fn divide(expr: &mut Expr, scope: &Scope) -> Result<bool> {
         return Ok(false);
     };
     let has_money = |side| is_money(side, scope.schema, scope.inputs);
-    if !types.iter().any(DataType::is_decimal) {
+    if types.contains(&DataType::UInt64) && types.iter().any(DataType::is_signed_integer) {
+        // DataFusion would make both decimals, so that `rank() / 2` had a fraction.
+        let (whole, rest) = (take(&mut **left), take(&mut **right));
+        let quotient = (whole.clone() - whole % rest.clone()) / rest;
+        *expr = cast(quotient, DataType::Decimal128(20, 0));
+    } else if !types.iter().any(DataType::is_decimal) {
         return Ok(false);
     } else if !has_money(left)? && !has_money(right)? {
         *expr = RATIO.call([take(&mut **left), take(&mut **right)]);

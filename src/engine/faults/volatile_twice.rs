@@ -7,6 +7,8 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use super::constant_keys::VARIES;
+use super::lost_filters::EACH_ROW;
 use crate::engine::walk::{contains, refusal};
 
 pub const WAY: &str = "keep its rows with CREATE TEMPORARY TABLE first";
@@ -21,7 +23,10 @@ fn has_expr(plan: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> Result<boo
 }
 
 pub fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
-    has_expr(plan, Expr::is_volatile_node)
+    // Ours only pass for volatile.
+    has_expr(plan, |part| {
+        part.is_volatile_node() && !EACH_ROW.is_called_by(part) && !VARIES.is_called_by(part)
+    })
 }
 
 pub fn check(plan: &LogicalPlan) -> Result<()> {

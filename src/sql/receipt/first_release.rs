@@ -22,12 +22,11 @@ pub async fn rerun(
     receipt: &Receipt,
     tables: &[AppendableTable],
 ) -> Result<Run> {
-    let state = sealed::state(host, receipt, tables)?;
-    let today = with_rules(state.clone());
+    let today = with_rules(sealed::state(host.clone(), receipt, tables)?);
     if receipt.engine.get("ledgerlake").is_none_or(|version| version != "0.1.0") {
         return start(&today, receipt).await;
     }
-    let as_then = without_rules(state);
+    let as_then = sealed::state(without_rules(host), receipt, tables)?;
     let then = async {
         let mut recording = Recording::new(start(&as_then, receipt).await?, receipt.clone(), true)?;
         values(&mut recording).await
