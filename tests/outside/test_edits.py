@@ -5,7 +5,6 @@ import os
 import random
 
 import duckdb
-import pytest
 
 SETUP = """
 INSERT INTO t VALUES (1, 1, 2), (2, 2, NULL), (3, NULL, 1), (4, 3, 3);
@@ -85,6 +84,10 @@ def test_random_conditions_choose_what_duckdb_chooses(program):
         "x NOT IN (1, 2) OR x NOT IN (3, 4)",
         "x IN (1, 2) AND x NOT IN (3, NULL)",
         "NOT ((x = 1 OR x = 2) AND (x = 3 OR x = 4))",
+        "NOT EXISTS (SELECT count(*) FROM u WHERE k = x)",
+        "EXISTS (SELECT 1 FROM u WHERE k = x OFFSET 1)",
+        "EXISTS (SELECT 1 FROM u WHERE k = x HAVING count(*) = 0)",
+        "x IN (SELECT k FROM u WHERE n = id ORDER BY k LIMIT 1)",
         *(f"{value} NOT IN ({query})" for query in CANDIDATES for value in "x4"),
         *(f"{no}({test})" for test in TESTS for no in ("", "NOT ")),
         *(condition(rng, rng.randint(1, 2)) for _ in range(200)),
@@ -107,18 +110,8 @@ def test_random_conditions_choose_what_duckdb_chooses(program):
     assert wrong == []
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "DELETE FROM t WHERE NOT EXISTS (SELECT count(*) FROM u WHERE k = x)",
-        "DELETE FROM t WHERE EXISTS (SELECT 1 FROM u WHERE k = x OFFSET 1)",
-        "DELETE FROM t WHERE EXISTS (SELECT 1 FROM u WHERE k = x HAVING count(*) = 0)",
-        "DELETE FROM t WHERE x IN (SELECT k FROM u WHERE n = id ORDER BY k LIMIT 1)",
-        "UPDATE t SET x = (SELECT k FROM u WHERE n = id)",
-        "UPDATE t SET x = (x IN (SELECT k FROM u))::INT",
-    ],
-)
-def test_what_the_engine_would_get_wrong_is_refused(program, statement):
+def test_a_lookup_that_finds_two_rows_changes_nothing(program):
     program.ok("create", "t", "--schema", COLUMNS)
-    assert "join instead" in program.refusal("sql", "-t", "t", SETUP + statement)
-    assert program.rows().num_rows == 8
+    statement = "UPDATE t SET x = (SELECT k FROM u WHERE n = id)"
+    assert "more than one row" in program.refusal("sql", "-t", "t", SETUP + statement)
+    assert program.rows()["x"].to_pylist() == [1, 2, None, 3, None, 4, 1, 5]
