@@ -18,3 +18,6 @@ SELECT 1.5 / (id - 1) FROM t
 
 SELECT rank() OVER (ORDER BY id) / 2, 7 / rank() OVER (ORDER BY id) FROM t
 -- gives: 0 7; 1 2; 1 3
+
+SELECT (n + 1) / 2, 7 / nullif(n, 0), round(1.0 * n) / 2 FROM (SELECT rank() OVER (ORDER BY id) AS n FROM t)
+-- gives: 1 3 1.0; 1 7 0.5; 2 2 1.5

@@ -50,7 +50,7 @@ pub fn keep_places(expr: &mut Expr, scope: &Scope) -> Result<bool> {
         return Ok(false);
     };
     let wider = match scope.type_of(value)? {
-        DataType::Decimal128(..) if !is_money(value, scope.schema, scope.inputs)? => {
+        DataType::Decimal128(..) if !has_decimal(value, scope.schema, scope.inputs, false)? => {
             DataType::Float64
         }
         DataType::Decimal128(all @ ..38, scale) if name == "median" => {
@@ -70,13 +70,17 @@ fn divide(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let (Some((whole, scale)), Some(_)) = (digits(&types[0]), digits(&types[1])) else {
         return Ok(false);
     };
-    let has_money = |side| is_money(side, scope.schema, scope.inputs);
-    if types.contains(&DataType::UInt64) && types.iter().any(DataType::is_signed_integer) {
-        // DataFusion would make both decimals, so that `rank() / 2` had a fraction.
+    let has_money = |side| has_decimal(side, scope.schema, scope.inputs, false);
+    let has_fraction = |side| has_decimal(side, scope.schema, scope.inputs, true);
+    let is_mixed =
+        types.contains(&DataType::UInt64) && types.iter().any(DataType::is_signed_integer);
+    let is_decimal = types.iter().any(DataType::is_decimal);
+    if is_mixed || (is_decimal && !has_fraction(left)? && !has_fraction(right)?) {
+        // Signed and unsigned integers meet as decimals, so `rank() / 2` would have a fraction.
         let (whole, rest) = (take(&mut **left), take(&mut **right));
         let quotient = (whole.clone() - whole % rest.clone()) / rest;
-        *expr = cast(quotient, DataType::Decimal128(20, 0));
-    } else if !types.iter().any(DataType::is_decimal) {
+        *expr = cast(quotient, DataType::Decimal128(38, 0));
+    } else if !is_decimal {
         return Ok(false);
     } else if !has_money(left)? && !has_money(right)? {
         *expr = RATIO.call([take(&mut **left), take(&mut **right)]);
@@ -89,12 +93,18 @@ fn divide(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     Ok(true)
 }
 
-/// Whether any decimal in it comes from a table, or from a cast that was written.
-fn is_money(expr: &Expr, schema: &DFSchema, inputs: &[&LogicalPlan]) -> Result<bool> {
-    let any_is_money = |origins: Option<Vec<Origin>>| -> Result<bool> {
+/// Whether any decimal in it comes from a table, from a cast that was written, or if they count
+/// from `literals`.
+fn has_decimal(
+    expr: &Expr,
+    schema: &DFSchema,
+    inputs: &[&LogicalPlan],
+    literals: bool,
+) -> Result<bool> {
+    let any_has = |origins: Option<Vec<Origin>>| -> Result<bool> {
         let Some(origins) = origins else { return Ok(true) };
         origins.into_iter().try_fold(false, |any, (expr, step)| {
-            Ok(any || is_money(expr, &*input_schema(step)?, &step.inputs())?)
+            Ok(any || has_decimal(expr, &*input_schema(step)?, &step.inputs(), literals)?)
         })
     };
     let walked = expr.apply(|part| {
@@ -103,8 +113,9 @@ fn is_money(expr: &Expr, schema: &DFSchema, inputs: &[&LogicalPlan]) -> Result<b
             _ if !crate::schema::plain(&part.get_type(schema)?).is_decimal() => {
                 return Ok(TreeNodeRecursion::Jump);
             }
-            Expr::Column(column) => any_is_money(origins(column, inputs))?,
-            Expr::ScalarSubquery(query) => any_is_money(origins_at(&query.subquery, 0))?,
+            Expr::Literal(..) => literals,
+            Expr::Column(column) => any_has(origins(column, inputs))?,
+            Expr::ScalarSubquery(query) => any_has(origins_at(&query.subquery, 0))?,
             Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
                 field.name() == WRITTEN
             }
