@@ -38,10 +38,19 @@ pub struct Append {
     /// In the same event, take out the rows that pass this SQL filter; all new rows must pass it too
     #[arg(long, value_name = "EXPR")]
     replace_where: Option<String>,
+    /// Refuse a file that has no rows or lacks a column, as --replace-where does
+    #[arg(long)]
+    strict: bool,
+    /// Let a file without rows through --replace-where or --strict
+    #[arg(long)]
+    allow_empty: bool,
+    /// Let a file that lacks a column through --replace-where or --strict
+    #[arg(long)]
+    allow_missing_columns: bool,
     /// The branch to append to
     #[arg(long, value_name = "NAME", default_value = "main")]
     branch: String,
-    /// Append only if no event has this key; a repeat with the same files succeeds and writes nothing
+    /// Append only if no event has this key; a repeat with the same files and flags succeeds and writes nothing
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     /// The size at which to start another segment
@@ -54,7 +63,9 @@ pub struct Append {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "In place of what is worked out from each file")]
+#[command(
+    next_help_heading = "In place of what is worked out from each file, or from earlier loads"
+)]
 struct Reading {
     /// csv, json, parquet or arrow
     #[arg(long, value_name = "FORMAT")]
@@ -62,7 +73,7 @@ struct Reading {
     /// The types of some new columns, as in 'zip VARCHAR, price DECIMAL(10,2)'
     #[arg(long, value_name = "COLUMNS")]
     types: Option<String>,
-    /// The text's encoding, such as windows-1250 or shift_jis
+    /// The encoding of text that isn't UTF-8, such as windows-1250 or shift_jis
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
     /// The character between cells, or `tab`
@@ -98,6 +109,12 @@ struct Reading {
     /// The text that means null, in text columns too; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     null: Vec<String>,
+    /// Keep NA and the like as text in text columns, though they are null in others
+    #[arg(long)]
+    keep_null_markers: bool,
+    /// Let a column of numbers take amounts in several currencies
+    #[arg(long)]
+    drop_currency: bool,
     /// Don't turn folders called KEY=VALUE into columns
     #[arg(long)]
     no_path_columns: bool,
@@ -124,6 +141,8 @@ impl Reading {
         let mut options = Options::new()
             .keep_empty_rows(self.keep_empty_rows)
             .fill_short_rows(self.fill_short_rows)
+            .keep_null_markers(self.keep_null_markers)
+            .drop_currency(self.drop_currency)
             .path_columns(!self.no_path_columns);
         if let Some(types) = &self.types {
             options =
@@ -148,7 +167,9 @@ pub async fn run(args: Append) -> Outcome {
     if args.files.iter().any(|file| will_replace(file)) {
         return Err(Failure::Usage("--output would replace one of the files to append".to_owned()));
     }
-    let options = args.reading.options().await?.add_columns(args.add_columns);
+    let options = args.reading.options().await?.add_columns(args.add_columns).strict(args.strict);
+    let options =
+        options.allow_empty(args.allow_empty).allow_missing_columns(args.allow_missing_columns);
     let options = args.idempotency_key.iter().fold(options, ImportOptions::idempotency_key);
     let builder = args.settings.apply(args.write.builder()?).target_size(args.target_size);
     let table = if args.no_create { builder.open().await? } else { builder.open_or_new().await? };
@@ -171,7 +192,8 @@ pub async fn run(args: Append) -> Outcome {
         let words = format!("{}; nothing was written", repeated(&event));
         return report(output, &[event], &words);
     }
-    list_new_columns(&format!("{name} has"), before.as_deref(), &*table.schema(Point::Latest)?);
+    let after = table.schema(Point::Latest)?;
+    list_new_columns(&format!("{name} has"), before.as_deref(), &after);
     let (rows, segments) =
         (count(event.added_records, "row"), count(event.added_segments, "segment"));
     let mut words = match event.operation {
@@ -182,9 +204,11 @@ pub async fn run(args: Append) -> Outcome {
         ),
         _ => format!("event {}: appended {rows} in {segments}", event.event),
     };
-    let alter = args.add_columns.then(|| own_alter(&table, seen, &event)).flatten();
+    let has_changed = before.is_some_and(|before| before != after);
+    let alter = has_changed.then(|| own_alter(&table, seen, &event)).flatten();
     if let Some(alter) = &alter {
-        words.insert_str(0, &format!("event {}: added columns\n", alter.event));
+        let what = if args.add_columns { "added columns" } else { "gave columns their types" };
+        words.insert_str(0, &format!("event {}: {what}\n", alter.event));
     }
     report(output, &alter.into_iter().chain([event]).collect::<Vec<_>>(), &words)
 }

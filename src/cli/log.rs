@@ -217,6 +217,9 @@ fn details(event: &EventInfo) -> Vec<String> {
             "Input",
             format!("{}, {}, SHA-256 {}", input.name, count(input.rows, "row"), input.sha256),
         ));
+        let given = input.options.iter().map(|option| format!("--{option}"));
+        let read: Vec<_> = given.chain(input.inferred.iter().cloned()).collect();
+        facts.extend((!read.is_empty()).then(|| ("Read", read.join(" "))));
     }
     if let Some(more) = event.inputs.len().checked_sub(LISTED_INPUTS).filter(|&more| more > 0) {
         facts.push(("Input", format!("and {more} more; --format json lists all")));

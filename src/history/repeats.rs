@@ -30,10 +30,16 @@ impl History {
         )))
     }
 
-    /// Each input that went into a snapshot, newest first, with the event that appended it.
+    /// Each input that went into a snapshot and wasn't reverted, newest first, with the event
+    /// that appended it.
     #[cfg(feature = "import")]
     pub fn inputs(&self, node: NodeId) -> impl Iterator<Item = (&crate::ledger::InputInfo, u64)> {
         let bodies = self.tree.ancestry(node).map(|node| &node.event.body);
+        let mut reverted = HashSet::new();
+        let bodies = bodies.filter(move |body| {
+            reverted.extend(body.reverts);
+            !reverted.contains(&body.event)
+        });
         bodies.flat_map(|body| body.inputs.iter().map(|input| (input, body.event)))
     }
 

@@ -11,9 +11,11 @@ use super::files;
 use super::input::{Input, Tap};
 use super::load::{Halt, Load};
 use super::notes::Notes;
-use super::options::{ImportOptions, Rules};
+use super::options::ImportOptions;
 use super::plan::{Plan, Reach};
-use crate::error::Result;
+use super::precedent::{Precedent, Setting};
+use super::rules::Rules;
+use crate::error::{Error, Result};
 use crate::history::Point;
 use crate::ledger::{Digest, Hasher, Idempotency, InputInfo};
 use crate::progress::Meter;
@@ -42,14 +44,12 @@ impl<'a> Import<'a> {
     ) -> BoxFuture<'a, Result<Started<'a>>> {
         let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
         let open = move || -> Result<_> {
-            let rules = Rules::try_from(options)?;
-            let inputs = files::inputs(&paths, &rules.options)?;
-            let once = rules.options.key.clone().map(|key| keyed(key, &inputs)).transpose()?;
-            Ok((inputs.into(), rules.into(), once))
+            let inputs = files::inputs(&paths, &options)?;
+            let once = options.key.clone().map(|key| keyed(key, &inputs)).transpose()?;
+            Ok((inputs, options, once))
         };
         Box::pin(async move {
-            let (inputs, rules, mut once): (_, _, Option<(Idempotency, _)>) =
-                spawn_blocking(open).await??;
+            let (inputs, options, mut once) = spawn_blocking(open).await??;
             if let Some(((once, _), replaced)) = once.as_mut().zip(replaced.as_ref()) {
                 once.input_sha256 = replaced.qualifier()?(once.input_sha256);
             }
@@ -58,9 +58,14 @@ impl<'a> Import<'a> {
                 && table.has_key(&once.key).await?
                 && let Some(original) = table.repeat(once)?
             {
-                return Ok(Started::Repeat(original.into()));
+                return check_repeat(&original, &options)
+                    .map(|()| Started::Repeat(original.into()));
             }
-            Ok(Started::New(Self { table, inputs, rules, replaced, once }))
+            let formats = inputs.iter().filter_map(|input| input.format).collect();
+            let mut precedent = Precedent::default();
+            table.for_each_input(|input| precedent.add(input, &formats));
+            let rules = Rules::new(options, precedent, replaced.is_some())?.into();
+            Ok(Started::New(Self { table, inputs: inputs.into(), rules, replaced, once }))
         })
     }
 
@@ -85,6 +90,8 @@ impl<'a> Import<'a> {
             let rows = load
                 .rows()
                 .add_columns(self.rules.options.add_columns)
+                .strict(self.rules.options.strict)
+                .allow_empty(self.rules.options.allow_empty)
                 .replacing(self.replaced.clone())
                 .of_files(load.read.clone(), once);
             let outcome = match commits {
@@ -93,6 +100,10 @@ impl<'a> Import<'a> {
             };
             match outcome {
                 Ok((event, replaced)) => {
+                    event.iter().try_for_each(|event| check_repeat(event, &self.rules.options))?;
+                    for setting in &self.rules.inherited {
+                        tracing::info!("--{setting} holds, as it did for earlier loads");
+                    }
                     load.notes().tell(|note| tracing::info!("{note}"));
                     self.warn_of_doubles(&load.read.lock(), event.as_ref());
                     return Ok((load, event, replaced));
@@ -123,6 +134,23 @@ impl<'a> Import<'a> {
         }
         warnings.tell(|warning| tracing::warn!("{warning}"));
     }
+}
+
+/// The same bytes give other rows under other options. Release 0.1 didn't record those.
+fn check_repeat(event: &EventInfo, options: &ImportOptions) -> Result<()> {
+    let mine: Vec<_> = options.settings().iter().map(Setting::to_string).collect();
+    let recorded =
+        event.inputs.iter().find(|input| !input.inferred.is_empty() || !input.options.is_empty());
+    let Some(theirs) = recorded.map(|input| &input.options).filter(|theirs| **theirs != mine)
+    else {
+        return Ok(());
+    };
+    let flags: Vec<_> = theirs.iter().map(|option| format!("--{option}")).collect();
+    Err(Error::conflict(format!(
+        "event {} used the idempotency key for these files with {}, and a key is used only once",
+        event.event,
+        if flags.is_empty() { "no flags for reading them".to_owned() } else { flags.join(" ") }
+    )))
 }
 
 /// Hashes the files. The key's digest is that of a line for each: its own digest in hex, and

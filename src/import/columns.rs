@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
 use super::ImportOptions;
 use super::names::Names;
-use super::seen::{Members, Seen};
-use super::values::Evidence;
+use super::seen::{Leaves, Members, Seen};
 use crate::error::{Error, Result};
 use crate::schema::{TableSchema, list_names, plain};
 
@@ -24,8 +23,10 @@ pub struct Columns {
     required: HashMap<usize, usize>,
     /// Other forms of nested columns, which may have more fields.
     variants: Vec<FieldRef>,
-    /// What all text has shown, under the columns' names.
-    pub seen: Members,
+    /// How many files have any content.
+    pub files: usize,
+    /// Whether any text file has a row.
+    pub has_text: bool,
 }
 
 impl Columns {
@@ -37,7 +38,13 @@ impl Columns {
                     || (plain(own).is_string() && given.data_type().is_string())
             };
             match names.known(given.name()) {
-                None => drop(names.add(given.name(), Some(given.clone()))),
+                None => match names.find(given.name()) {
+                    Some(waiting) => {
+                        let field = Field::clone(given).with_name(names.name(waiting));
+                        names.set_field(waiting, field.into())
+                    }
+                    None => _ = names.add(given.name(), Some(given.clone())),
+                },
                 Some(own) if is_alike(own) => {}
                 Some(own) => {
                     return Err(Error::bad_input(format!(
@@ -55,7 +62,8 @@ impl Columns {
             first_places: HashMap::new(),
             required: HashMap::new(),
             variants: Vec::new(),
-            seen: Members::default(),
+            files: 0,
+            has_text: false,
         })
     }
 
@@ -98,7 +106,7 @@ impl Columns {
             *self.required.entry(column).or_default() += usize::from(!field.is_nullable());
             let field = Arc::new(Field::clone(field).with_name(self.names.name(column)));
             let own = self.names.field(column).map(|own| own.data_type());
-            if column >= self.fixed && (is_wider || own.is_none_or(DataType::is_null)) {
+            if (column >= self.fixed && is_wider) || own.is_none_or(DataType::is_null) {
                 self.names.set_field(column, field);
             } else if field.data_type().is_nested()
                 && own != Some(field.data_type())
@@ -109,13 +117,14 @@ impl Columns {
         }
     }
 
-    /// `seen` is in the order of `columns`.
-    pub fn add_text(&mut self, columns: &[usize], seen: impl Iterator<Item = Seen>) -> Result<()> {
-        self.seen.merge(columns.iter().map(|&column| self.names.name(column).to_owned()).zip(seen))
+    /// `seen` is in the order of `columns`, and is given their names.
+    pub fn named(&self, columns: &[usize], seen: Members) -> impl Iterator<Item = (String, Seen)> {
+        let names = columns.iter().map(|&column| self.names.name(column).to_owned());
+        names.zip(seen.into_iter().map(|(_, seen)| seen))
     }
 
-    /// `files` is how many have any content. Without `has_text`, no text file has a row.
-    pub fn schema(&self, files: usize, has_text: bool) -> Result<Arc<TableSchema>> {
+    /// `seen` is what all text has shown, under the columns' names.
+    pub fn schema(&self, seen: &Members) -> Result<Arc<TableSchema>> {
         let mut new = Vec::new();
         for column in (0..self.names.len()).filter(|&column| !self.names.is_in_table(column)) {
             let place = self.first_places.get(&column).ok_or_else(|| {
@@ -124,33 +133,37 @@ impl Columns {
                     self.names.name(column)
                 ))
             })?;
-            new.push((place, self.new_field(column, files, has_text)?));
+            new.push((place, self.new_field(column, seen)?));
         }
         new.sort_by_key(|&(place, _)| place);
         let new = Schema::new(new.into_iter().map(|(_, field)| field).collect::<Vec<_>>());
-        let grown = |schema: &TableSchema, more: &Schema| {
-            schema.with_columns_of(more, schema.walk().map(|column| column.id).max().unwrap_or(0))
+        let fitted = |schema: &TableSchema, more: &Schema| {
+            let last_id = schema.walk().map(|column| column.id).max().unwrap_or(0);
+            schema.fitted_to(more, self.may_grow, last_id)
         };
         let schema = match &self.table {
-            Some(table) if !self.may_grow => return Ok(table.clone()),
-            Some(table) => grown(table, &new)?,
+            Some(table) => fitted(table, &new)?,
             None if new.fields().is_empty() => return Err(without_rows()),
             None => TableSchema::from_arrow(&new)?,
         };
-        let variants = self.variants.iter().map(|field| Schema::new([field.clone()]));
-        let mut more = variants.chain([Schema::new(self.seen.fields(Evidence::data_type))]);
-        more.try_fold(schema, |schema, more| grown(&schema, &more)).map(Arc::new)
+        let typed = (0..self.fixed).filter_map(|column| self.names.field(column));
+        let more = [typed.cloned().collect()].into_iter();
+        let more = more.chain(self.variants.iter().map(|field| [field.clone()].into()));
+        let mut more =
+            more.chain([seen.fields(Leaves::Inferred)]).map(|fields: Fields| Schema::new(fields));
+        more.try_fold(schema, |schema, more| fitted(&schema, &more)).map(Arc::new)
     }
 
-    fn new_field(&self, column: usize, files: usize, has_text: bool) -> Result<Field> {
+    fn new_field(&self, column: usize, seen: &Members) -> Result<Field> {
         let name = self.names.name(column);
-        match (self.names.field(column), self.seen.get(name)) {
+        match (self.names.field(column), seen.get(name)) {
             (Some(given), _) if column < self.fixed => Ok(Field::clone(given)),
             (Some(typed), _) => {
-                Ok(Field::clone(typed).with_nullable(self.required.get(&column) != Some(&files)))
+                let is_required = self.required.get(&column) == Some(&self.files);
+                Ok(Field::clone(typed).with_nullable(!is_required))
             }
-            (None, Some(seen)) if has_text || !seen.is_empty() => {
-                Ok(Field::new(name, seen.data_type(Evidence::data_type), true))
+            (None, Some(seen)) if self.has_text || !seen.is_empty() => {
+                Ok(Field::new(name, seen.data_type(Leaves::Inferred), true))
             }
             (None, _) => Err(without_rows()),
         }

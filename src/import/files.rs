@@ -61,7 +61,7 @@ pub fn inputs(paths: &[PathBuf], options: &ImportOptions) -> Result<Vec<Input>> 
                 return Err(Error::bad_input(format!("its path gives {key:?} twice"))
                     .within(file.display()));
             }
-            let input = Input::open(&file, name.join("/"), columns, options.input_format)?;
+            let input = Input::open(&file, name.join("/"), columns, is_folder, options)?;
             // Spark leaves empty parts in a folder. By itself, an empty file is a failed export.
             if input.format.is_none() && !is_folder {
                 return Err(Error::bad_input(format!("{input} is empty")));

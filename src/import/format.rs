@@ -4,15 +4,14 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::str::FromStr;
 
-use encoding_rs::UTF_8;
+use encoding_rs::{Encoding, UTF_8};
 
-use super::encoding::declared_encoding;
 use crate::error::{Error, Result};
 
 /// A kind of file that can be appended. Each may be compressed with gzip or zstd.
 ///
 /// [`ImportOptions`](crate::ImportOptions) has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum FileFormat {
     /// Rows of text, with a comma, a semicolon, a tab or a bar between their cells.
@@ -76,17 +75,19 @@ pub fn extension(path: &Path) -> Option<String> {
     }
 }
 
-/// `start` is already decompressed.
+/// `start` is already decompressed. `given` and `encoding` are what the user said.
 pub fn sniff(
     extension: Option<&str>,
     start: &[u8],
     given: Option<FileFormat>,
+    encoding: Option<&'static Encoding>,
 ) -> Result<FileFormat> {
     if let Some(advice) = foreign(extension, start) {
         return Err(Error::bad_input(advice));
     }
     let by_name = extension.and_then(|extension| extension.parse().ok());
-    let (text, ..) = declared_encoding(start).unwrap_or(UTF_8).decode(start);
+    // It follows a byte-order mark, if there is one.
+    let (text, ..) = encoding.unwrap_or(UTF_8).decode(start);
     let is_control = |c: &char| c.is_ascii_control() && !"\t\r\n\x1b".contains(*c);
     let controls = text.chars().filter(is_control).count();
     let is_binary = controls > 3 && controls > text.len() / 32;
@@ -98,8 +99,16 @@ pub fn sniff(
         (_, [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xFF, 0xFF, 0xFF, 0xFF, ..], _) => {
             Ok(FileFormat::Arrow)
         }
+        // A stream without continuation markers: the padded length of its schema's message, and
+        // where the root of that message lies.
+        (_, [length, _, _, 0, 8 | 12 | 16 | 20 | 24, 0, 0, 0, ..], _) if length % 4 == 0 => {
+            Ok(FileFormat::Arrow)
+        }
         (.., Some(named @ (FileFormat::Parquet | FileFormat::Arrow))) => Ok(named),
-        _ if is_binary => Err(Error::bad_input("it is neither text, Parquet nor Arrow")),
+        _ if is_binary => Err(Error::bad_input(
+            "it is neither text, Parquet nor Arrow; for text in UTF-16 without a byte-order mark, \
+             give --encoding utf-16le or utf-16be",
+        )),
         _ if opens(&["<?xml", "<html", "<!doctype", "<table"]) => {
             Err(Error::bad_input("it is XML or a web page; save its table as CSV"))
         }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use super::FileFormat;
 use super::format::{Compression, extension, sniff};
+use super::{FileFormat, ImportOptions};
 use crate::error::{Error, Result};
 use crate::ledger::{Digest, Hasher};
 use crate::progress::Meter;
@@ -24,6 +24,8 @@ pub struct Input {
     /// For the ledger, where a path of this machine would stay for ever.
     pub name: String,
     pub path_columns: Vec<PathColumn>,
+    /// Whether a folder was given, and not the file itself.
+    pub is_in_folder: bool,
     /// `None` if it has no content.
     pub format: Option<FileFormat>,
     pub extension: Option<String>,
@@ -44,7 +46,8 @@ impl Input {
         path: &Path,
         name: String,
         path_columns: Vec<PathColumn>,
-        format: Option<FileFormat>,
+        is_in_folder: bool,
+        options: &ImportOptions,
     ) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let shown = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
@@ -62,9 +65,21 @@ impl Input {
         };
         let compression = Compression::of(&start(Compression::None).map_err(unreadable)?);
         let (start, extension) = (start(compression).map_err(unreadable)?, extension(path));
-        let format = (!start.is_empty()).then(|| sniff(extension.as_deref(), &start, format));
+        let (given, encoding) = (options.input_format, options.parsed_encoding()?);
+        let format =
+            (!start.is_empty()).then(|| sniff(extension.as_deref(), &start, given, encoding));
         let format = format.transpose().map_err(|error| error.within(&shown))?;
-        Ok(Self { shown, name, path_columns, format, extension, size, source, compression })
+        Ok(Self {
+            shown,
+            name,
+            path_columns,
+            is_in_folder,
+            format,
+            extension,
+            size,
+            source,
+            compression,
+        })
     }
 
     /// Starts to read the file as it is stored. With `is_hashed`, [`Tap::finish`] gives its digest.

@@ -1,6 +1,6 @@
 //! Streams the rows of all the files, and checks on the way that the plan holds for them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
@@ -8,17 +8,18 @@ use arrow::datatypes::DataType;
 use futures::{StreamExt, TryStreamExt};
 use tokio::task::spawn_blocking;
 
+use super::csv::Totals;
 use super::input::{Input, Tap};
 use super::notes::Notes;
-use super::options::Rules;
-use super::plan::{Form, Plan, Reach, conclude};
-use super::reading::{self, Step, Steps};
+use super::plan::{Form, Plan, Reach};
+use super::precedent::Setting;
+use super::reading::{self, Parsed, Step, Steps};
+use super::rules::Rules;
 use super::seen::Members;
-use super::values::Evidence;
+use super::values::{Findings, check_doubts, settle};
 use crate::error::{Error, Result};
 use crate::ledger::{Digest, InputInfo};
 use crate::progress::Meter;
-use crate::schema::plain;
 use crate::table::{InputList, Rows};
 use crate::threads::cores;
 
@@ -40,15 +41,22 @@ pub struct Load {
     tally: Mutex<Tally>,
 }
 
+#[derive(Default)]
 struct Tally {
     /// The plan's evidence, and that of the rows read since.
     seen: Members,
-    /// Of the file at hand.
-    in_file: Members,
-    rows: u64,
+    file: InFile,
     batches: u64,
     notes: Notes,
     halt: Option<Halt>,
+}
+
+/// Of the file at hand.
+#[derive(Default)]
+struct InFile {
+    seen: Members,
+    rows: u64,
+    totals: Totals,
 }
 
 /// Why the files, and not the place that their rows went to, ended a load.
@@ -60,7 +68,7 @@ pub enum Halt {
 }
 
 enum Piece {
-    Rows(RecordBatch, Members),
+    Rows(Parsed),
     End(Digest, Vec<String>),
 }
 
@@ -75,9 +83,7 @@ impl Load {
     ) -> Arc<Self> {
         let fields = plan.schema.written().fields().iter();
         let types = fields.map(|field| (field.name().clone(), field.data_type().clone())).collect();
-        let (seen, notes) = (plan.seen.clone(), plan.notes.clone());
-        let tally =
-            Tally { seen, in_file: Members::default(), rows: 0, batches: 0, notes, halt: None };
+        let tally = Tally { seen: plan.seen.clone(), ..Tally::default() };
         Arc::new(Self {
             inputs,
             rules,
@@ -126,17 +132,7 @@ impl Load {
     fn take(&self, piece: Result<Piece>) -> Result<Option<RecordBatch>> {
         let (tally, file) = (&mut *self.tally(), self.read.lock().len());
         let taken = piece.and_then(|piece| match piece {
-            Piece::Rows(batch, seen) => {
-                tally.in_file.merge(seen)?;
-                (tally.rows, tally.batches) =
-                    (tally.rows + batch.num_rows() as u64, tally.batches + 1);
-                if tally.batches % BATCHES_BETWEEN_CHECKS == 0 && self.plan.reach == Reach::Start {
-                    let checked =
-                        self.check(file, tally.in_file.clone(), &mut tally.seen, &mut Vec::new());
-                    checked.inspect_err(|_| tally.halt = Some(Halt::InDoubt))?;
-                }
-                Ok(Some(batch))
-            }
+            Piece::Rows(parsed) => self.add(file, parsed, tally).map(Some),
             Piece::End(sha256, notes) => self.end(file, sha256, notes, tally).map(|()| None),
         });
         tally.halt = tally.halt.or(taken.is_err().then_some(Halt::Failed));
@@ -145,50 +141,115 @@ impl Load {
         })
     }
 
+    fn add(&self, file: usize, parsed: Parsed, tally: &mut Tally) -> Result<RecordBatch> {
+        tally.file.seen.merge(parsed.seen)?;
+        tally.file.rows += parsed.rows.num_rows() as u64;
+        tally.batches += 1;
+        if let Some((own, lines)) = parsed.cells.filter(|_| self.rules.options.last_line.is_none())
+        {
+            tally.file.totals.add(&own, &lines)?;
+        }
+        if tally.batches.is_multiple_of(BATCHES_BETWEEN_CHECKS) && self.plan.reach == Reach::Start {
+            self.check(file, tally.file.seen.clone(), tally)?;
+        }
+        Ok(parsed.rows)
+    }
+
     fn end(
         &self,
         file: usize,
         sha256: Digest,
-        mut notes: Vec<String>,
+        notes: Vec<String>,
         tally: &mut Tally,
     ) -> Result<()> {
         if self.digests.as_ref().is_some_and(|digests| digests[file] != sha256) {
             return Err(Input::changed());
         }
-        let checked =
-            self.check(file, std::mem::take(&mut tally.in_file), &mut tally.seen, &mut notes);
-        checked.inspect_err(|_| tally.halt = Some(Halt::InDoubt))?;
-        let (input, rows) = (&self.inputs[file], std::mem::take(&mut tally.rows));
-        notes.extend((rows == 0).then(|| "it has no rows".to_owned()));
-        tally.notes.add(input, notes);
-        self.read.lock().push(InputInfo { name: input.name.clone(), sha256, rows });
+        let (input, recipe) = (&self.inputs[file], &self.plan.recipes[file]);
+        let InFile { seen, rows, totals } = std::mem::take(&mut tally.file);
+        let mut present = recipe.columns.clone();
+        present.extend(self.plan.names().find_all(&seen.names()).into_iter().flatten());
+        let empty_objects = seen.empty_objects();
+        let mut findings = self.check(file, seen, tally)?;
+        totals.finish()?;
+        findings.notes.extend(empty_objects.iter().map(|name| {
+            format!("column {name:?} has only {{}}, which is null where the column has no fields")
+        }));
+        if let Some(lacking) = self.plan.names().lacking(&present).filter(|_| rows > 0) {
+            findings.notes.push(format!("{lacking}, so its rows get nulls there"));
+        }
+        if rows == 0 {
+            self.check_empty(input)?;
+            findings.notes.push("it has no rows".to_owned());
+        }
+        tally.notes.add(input, notes.into_iter().chain(findings.notes));
+        let (given, inferred) =
+            (self.rules.options.settings(), self.inferred(file, findings.settings));
+        self.read.lock().push(InputInfo {
+            name: input.name.clone(),
+            sha256,
+            rows,
+            options: given.iter().map(Setting::to_string).collect(),
+            inferred: inferred.difference(&given).map(Setting::to_string).collect(),
+        });
         Ok(())
     }
 
-    /// Refuses if a CSV file's values so far lead to other ways or types than were planned.
-    fn check(
-        &self,
-        file: usize,
-        mut in_file: Members,
-        seen: &mut Members,
-        notes: &mut Vec<String>,
-    ) -> Result<()> {
-        let Form::Csv(layout, planned) = &self.plan.recipes[file].form else {
-            return Ok(());
+    /// One file among several may be a failed export, though a folder's parts are often empty.
+    /// The table itself refuses to have rows replaced by none at all.
+    fn check_empty(&self, input: &Input) -> Result<()> {
+        let options = &self.rules.options;
+        let why = match (self.rules.replaces && self.inputs.len() > 1, options.strict) {
+            _ if options.allow_empty || input.is_in_folder => return Ok(()),
+            (true, _) => "is to replace some; --allow-empty lets it",
+            (_, true) => "--strict refuses that",
+            _ => return Ok(()),
         };
-        let ways = conclude(&mut in_file, layout.habit(), &self.rules, notes)?;
-        let names: Vec<_> = in_file.names().into_iter().map(str::to_owned).collect();
-        seen.merge(in_file)?;
-        let holds = |name: &String| {
-            let found = seen.get(name).map(|seen| seen.data_type(Evidence::data_type));
-            self.plan.names.known(name).is_some()
-                || found.as_ref().map(plain) == self.types.get(name)
-        };
-        if names.is_empty() || (ways == *planned && names.iter().all(holds)) {
-            Ok(())
-        } else {
-            Err(Input::changed())
+        Err(Error::bad_input(format!("it has no rows, and {why}")))
+    }
+
+    /// How the file was read, with what its `values` settled.
+    fn inferred(&self, file: usize, values: Vec<Setting>) -> BTreeSet<Setting> {
+        let mut settings = BTreeSet::from_iter(values);
+        settings.extend(self.inputs[file].format.map(Setting::Format));
+        let form = &self.plan.recipes[file].form;
+        if let Form::Csv(layout, _) = form {
+            settings.insert(Setting::Delimiter(layout.dialect.delimiter.into()));
+            settings.extend(
+                layout
+                    .has_header
+                    .then(|| Setting::Other(format!("header-line={}", layout.first_line))),
+            );
         }
+        if matches!(form, Form::Csv(..) | Form::Json(_)) {
+            settings.extend(self.rules.inherited.iter().cloned());
+        }
+        settings
+    }
+
+    /// Refuses if a file's text so far leads to other ways or columns than were planned.
+    fn check(&self, file: usize, mut seen: Members, tally: &mut Tally) -> Result<Findings> {
+        let (delimiter, planned) = match &self.plan.recipes[file].form {
+            Form::Csv(layout, ways) => (Some(layout.dialect.delimiter), ways),
+            Form::Json(ways) => (None, ways),
+            _ => return Ok(Findings::default()),
+        };
+        let (plan, mut findings) = (&self.plan, Findings::default());
+        let holds = || {
+            let ways = settle(&mut seen, (file, delimiter), &self.rules, &mut findings)?;
+            if plan.reach == Reach::Start {
+                let columns = plan.names().find_all(&seen.names());
+                let columns: Vec<_> =
+                    columns.into_iter().collect::<Option<_>>().ok_or_else(Input::changed)?;
+                tally.seen.merge(plan.columns.named(&columns, seen))?;
+                check_doubts(&tally.seen, &self.inputs, &self.rules)?;
+                (plan.columns.schema(&tally.seen)? == plan.schema)
+                    .then_some(())
+                    .ok_or_else(Input::changed)?;
+            }
+            (ways == *planned).then_some(()).ok_or_else(Input::changed)
+        };
+        holds().inspect_err(|_| tally.halt = Some(Halt::InDoubt)).map(|()| findings)
     }
 }
 
@@ -222,7 +283,7 @@ impl Cursor {
         match steps()? {
             Step::Rows(job) => {
                 self.open = Some((tap, steps));
-                Ok(Box::new(|| job().map(|(batch, seen)| Piece::Rows(batch, seen))))
+                Ok(Box::new(|| job().map(Piece::Rows)))
             }
             Step::End(notes) => {
                 let sha256 = tap.finish()?;

@@ -4,7 +4,7 @@
 //! which gives a plan: their columns, and how each file spells its values. Then they are
 //! loaded by that plan, and a value goes into a column only if nothing of it is lost.
 //!
-//! Splitting a large CSV file twice would double its cost. The first plan therefore rests on
+//! Reading a large text file twice would double its cost. The first plan therefore rests on
 //! its first rows, and the load surveys the others as it goes. Only if they lead to another
 //! plan, or to an error, is everything surveyed, and loaded again. The outcome is the same.
 
@@ -23,7 +23,9 @@ mod notes;
 mod options;
 mod parquet;
 mod plan;
+mod precedent;
 mod reading;
+mod rules;
 mod seen;
 mod values;
 

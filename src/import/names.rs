@@ -31,7 +31,8 @@ impl Names {
     pub fn of(table: Option<&TableSchema>) -> Self {
         let mut names = Self::default();
         for field in table.iter().flat_map(|table| table.declared().fields()) {
-            names.add(field.name(), Some(field.clone()));
+            // One of the type `Null` takes its type from the files, as a new one does.
+            names.add(field.name(), Some(field.clone()).filter(|it| !it.data_type().is_null()));
         }
         names.table_columns = names.columns.len();
         names.leaves = table.map_or(0, |table| table.walk().count());
@@ -88,6 +89,16 @@ impl Names {
 
     pub fn is_in_table(&self, column: usize) -> bool {
         column < self.table_columns
+    }
+
+    /// The table's columns that aren't among those `present`, in words.
+    pub fn lacking(&self, present: &HashSet<usize>) -> Option<String> {
+        let mut absent = (0..self.table_columns).filter(|column| !present.contains(column));
+        let first = self.name(absent.next()?);
+        Some(match absent.count() {
+            0 => format!("it lacks the column {first:?}"),
+            more => format!("it lacks the column {first:?} and {more} more"),
+        })
     }
 
     /// About how many arrays a row is spread over.

@@ -1,21 +1,20 @@
 //! What users can say about their files, in place of what would be worked out.
 
-use std::fmt::Write;
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use arrow::array::timezone::Tz;
 use arrow::datatypes::FieldRef;
-use chrono::NaiveDate;
-use encoding_rs::Encoding;
 
 use super::FileFormat;
-use super::values::Vocabulary;
+use super::precedent::Setting;
 use crate::error::{Error, Result};
+use crate::ledger::Digest;
+use crate::schema::spell_columns;
 
 /// What stands between a number's whole part and its fraction.
 ///
 /// [`ImportOptions`] has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum DecimalMark {
     /// `1,234.5`
@@ -27,7 +26,7 @@ pub enum DecimalMark {
 /// How to read a date that ends with its year.
 ///
 /// [`ImportOptions`] has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum DateOrder {
     /// `03/04/2026` is in April.
@@ -62,7 +61,8 @@ impl FromStr for DateOrder {
     }
 }
 
-/// How to read files. Whatever isn't set is worked out from each file.
+/// How to read files. Whatever isn't set is worked out from each file, or else taken from
+/// how the table's earlier files were read.
 ///
 /// A file that leaves room for doubt is refused, and the message names a flag of the
 /// program. The method of that name settles it here.
@@ -90,6 +90,12 @@ impl FromStr for DateOrder {
 ///     .time_zone("Europe/Oslo")
 ///     .null("n/a");
 ///
+/// // `NA` is Namibia here, and the currency has a column of its own.
+/// let payments = ImportOptions::new().keep_null_markers(true).drop_currency(true).strict(true);
+///
+/// // For `replace_where_with_files`: a day may have no rows, or fewer columns.
+/// let lenient = ImportOptions::new().allow_empty(true).allow_missing_columns(true);
+///
 /// // New columns are welcome, but not from the names of folders.
 /// let growing = ImportOptions::new().add_columns(true).path_columns(false);
 /// ```
@@ -101,8 +107,8 @@ pub struct ImportOptions {
     pub(super) key: Option<String>,
     pub(super) types: Vec<FieldRef>,
     pub(super) no_path_columns: bool,
-    encoding: Option<String>,
-    delimiter: Option<char>,
+    pub(super) encoding: Option<String>,
+    pub(super) delimiter: Option<char>,
     pub(super) quote: Option<Option<char>>,
     pub(super) fill_short_rows: bool,
     pub(super) header_line: Option<u64>,
@@ -110,9 +116,14 @@ pub struct ImportOptions {
     pub(super) keep_empty_rows: bool,
     pub(super) decimal_mark: Option<DecimalMark>,
     pub(super) date_order: Option<DateOrder>,
-    date_format: Option<String>,
-    time_zone: Option<String>,
-    nulls: Vec<String>,
+    pub(super) date_format: Option<String>,
+    pub(super) time_zone: Option<String>,
+    pub(super) nulls: Vec<String>,
+    pub(super) keep_null_markers: bool,
+    pub(super) drop_currency: bool,
+    pub(super) strict: bool,
+    pub(super) allow_empty: bool,
+    pub(super) allow_missing_columns: bool,
 }
 
 impl ImportOptions {
@@ -127,8 +138,24 @@ impl ImportOptions {
         Self { add_columns, ..self }
     }
 
-    /// Makes the append safe to repeat with files of the same bytes, whatever their
-    /// names. See [`Rows::idempotency_key`](crate::Rows::idempotency_key).
+    /// Whether to refuse a file that has no rows, or lacks a column. See
+    /// [`Rows::strict`](crate::Rows::strict).
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Whether a file without rows may replace some.
+    pub fn allow_empty(self, allow_empty: bool) -> Self {
+        Self { allow_empty, ..self }
+    }
+
+    /// Whether a file that lacks a column may replace rows.
+    pub fn allow_missing_columns(self, allow_missing_columns: bool) -> Self {
+        Self { allow_missing_columns, ..self }
+    }
+
+    /// Makes the append safe to repeat with the same options and files of the same bytes,
+    /// whatever their names. See [`Rows::idempotency_key`](crate::Rows::idempotency_key).
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
     }
@@ -149,7 +176,7 @@ impl ImportOptions {
         Self { no_path_columns: !path_columns, ..self }
     }
 
-    /// The encoding of text without a byte-order mark, by a name such as `shift_jis`.
+    /// The encoding of text that has no byte-order mark and isn't UTF-8, such as `shift_jis`.
     pub fn encoding(self, name: impl Into<String>) -> Self {
         Self { encoding: Some(name.into()), ..self }
     }
@@ -212,66 +239,57 @@ impl ImportOptions {
         self.nulls.push(marker.into());
         self
     }
-}
 
-/// The options, with those that were given as text checked and parsed.
-pub struct Rules {
-    pub options: ImportOptions,
-    pub encoding: Option<&'static Encoding>,
-    pub delimiter: Option<u8>,
-    pub quote: Option<u8>,
-    pub vocabulary: Vocabulary,
-}
-
-impl TryFrom<ImportOptions> for Rules {
-    type Error = Error;
-
-    fn try_from(options: ImportOptions) -> Result<Self> {
-        let encoding = |name: &str| {
-            // Python's and Java's spellings differ from the web's in their dashes.
-            let spellings = [name.to_owned(), name.replace('_', "-"), name.replace(['-', '_'], "")];
-            let found = |name: &String| Encoding::for_label_no_replacement(name.as_bytes());
-            spellings.iter().find_map(found).ok_or_else(|| {
-                Error::bad_input(format!("{name:?} is no encoding; write one such as windows-1250"))
-            })
-        };
-        let quote = options.quote.unwrap_or(Some('"'));
-        let sign = |sign: char| match u8::try_from(sign) {
-            Ok(byte)
-                if byte.is_ascii() && !b"\r\n".contains(&byte) && options.delimiter != quote =>
-            {
-                Ok(byte)
-            }
-            _ => Err(Error::bad_input(format!("{sign:?} can't be a delimiter or a quote here"))),
-        };
-        let zone = |name: &str| {
-            name.parse::<Tz>().map_err(|_| {
-                Error::bad_input(format!("{name:?} is no time zone; write Europe/Oslo or +01:00"))
-            })
-        };
-        options.date_format.as_deref().map(check_date_format).transpose()?;
-        Ok(Self {
-            encoding: options.encoding.as_deref().map(encoding).transpose()?,
-            delimiter: options.delimiter.map(sign).transpose()?,
-            quote: quote.map(sign).transpose()?,
-            vocabulary: Vocabulary {
-                nulls: options.nulls.clone(),
-                date_format: options.date_format.clone(),
-                zone: options.time_zone.as_deref().map(zone).transpose()?,
-            },
-            options,
-        })
+    /// Whether the usual null markers are text in a text column, though they are null in others.
+    /// By default that is refused as in doubt.
+    pub fn keep_null_markers(self, keep_null_markers: bool) -> Self {
+        Self { keep_null_markers, ..self }
     }
-}
 
-/// A time or a zone in the format would be parsed and then dropped. A date can't print one.
-fn check_date_format(format: &str) -> Result<()> {
-    let (date, mut printed) = (NaiveDate::default(), String::new());
-    let prints = write!(printed, "{}", date.format(format)).is_ok();
-    if prints && NaiveDate::parse_from_str(&printed, format) == Ok(date) {
-        return Ok(());
+    /// Whether one column of numbers may take amounts in several currencies.
+    pub fn drop_currency(self, drop_currency: bool) -> Self {
+        Self { drop_currency, ..self }
     }
-    Err(Error::bad_input(format!(
-        "the date format {format:?} must give a day, a month and a year, and no time, as %d/%m/%y does"
-    )))
+
+    /// Those that say how to read the files.
+    pub(super) fn settings(&self) -> BTreeSet<Setting> {
+        let other = |name: &str, value: Option<String>| {
+            value.map(|value| Setting::Other(format!("{name}={value}")))
+        };
+        let switch = |name: &str, is_on: bool| is_on.then(|| Setting::Other(name.to_owned()));
+        let quote = |quote: Option<char>| quote.map_or("none".to_owned(), String::from);
+        let settings = [
+            self.input_format.map(Setting::Format),
+            self.delimiter.map(Setting::Delimiter),
+            self.decimal_mark.map(Setting::DecimalMark),
+            self.date_order.map(Setting::DateOrder),
+            self.date_format.clone().map(Setting::DateFormat),
+            self.time_zone.clone().map(Setting::TimeZone),
+            self.keep_null_markers.then_some(Setting::KeepNullMarkers),
+            self.drop_currency.then_some(Setting::DropCurrency),
+            other(
+                "encoding",
+                self.parsed_encoding().ok().flatten().map(|it| it.name().to_lowercase()),
+            ),
+            other("quote", self.quote.map(quote)),
+            other("header-line", self.header_line.map(|line| line.to_string())),
+            other("last-line", self.last_line.map(|line| line.to_string())),
+            other("types", self.types_digest()),
+            switch("fill-short-rows", self.fill_short_rows),
+            switch("keep-empty-rows", self.keep_empty_rows),
+            switch("no-path-columns", self.no_path_columns),
+        ];
+        settings
+            .into_iter()
+            .flatten()
+            .chain(self.nulls.iter().cloned().map(Setting::Null))
+            .collect()
+    }
+
+    /// The event's schema has the types themselves, and they would be long beside each file.
+    fn types_digest(&self) -> Option<String> {
+        let mut spelled = Vec::new();
+        spell_columns(&self.types.clone().into(), &mut spelled).ok()?;
+        (!self.types.is_empty()).then(|| format!("{:.16}", Digest::of(&spelled).to_string()))
+    }
 }

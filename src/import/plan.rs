@@ -3,23 +3,25 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 
 use super::columns::Columns;
 use super::csv::{self, Layout, Sheet};
 use super::encoding::Text;
 use super::input::Input;
 use super::names::Names;
-use super::notes::Notes;
-use super::options::Rules;
+use super::rules::Rules;
 use super::seen::Members;
-use super::values::{Evidence, Habit, Ways, Written, settle};
-use super::{FileFormat, ipc, json, parquet};
-use crate::error::Result;
+use super::values::{Evidence, Findings, Ways, Written, check_doubts, settle};
+use super::{BATCH_ROWS, FileFormat, ipc, json, parquet};
+use crate::error::{Error, Result};
 use crate::progress::Meter;
 use crate::schema::TableSchema;
 
-/// How much of each CSV file a plan rests on. Any other file is surveyed whole.
+/// How many blocks of rows the start of a file has.
+const START_BLOCKS: usize = 2;
+
+/// How much of each text file a plan rests on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
     Start,
@@ -28,31 +30,30 @@ pub enum Reach {
 
 pub struct Plan {
     pub schema: Arc<TableSchema>,
-    pub names: Names,
+    pub columns: Columns,
     /// One for each file.
-    pub recipes: Vec<Recipe>,
+    pub recipes: Vec<Arc<Recipe>>,
     /// What the text has shown, under the columns' names.
     pub seen: Members,
-    /// Except those on CSV files, which come as they are read.
-    pub notes: Notes,
     /// [`Reach::Whole`] also if every file ended early enough.
     pub reach: Reach,
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Default, PartialEq)]
 pub struct Recipe {
     pub form: Form,
     /// For the values in its path.
     pub path_ways: Ways,
+    /// Those that it was found to have.
+    pub columns: HashSet<usize>,
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Default, PartialEq)]
 pub enum Form {
     #[default]
     Empty,
     Csv(Layout, Ways),
-    /// With the file's own nesting, and text for each single value.
-    Json(SchemaRef, Ways),
+    Json(Ways),
     /// See [`parquet::schema`].
     Parquet(Option<SchemaRef>),
     Arrow,
@@ -63,8 +64,7 @@ struct Survey<'a> {
     reach: Reach,
     meter: Arc<Meter>,
     columns: Columns,
-    notes: Notes,
-    has_text: bool,
+    seen: Members,
     is_whole: bool,
 }
 
@@ -80,8 +80,7 @@ impl Plan {
             reach,
             meter: Arc::new(Meter::start("survey", inputs.iter().map(|input| input.size).sum())),
             columns: Columns::new(table, &rules.options)?,
-            notes: Notes::default(),
-            has_text: false,
+            seen: Members::default(),
             is_whole: true,
         };
         // Files that have types come first, so that text is read by those.
@@ -89,27 +88,30 @@ impl Plan {
         files.sort_by_key(|(_, input)| {
             matches!(input.format, Some(FileFormat::Csv | FileFormat::Json))
         });
-        let (mut recipes, mut last) = (vec![Recipe::default(); inputs.len()], Recipe::default());
+        let mut last = Arc::<Recipe>::default();
+        let mut recipes = vec![last.clone(); inputs.len()];
         for (file, input) in files {
             let recipe = survey.file(file, input).map_err(|error| error.within(input))?;
-            // Many files alike then share one schema.
-            last = if recipe == last { last } else { recipe };
+            // Many files alike then share one.
+            last = if recipe == *last { last } else { recipe.into() };
             recipes[file] = last.clone();
         }
-        let Survey { columns, notes, has_text, is_whole, .. } = survey;
-        let schema =
-            columns.schema(inputs.iter().filter(|input| input.format.is_some()).count(), has_text);
+        let Survey { columns, seen, is_whole, .. } = survey;
+        check_doubts(&seen, inputs, rules)?;
         Ok(Self {
-            schema: schema.map_err(|error| match inputs {
+            schema: columns.schema(&seen).map_err(|error| match inputs {
                 [only] => error.within(only),
                 _ => error,
             })?,
-            names: columns.names,
+            columns,
             recipes,
-            seen: columns.seen,
-            notes,
+            seen,
             reach: if is_whole { Reach::Whole } else { Reach::Start },
         })
+    }
+
+    pub fn names(&self) -> &Names {
+        &self.columns.names
     }
 
     pub fn reads_like(&self, other: &Self) -> bool {
@@ -119,8 +121,8 @@ impl Plan {
 
 impl Survey<'_> {
     fn file(&mut self, file: usize, input: &Input) -> Result<Recipe> {
-        let (tap, mut notes) = (input.tap(&self.meter, false)?, Vec::new());
-        let (form, mut columns) = match input.format {
+        let tap = input.tap(&self.meter, false)?;
+        let (form, columns) = match input.format {
             None => return Ok(Recipe::default()),
             Some(FileFormat::Parquet) => {
                 let (schema, is_changed) = parquet::schema(input)?;
@@ -136,26 +138,29 @@ impl Survey<'_> {
                 self.csv(file, Sheet::open(input, &tap, None, &self.columns.names, self.rules)?)?
             }
             Some(FileFormat::Json) => {
-                self.json(file, Text::new(input.content(&tap)?, self.rules.encoding), &mut notes)?
+                self.json(file, Text::new(input.content(&tap)?, self.rules.encoding))?
             }
         };
         tap.reach(input.size);
+        self.columns.files += 1;
+        let mut columns = HashSet::from_iter(columns);
         let path_ways = self.path(file, input, &mut columns)?;
-        let (names, present) = (&self.columns.names, HashSet::<usize>::from_iter(columns));
-        let mut absent = (0..names.len())
-            .filter(|column| names.is_in_table(*column) && !present.contains(column));
-        if let Some(first) = absent.next() {
-            let more = Some(absent.count())
-                .filter(|&more| more > 0)
-                .map(|more| format!(" and {more} more"));
-            notes.push(format!(
-                "it lacks the column {:?}{}, so its rows get nulls there",
-                names.name(first),
-                more.unwrap_or_default()
-            ));
-        }
-        self.notes.add(input, notes);
-        Ok(Recipe { form, path_ways })
+        self.check_lacking(&columns)?;
+        Ok(Recipe { form, path_ways, columns })
+    }
+
+    fn check_lacking(&self, present: &HashSet<usize>) -> Result<()> {
+        let options = &self.rules.options;
+        let why = match (self.rules.replaces, options.strict) {
+            _ if options.allow_missing_columns => return Ok(()),
+            (true, _) => {
+                "its rows would replace others with nulls there; --allow-missing-columns lets them"
+            }
+            (_, true) => "--strict refuses that",
+            _ => return Ok(()),
+        };
+        let lacking = self.columns.names.lacking(present);
+        lacking.map_or(Ok(()), |lacking| Err(Error::bad_input(format!("{lacking}, and {why}"))))
     }
 
     fn typed(&mut self, file: usize, schema: &Schema, is_wider: bool) -> Result<Vec<usize>> {
@@ -167,83 +172,79 @@ impl Survey<'_> {
         Ok(columns)
     }
 
-    fn csv(&mut self, file: usize, mut sheet: Sheet) -> Result<(Form, Vec<usize>)> {
-        let columns = self.columns.place(file, &sheet.names())?;
-        let (sources, words) =
-            (csv::sources(&sheet, &columns, &self.columns.names), &self.rules.vocabulary);
-        let width = sheet.header.len();
-        let observe = |block: &csv::Block| {
-            csv::observe(&block.rows()?, &sources, width, words).map(|found| found.seen)
-        };
-        let (mut seen, mut blocks) = (observe(&csv::Block::default())?, 0);
-        while let Some(block) = sheet.next_block()? {
-            (blocks, self.has_text) = (blocks + 1, true);
-            seen.merge(observe(&block)?)?;
-            if self.reach == Reach::Start && blocks == 2 {
-                self.is_whole = false;
-                break;
-            }
+    /// Adds to `seen` what each `next` block shows, as far as the survey reaches. Gives how many
+    /// there were.
+    fn blocks(
+        &self,
+        seen: &mut Members,
+        mut next: impl FnMut() -> Result<Option<Members>>,
+    ) -> Result<usize> {
+        let mut blocks = 0;
+        while (self.reach == Reach::Whole || blocks < START_BLOCKS)
+            && let Some(block) = next()?
+        {
+            seen.merge(block)?;
+            json::check_key_count(seen.count())?;
+            blocks += 1;
         }
-        let ways = conclude(&mut seen, sheet.layout.habit(), self.rules, &mut Vec::new())?;
-        self.columns.add_text(&columns, seen.into_iter().map(|(_, seen)| seen))?;
-        Ok((Form::Csv(sheet.layout, ways), columns))
+        Ok(blocks)
     }
 
-    fn json(
+    /// Settles the ways of a file of which so many `blocks` were `seen`, and counts it in.
+    fn add_text(
         &mut self,
-        file: usize,
-        text: Text,
-        notes: &mut Vec<String>,
-    ) -> Result<(Form, Vec<usize>)> {
-        let mut objects = json::Objects::new(text);
-        let (mut seen, rows) =
-            json::observe(&mut objects, &self.columns.names, &self.rules.vocabulary)?;
-        self.has_text |= rows > 0;
-        notes.extend(objects.text.note());
+        source: (usize, Option<u8>),
+        blocks: usize,
+        columns: &[usize],
+        mut seen: Members,
+    ) -> Result<Ways> {
+        self.columns.has_text |= blocks > 0;
+        self.is_whole &= self.reach == Reach::Whole || blocks < START_BLOCKS;
+        let ways = settle(&mut seen, source, self.rules, &mut Findings::default())?;
+        self.seen.merge(self.columns.named(columns, seen)).map(|()| ways)
+    }
+
+    fn csv(&mut self, file: usize, mut sheet: Sheet) -> Result<(Form, Vec<usize>)> {
+        let columns = self.columns.place(file, &sheet.names())?;
+        let (sources, width) =
+            (csv::sources(&sheet, &columns, &self.columns.names), sheet.header.len());
+        let observe = |block: csv::Block| {
+            csv::observe(&block.rows()?, &sources, width, &self.rules.vocabulary).map(|it| it.seen)
+        };
+        let mut seen = observe(csv::Block::default())?;
+        let blocks = self.blocks(&mut seen, || sheet.next_block()?.map(observe).transpose())?;
+        let source = (file, Some(sheet.layout.dialect.delimiter));
+        Ok((Form::Csv(sheet.layout, self.add_text(source, blocks, &columns, seen)?), columns))
+    }
+
+    fn json(&mut self, file: usize, text: Text) -> Result<(Form, Vec<usize>)> {
+        let (mut objects, mut seen) = (json::Objects::new(text), Members::default());
+        let observe =
+            |block: json::Block| block.observe(&self.columns.names, &self.rules.vocabulary);
+        let next = || json::Block::read(&mut objects, BATCH_ROWS)?.map(observe).transpose();
+        let blocks = self.blocks(&mut seen, next)?;
         let columns = self.columns.place(file, &seen.names())?;
-        let as_text =
-            |evidence: &Evidence| if evidence.is_empty() { DataType::Null } else { DataType::Utf8 };
-        let as_text = Arc::new(Schema::new(seen.fields(as_text)));
-        let ways = conclude(&mut seen, Habit::Plain, self.rules, notes)?;
-        self.columns.add_text(&columns, seen.into_iter().map(|(_, seen)| seen))?;
-        Ok((Form::Json(as_text, ways), columns))
+        Ok((Form::Json(self.add_text((file, None), blocks, &columns, seen)?), columns))
     }
 
     /// Adds the columns of the file's path to `own`, unless it has them itself.
-    fn path(&mut self, file: usize, input: &Input, own: &mut Vec<usize>) -> Result<Ways> {
+    fn path(&mut self, file: usize, input: &Input, own: &mut HashSet<usize>) -> Result<Ways> {
         let (mut seen, mut columns) = (Members::default(), Vec::new());
         for (key, value) in &input.path_columns {
             let placed = self.columns.place_last(file, key).map_err(|error| {
                 error.within("its path gives a column, unless you give --no-path-columns")
             })?;
-            if !own.contains(&placed) {
+            if own.insert(placed) {
                 let mut evidence =
                     Evidence::new(self.columns.names.field(placed).map(|field| field.data_type()));
-                evidence.note_value();
+                evidence.note_scalar();
                 value.iter().for_each(|value| {
                     evidence.observe(value, Written::InPath, 0, &self.rules.vocabulary)
                 });
                 seen.push(key.clone(), evidence.into());
-                own.push(placed);
                 columns.push(placed);
             }
         }
-        let ways = conclude(&mut seen, Habit::Plain, self.rules, &mut Vec::new())?;
-        self.columns.add_text(&columns, seen.into_iter().map(|(_, seen)| seen)).map(|()| ways)
+        self.add_text((file, None), 0, &columns, seen)
     }
-}
-
-/// Settles one file's ways, and takes its values in them.
-pub fn conclude(
-    seen: &mut Members,
-    habit: Habit,
-    rules: &Rules,
-    notes: &mut Vec<String>,
-) -> Result<Ways> {
-    let ways = settle(&seen.leaves(), habit, &rules.options, notes)?;
-    seen.fix(ways);
-    let surprises =
-        seen.leaves().into_iter().filter_map(|(name, evidence)| Some((name, evidence.surprise()?)));
-    notes.extend(surprises.map(|(name, surprise)| format!("column {name:?} {surprise}")));
-    Ok(ways)
 }

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::csv::{self, Layout, Sheet};
 use super::encoding::Text;
@@ -16,10 +16,18 @@ use super::seen::Members;
 use super::values::{Parser, Ways};
 use super::{BATCH_CELLS, Batches, batch_rows, ipc, json, parquet};
 use crate::error::{Error, Result};
-use crate::schema::{cast_losslessly, conform, conform_with};
+use crate::schema::{conform, conform_with};
 
-/// Rows in the table's shape, and for CSV what their text showed.
-pub type Job = Box<dyn FnOnce() -> Result<(RecordBatch, Members)> + Send>;
+pub struct Parsed {
+    /// In the table's shape.
+    pub rows: RecordBatch,
+    /// What their text showed.
+    pub seen: Members,
+    /// For CSV, the same rows with the file's own columns, and the line of each.
+    pub cells: Option<(RecordBatch, Vec<u64>)>,
+}
+
+pub type Job = Box<dyn FnOnce() -> Result<Parsed> + Send>;
 
 pub enum Step {
     Rows(Job),
@@ -34,11 +42,11 @@ pub fn open(load: &Arc<Load>, file: usize, tap: &Tap) -> Result<Steps> {
     match &load.plan.recipes[file].form {
         Form::Empty => Ok(Box::new(|| Ok(Step::End(Vec::new())))),
         Form::Csv(layout, ways) => open_csv(load, file, tap, *layout, *ways),
-        Form::Json(as_text, ways) => open_json(load, file, tap, as_text.clone(), *ways),
+        Form::Json(ways) => open_json(load, file, tap, *ways),
         Form::Parquet(changed) => open_typed(
             load,
             file,
-            parquet::read(input, tap.clone(), changed.clone(), load.plan.names.leaves())?,
+            parquet::read(input, tap.clone(), changed.clone(), load.plan.names().leaves())?,
         ),
         Form::Arrow => open_typed(load, file, ipc::read(input, tap.clone())?),
     }
@@ -46,9 +54,9 @@ pub fn open(load: &Arc<Load>, file: usize, tap: &Tap) -> Result<Steps> {
 
 fn open_csv(load: &Arc<Load>, file: usize, tap: &Tap, layout: Layout, ways: Ways) -> Result<Steps> {
     let mut sheet =
-        Sheet::open(&load.inputs[file], tap, Some(layout), &load.plan.names, &load.rules)?;
+        Sheet::open(&load.inputs[file], tap, Some(layout), load.plan.names(), &load.rules)?;
     let fitter = Fitter::new(load, file, &sheet.names())?;
-    let sources = csv::sources(&sheet, &fitter.columns, &load.plan.names);
+    let sources = csv::sources(&sheet, &fitter.columns, load.plan.names());
     let types: Vec<_> =
         sources.iter().map(|source| load.written_type(&source.name)).collect::<Result<_>>()?;
     let (shared, width) = (Arc::new((fitter, sources, types)), sheet.header.len());
@@ -63,39 +71,36 @@ fn open_csv(load: &Arc<Load>, file: usize, tap: &Tap, layout: Layout, ways: Ways
             let observed = csv::observe(&rows, sources, width, words)?;
             let batch = observed.parse(&rows, sources, types, Parser { words, ways })?;
             let place = |row| format!("line {}", block.line(row));
-            Ok((fitter.fit(&batch, |rows| conform(rows, schema), place)?, observed.seen))
+            let rows = fitter.fit(&batch, |rows| conform(rows, schema), place)?;
+            let lines = (0..block.len()).map(|row| block.line(row)).collect();
+            Ok(Parsed { rows, seen: observed.seen, cells: Some((batch, lines)) })
         })))
     }))
 }
 
-fn open_json(
-    load: &Arc<Load>,
-    file: usize,
-    tap: &Tap,
-    as_text: SchemaRef,
-    ways: Ways,
-) -> Result<Steps> {
-    let mut objects =
-        json::Objects::new(Text::new(load.inputs[file].content(tap)?, load.rules.encoding));
-    let (fitter, rows) =
-        (Arc::new(Fitter::of(load, file, &as_text)?), batch_rows(load.plan.schema.walk().count()));
+fn open_json(load: &Arc<Load>, file: usize, tap: &Tap, ways: Ways) -> Result<Steps> {
+    let text = Text::new(load.inputs[file].content(tap)?, load.rules.encoding);
+    let (mut objects, load) = (json::Objects::new(text), load.clone());
+    let width = load.plan.schema.walk().count().max(load.plan.seen.count());
     Ok(Box::new(move || {
-        let (Some(block), fitter, as_text) =
-            (json::Block::read(&mut objects, rows)?, fitter.clone(), as_text.clone())
+        let (Some(block), load) =
+            (json::Block::read(&mut objects, batch_rows(width))?, load.clone())
         else {
             return Ok(Step::End(Vec::new()));
         };
         Ok(Step::Rows(Box::new(move || {
-            let parser = Parser { words: &fitter.load.rules.vocabulary, ways };
-            let parse = |values: &ArrayRef, to: &DataType| match values.as_string_opt::<i32>() {
-                Some(texts) => parser
-                    .parse(&texts.iter().collect::<Vec<_>>(), to)
-                    .map_err(|misfit| misfit.problem),
-                None => cast_losslessly(values, to),
-            };
-            let conform = |rows: &RecordBatch| conform_with(rows, &fitter.load.plan.schema, &parse);
-            let place = |row| format!("line {}", block.lines[row]);
-            Ok((fitter.fit(&block.decode(&as_text)?, conform, place)?, Members::default()))
+            let parser = Parser { words: &load.rules.vocabulary, ways };
+            let seen = block.observe(load.plan.names(), parser.words)?;
+            // Keys that the plan doesn't know would each take an array as long as the block.
+            if seen.count() > width {
+                return Err(Input::changed());
+            }
+            let fitter = Fitter::new(&load, file, &seen.names())?;
+            let convert = |values: &ArrayRef, to: &DataType| json::convert(values, to, parser);
+            let conform = |rows: &RecordBatch| conform_with(rows, &load.plan.schema, &convert);
+            let place = |row| format!("line {}", block.line(row));
+            let rows = fitter.fit(&block.decode(&seen)?, conform, place)?;
+            Ok(Parsed { rows, seen, cells: None })
         })))
     }))
 }
@@ -105,9 +110,10 @@ fn open_typed(
     file: usize,
     (own, mut batches): (SchemaRef, Batches),
 ) -> Result<Steps> {
-    let fitter = Arc::new(Fitter::of(load, file, &own)?);
+    let names: Vec<_> = own.fields().iter().map(|field| &field.name()[..]).collect();
+    let fitter = Arc::new(Fitter::new(load, file, &names)?);
     // A batch may be huge, and the columns that it lacks are filled in.
-    let lacking = load.plan.names.len() - fitter.columns.len();
+    let lacking = load.plan.names().len() - fitter.columns.len();
     let most = (BATCH_CELLS * 8 / lacking.max(1)).max(1);
     let (mut left, mut passed) = (RecordBatch::new_empty(own), 0);
     Ok(Box::new(move || {
@@ -123,7 +129,8 @@ fn open_typed(
         Ok(Step::Rows(Box::new(move || {
             let conform = |rows: &RecordBatch| conform(rows, &fitter.load.plan.schema);
             let place = |row| format!("row {}", before + row + 1);
-            Ok((fitter.fit(&batch, conform, place)?, Members::default()))
+            let rows = fitter.fit(&batch, conform, place)?;
+            Ok(Parsed { rows, seen: Members::default(), cells: None })
         })))
     }))
 }
@@ -138,16 +145,8 @@ struct Fitter {
 }
 
 impl Fitter {
-    fn of(load: &Arc<Load>, file: usize, own: &Schema) -> Result<Self> {
-        Self::new(
-            load,
-            file,
-            &own.fields().iter().map(|field| &field.name()[..]).collect::<Vec<_>>(),
-        )
-    }
-
     fn new(load: &Arc<Load>, file: usize, own: &[&str]) -> Result<Self> {
-        let names = &load.plan.names;
+        let names = load.plan.names();
         let columns: Vec<_> =
             names.find_all(own).into_iter().collect::<Option<_>>().ok_or_else(Input::changed)?;
         let parser =
@@ -174,19 +173,19 @@ impl Fitter {
         place: impl Fn(usize) -> String,
     ) -> Result<RecordBatch> {
         let rows = batch.num_rows();
-        let mut named: Vec<_> =
-            self.columns.iter().copied().zip(batch.columns().iter().cloned()).collect();
-        for (column, value) in &self.of_path {
-            named.push((*column, take(value, &UInt32Array::from_value(0, rows), None)?));
-        }
-        let field = |(column, values): &(usize, ArrayRef)| {
-            Field::new(self.load.plan.names.name(*column), values.data_type().clone(), true)
+        let (own, names) = (batch.schema_ref().fields().iter(), self.load.plan.names());
+        let renamed = |(&column, field): (&usize, &FieldRef)| {
+            Field::clone(field).with_name(names.name(column)).with_nullable(true)
         };
-        let batch = RecordBatch::try_new_with_options(
-            Arc::new(Schema::new(named.iter().map(field).collect::<Vec<_>>())),
-            named.into_iter().map(|(_, values)| values).collect(),
-            &RecordBatchOptions::new().with_row_count(Some(rows)),
-        )?;
+        let mut fields: Vec<_> = self.columns.iter().zip(own).map(renamed).collect();
+        let mut values = batch.columns().to_vec();
+        for (column, value) in &self.of_path {
+            fields.push(Field::new(names.name(*column), value.data_type().clone(), true));
+            values.push(take(value, &UInt32Array::from_value(0, rows), None)?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch =
+            RecordBatch::try_new_with_options(Schema::new(fields).into(), values, &options)?;
         conform(&batch).map_err(|error| {
             let first = |rows| conform(&batch.slice(0, rows));
             let counts: Vec<_> = (0..rows).collect();

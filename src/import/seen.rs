@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
 
-use super::values::{Evidence, Ways};
+use super::values::Evidence;
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
@@ -23,6 +23,13 @@ pub enum Seen {
 pub struct Members {
     all: Vec<(String, Seen)>,
     positions: HashMap<String, usize>,
+}
+
+/// Which types single values get.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leaves {
+    Inferred,
+    AsText,
 }
 
 pub fn mixed() -> Error {
@@ -65,24 +72,38 @@ impl Seen {
         }
     }
 
-    fn fix(&mut self, ways: Ways) {
+    fn for_each_leaf(&mut self, visit: &mut impl FnMut(&mut Evidence)) {
         match self {
-            Self::Values(evidence) => evidence.fix(ways),
-            Self::List(inner) | Self::Map(inner) => inner.fix(ways),
-            Self::Struct(members) => members.fix(ways),
+            Self::Values(evidence) => visit(evidence),
+            Self::List(inner) | Self::Map(inner) => inner.for_each_leaf(visit),
+            Self::Struct(members) => members.for_each_leaf(visit),
         }
     }
 
-    /// The same nesting, with the type that `leaf` gives for single values.
-    pub fn data_type(&self, leaf: fn(&Evidence) -> DataType) -> DataType {
+    /// How many columns it makes, itself included.
+    fn count(&self) -> usize {
         match self {
-            Self::Values(evidence) => leaf(evidence),
-            Self::List(item) => DataType::new_list(item.data_type(leaf), true),
-            Self::Struct(members) => DataType::Struct(members.fields(leaf)),
+            Self::Values(_) => 1,
+            Self::List(inner) | Self::Map(inner) => 1 + inner.count(),
+            Self::Struct(members) => 1 + members.count(),
+        }
+    }
+
+    pub fn data_type(&self, leaves: Leaves) -> DataType {
+        match self {
+            Self::Values(evidence) if leaves == Leaves::Inferred => evidence.data_type(),
+            Self::Values(evidence) if evidence.is_empty() => DataType::Null,
+            Self::Values(_) => DataType::Utf8,
+            Self::List(item) => DataType::new_list(item.data_type(leaves), true),
+            // Parquet has no struct without fields.
+            Self::Struct(members) if members.all.is_empty() && leaves == Leaves::Inferred => {
+                DataType::Null
+            }
+            Self::Struct(members) => DataType::Struct(members.fields(leaves)),
             Self::Map(value) => {
                 let pair = vec![
                     Field::new("key", DataType::Utf8, false),
-                    Field::new("value", value.data_type(leaf), true),
+                    Field::new("value", value.data_type(leaves), true),
                 ];
                 DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
             }
@@ -91,23 +112,26 @@ impl Seen {
 }
 
 impl Members {
-    /// For a name that is new.
-    pub fn push(&mut self, name: String, seen: Seen) -> &mut Seen {
+    /// For a name that is new. Gives its position.
+    pub fn push(&mut self, name: String, seen: Seen) -> usize {
         self.positions.insert(name.clone(), self.all.len());
         self.all.push((name, seen));
-        let last = self.all.len() - 1;
-        &mut self.all[last].1
+        self.all.len() - 1
     }
 
     pub fn get(&self, name: &str) -> Option<&Seen> {
         self.positions.get(name).map(|&position| &self.all[position].1)
     }
 
-    pub fn get_or_push(&mut self, name: &str, new: impl FnOnce() -> Seen) -> &mut Seen {
-        match self.positions.get(name) {
-            Some(&position) => &mut self.all[position].1,
-            None => self.push(name.to_owned(), new()),
-        }
+    /// Where the member of this name stands. Objects mostly have their keys in one order, so
+    /// the `likely` place is tried first.
+    pub fn position(&self, name: &str, likely: usize) -> Option<usize> {
+        let is_there = self.all.get(likely).is_some_and(|(own, _)| own == name);
+        if is_there { Some(likely) } else { self.positions.get(name).copied() }
+    }
+
+    pub fn at(&mut self, position: usize) -> &mut Seen {
+        &mut self.all[position].1
     }
 
     pub fn names(&self) -> Vec<&str> {
@@ -121,10 +145,28 @@ impl Members {
                     .1
                     .merge(seen)
                     .map_err(|error| error.within(format_args!("{name:?}")))?,
-                None => drop(self.push(name, seen)),
+                None => _ = self.push(name, seen),
             }
         }
         Ok(())
+    }
+
+    /// The dotted names of the objects that have only been `{}`.
+    pub fn empty_objects(&self) -> Vec<String> {
+        let within = |(name, seen): &(String, Seen)| {
+            let mut seen = seen;
+            while let Seen::List(inner) | Seen::Map(inner) = seen {
+                seen = inner;
+            }
+            match seen {
+                Seen::Struct(members) if members.all.is_empty() => vec![name.clone()],
+                Seen::Struct(members) => {
+                    members.empty_objects().iter().map(|field| format!("{name}.{field}")).collect()
+                }
+                _ => Vec::new(),
+            }
+        };
+        self.all.iter().flat_map(within).collect()
     }
 
     /// The columns of single values, each with its dotted name.
@@ -134,13 +176,17 @@ impl Members {
         leaves
     }
 
-    /// See [`Evidence::fix`].
-    pub fn fix(&mut self, ways: Ways) {
-        self.all.iter_mut().for_each(|(_, seen)| seen.fix(ways));
+    pub fn for_each_leaf(&mut self, visit: &mut impl FnMut(&mut Evidence)) {
+        self.all.iter_mut().for_each(|(_, seen)| seen.for_each_leaf(visit));
     }
 
-    pub fn fields(&self, leaf: fn(&Evidence) -> DataType) -> Fields {
-        self.all.iter().map(|(name, seen)| Field::new(name, seen.data_type(leaf), true)).collect()
+    /// How many columns they make, nested ones included.
+    pub fn count(&self) -> usize {
+        self.all.iter().map(|(_, seen)| seen.count()).sum()
+    }
+
+    pub fn fields(&self, leaves: Leaves) -> Fields {
+        self.all.iter().map(|(name, seen)| Field::new(name, seen.data_type(leaves), true)).collect()
     }
 }
 

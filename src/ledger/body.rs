@@ -131,6 +131,13 @@ pub struct InputInfo {
     pub sha256: Digest,
     /// How many rows it gave.
     pub rows: u64,
+    /// The options that were given for reading it, spelled as the program's flags without their
+    /// dashes, such as `null=NA`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    /// What else was worked out or taken from earlier loads, such as `decimal-mark=comma`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inferred: Vec<String>,
 }
 
 /// Line 1 of an event.

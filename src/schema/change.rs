@@ -1,9 +1,9 @@
 //! The changes that users ask for, and the schema that each gives.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field};
 
 use super::column::list_names;
 use super::{Column, ColumnId, Shape, TableSchema, plain};
@@ -57,6 +57,8 @@ pub struct SchemaChange {
     path: ColumnPath,
     action: Action,
     optional: bool,
+    /// What an added or widened column gains.
+    metadata: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +72,7 @@ enum Action {
 
 impl SchemaChange {
     fn new(path: impl Into<ColumnPath>, action: Action) -> Self {
-        Self { path: path.into(), action, optional: false }
+        Self { path: path.into(), action, optional: false, metadata: BTreeMap::new() }
     }
 
     /// Adds a nullable column after its siblings. Earlier rows have null in it,
@@ -104,6 +106,11 @@ impl SchemaChange {
         Self { optional, ..self }
     }
 
+    /// For a type such as UUID, which is told by a field's metadata.
+    pub(crate) fn with_metadata_of(self, field: &Field) -> Self {
+        Self { metadata: field.metadata().clone().into_iter().collect(), ..self }
+    }
+
     fn apply(&self, root: &mut Column, last_id: &mut ColumnId) -> Result<()> {
         let refuse =
             |problem: &str| Err(Error::bad_input(format!("column {} {problem}", self.path)));
@@ -126,9 +133,8 @@ impl SchemaChange {
                 return refuse("can't be added: only a struct has fields");
             }
             (Action::Add(data_type), None) => {
-                holder
-                    .children
-                    .push(Column::new(&Field::new(name, data_type.clone(), true), last_id)?);
+                let column = Column::new(&Field::new(name, data_type.clone(), true), last_id)?;
+                holder.children.push(Column { metadata: self.metadata.clone(), ..column });
             }
             (_, None) => return Err(self.unknown(holder)),
             (Action::Drop | Action::Rename(_), _) if !is_struct => {
@@ -144,6 +150,7 @@ impl SchemaChange {
                 if retype(&mut holder.children[at], to).is_none() {
                     return refuse(&format!("can't change to {to}"));
                 }
+                holder.children[at].metadata.extend(self.metadata.clone());
             }
         }
         Ok(())
@@ -197,47 +204,11 @@ fn retype(column: &mut Column, to: &DataType) -> Option<()> {
         .try_for_each(|(child, field)| retype(child, field.data_type()))
 }
 
-/// Adds the fields that `column` lacks, at every level.
-fn add_missing(column: &mut Column, given: &DataType, last_id: &mut ColumnId) -> Result<()> {
-    let fields: &[FieldRef] = match (&column.shape, Shape::of(given)) {
-        (Shape::Struct, Some((Shape::Struct, fields))) => fields,
-        (Shape::Map { .. }, Some((Shape::Map { .. }, [entries]))) => {
-            let value = Shape::of(entries.data_type()).and_then(|(_, pair)| pair.get(1));
-            return value.map_or(Ok(()), |value| {
-                add_missing(&mut column.children[0].children[1], value.data_type(), last_id)
-            });
-        }
-        (Shape::Leaf(_) | Shape::Struct | Shape::Map { .. }, _) => return Ok(()),
-        (_, Some((_, [item]))) => {
-            return add_missing(&mut column.children[0], item.data_type(), last_id);
-        }
-        _ => return Ok(()),
-    };
-    let known: HashMap<_, _> =
-        column.children.iter().map(|child| child.name.clone()).zip(0..).collect();
-    for field in fields {
-        match known.get(field.name()) {
-            Some(&at) => add_missing(&mut column.children[at], field.data_type(), last_id)?,
-            None => column
-                .children
-                .push(Column::new(&Field::clone(field).with_nullable(true), last_id)?),
-        }
-    }
-    Ok(())
-}
-
 impl TableSchema {
     /// This schema after the changes, with new ids above `last_id`. Whether old
     /// files can be read under it is for [`check_evolution`](super::check_evolution).
     pub fn changed(&self, changes: &[SchemaChange], mut last_id: ColumnId) -> Result<Self> {
         self.edited(|root| changes.iter().try_for_each(|change| change.apply(root, &mut last_id)))
-    }
-
-    /// This schema with the columns and struct fields that only `given` has.
-    pub fn with_columns_of(&self, given: &Schema, mut last_id: ColumnId) -> Result<Self> {
-        self.edited(|root| {
-            add_missing(root, &DataType::Struct(given.fields().clone()), &mut last_id)
-        })
     }
 
     /// The same columns, without dictionary or run-end encoding.
@@ -255,7 +226,7 @@ impl TableSchema {
     }
 
     /// Edits the columns as the fields of one struct.
-    fn edited(&self, edit: impl FnOnce(&mut Column) -> Result<()>) -> Result<Self> {
+    pub(super) fn edited(&self, edit: impl FnOnce(&mut Column) -> Result<()>) -> Result<Self> {
         let mut root = Column {
             id: 0,
             name: String::new(),

@@ -86,6 +86,24 @@ pub(super) fn widens(from: &Shape, to: &Shape) -> bool {
     }
 }
 
+/// The statement after which a column of numbers would hold those with so many digits before
+/// the point and after it.
+pub fn advise_widening(own: &DataType, (before, after): (i64, i64)) -> Option<String> {
+    let wider = match digits(own).map(|(before, after)| (i64::from(before), i64::from(after))) {
+        None if *own == DataType::Float32 => "DOUBLE".to_owned(),
+        None => return None,
+        Some((had, _)) if own.is_integer() && after <= 0 && had.max(before) < 19 => {
+            "BIGINT".to_owned()
+        }
+        Some(had) => {
+            let scale = had.1.max(if after > 0 { after.max(2) } else { 0 });
+            let precision = Some(had.0.max(before) + scale).filter(|&all| all <= 76)?;
+            format!("DECIMAL({precision},{scale})")
+        }
+    };
+    Some(format!("ALTER TABLE … ALTER COLUMN … TYPE {wider} widens it"))
+}
+
 /// How many digits a type's values have at most, before the point and after it.
 fn digits(data_type: &DataType) -> Option<(i16, i16)> {
     use DataType::*;

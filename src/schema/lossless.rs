@@ -8,6 +8,8 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 
+use super::advise_widening;
+
 /// Types whose values mean the same sort of thing.
 #[derive(PartialEq)]
 enum Family {
@@ -54,7 +56,14 @@ pub fn cast_losslessly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Stri
         let back = cast(&converted, from).map_err(failed)?;
         if let Some(row) = first_difference(array, &back).map_err(failed)? {
             let value = array_value_to_string(array, row).map_err(failed)?;
-            return Err(format!("it holds {to}, which can't keep the value {value:.80}"));
+            let (whole, fraction) = value.split_once('.').unwrap_or((&value, ""));
+            let is_plain = |it: &str| it.bytes().all(|byte| byte.is_ascii_digit());
+            let places = [whole.trim_start_matches('-'), fraction.trim_end_matches('0')];
+            let advice = Some(places).filter(|places| places.iter().all(|it| is_plain(it)));
+            let advice =
+                advice.and_then(|it| advise_widening(to, (it[0].len() as i64, it[1].len() as i64)));
+            let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
+            return Err(format!("it holds {to}, which can't keep the value {value:.80}{advice}"));
         }
     }
     check_precision(&converted).map_err(failed)?;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::commit::{made, overtaken};
+use super::commit::made;
 use super::edit::Overwrite;
 use super::once::RowsDigest;
 use super::rows::InputList;
+use super::strictness::Strictness;
 use super::{AppendableTable, EventInfo, Rows};
 use crate::error::{Error, Result};
 use crate::history::{History, NodeId, Point};
@@ -31,6 +32,16 @@ struct Destination {
     inputs: InputList,
     overwrite: Option<Overwrite>,
     read_at: Option<u64>,
+    strictness: Option<Strictness>,
+}
+
+impl Destination {
+    async fn check_has_rows(&self, has_rows: bool) -> Result<()> {
+        match self.strictness.filter(|_| !has_rows) {
+            Some(strictness) => strictness.check_empty(self.overwrite.as_ref()).await,
+            None => Ok(()),
+        }
+    }
 }
 
 impl AppendableTable {
@@ -38,9 +49,10 @@ impl AppendableTable {
     ///
     /// Columns are matched by name, in any order, and a nullable one that is
     /// missing is filled with nulls. Values of another type are converted only
-    /// if none of them changes. After an error of any kind but
+    /// if none of them changes. A column of the type `Null` takes the type that the rows have for it,
+    /// in an event of its own. After an error of any kind but
     /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) no row has been added, though
-    /// with [`Rows::add_columns`] the columns may have been; the error then says so.
+    /// the columns may have been changed; the error then says so.
     /// If the future is dropped, all the rows are added or none.
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
         made(self.load(rows.into()).await?)
@@ -70,6 +82,7 @@ impl AppendableTable {
         self.check_vacant().await?;
         let written = self.write(rows, &to).await;
         let Written { segments, last } = written.map_err(|error| self.as_conflict(error))?;
+        to.check_has_rows(!segments.is_empty()).await?;
         to.once = finish();
         let mut body = Body { add: segments, ..Body::draft(Operation::Append, &self.branch) };
         let outcome = self.commit_append(&to, &mut body, last).await;
@@ -88,7 +101,9 @@ impl AppendableTable {
         self.check_note()?;
         let to = self.destination(&mut rows)?;
         self.check_vacant().await?;
-        rows.batches.try_for_each(|_| async { Ok(()) }).await?;
+        let any =
+            |any, batch: arrow::array::RecordBatch| async move { Ok(any || batch.num_rows() > 0) };
+        to.check_has_rows(rows.batches.try_fold(false, any).await?).await?;
         match &to.overwrite {
             Some(overwrite) => overwrite.count().await,
             None => Ok(0),
@@ -149,20 +164,10 @@ impl AppendableTable {
             }
         }
         let draft = |history: &History| self.draft_append(history, to, body);
-        if !to.alters {
-            return self.commit(to.seen, draft).await.map(Some);
+        match to.seen.filter(|_| to.alters) {
+            Some(seen) => self.commit_under(&to.schema, seen, draft).await.map(Some),
+            None => self.commit(to.seen, draft).await.map(Some),
         }
-        // The columns are added only if the rows could follow.
-        let schema = |history: &History| {
-            let append = self.with_signer(draft(history)?, history);
-            history.check_conflicts(&append, to.seen.unwrap_or(0))?;
-            history.check(&append).map_err(|broken| overtaken(&broken))?;
-            Ok(to.schema.clone())
-        };
-        let altered = self.commit_schema(to.seen, schema).await?.event;
-        self.commit(Some(altered), draft).await.map(Some).map_err(|error| {
-            error.within(format_args!("event {altered} added the columns, but the append failed"))
-        })
     }
 
     /// An overwrite's rows are from then on checked as they are read.
@@ -182,6 +187,7 @@ impl AppendableTable {
                 (schema.clone(), self.shared.options.settings(&schema)?, false)
             }
         };
+        let strictness = Strictness::apply(rows, &schema);
         let (seen, mut overwrite) = (resolved.as_ref().map(|resolved| resolved.ledger_head), None);
         if let Some(replaced) = rows.replaced.take() {
             let base = resolved.map(|resolved| self.unreclaimed(resolved)).transpose();
@@ -191,7 +197,17 @@ impl AppendableTable {
             rows.batches = bound.guard(self, unchecked, &schema)?;
         }
         let (inputs, read_at) = (rows.inputs.clone(), rows.read_at);
-        Ok(Destination { seen, schema, alters, settings, once: None, inputs, overwrite, read_at })
+        Ok(Destination {
+            seen,
+            schema,
+            alters,
+            settings,
+            once: None,
+            inputs,
+            overwrite,
+            read_at,
+            strictness,
+        })
     }
 
     /// The schema and settings for rows that join a snapshot, and whether that schema is new.
@@ -208,8 +224,11 @@ impl AppendableTable {
                 "the table keeps other bounds; they are fixed when a table is made",
             ));
         }
-        let schema = match rows.schema.as_ref().filter(|_| rows.add_columns) {
-            Some(given) => Arc::new(current.with_columns_of(given, history.last_column_id())?),
+        let may_change = rows.add_columns || current.has_untyped_columns();
+        let schema = match rows.schema.as_ref().filter(|_| may_change) {
+            Some(given) => {
+                current.fitted_to(given, rows.add_columns, history.last_column_id())?.into()
+            }
             None => current.clone(),
         };
         let alters = schema != *current;

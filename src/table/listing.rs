@@ -36,23 +36,26 @@ fn flags<T>(items: &[T], of: impl Fn(&T) -> bool) -> ArrayRef {
     Arc::new(items.iter().map(|item| Some(of(item))).collect::<BooleanArray>())
 }
 
-/// For each event, a list of what `of` gives. `values` makes the items of all into one array.
-fn lists<T>(
-    events: &[EventInfo],
-    of: fn(&EventInfo) -> &[T],
+/// For each row, a list of what `of` gives. `values` makes the items of all into one array.
+fn lists<R, T>(
+    rows: &[R],
+    of: impl Fn(&R) -> &[T],
     values: impl FnOnce(&[&T]) -> Result<ArrayRef>,
 ) -> Result<ArrayRef> {
-    let items = values(&events.iter().flat_map(of).collect::<Vec<_>>())?;
+    let items = values(&rows.iter().flat_map(&of).collect::<Vec<_>>())?;
     let item = Field::new_list_field(items.data_type().clone(), true);
-    let offsets = OffsetBuffer::from_lengths(events.iter().map(|event| of(event).len()));
+    let offsets = OffsetBuffer::from_lengths(rows.iter().map(|row| of(row).len()));
     Ok(Arc::new(ListArray::try_new(item.into(), offsets, items, None)?))
 }
 
 fn inputs(inputs: &[&InputInfo]) -> Result<ArrayRef> {
+    let words = |all: &[&String]| Ok(texts(all, Some));
     Ok(Arc::new(StructArray::from(batch([
         ("name", texts(inputs, |input| Some(&input.name))),
         ("sha256", texts(inputs, |input| Some(input.sha256))),
         ("rows", numbers(inputs, |input| input.rows)),
+        ("options", lists(inputs, |input| &input.options, words)?),
+        ("inferred", lists(inputs, |input| &input.inferred, words)?),
     ])?)))
 }
 

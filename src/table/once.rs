@@ -111,6 +111,17 @@ impl AppendableTable {
         }
     }
 
+    /// Visits the files that this branch's rows came from.
+    #[cfg(feature = "import")]
+    pub(crate) fn for_each_input(&self, mut visit: impl FnMut(&crate::ledger::InputInfo)) {
+        if let Ok(head) = self.resolved(crate::history::Point::Latest) {
+            let all = |history: &crate::history::History| {
+                history.inputs(head.node).for_each(|(input, _)| visit(input))
+            };
+            self.shared.ledger.with(all)
+        }
+    }
+
     /// For those of `inputs` whose rows are in this branch already, the event, other than `own`.
     #[cfg(feature = "import")]
     pub(crate) fn appends_of(

@@ -33,6 +33,9 @@ pub struct Rows {
     pub(super) schema: Option<SchemaRef>,
     pub(super) batches: BoxStream<'static, Result<RecordBatch>>,
     pub(super) add_columns: bool,
+    pub(super) strict: bool,
+    pub(super) allow_empty: bool,
+    pub(super) allow_missing_columns: bool,
     pub(super) key: Option<String>,
     /// What stands for the rows beside the key, if that isn't their own digest.
     pub(super) input_sha256: Option<Digest>,
@@ -81,6 +84,9 @@ impl Rows {
             schema,
             batches,
             add_columns: false,
+            strict: false,
+            allow_empty: false,
+            allow_missing_columns: false,
             key: None,
             input_sha256: None,
             inputs,
@@ -150,6 +156,40 @@ impl Rows {
     #[must_use]
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }
+    }
+
+    /// Whether an append refuses to have no rows, or rows that lack one of the table's columns.
+    /// [`replace_where`](crate::AppendableTable::replace_where) does so unless it is allowed.
+    ///
+    /// ```
+    /// use ledgerlake::Rows;
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("day", Int64, [1]), ("qty", Int64, [50]))?).await?;
+    /// let days = record_batch!(("day", Int64, [1]))?;
+    /// assert!(trades.append(Rows::from(days.clone()).strict(true)).await.is_err());
+    ///
+    /// trades.replace_where("day = 1", Rows::from(days).allow_missing_columns(true)).await?;
+    /// trades.replace_where("day = 1", Rows::from(vec![]).allow_empty(true)).await?;
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Whether rows may be replaced by none. [`strict`](Self::strict) has an example.
+    #[must_use]
+    pub fn allow_empty(self, allow_empty: bool) -> Self {
+        Self { allow_empty, ..self }
+    }
+
+    /// Whether rows that lack a column may replace others. [`strict`](Self::strict) has an example.
+    #[must_use]
+    pub fn allow_missing_columns(self, allow_missing_columns: bool) -> Self {
+        Self { allow_missing_columns, ..self }
     }
 
     /// Rows from a reader that may block. It is called away from the async threads.

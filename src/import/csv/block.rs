@@ -134,18 +134,19 @@ impl<'a> Rows<'a> {
         &self.block.bytes[self.block.start_of(at)..self.block.cells[at] as usize / 2]
     }
 
-    /// `None` for a cell with nothing in it, not even quotes.
+    /// Its text, and whether that was quoted. `None` for a cell with nothing in it, not even quotes.
     #[inline]
-    pub fn cell(&self, row: usize, column: usize) -> Option<&'a str> {
+    pub fn cell(&self, row: usize, column: usize) -> Option<(&'a str, bool)> {
         if column >= self.block.width(row) {
             return None;
         }
         let at = self.block.rows[row].1 + column;
         let (start, end) = (self.block.start_of(at), self.block.cells[at] as usize);
-        self.text.get(start..end / 2).filter(|text| !text.is_empty() || end % 2 == 1)
+        let (text, is_quoted) = (self.text.get(start..end / 2)?, end % 2 == 1);
+        (is_quoted || !text.is_empty()).then_some((text, is_quoted))
     }
 
     pub fn row(&self, row: usize) -> impl Iterator<Item = &'a str> {
-        (0..self.block.width(row)).map(move |column| self.cell(row, column).unwrap_or_default())
+        (0..self.block.width(row)).map(move |column| self.cell(row, column).unwrap_or_default().0)
     }
 }

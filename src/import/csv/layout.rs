@@ -4,7 +4,7 @@ use super::records::Dialect;
 use super::sample::Sample;
 use crate::error::{Error, Result};
 use crate::import::names::Names;
-use crate::import::options::Rules;
+use crate::import::rules::Rules;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -52,7 +52,7 @@ pub fn find(
         dialect: sample.dialect,
         first_line: rows.first().filter(|_| header_line != Some(0)).map_or(from, |row| row.line),
         has_header: header_line != Some(0),
-        width: rows.first().map_or(1, |row| row.cells.len()),
+        width: rows.first().map_or(1, |row| row.width),
         has_index: rows.iter().any(|row| !row.cells[0].is_empty()),
         titles: header,
     })

@@ -5,6 +5,7 @@ mod layout;
 mod records;
 mod sample;
 mod sheet;
+mod totals;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema};
@@ -12,11 +13,12 @@ use arrow::datatypes::{DataType, Field, Schema};
 pub use block::Block;
 pub use layout::Layout;
 pub use sheet::Sheet;
+pub use totals::Totals;
 
 use super::at_line;
 use super::names::Names;
 use super::seen::Members;
-use super::values::{Evidence, Habit, Misfit, Parser, PlainColumn, Vocabulary, Written, quoted};
+use super::values::{Evidence, Misfit, Parser, PlainColumn, Vocabulary, Written, quoted};
 use crate::error::{Error, Result};
 use block::Rows;
 
@@ -27,16 +29,6 @@ pub struct Source {
     pub name: String,
     /// Its type, unless that is inferred from this append.
     pub known: Option<DataType>,
-}
-
-impl Layout {
-    pub fn habit(&self) -> Habit {
-        match self.dialect.delimiter {
-            b',' => Habit::Points,
-            b';' => Habit::Unknown,
-            _ => Habit::MostlyPoints,
-        }
-    }
 }
 
 /// `columns` has the place in `names` of each of the sheet's names.
@@ -74,14 +66,14 @@ pub fn observe(
         let mut evidence = Evidence::new(source.known.as_ref());
         let read = || PlainColumn::read(rows.len(), |row| rows.bytes(row, column), words);
         let plain = (!evidence.is_closed()).then(read).flatten();
-        let mut observe = |row| {
-            let value = rows.cell(row, column).into_iter();
-            value.for_each(|value| evidence.observe(value, Written::InCell, rows.line(row), words));
-            !evidence.is_closed()
+        let observe = |row| {
+            if let Some((text, is_quoted)) = rows.cell(row, column) {
+                evidence.observe(text, Written::InCell { is_quoted }, rows.line(row), words);
+            }
         };
         match &plain {
-            Some(plain) => plain.examples.iter().copied().all(&mut observe),
-            None => (0..rows.len()).all(&mut observe),
+            Some(plain) => plain.examples.iter().copied().for_each(observe),
+            None => (0..rows.len()).for_each(observe),
         };
         evidence.count_typed(plain.as_ref().map_or(0, PlainColumn::others));
         observed.seen.push(source.name.clone(), evidence.into());
@@ -92,7 +84,7 @@ pub fn observe(
 
 fn check_empty(rows: &Rows<'_>, column: usize) -> Result<()> {
     let mut values =
-        (0..rows.len()).filter_map(|row| Some((rows.line(row), rows.cell(row, column)?)));
+        (0..rows.len()).filter_map(|row| Some((rows.line(row), rows.cell(row, column)?.0)));
     let Some((line, value)) = values.find(|(_, value)| !value.trim().is_empty()) else {
         return Ok(());
     };
@@ -117,7 +109,10 @@ impl Observed {
         let mut cells = Vec::with_capacity(rows.len());
         let mut parse = |source: &Source, to: &DataType| {
             cells.clear();
-            cells.extend((0..rows.len()).map(|row| rows.cell(row, source.position)));
+            cells.extend((0..rows.len()).map(|row| {
+                let (text, is_quoted) = rows.cell(row, source.position)?;
+                (is_quoted || !parser.words.is_given_null(text)).then_some(text)
+            }));
             parser.parse(&cells, to).map_err(|Misfit { row, problem }| {
                 at_line(
                     rows.line(row),
@@ -128,8 +123,9 @@ impl Observed {
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for ((source, to), plain) in sources.iter().zip(types).zip(&self.plain) {
             let quick = plain.as_ref().and_then(|plain| plain.to_array(to, parser.ways));
-            columns.push(quick.map_or_else(|| parse(source, to), Ok)?);
-            fields.push(Field::new(&source.name, to.clone(), true));
+            let values = quick.map_or_else(|| parse(source, to), Ok)?;
+            fields.push(Field::new(&source.name, values.data_type().clone(), true));
+            columns.push(values);
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
         Ok(RecordBatch::try_new_with_options(Schema::new(fields).into(), columns, &options)?)

@@ -22,7 +22,7 @@ pub struct Dialect {
 
 pub struct Records {
     /// `None` if all the text is in `buffer`.
-    pub source: Option<Text>,
+    source: Option<Text>,
     buffer: String,
     at: usize,
     parser: Box<Reader>,

@@ -7,7 +7,7 @@ use super::records::{Dialect, Records};
 use crate::error::{Error, Result};
 use crate::import::at_line;
 use crate::import::names::Names;
-use crate::import::options::Rules;
+use crate::import::rules::Rules;
 use crate::import::values::{is_name, is_typed};
 
 const SAMPLE_ROWS: usize = 100;
@@ -17,7 +17,10 @@ const MAX_FACTS: usize = 12;
 /// A row that isn't empty, with its cells trimmed.
 pub struct Row {
     pub line: u64,
+    /// Without those that are empty in every row, at the right.
     pub cells: Vec<String>,
+    /// With them.
+    pub width: usize,
     follows_gap: bool,
 }
 
@@ -75,10 +78,13 @@ impl Sample {
             .flat_map(|text| (0..block.len()).filter(is_wanted).map(move |row| (text, row)))
         {
             let cells = text.row(row).map(|cell| cell.trim().to_owned()).collect();
-            let row = Row { line: block.line(row), cells, follows_gap };
+            let row = Row { line: block.line(row), cells, width: block.width(row), follows_gap };
             follows_gap = row.filled() == 0;
             rows.extend((!follows_gap).then_some(row));
         }
+        let used = |row: &Row| row.cells.iter().rposition(|cell| !cell.is_empty());
+        let last = rows.iter().filter_map(used).max().unwrap_or(0).max(1);
+        rows.iter_mut().for_each(|row| row.cells.truncate(last + 1));
         Self { dialect, rows }
     }
 
@@ -155,6 +161,7 @@ impl Sample {
             return Ok(());
         };
         self.check_above(header)?;
+        self.check_units(header + 1)?;
         if self.names_typed_columns(header) {
             return Ok(());
         }
@@ -181,6 +188,24 @@ impl Sample {
         } else {
             Err(row.or(&self.rows[0]))
         }
+    }
+
+    /// Refuses a row of units under the header, which would make every column text.
+    fn check_units(&self, at: usize) -> Result<()> {
+        let Some(row) = self.rows.get(at).filter(|_| self.rows.len() > at + 2) else {
+            return Ok(());
+        };
+        let has_no_values = !row.cells.iter().any(|cell| is_typed(cell));
+        if !has_no_values || self.typed_below(at).count() < 2 || !self.names_typed_columns(at) {
+            return Ok(());
+        }
+        Err(at_line(
+            row.line,
+            Error::bad_input(format!(
+                "this looks like a row of units or a second header; take it out, or keep it as values with --header-line {}",
+                self.rows[at - 1].line
+            )),
+        ))
     }
 
     /// Refuses to pass over what is more like a table than like titles and a few facts.

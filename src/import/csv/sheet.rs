@@ -1,6 +1,6 @@
 //! A file's header and its rows, without what only stands around them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::block::Block;
@@ -10,13 +10,11 @@ use crate::error::{Error, Result};
 use crate::import::encoding::Text;
 use crate::import::input::{Input, Tap};
 use crate::import::names::{Names, tidy};
-use crate::import::options::Rules;
+use crate::import::rules::Rules;
 use crate::import::{BATCH_BYTES, at_line, batch_rows};
 
 /// The layout is found in this much of the file. It holds the longest header several times.
 const SAMPLE_BYTES: usize = 1 << 20;
-
-const TOTALS: [&str; 6] = ["total", "totals", "total:", "grand total", "sum", "subtotal"];
 
 pub struct Sheet {
     records: Records,
@@ -32,8 +30,10 @@ pub struct Sheet {
     repeated_headers: u64,
     /// In a file of one column, the blank lines since the last value.
     blanks: std::ops::Range<u64>,
-    /// The line of the last row, if it starts like a row of totals.
-    totals: Option<u64>,
+    /// How many cells a row needs to reach the last name.
+    needed: usize,
+    /// Each name that the header repeats, and the one that it was given instead.
+    renamed: Vec<(String, String)>,
 }
 
 impl Sheet {
@@ -65,13 +65,15 @@ impl Sheet {
             room: (0, 0),
             empty_rows: 0,
             blanks: 0..0,
-            totals: None,
+            needed: 0,
+            renamed: Vec::new(),
         };
         sheet.records.skip_to(layout.first_line)?;
         sheet.header = match layout.has_header {
             true => sheet.read_header()?,
             false => names.in_order(layout.width).into_iter().map(Some).collect(),
         };
+        sheet.needed = sheet.header.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         sheet.batch_rows = batch_rows(sheet.header.len().max(names.leaves()));
         Ok(sheet)
     }
@@ -82,17 +84,29 @@ impl Sheet {
             return Err(Error::bad_input("there is no header row"));
         }
         self.header_text = block.last_from(0).to_vec();
-        let (rows, mut seen) = (block.rows()?, HashSet::new());
-        let name = |(position, name)| match tidy(name) {
-            "" if position == 0 && self.layout.has_index => Ok(Some("column1".to_owned())),
-            "" => Ok(None),
-            name if seen.insert(name) => Ok(Some(name.to_owned())),
-            name => Err(at_line(
-                block.line(0),
-                Error::bad_input(format!("column {name:?} appears twice")),
-            )),
+        if self.header_text.contains(&0) {
+            let problem =
+                "the header has zero bytes, as UTF-16 has; give --encoding utf-16le or utf-16be";
+            return Err(at_line(block.line(0), Error::bad_input(problem)));
+        }
+        let names: Vec<_> = block.rows()?.row(0).map(tidy).collect();
+        let (all, mut counts) = (HashSet::<&str>::from_iter(names.clone()), HashMap::new());
+        let name = |(position, &name): (usize, &&str)| {
+            if name.is_empty() {
+                return (position == 0 && self.layout.has_index).then(|| "column1".to_owned());
+            }
+            let count = counts.entry(name.to_owned()).or_insert(0);
+            *count += 1;
+            if *count == 1 {
+                return Some(name.to_owned());
+            }
+            while all.contains(&format!("{name}_{count}")[..]) {
+                *count += 1;
+            }
+            self.renamed.push((name.to_owned(), format!("{name}_{count}")));
+            Some(format!("{name}_{count}"))
         };
-        rows.row(0).enumerate().map(name).collect()
+        Ok(names.iter().enumerate().map(name).collect())
     }
 
     pub fn names(&self) -> Vec<&str> {
@@ -111,7 +125,6 @@ impl Sheet {
             } else if self.records.read(&mut block)? {
                 self.admit(&mut block)?;
             } else {
-                self.check_end()?;
                 break;
             }
         }
@@ -145,13 +158,7 @@ impl Sheet {
             block.pop();
             return Ok(());
         }
-        self.check_row(block, found).map_err(|problem| at_line(line, Error::bad_input(problem)))?;
-        let first =
-            block.last_cells().find(|cell| !cell.is_empty()).unwrap_or_default().trim_ascii();
-        let is_totals =
-            expected > 1 && TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()));
-        self.totals = is_totals.then_some(line);
-        Ok(())
+        self.check_row(block, found).map_err(|problem| at_line(line, Error::bad_input(problem)))
     }
 
     /// The block's last row has `found` cells.
@@ -167,7 +174,7 @@ impl Sheet {
         let spans_lines = self.records.line > block.line(block.len() - 1) + 1;
         let advice = if may_be_unquoted && spans_lines && block.last_cells().any(holds_a_row) {
             return Err("a quoted cell seems to hold whole rows; give --quote none, or --quote '\"' if it is one value".to_owned());
-        } else if found < expected && !options.fill_short_rows {
+        } else if found < self.needed && !options.fill_short_rows {
             "--fill-short-rows adds nulls, --last-line leaves out a footer, and --header-line names another header"
         } else if !block.last_from(expected).trim_ascii().is_empty() {
             "quote the values that hold the delimiter, or give --delimiter or --header-line"
@@ -178,21 +185,11 @@ impl Sheet {
         Err(format!("the row has {found} {values}, but the header has {expected}; {advice}"))
     }
 
-    fn check_end(&self) -> Result<()> {
-        self.totals.filter(|_| self.rules.options.last_line.is_none()).map_or(Ok(()), |line| {
-            Err(at_line(line, Error::bad_input(format!(
-                "this looks like a row of totals; --last-line {} leaves it out, and --last-line {line} keeps it",
-                line - 1
-            ))))
-        })
-    }
-
     /// What was passed over or assumed.
     pub fn notes(&self) -> Vec<String> {
         let (titles, empty) =
             (self.layout.titles, self.empty_rows + (self.blanks.end - self.blanks.start));
         let notes = [
-            self.records.source.as_ref().and_then(Text::note),
             (titles > 0).then(|| {
                 format!(
                     "line {} is the header, and the text above it is passed over",
@@ -208,6 +205,9 @@ impl Sheet {
                 )
             }),
         ];
-        notes.into_iter().flatten().collect()
+        let renamed = self.renamed.iter().map(|(name, instead)| {
+            format!("the header repeats {name:?}, so a later one is called {instead:?}")
+        });
+        notes.into_iter().flatten().chain(renamed).collect()
     }
 }

@@ -1,10 +1,21 @@
 //! Cuts JSON text into its rows: objects one after another, or in an array.
 
+use std::borrow::Cow;
+
 use serde::de::IgnoredAny;
 
 use crate::error::{Error, Result};
 use crate::import::encoding::Text;
 use crate::import::{MAX_ROW_BYTES, at_line, row_too_long};
+
+/// Python writes these without quotes, which neither serde nor Arrow reads. They are passed on
+/// as strings that start with [`BARE`].
+const CONSTANTS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+/// Unicode sets this character aside for a program's own use.
+pub const BARE: char = '\u{fdd0}';
+
+/// It bounds the recursion of all that walks an object.
+const MAX_NESTING: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -15,7 +26,7 @@ enum Place {
 }
 
 pub struct Objects {
-    pub text: Text,
+    text: Text,
     buffer: String,
     at: usize,
     line: u64,
@@ -35,8 +46,8 @@ impl Objects {
         }
     }
 
-    /// The next object's text, and the line where it starts.
-    pub fn next(&mut self) -> Result<Option<(u64, &str)>> {
+    /// The next object's text, which is yet to be checked, and the line where it starts.
+    pub fn next(&mut self) -> Result<Option<(u64, Cow<'_, str>)>> {
         use Place::*;
         loop {
             self.place = match (self.peek()?, self.place) {
@@ -58,9 +69,9 @@ impl Objects {
             self.pass(1);
         }
         self.place = if self.place == Outside { Outside } else { AfterItem };
-        let (line, length) = (self.line, self.object_length()?);
+        let (line, (length, constants)) = (self.line, self.find_end()?);
         self.pass(length);
-        Ok(Some((line, &self.buffer[self.at - length..self.at])))
+        Ok(Some((line, quote_constants(&self.buffer[self.at - length..self.at], &constants))))
     }
 
     fn refuse(&self, problem: &str) -> Error {
@@ -113,32 +124,80 @@ impl Objects {
         Ok(self.buffer.len() > before)
     }
 
-    fn object_length(&mut self) -> Result<usize> {
-        loop {
-            let mut values = serde_json::Deserializer::from_str(&self.buffer[self.at..])
-                .into_iter::<IgnoredAny>();
-            let Some(Err(error)) = values.next() else {
-                return Ok(values.byte_offset());
-            };
-            // A number that the buffer cuts off is called invalid, and not unfinished.
-            let last_line = self.buffer[self.at..].rsplit('\n').next().unwrap_or_default();
-            let may_be_cut = error.is_eof() || error.column() >= last_line.len();
-            if !(may_be_cut && self.read_more()?) {
-                return Err(malformed(self.line, &error));
+    /// The length of the object at hand, and where its [`CONSTANTS`] may start.
+    fn find_end(&mut self) -> Result<(usize, Vec<usize>)> {
+        let mut constants = Vec::new();
+        let length = loop {
+            constants.clear();
+            match scan(&self.buffer.as_bytes()[self.at..], &mut constants) {
+                Scan::Closed(length) => return Ok((length, constants)),
+                Scan::TooDeep => {
+                    return Err(self.refuse(&format!("it nests over {MAX_NESTING} levels deep")));
+                }
+                Scan::Broken(length) => break length,
+                Scan::Open if self.read_more()? => {}
+                Scan::Open => break self.buffer.len() - self.at,
             }
+        };
+        let start = quote_constants(&self.buffer[self.at..][..length], &constants);
+        Err(serde_json::from_str::<IgnoredAny>(&start)
+            .map_or_else(|error| malformed(self.line, &error), |_| self.refuse("it is malformed")))
+    }
+}
+
+enum Scan {
+    /// After so many bytes.
+    Closed(usize),
+    /// Within so many bytes it has gone wrong, and its end can't be told.
+    Broken(usize),
+    Open,
+    TooDeep,
+}
+
+/// Counts brackets outside strings. Parsing is left to the jobs, which run on all cores.
+fn scan(text: &[u8], constants: &mut Vec<usize>) -> Scan {
+    let (mut depth, mut bytes) = (0, text.iter().enumerate());
+    while let Some((at, byte)) = bytes.next() {
+        match byte {
+            b'"' => loop {
+                match bytes.next() {
+                    Some((_, b'\\')) => _ = bytes.next(),
+                    Some((at, b'\n')) => return Scan::Broken(at),
+                    Some((_, b'"')) | None => break,
+                    Some(_) => {}
+                }
+            },
+            b'{' if !matches!(text[..at].trim_ascii_end(), [] | [.., b':' | b',' | b'[']) => {
+                return Scan::Broken(text[..at].trim_ascii_end().len());
+            }
+            b'{' | b'[' if depth == MAX_NESTING => return Scan::TooDeep,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => return Scan::Closed(at + 1),
+            b'}' | b']' => depth -= 1,
+            b'N' | b'I' => constants.push(at - usize::from(text[..at].ends_with(b"-"))),
+            _ => {}
         }
     }
+    Scan::Open
+}
+
+fn quote_constants<'a>(object: &'a str, starts: &[usize]) -> Cow<'a, str> {
+    let (mut quoted, mut copied) = (String::new(), 0);
+    for &start in starts {
+        if let Some(constant) = CONSTANTS.iter().find(|it| object[start..].starts_with(**it))
+            && start >= copied
+        {
+            quoted += &format!("{}\"{BARE}{constant}\"", &object[copied..start]);
+            copied = start + constant.len();
+        }
+    }
+    if copied == 0 { object.into() } else { (quoted + &object[copied..]).into() }
 }
 
 /// `line` is where the parsed text starts.
 pub fn malformed(line: u64, error: &serde_json::Error) -> Error {
     let message = error.to_string();
     let problem = message.rsplit_once(" at line ").map_or(&message[..], |(problem, _)| problem);
-    let is_value = matches!(problem, "expected value" | "invalid number");
-    let hint = if is_value { " (NaN and Infinity must be in quotes)" } else { "" };
     let below = if error.is_eof() { 0 } else { error.line().saturating_sub(1) as u64 };
-    at_line(
-        line + below,
-        Error::bad_input(format!("this isn't one whole JSON object: {problem}{hint}")),
-    )
+    at_line(line + below, Error::bad_input(format!("this isn't one whole JSON object: {problem}")))
 }

@@ -1,13 +1,13 @@
 //! What one column's values show about its type, and about the ways of their file.
 
-use std::fmt;
-
 use arrow::datatypes::DataType;
 
+use super::amount::{Amount, shape_as_code};
+use super::clues::{Clues, Sample, keep_first, merge_first};
 use super::kind::{BOOLEANS, Kind, Numbers};
 use super::moment::{Moment, has_short_year};
-use super::number::{Number, is_infinite, is_nan, respelled, shape_as_code};
-use super::{Vocabulary, Ways, quoted, trimmed};
+use super::number::{Number, is_infinite, is_nan};
+use super::{Vocabulary, Ways, trimmed};
 use crate::import::{DateOrder, DecimalMark};
 use crate::schema::plain;
 
@@ -21,7 +21,7 @@ pub const ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
 #[derive(Clone, Copy, PartialEq)]
 pub enum Written {
     /// In a CSV file.
-    InCell,
+    InCell { is_quoted: bool },
     /// As a JSON number or boolean.
     Plainly,
     /// In a folder's name, where `1.10` is a version and not the same as `1.1`.
@@ -30,29 +30,21 @@ pub enum Written {
     AsString,
 }
 
+/// A cell that may stand for null, such as `NA` or `""`.
 #[derive(Clone, Debug)]
-pub struct Sample {
-    pub line: u64,
-    pub text: String,
-}
-
-/// What the values that depend on one of the two choices show, for each way that it can go.
-#[derive(Clone, Debug, Default)]
-pub struct Clues {
-    kinds: [Kind; 2],
-    /// A value that can be read only in that way.
-    pub only: [Option<Sample>; 2],
-    /// A value that means one thing or another.
-    pub open: Option<Sample>,
-    /// The same, but one such as `1.234`, which is how any program writes a fraction.
-    pub leaning: Option<Sample>,
+pub struct Marker {
+    pub first: Sample,
+    pub is_quoted: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     /// Its type, if that isn't to be inferred.
-    known: Option<DataType>,
+    pub(super) known: Option<DataType>,
+    /// Whether it is text, should no value show a type.
     has_value: bool,
+    /// Whether it has had a single value, be that one which stands for null.
+    is_scalar: bool,
     /// Of the values that need no choice.
     kind: Kind,
     marks: Clues,
@@ -62,44 +54,24 @@ pub struct Evidence {
     texts: u64,
     first_text: Option<Sample>,
     first_code: Option<Sample>,
-    first_marker: Option<Sample>,
-}
-
-#[inline]
-fn keep_first(sample: &mut Option<Sample>, line: u64, text: &str) {
-    sample.get_or_insert_with(|| Sample { line, text: quoted(text) });
-}
-
-fn merge_first(sample: &mut Option<Sample>, later: Option<Sample>) {
-    *sample = sample.take().or(later);
-}
-
-impl Clues {
-    #[inline]
-    fn add(&mut self, kinds: [Kind; 2], line: u64, text: &str) {
-        self.kinds = [0, 1].map(|way| self.kinds[way].with(kinds[way]));
-        match kinds {
-            [_, Kind::Text] => keep_first(&mut self.only[0], line, text),
-            [Kind::Text, _] => keep_first(&mut self.only[1], line, text),
-            _ if Number::parse(text).is_some() => keep_first(&mut self.leaning, line, text),
-            _ => keep_first(&mut self.open, line, text),
-        }
-    }
-
-    fn merge(&mut self, later: Self) {
-        self.kinds = [0, 1].map(|way| self.kinds[way].with(later.kinds[way]));
-        self.only.iter_mut().zip(later.only).for_each(|(own, later)| merge_first(own, later));
-        merge_first(&mut self.open, later.open);
-        merge_first(&mut self.leaning, later.leaning);
-    }
+    first_money: Option<Sample>,
+    /// Whether a plain number stands in quotes, as in a file that quotes every cell.
+    pub(super) quotes_numbers: bool,
+    /// Each different one that its CSV cells hold.
+    pub(super) markers: Vec<Marker>,
+    pub(super) currencies: Vec<Sample>,
 }
 
 impl Evidence {
+    /// A column of the type `Null` is still waiting for its own.
     pub fn new(known: Option<&DataType>) -> Self {
-        Self { known: known.map(|known| plain(known).clone()), ..Self::default() }
+        Self {
+            known: known.map(plain).filter(|known| !known.is_null()).cloned(),
+            ..Self::default()
+        }
     }
 
-    /// Whether further values can show nothing more.
+    /// Whether further values can show nothing more about its type.
     #[inline]
     pub fn is_closed(&self) -> bool {
         match &self.known {
@@ -108,22 +80,40 @@ impl Evidence {
         }
     }
 
+    #[inline]
     pub fn observe(&mut self, cell: &str, written: Written, line: u64, words: &Vocabulary) {
-        let text = trimmed(cell);
-        if words.is_given_null(cell) || words.is_given_null(text) {
-            return;
+        let (text, is_null) = (trimmed(cell), words.is_given_null(cell));
+        let is_marker = is_null || words.is_null_marker(text);
+        match written {
+            Written::InCell { is_quoted } if is_marker || is_nan(text) => {
+                self.see_marker(text, line, is_quoted)
+            }
+            Written::InCell { .. } => {}
+            _ => self.has_value |= !is_null,
         }
-        let format = words.date_format.as_deref();
-        let is_dated = format.is_some_and(|format| Moment::in_format(text, format).is_some());
+        if !is_marker && !self.is_closed() {
+            self.see_value(text, written, line, words);
+        }
+    }
+
+    fn see_marker(&mut self, text: &str, line: u64, is_quoted: bool) {
+        let is_same = |own: &Marker| own.first.text == text && own.is_quoted == is_quoted;
+        if !self.markers.iter().any(is_same) {
+            self.markers.push(Marker { first: Sample::new(line, text), is_quoted });
+        }
+    }
+
+    fn see_value(&mut self, text: &str, written: Written, line: u64, words: &Vocabulary) {
+        let format = words.date_format.as_ref();
+        let is_dated = format.is_some_and(|it| Moment::in_format(text, &it.pattern).is_some());
+        let is_cell = matches!(written, Written::InCell { .. });
         if (written != Written::AsString && !is_dated && self.see_number(text, written, line))
             || self.see_moment(text, line, words)
-            || (written == Written::InCell && self.see_spelled_number(text, line))
+            || (is_cell && self.see_amount(text, line, words))
         {
             self.typed += 1;
-        } else if !words.is_null_marker(text) {
+        } else {
             self.see_word(text, written, line);
-        } else if !text.is_empty() {
-            keep_first(&mut self.first_marker, line, text);
         }
     }
 
@@ -140,11 +130,13 @@ impl Evidence {
                 return false;
             }
         }
+        self.quotes_numbers |= written == Written::InCell { is_quoted: true };
         let kind = Kind::Number(Numbers::of(&number, text));
-        if written != Written::InCell || !number.has_point() {
+        if !matches!(written, Written::InCell { .. }) || !number.has_point() {
             self.kind = self.kind.with(kind);
         } else if number.could_be_thousands() {
-            self.marks.add([kind, kind_with(text, DecimalMark::Comma).0], line, text);
+            let (thousands, _) = kind_with(&Amount::split(text), text, DecimalMark::Comma);
+            self.marks.add([kind, thousands], line, text);
             // In a column of integers, `1.000` is no more likely to be 1 than 1000.
             if self.known.as_ref().is_some_and(DataType::is_integer) {
                 keep_first(&mut self.marks.open, line, text);
@@ -155,20 +147,33 @@ impl Evidence {
         true
     }
 
-    fn see_spelled_number(&mut self, text: &str, line: u64) -> bool {
-        match MARKS.map(|mark| kind_with(text, mark)) {
+    fn see_amount(&mut self, text: &str, line: u64, words: &Vocabulary) -> bool {
+        let amount = Amount::split(text);
+        match MARKS.map(|mark| kind_with(&amount, text, mark)) {
             [(Kind::Text, _), (Kind::Text, _)] => return false,
             [(kind, plain), (_, other)] if plain == other => self.kind = self.kind.with(kind),
             [(with_point, _), (with_comma, _)] => {
-                self.marks.add([with_point, with_comma], line, text)
+                self.marks.add([with_point, with_comma], line, text);
+                match amount.as_list() {
+                    Some(digits) => self.marks.list_shapes |= 1 << digits,
+                    None => self.marks.rules_out_lists |= with_point == Kind::Text,
+                }
             }
+        }
+        if amount.currency.is_some() || amount.has_odd_sign {
+            keep_first(&mut self.first_money, line, text);
+        }
+        if let Some(currency) = amount.currency.filter(|_| !words.drops_currency)
+            && self.currencies.iter().all(|own| own.text != currency)
+        {
+            self.currencies.push(Sample::new(line, currency));
         }
         true
     }
 
     #[inline]
     fn see_moment(&mut self, text: &str, line: u64, words: &Vocabulary) -> bool {
-        let read = |order| Moment::parse(text, order, words.date_format.as_deref());
+        let read = |order| Moment::parse(text, order, words.date_format.as_ref());
         let kind = |moment: Option<Moment>| {
             moment.map_or(Kind::Text, |moment| Kind::of_moment(&moment, words.zone.is_some()))
         };
@@ -185,7 +190,9 @@ impl Evidence {
         let kind = match boolean.filter(|_| written != Written::AsString) {
             Some(word) => Kind::Boolean(1 << word),
             None if is_nan(text) => Kind::Nan,
-            None if is_infinite(text) => Kind::Number(Numbers::INFINITY),
+            None if is_infinite(text) => {
+                Kind::Number(Numbers::infinity(written == Written::Plainly))
+            }
             None if has_short_year(text) => Kind::ShortYear,
             None => Kind::Text,
         };
@@ -204,12 +211,27 @@ impl Evidence {
     pub fn merge(&mut self, later: Self) {
         self.kind = self.kind.with(later.kind);
         self.has_value |= later.has_value;
+        self.is_scalar |= later.is_scalar;
+        self.quotes_numbers |= later.quotes_numbers;
         self.marks.merge(later.marks);
         self.orders.merge(later.orders);
         (self.typed, self.texts) = (self.typed + later.typed, self.texts + later.texts);
         merge_first(&mut self.first_text, later.first_text);
         merge_first(&mut self.first_code, later.first_code);
-        merge_first(&mut self.first_marker, later.first_marker);
+        merge_first(&mut self.first_money, later.first_money);
+        for marker in later.markers {
+            let is_same = |own: &Marker| {
+                own.first.text == marker.first.text && own.is_quoted == marker.is_quoted
+            };
+            if !self.markers.iter().any(is_same) {
+                self.markers.push(marker);
+            }
+        }
+        for currency in later.currencies {
+            if self.currencies.iter().all(|own| own.text != currency.text) {
+                self.currencies.push(currency);
+            }
+        }
     }
 
     /// What it shows about the decimal mark, unless it is no column of numbers either way.
@@ -228,17 +250,25 @@ impl Evidence {
         self.known.as_ref().map_or_else(could_be, is_such).then_some(clues)
     }
 
-    /// Takes each value in the file's way, so that evidence from several files can be merged.
-    pub fn fix(&mut self, ways: Ways) {
+    /// Takes each value in the ways of its `file`, so that evidence from several can be merged.
+    pub(super) fn fix(&mut self, file: usize, ways: Ways, is_text: impl Fn(&Marker) -> bool) {
         let (marks, orders) = (std::mem::take(&mut self.marks), std::mem::take(&mut self.orders));
         let mark = usize::from(ways.mark == Some(DecimalMark::Comma));
         let order = usize::from(ways.order == Some(DateOrder::MonthFirst));
         self.kind = self.kind.with(marks.kinds[mark]).with(orders.kinds[order]);
+        self.has_value |= self.markers.iter().any(is_text);
+        let markers = self.markers.iter_mut().map(|marker| &mut marker.first);
+        markers.chain(&mut self.currencies).for_each(|sample| sample.file = file);
     }
 
-    /// After [`fix`](Self::fix).
+    /// After [`fix`](Self::fix). Without a value it is `Null`.
     pub fn data_type(&self) -> DataType {
-        self.known.clone().unwrap_or_else(|| self.kind.data_type())
+        match &self.known {
+            Some(known) => known.clone(),
+            None if !self.has_value && self.kind == Kind::Nothing => DataType::Null,
+            None if self.currencies.len() > 1 => DataType::Utf8,
+            None => self.kind.data_type(),
+        }
     }
 
     pub(super) fn has_typed_values(&self) -> bool {
@@ -246,12 +276,12 @@ impl Evidence {
     }
 
     /// Notes that the column holds single values, and so no lists or objects.
-    pub fn note_value(&mut self) {
-        self.has_value = true;
+    pub fn note_scalar(&mut self) {
+        self.is_scalar = true;
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.has_value && self.kind == Kind::Nothing
+        !self.is_scalar && self.kind == Kind::Nothing
     }
 
     /// A date without its century, if the column is to be inferred and has only such dates.
@@ -260,42 +290,42 @@ impl Evidence {
     }
 
     /// What the user might not expect of this column, after [`fix`](Self::fix).
-    pub fn surprise(&self) -> Option<String> {
-        match (&self.known, &self.first_code, &self.first_text) {
-            (Some(known), Some(code), _) if known.is_numeric() => {
+    pub(super) fn surprise(&self) -> Option<String> {
+        let marker = || self.markers.iter().find(|marker| !marker.first.text.is_empty());
+        match (&self.known, &self.first_code, &self.first_text, self.data_type()) {
+            (Some(known), Some(code), ..) if known.is_numeric() => {
                 Some(format!("holds numbers, so {code} is read as one"))
             }
-            (None, _, Some(text)) if self.typed >= self.texts => {
+            (Some(_), ..) => None,
+            (.., DataType::Null) => Some("has no values, so it waits for its type".to_owned()),
+            (_, _, Some(text), _) if self.typed >= self.texts => {
                 Some(format!("is text because of {text}"))
             }
-            (None, _, None) if self.typed > 0 && self.kind.data_type() == DataType::Utf8 => {
+            (_, _, None, DataType::Utf8) if self.typed > 0 => {
                 Some("is text, because no other type holds all its values unchanged".to_owned())
             }
-            (None, ..) if self.kind.data_type() != DataType::Utf8 => {
-                Some(format!("takes {} for null", self.first_marker.as_ref()?))
-            }
-            _ => None,
+            (.., DataType::Utf8) => None,
+            _ => match &self.first_money {
+                Some(money) => Some(format!("takes {money} for an amount of money")),
+                None => Some(format!(
+                    "takes {} for null",
+                    marker().filter(|it| !is_nan(&it.first.text))?.first
+                )),
+            },
         }
     }
 }
 
 /// What a number that people wrote is with this mark, and its plain spelling.
-fn kind_with(text: &str, mark: DecimalMark) -> (Kind, Option<String>) {
-    let plain = respelled(text, mark);
+fn kind_with(amount: &Amount<'_>, text: &str, mark: DecimalMark) -> (Kind, Option<String>) {
+    let plain = amount.respelled(mark);
     let numbers = plain.as_deref().and_then(|plain| {
         let number = Number::parse(plain).filter(|number| !number.looks_like_code())?;
         let mut numbers = Numbers::of(&number, plain);
         numbers.code_shape = shape_as_code(text);
+        numbers.any_money = amount.is_money(number.written_scale());
+        numbers.any_odd_sign = amount.has_odd_sign;
         Some(numbers)
     });
     (numbers.map_or(Kind::Text, Kind::Number), plain)
-}
-
-impl fmt::Display for Sample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            0 => write!(f, "{} in the path", self.text),
-            line => write!(f, "{} on line {line}", self.text),
-        }
-    }
 }

@@ -28,15 +28,18 @@ pub enum Kind {
     Text,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Numbers {
     all_integers: bool,
     all_floats: bool,
     all_decimals: bool,
-    /// "Inf" by itself is more likely a word.
-    any_finite: bool,
-    /// See [`shape_as_code`](super::number::shape_as_code).
+    are_numbers: bool,
+    /// See [`shape_as_code`](super::amount::shape_as_code).
     pub code_shape: u8,
+    /// See [`Amount::is_money`](super::amount::Amount::is_money).
+    pub any_money: bool,
+    /// Brackets or a dash behind are a minus only in a column of money.
+    pub any_odd_sign: bool,
     before: i16,
     after: i16,
     /// Like `after`, with the zeros at the end.
@@ -47,16 +50,10 @@ pub struct Numbers {
 pub const BOOLEANS: [&str; 8] = ["true", "false", "yes", "no", "y", "n", "t", "f"];
 
 impl Numbers {
-    pub const INFINITY: Self = Self {
-        all_integers: false,
-        all_floats: true,
-        all_decimals: false,
-        any_finite: false,
-        code_shape: 0,
-        before: 0,
-        after: 0,
-        written: 0,
-    };
+    /// Unless it `is_bare` in JSON, "Inf" by itself is more likely a word.
+    pub fn infinity(is_bare: bool) -> Self {
+        Self { all_floats: true, are_numbers: is_bare, ..Self::default() }
+    }
 
     #[inline]
     pub fn of(number: &Number<'_>, text: &str) -> Self {
@@ -65,22 +62,26 @@ impl Numbers {
             all_integers: after <= 0 && text.parse::<i64>().is_ok(),
             all_floats: number.fits_f64(),
             all_decimals: !number.has_exponent(),
-            any_finite: true,
-            code_shape: 0,
+            are_numbers: true,
             before: before.clamp(0, 1_000) as i16,
             after: after.clamp(0, 1_000) as i16,
             written: number.written_scale().min(1_000) as i16,
+            ..Self::default()
         }
     }
 
     fn data_type(self) -> DataType {
         // Whole numbers that are too long for 64 bits are ids, which a float would ruin sooner or later.
         let long_ids = self.all_decimals && self.after == 0 && self.before > 18;
-        if self.code_shape != 0 {
+        let cents = self.written.max(2);
+        if self.code_shape != 0 || (self.any_odd_sign && !self.any_money) {
             DataType::Utf8
+        } else if self.any_money && self.all_decimals && self.before + cents <= 15 {
+            // With digits to spare, the column can still be widened without a rewrite.
+            DataType::Decimal128(18, cents as i8)
         } else if self.all_integers {
             DataType::Int64
-        } else if self.all_floats && self.any_finite && !long_ids {
+        } else if self.all_floats && self.are_numbers && !long_ids && !self.any_money {
             DataType::Float64
         } else if self.all_decimals && self.before + self.after <= 38 {
             DataType::Decimal128(38, self.written.min(38 - self.before) as i8)
@@ -114,8 +115,10 @@ impl Kind {
                 all_integers: a.all_integers && b.all_integers,
                 all_floats: a.all_floats && b.all_floats,
                 all_decimals: a.all_decimals && b.all_decimals,
-                any_finite: a.any_finite || b.any_finite,
+                are_numbers: a.are_numbers || b.are_numbers,
                 code_shape: if a.code_shape == b.code_shape { a.code_shape } else { 0 },
+                any_money: a.any_money || b.any_money,
+                any_odd_sign: a.any_odd_sign || b.any_odd_sign,
                 before: a.before.max(b.before),
                 after: a.after.max(b.after),
                 written: a.written.max(b.written),
@@ -150,6 +153,7 @@ impl Kind {
                 DataType::Boolean
             }
             Self::Number(numbers) => numbers.data_type(),
+            Self::Nan => DataType::Float64,
             Self::Date => DataType::Date32,
             Self::Time { nanos } => DataType::Time64(unit(nanos)),
             Self::Timestamp { nanos, zoned, fits_nanos } if fits_nanos || !nanos => {

@@ -1,11 +1,13 @@
 //! Dates and times as people and programs write them.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
 use arrow::array::timezone::Tz;
 use arrow::compute::kernels::cast_utils::string_to_time_nanoseconds;
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, TimeDelta, Utc};
 
+use crate::error::{Error, Result};
 use crate::import::DateOrder;
 
 /// `%B` takes a month's short name too.
@@ -27,6 +29,36 @@ const SHORT_YEAR_FORMATS: [&str; 6] =
 
 const MAX_BYTES: usize = 80;
 
+/// A spelling of dates that the user gave, in `strftime`'s terms.
+pub struct DateFormat {
+    pub pattern: String,
+    /// Where it ends with the year, and has the month as a number.
+    pub order: Option<DateOrder>,
+    /// Whether it is like `%Y-%d-%m`, whose dates look like ordinary ones.
+    is_swapped: bool,
+}
+
+impl DateFormat {
+    /// A time or a zone in the pattern would be parsed and then dropped. A date can't print one.
+    pub fn new(pattern: &str) -> Result<Self> {
+        let (date, mut printed) =
+            (NaiveDate::from_ymd_opt(1999, 12, 25).unwrap_or_default(), String::new());
+        let prints = write!(printed, "{}", date.format(pattern)).is_ok();
+        if !prints || NaiveDate::parse_from_str(&printed, pattern) != Ok(date) {
+            return Err(Error::bad_input(format!(
+                "the date format {pattern:?} must give a day, a month and a year, and no time, as %d/%m/%y does"
+            )));
+        }
+        let (order, is_swapped) = match ["99", "12", "25"].map(|part| printed.find(part)) {
+            [Some(year), Some(month), Some(day)] if year < day => (None, day < month),
+            [_, Some(month), Some(day)] if day < month => (Some(DateOrder::DayFirst), false),
+            [_, Some(_), Some(_)] => (Some(DateOrder::MonthFirst), false),
+            _ => (None, false),
+        };
+        Ok(Self { pattern: pattern.to_owned(), order, is_swapped })
+    }
+}
+
 /// A date, a time of day, or both.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Moment {
@@ -39,14 +71,19 @@ pub struct Moment {
 impl Moment {
     /// Without an `order`, a date such as `25/03/2026` isn't read.
     #[inline]
-    pub fn parse(text: &str, order: Option<DateOrder>, format: Option<&str>) -> Option<Self> {
+    pub fn parse(
+        text: &str,
+        order: Option<DateOrder>,
+        format: Option<&DateFormat>,
+    ) -> Option<Self> {
         let Some(format) = format else {
             return iso_date(text.as_bytes())
                 .map_or_else(|| Self::spelled(text, order), |date| Self::on(date, &text[10..]));
         };
         // A date that doesn't fit the format must not be read in the opposite order.
-        let is_safe = !format.starts_with("%Y") || text.bytes().take(3).any(|byte| byte == b':');
-        Self::in_format(text, format).or_else(|| Self::spelled(text, None).filter(|_| is_safe))
+        let is_safe = !format.is_swapped || text.bytes().take(3).any(|byte| byte == b':');
+        let otherwise = || Self::spelled(text, format.order.or(order)).filter(|_| is_safe);
+        Self::in_format(text, &format.pattern).or_else(otherwise)
     }
 
     fn spelled(text: &str, order: Option<DateOrder>) -> Option<Self> {

@@ -5,11 +5,6 @@ use std::str::FromStr;
 
 use arrow::array::ArrowNativeTypeOp;
 
-use crate::import::DecimalMark;
-
-/// What may stand between thousands, beside the mark that isn't the decimal one.
-const SEPARATORS: [char; 8] = [',', '.', ' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’'];
-
 /// `-12.50e3`, in its parts.
 pub struct Number<'a> {
     text: &'a str,
@@ -24,7 +19,7 @@ fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
 }
 
 impl<'a> Number<'a> {
-    /// Only a number as programs write it. See [`respelled`] for the others.
+    /// Only a number as programs write it. `amount` has the others.
     #[inline]
     pub fn parse(text: &'a str) -> Option<Self> {
         let (whole, rest) = match text.as_bytes() {
@@ -134,58 +129,13 @@ impl<'a> Number<'a> {
 }
 
 pub fn is_nan(text: &str) -> bool {
-    text.eq_ignore_ascii_case("nan")
+    // `Nan` is a name.
+    matches!(text, "NaN" | "nan" | "NAN")
 }
 
 pub fn is_infinite(text: &str) -> bool {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     unsigned.eq_ignore_ascii_case("inf") || unsigned.eq_ignore_ascii_case("infinity")
-}
-
-/// A number as people write it, such as `−1 234,5`, spelled for [`Number::parse`].
-pub fn respelled(text: &str, mark: DecimalMark) -> Option<String> {
-    let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
-    let sign = text[..text.len() - unsigned.len()].replace('−', "-");
-    if !unsigned.starts_with(|first: char| first.is_ascii_digit()) {
-        return None;
-    }
-    let (whole, fraction) =
-        match unsigned.split_once(if mark == DecimalMark::Comma { ',' } else { '.' }) {
-            Some((_, "")) => return None,
-            Some((whole, fraction)) => (whole, format!(".{fraction}")),
-            None => (unsigned, String::new()),
-        };
-    let groups: Vec<_> = match whole.chars().find(|c| SEPARATORS.contains(c)) {
-        Some(separator) => Some(whole.split(separator).collect::<Vec<_>>())
-            .filter(|groups| are_thousands(groups, separator))?,
-        None => vec![whole],
-    };
-    Some(format!("{sign}{}{fraction}", groups.concat()))
-}
-
-fn are_thousands(groups: &[&str], separator: char) -> bool {
-    let [first, middle @ .., last] = groups else {
-        return false;
-    };
-    let are_of = |size| first.len() <= size && middle.iter().all(|group| group.len() == size);
-    // In India it is 12,34,567.
-    (are_of(3) || (separator == ',' && are_of(2)))
-        && last.len() == 3
-        && !first.starts_with('0')
-        && groups.iter().flat_map(|group| group.bytes()).all(|byte| byte.is_ascii_digit())
-}
-
-/// Phone numbers and IP addresses could be amounts, but not if a whole column has one shape.
-/// Gives a number for the shape, or 0 for an amount.
-pub fn shape_as_code(text: &str) -> u8 {
-    let is_address =
-        text.split('.').count() == 4 && text.split('.').all(|group| group.parse::<u8>().is_ok());
-    let is_phone = text.matches(' ').count() > 1 && !text.contains(['.', ',', '-']);
-    match u8::try_from(text.len()) {
-        _ if is_address => 1,
-        Ok(length) if is_phone => length,
-        _ => 0,
-    }
 }
 
 #[cfg(test)]
@@ -234,26 +184,5 @@ mod tests {
             ["-99.99", "0.050", "1e1", "0", "100", "0.001", "1e300"].map(scaled),
             [Some(-9999), Some(5), Some(1000), Some(0), None, None, None]
         );
-    }
-
-    #[test]
-    fn separators_stand_only_between_thousands() {
-        for (text, with_point, with_comma) in [
-            ("1,234", Some("1234"), Some("1.234")),
-            ("−1\u{202f}234,5", None, Some("-1234.5")),
-            ("1'234.50", Some("1234.50"), None),
-            ("1.234.567", None, Some("1234567")),
-            ("12,34,567.8", Some("1234567.8"), None),
-            ("0,123", None, Some("0.123")),
-            ("1234,567", None, Some("1234.567")),
-            ("1,5E+03", None, Some("1.5E+03")),
-            ("1,2,3", None, None),
-            ("1 234,567.8", None, None),
-            ("1,", None, None),
-        ] {
-            let read = |mark| respelled(text, mark).filter(|plain| Number::parse(plain).is_some());
-            let found = [DecimalMark::Point, DecimalMark::Comma].map(read);
-            assert_eq!(found.each_ref().map(Option::as_deref), [with_point, with_comma], "{text}");
-        }
     }
 }

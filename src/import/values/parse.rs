@@ -11,11 +11,13 @@ use arrow::array::{
 use arrow::datatypes::{self as types, DataType, DecimalType, TimeUnit};
 use chrono::{DateTime, NaiveDate, Utc};
 
+use super::amount::Amount;
 use super::kind::BOOLEANS;
 use super::moment::{Moment, has_short_year};
-use super::number::{Number, is_infinite, is_nan, respelled};
+use super::number::{Number, is_infinite, is_nan};
 use super::{Vocabulary, Ways, quoted, trimmed};
 use crate::import::DecimalMark;
+use crate::schema::advise_widening;
 
 /// `None` is a cell with nothing in it.
 type Cells<'a> = [Option<&'a str>];
@@ -36,7 +38,9 @@ impl Parser<'_> {
     pub fn parse(&self, cells: &Cells<'_>, to: &DataType) -> Result<ArrayRef, Misfit> {
         self.column(cells, to).map_err(|row| {
             let text = cells[row].unwrap_or_default();
-            let advice = self.advice(trimmed(text), to).map(|advice| format!("; {advice}"));
+            let advice = self.advice(trimmed(text), to).map(str::to_owned);
+            let advice = advice.or_else(|| advise_widening(to, self.places(&cells[row..])?));
+            let advice = advice.map(|advice| format!("; {advice}"));
             let (value, advice) = (quoted(text), advice.unwrap_or_default());
             Misfit {
                 row,
@@ -48,7 +52,8 @@ impl Parser<'_> {
     /// The error is the first row that doesn't fit.
     fn column(&self, cells: &Cells<'_>, to: &DataType) -> Result<ArrayRef, usize> {
         use DataType as T;
-        let texts = || cells.iter().map(|cell| cell.filter(|text| !self.words.is_given_null(text)));
+        let is_text = |text: &&str| self.ways.quotes_make_text || !self.words.is_given_null(text);
+        let texts = || cells.iter().map(|cell| cell.filter(is_text));
         macro_rules! each {
             ($type:ident, $parse:expr) => {
                 self.primitives::<types::$type>(cells, to, $parse)
@@ -65,6 +70,13 @@ impl Parser<'_> {
             T::Utf8View => Ok(Arc::new(texts().collect::<StringViewArray>())),
             T::Boolean => {
                 Ok(Arc::new(self.values(cells, boolean).collect::<Result<BooleanArray, _>>()?))
+            }
+            // A column of UUIDs takes their text.
+            T::FixedSizeBinary(16) => {
+                let texts = self.values(cells, |text| {
+                    Some(text.to_owned()).filter(|text| !self.words.is_null_marker(text))
+                });
+                Ok(Arc::new(texts.collect::<Result<LargeStringArray, _>>()?))
             }
             T::Int8 => each!(Int8Type, |text| self.integer(text)),
             T::Int16 => each!(Int16Type, |text| self.integer(text)),
@@ -121,8 +133,8 @@ impl Parser<'_> {
         parse: impl Fn(&str) -> Option<V>,
     ) -> impl Iterator<Item = Result<Option<V>, usize>> {
         cells.iter().enumerate().map(move |(row, cell)| {
-            let is_given = |text: &&str| !self.words.is_given_null(text);
-            let Some(text) = cell.filter(is_given).map(trimmed).filter(is_given) else {
+            let Some(text) = cell.filter(|text| !self.words.is_given_null(text)).map(trimmed)
+            else {
                 return Ok(None);
             };
             match parse(text) {
@@ -152,7 +164,7 @@ impl Parser<'_> {
         let plain = match (Number::parse(text), self.ways.mark) {
             (Some(number), None | Some(DecimalMark::Point)) => return take(&number, text),
             (Some(number), _) if !number.has_point() => Cow::from(text),
-            (_, mark) => respelled(text, mark?)?.into(),
+            (_, mark) => Amount::split(text).respelled(mark?)?.into(),
         };
         take(&Number::parse(&plain)?, &plain)
     }
@@ -187,7 +199,7 @@ impl Parser<'_> {
     fn moment(&self, text: &str) -> Option<Moment> {
         // As a new column this would be a number, but here the type is known.
         let compact = || Moment::in_format(text, "%Y%m%d").filter(|_| is_eight_digits(text));
-        Moment::parse(text, self.ways.order, self.words.date_format.as_deref()).or_else(compact)
+        Moment::parse(text, self.ways.order, self.words.date_format.as_ref()).or_else(compact)
     }
 
     #[inline]
@@ -216,6 +228,16 @@ impl Parser<'_> {
         let nanos = i64::from(instant.timestamp_subsec_nanos());
         let whole = instant.timestamp().checked_mul(1_000_000_000 / nanos_each)?;
         (nanos % nanos_each == 0).then_some(whole + nanos / nanos_each)
+    }
+
+    /// The most digits that the numbers need before their point, and after it. The first cell
+    /// must be one.
+    fn places(&self, cells: &Cells<'_>) -> Option<(i64, i64)> {
+        let places = |cell: &Option<&str>| {
+            self.number(trimmed((*cell)?), |it, _| (!it.looks_rounded()).then(|| it.places()))
+        };
+        let most = |a: (i64, i64), b: (i64, i64)| (a.0.max(b.0), a.1.max(b.1));
+        Some(cells.iter().filter_map(places).fold(places(cells.first()?)?, most))
     }
 
     fn advice(&self, text: &str, to: &DataType) -> Option<&'static str> {

@@ -53,7 +53,8 @@ impl PlainColumn {
         cell: impl Fn(usize) -> &'a [u8],
         words: &Vocabulary,
     ) -> Option<Self> {
-        if !words.nulls.is_empty() || words.date_format.is_some() {
+        let has_digit = |null: &String| null.contains(|c: char| c.is_ascii_digit());
+        if words.nulls.iter().any(has_digit) || words.date_format.is_some() {
             return None;
         }
         match (0..rows).map(&cell).find(|cell| !cell.is_empty())? {
@@ -289,12 +290,17 @@ mod tests {
             };
             let ways = Ways {
                 mark: [DecimalMark::Point, DecimalMark::Comma].choose(rng).copied(),
-                order: None,
+                ..Ways::default()
             };
             let shown = |rows: &[usize], others| {
                 let mut evidence = Evidence::new(None);
                 rows.iter().for_each(|&row| {
-                    evidence.observe(&cells[row], Written::InCell, row as u64, words)
+                    evidence.observe(
+                        &cells[row],
+                        Written::InCell { is_quoted: false },
+                        row as u64,
+                        words,
+                    )
                 });
                 evidence.count_typed(others);
                 format!("{evidence:?}")

@@ -1,21 +1,23 @@
-//! Chooses how a file writes numbers and dates, or says that it doesn't show.
+//! Chooses how a file writes numbers and dates, or says that nothing shows it.
 
-use super::evidence::{Clues, MARKS, ORDERS, Sample};
+use super::clues::{Clues, Sample};
+use super::evidence::{MARKS, ORDERS};
 use super::{Evidence, Ways};
 use crate::error::{Error, Result};
-use crate::import::{DecimalMark, ImportOptions};
+use crate::import::precedent::Setting;
+use crate::import::rules::Rules;
+use crate::import::seen::Members;
+use crate::import::{DateOrder, DecimalMark};
 
-/// What a file's form says about `1.234`, if none of its values do.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Habit {
-    /// It is JSON, whose numbers have one spelling.
-    Plain,
-    /// Its cells are separated by commas, so its fractions hardly are.
-    Points,
-    /// It has tabs or bars. Most such files have decimal points.
-    MostlyPoints,
-    /// It has semicolons, which is how files with decimal commas are saved.
-    Unknown,
+const MARK_FLAGS: &str = "--decimal-mark point or --decimal-mark comma";
+
+/// What was worked out about one file.
+#[derive(Default)]
+pub struct Findings {
+    /// For the user.
+    pub notes: Vec<String>,
+    /// For the ledger.
+    pub settings: Vec<Setting>,
 }
 
 struct Choice {
@@ -23,59 +25,137 @@ struct Choice {
     ways: [&'static str; 2],
     flags: &'static str,
     clues: fn(&Evidence) -> Option<&Clues>,
+    /// The way of all earlier loads of such files, if they had one.
+    earlier: Option<usize>,
+    /// Whether `1.234` is a fraction unless something says otherwise.
+    expects_points: bool,
 }
-
-const MARK: Choice = Choice {
-    ways: ["a decimal point", "a decimal comma"],
-    flags: "--decimal-mark point or --decimal-mark comma",
-    clues: Evidence::marks,
-};
-
-const ORDER: Choice = Choice {
-    ways: ["the day first", "the month first"],
-    flags: "--date-order dmy or --date-order mdy",
-    clues: Evidence::orders,
-};
 
 /// Each with its name.
 type Columns<'a> = [(String, &'a Evidence)];
 
-/// Adds to `notes` each choice that changes what a value means.
+/// Settles the ways of the `file`th file, and takes its values in them. Only CSV has a
+/// `delimiter`, and more than one spelling of numbers.
 pub fn settle(
-    columns: &Columns<'_>,
-    habit: Habit,
-    options: &ImportOptions,
-    notes: &mut Vec<String>,
+    seen: &mut Members,
+    (file, delimiter): (usize, Option<u8>),
+    rules: &Rules,
+    findings: &mut Findings,
 ) -> Result<Ways> {
-    if let Some((name, date)) =
-        columns.iter().find_map(|(name, seen)| Some((name, seen.short_year()?)))
-    {
-        return Err(Error::bad_input(format!(
+    let (columns, words) = (seen.leaves(), &rules.vocabulary);
+    check_centuries(&columns)?;
+    let mark = delimiter.map(|delimiter| choose_mark(&columns, delimiter, rules, findings));
+    let markers = || columns.iter().flat_map(|(_, evidence)| &evidence.markers);
+    let has_null = |is_quoted| {
+        markers().any(|it| it.is_quoted == is_quoted && words.is_given_null(&it.first.text))
+    };
+    let ways = Ways {
+        mark: mark.transpose()?,
+        order: Some(choose_order(&columns, rules, findings)?),
+        quotes_make_text: has_null(false) && has_null(true),
+    };
+    let quotes_all = columns.iter().any(|(_, evidence)| evidence.quotes_numbers);
+    seen.for_each_leaf(&mut |evidence| {
+        evidence.fix(file, ways, |marker| match &marker.first.text[..] {
+            null if words.is_given_null(null) => marker.is_quoted && ways.quotes_make_text,
+            text => (marker.is_quoted && !quotes_all) || (rules.keeps_markers && !text.is_empty()),
+        })
+    });
+    for (name, evidence) in seen.leaves() {
+        findings.notes.extend(evidence.surprise().map(|it| format!("column {name:?} {it}")));
+        if !evidence.data_type().is_string() {
+            let markers = evidence.markers.iter().map(|marker| &marker.first.text);
+            let markers = markers.filter(|text| !text.is_empty() && !words.is_given_null(text));
+            findings.settings.extend(markers.cloned().map(Setting::NullMarker));
+            let currencies = evidence.currencies.iter().map(|currency| currency.text.clone());
+            findings.settings.extend(currencies.map(Setting::Currency));
+        }
+    }
+    Ok(ways)
+}
+
+fn check_centuries(columns: &Columns<'_>) -> Result<()> {
+    let found = columns.iter().find_map(|(name, seen)| Some((name, seen.short_year()?)));
+    found.map_or(Ok(()), |(name, date)| {
+        Err(Error::bad_input(format!(
             "column {name:?}: {date} seems to be a date without its century; say how to read it \
              with a flag such as --date-format %d/%m/%y, or keep it as text with --types"
-        )));
+        )))
+    })
+}
+
+fn choose_mark(
+    columns: &Columns<'_>,
+    delimiter: u8,
+    rules: &Rules,
+    findings: &mut Findings,
+) -> Result<DecimalMark> {
+    if let Some(given) = rules.options.decimal_mark {
+        return Ok(given);
     }
-    let mark = match (habit, options.decimal_mark) {
-        (Habit::Plain, _) => None,
-        (_, Some(given)) => Some(given),
-        _ => Some(MARK.make(columns, habit, notes)?.map_or(DecimalMark::Point, |way| MARKS[way])),
+    let earlier = rules.precedent.mark(delimiter);
+    let choice = Choice {
+        ways: ["a decimal point", "a decimal comma"],
+        flags: MARK_FLAGS,
+        clues: Evidence::marks,
+        earlier: MARKS.iter().position(|&mark| Some(mark) == earlier),
+        // Cells that are separated by commas hardly have decimal ones.
+        expects_points: delimiter == b',' && !rules.precedent.has_decimal_commas(),
     };
-    let order = match options.date_order {
-        Some(given) => given,
-        // Then the only such dates are like 01/01/2026.
-        None => ORDERS[ORDER.make(columns, habit, notes)?.unwrap_or(0)],
+    let mark = choice.make(columns, &mut findings.notes)?.map(|way| MARKS[way]);
+    if mark == Some(DecimalMark::Comma) && earlier != mark && delimiter != b';' {
+        check_lists(columns, delimiter, earlier)?;
+    }
+    findings.settings.extend(mark.map(Setting::DecimalMark));
+    Ok(mark.unwrap_or(DecimalMark::Point))
+}
+
+/// Refuses decimal commas that rest only on values such as `4,15`.
+fn check_lists(columns: &Columns<'_>, delimiter: u8, earlier: Option<DecimalMark>) -> Result<()> {
+    let with_commas = || {
+        columns.iter().filter_map(|(name, evidence)| {
+            let clues = evidence.marks()?;
+            Some((name, evidence, clues, clues.only[1].as_ref()?))
+        })
     };
-    Ok(Ways { mark, order: Some(order) })
+    let are_numbers = with_commas().any(|(_, evidence, clues, _)| {
+        clues.rules_out_lists
+            || (evidence.known.is_some() && earlier.is_none())
+            || (delimiter != b',' && clues.list_shapes == 1 << 2)
+    });
+    with_commas().next().filter(|_| !are_numbers).map_or(Ok(()), |(name, .., value)| {
+        Err(Error::bad_input(format!(
+            "column {name:?}: {value} could be a list or a decimal; give --decimal-mark comma to \
+             read numbers, or --decimal-mark point to keep such text"
+        )))
+    })
+}
+
+fn choose_order(
+    columns: &Columns<'_>,
+    rules: &Rules,
+    findings: &mut Findings,
+) -> Result<DateOrder> {
+    if let Some(given) = rules.options.date_order {
+        return Ok(given);
+    }
+    let choice = Choice {
+        ways: ["the day first", "the month first"],
+        flags: "--date-order dmy or --date-order mdy",
+        clues: Evidence::orders,
+        earlier: ORDERS.iter().position(|&order| Some(order) == rules.precedent.order()),
+        expects_points: false,
+    };
+    let order = choice.make(columns, &mut findings.notes)?.map(|way| ORDERS[way]);
+    let of_format = rules.vocabulary.date_format.as_ref().and_then(|format| format.order);
+    findings.settings.extend(order.or(of_format).map(Setting::DateOrder));
+    // Without one, the only such dates are like 01/01/2026.
+    Ok(order.unwrap_or(DateOrder::DayFirst))
 }
 
 impl Choice {
-    /// `None` if nothing shows it, and the first way will do.
-    fn make(
-        &self,
-        columns: &Columns<'_>,
-        habit: Habit,
-        notes: &mut Vec<String>,
-    ) -> Result<Option<usize>> {
+    /// `None` if no value depends on it.
+    fn make(&self, columns: &Columns<'_>, notes: &mut Vec<String>) -> Result<Option<usize>> {
         let first = |pick: &dyn Fn(&Clues) -> &Option<Sample>| {
             columns.iter().find_map(|(name, evidence)| {
                 Some(format!("column {name:?}: {}", pick((self.clues)(evidence)?).as_ref()?))
@@ -85,32 +165,35 @@ impl Choice {
         let Self { ways: [one, other], flags, .. } = self;
         let mut shown = [0, 1].map(|way| first(&|clues| &clues.only[way]));
         // Between commas, only its own column can turn `1.250` into 1250. Another may hold lists.
-        if habit == Habit::Points && shown[0].is_none() && shown[1].is_some() {
+        if self.expects_points && shown[0].is_none() && shown[1].is_some() {
             shown[0] = first(&|clues| if clues.only[1].is_none() { &clues.leaning } else { &None });
         }
-        let (way, shown) = match shown {
-            [Some(this), Some(that)] => {
+        let is_open = open.is_some();
+        let (way, shown) = match (shown, open.or(leaning), self.earlier) {
+            ([Some(this), Some(that)], ..) => {
                 return Err(Error::bad_input(format!(
                     "{this} has {one}, but {that} has {other}; give {flags}"
                 )));
             }
-            [Some(shown), None] => (0, shown),
-            [None, Some(shown)] => (1, shown),
-            [None, None] => {
-                if let Some(value) = open.or(leaning.clone().filter(|_| habit == Habit::Unknown)) {
-                    return Err(Error::bad_input(format!(
-                        "{value} can be read with {one} or with {other}, and nothing else in the \
-                         file settles it; give {flags}"
-                    )));
-                }
-                let leaning = leaning.filter(|_| habit == Habit::MostlyPoints);
-                notes.extend(
-                    leaning.map(|value| format!("{value} is read with {one}; {flags} settles it")),
-                );
-                return Ok(None);
+            ([Some(shown), None], ..) => (0, shown),
+            ([None, Some(shown)], ..) => (1, shown),
+            (_, None, _) => return Ok(None),
+            _ if self.expects_points && !is_open => return Ok(Some(0)),
+            (_, Some(value), Some(way)) => {
+                notes.push(format!(
+                    "{value} is read with {}, as earlier loads were",
+                    self.ways[way]
+                ));
+                return Ok(Some(way));
+            }
+            (_, Some(value), None) => {
+                return Err(Error::bad_input(format!(
+                    "{value} can be read with {one} or with {other}, and nothing else in the file \
+                     or in earlier loads settles it; give {flags}"
+                )));
             }
         };
-        if open.is_some() || way == 1 {
+        if is_open || way == 1 || self.earlier == Some(1) {
             notes.push(format!(
                 "{shown} has {}, so the whole file is read that way",
                 self.ways[way]

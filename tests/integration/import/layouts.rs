@@ -1,6 +1,6 @@
 //! The same table, however its CSV file was saved.
 
-use ledgerlake::{ErrorKind, ImportOptions, Location};
+use ledgerlake::{ErrorKind, FileFormat, ImportOptions, Location};
 
 use super::{append, append_with, read, read_with};
 use crate::support::{new_table, refused};
@@ -25,6 +25,8 @@ async fn a_file_gives_one_table_in_every_form_as_the_first_append_or_a_later_one
         " id\u{a0},name ,note\n 1 ,Zoë,\"a, b\"\n2,Bo,\n",
         "id,name,note,\n1,Zoë,\"a, b\",\n2,Bo,,\n",
         "id,name,note\n1,Zoë,\"a, b\",\n2,Bo,,\n",
+        "Our people\n\nid,name,note\n1,Zoë,\"a, b\",\n2,Bo,,\n",
+        "id,name,note,\n1,Zoë,\"a, b\"\n2,Bo,\n",
         "\nid,name,note\n\n1,Zoë,\"a, b\"\n  \n,,\n2,Bo,\n,\n\n",
         "Our people\nid,name,note\n1,Zoë,\"a, b\"\n2,Bo,\n",
         "Our people,,\n,,\nid,name,note\n1,Zoë,\"a, b\"\n2,Bo,\n",
@@ -35,8 +37,6 @@ async fn a_file_gives_one_table_in_every_form_as_the_first_append_or_a_later_one
     let encoded = [
         utf16(&format!("\u{feff}{PLAIN}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{PLAIN}"), u16::to_be_bytes),
-        utf16(PLAIN, u16::to_le_bytes),
-        PLAIN.chars().map(|c| c as u8).collect(),
     ];
     for file in texts.map(Vec::from).into_iter().chain(encoded) {
         let shown = String::from_utf8_lossy(&file);
@@ -59,6 +59,10 @@ async fn text_keeps_its_spaces_quotes_and_line_ends() {
     assert_eq!(
         read("a,b\n1,x\n\u{feff}a,b\n2,y\n").await.unwrap(),
         ["a Int64, b Utf8", "1 x", "2 y"]
+    );
+    assert_eq!(
+        read("a,a,a_2,a\n1,2,4,5\n").await.unwrap()[0],
+        "a Int64, a_3 Int64, a_2 Int64, a_4 Int64"
     );
     assert_eq!(read("a,A\n1,x\n").await.unwrap()[0], "a Int64, A Utf8");
 }
@@ -166,6 +170,7 @@ async fn no_row_of_values_is_taken_for_a_title_or_a_header() {
         "Ann,NA,1\nBob,3,2\nCy,4,3\n",
         ",Ann,5\n1,Bob,2\n2,Cy,3\n",
         "Report\n\nname\nAnn\n",
+        "id,mass,cost\n,kg,$\n1,2,3\n4,5,6\n",
     ] {
         refused(read(file).await, ErrorKind::BadInput, "--header-line");
     }
@@ -176,43 +181,29 @@ async fn no_row_of_values_is_taken_for_a_title_or_a_header() {
 }
 
 #[tokio::test]
-async fn only_text_that_looks_like_windows_1252_is_taken_for_it() {
-    for word in [
-        "café",
-        "Müller",
-        "São Paulo",
-        "5 €",
-        "“it’s”",
-        "naïve",
-        "Åsa Ødegård",
-        "niño",
-        "20 °C",
-        "£5 – £7",
+async fn text_is_utf8_unless_a_mark_or_the_user_says_otherwise() {
+    // The word lies past the first chunk, and the file is ASCII until there.
+    let start = format!("s\n{}", "only ASCII for a long time\n".repeat(6_000));
+    for (encoding, word) in [
+        (encoding_rs::WINDOWS_1252, "café"),
+        (encoding_rs::WINDOWS_1250, "Łódź"),
+        (encoding_rs::SHIFT_JIS, "東京都"),
     ] {
-        // The word lies past the first chunk, and the file is ASCII until there.
-        let text = format!("s\n{}{word}\n", "only ASCII for a long time\n".repeat(6_000));
-        let found = read(encoding_rs::WINDOWS_1252.encode(&text).0).await.expect(word);
-        assert_eq!(found[6_001], word);
+        let file = encoding.encode(&format!("{start}{word}\n")).0.into_owned();
+        let words = "line 6002: the text isn't UTF-8 here; mend it, or give its encoding, such as --encoding";
+        refused(read(&file).await, ErrorKind::BadInput, words);
+        let options = ImportOptions::new().encoding(encoding.name());
+        assert_eq!(read_with("a.csv", file, options).await.unwrap()[6_001], word);
     }
-    for (encoding, text) in [
-        (encoding_rs::WINDOWS_1251, "Москва и Санкт-Петербург"),
-        (encoding_rs::WINDOWS_1251, "Да"),
-        (encoding_rs::MACINTOSH, "café"),
-        (encoding_rs::WINDOWS_1250, "Łódź i Częstochowa są piękne"),
-        (encoding_rs::SHIFT_JIS, "東京都と大阪府です"),
-    ] {
-        let file = encoding.encode(&format!("s\n{text}\n")).0.into_owned();
-        refused(read(&file).await, ErrorKind::BadInput, "line 2: the text isn't UTF-8");
-        assert_eq!(
-            read_with("a.csv", file, ImportOptions::new().encoding(encoding.name())).await.unwrap()
-                [1],
-            text
+    let (unmarked, new) = (utf16("s\nab\n", u16::to_le_bytes), ImportOptions::new);
+    for options in [new(), new().input_format(FileFormat::Csv)] {
+        refused(
+            read_with("a.csv", &unmarked, options).await,
+            ErrorKind::BadInput,
+            "--encoding utf-16le",
         );
     }
-    let joined =
-        [&b"s\ncaf\xe9\n"[..], "plain text\n".repeat(30_000).as_bytes(), "café\n".as_bytes()]
-            .concat();
-    refused(read(joined).await, ErrorKind::BadInput, "line 30003: the text isn't windows-1252");
+    assert_eq!(read_with("a.csv", unmarked, new().encoding("utf-16le")).await.unwrap()[1], "ab");
     refused(
         read(b"\xff\xfes\0\n\0\0\xd8\n\0").await,
         ErrorKind::BadInput,

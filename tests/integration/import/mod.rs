@@ -1,9 +1,11 @@
 //! Appending files.
 
 mod containers;
+mod earlier_loads;
 mod layouts;
 mod random;
 mod spellings;
+mod totals;
 
 use std::fs;
 use std::path::PathBuf;
@@ -117,6 +119,7 @@ async fn a_first_append_finds_a_type_that_changes_no_value() {
         ),
         ("09:30:00", "Time64(µs)", "09:30:00"),
         ("NA Nan", "Utf8", "NA Nan"),
+        ("NaN", "Float64", "NaN"),
         ("NA 1 null #N/A", "Int64", "NULL 1 NULL NULL"),
         ("NA x", "Utf8", "NA x"),
         ("2310009E13 1110002E22", "Utf8", "2310009E13 1110002E22"),
@@ -236,7 +239,12 @@ async fn a_bad_file_names_the_place_and_commits_nothing() {
         ("b.csv", b"sym,id\n\"a\nb\",1\nc,1.5\n", "line 4: column \"id\""),
         ("b.csv", b"id,sym\n1\n", "line 2: the row has 1 value, but the header has 2"),
         ("b.csv", b"id,price\n", "the table has no column \"price\""),
-        ("b.csv", b"id,id\n1,2\n", "\"id\" appears twice"),
+        ("b.csv", b"id,id\n1,2\n", "the table has no column \"id_2\""),
+        ("b.json", b"{\"id\":1\n{\"id\":2}\n", "line 1: this isn't one whole JSON object"),
+        ("b.json", b"{\"id\":1 \"sym\":\"a\"}", "line 1: this isn't one whole JSON object"),
+        ("b.json", b"{\"id\":1}\n{\"sym\":\"a\n{\"id\":1}", "line 2: this isn't one whole JSON"),
+        ("b.json", b"{\"id\":1,\"sym\":\"\\ud800\"}", "line 1: \"sym\""),
+        ("b.json", &[&b"{\"id\":"[..], &[b'['; 200]].concat(), "line 1: it nests over 128 levels"),
         ("b.csv", b"sym\ncaf\xc3\xa9\ncaf\xe9\n", "line 3: the text isn't UTF-8"),
         ("b.csv", b"id,sym\n1,\"a\"b\n", "line 2: text follows a closing quote"),
         ("b.csv", b"id,sym\n1,\"a \"b\" c\"\n", "line 2: text follows a closing quote"),
@@ -258,11 +266,7 @@ async fn a_bad_file_names_the_place_and_commits_nothing() {
             "b.jsonl: line 3: column \"id\": it holds Int64, which can't take the value \"1.5\"",
         ),
         ("b.jsonl", b"{\"id\":1}\n{\"price\":1}", "b.jsonl: the table has no column \"price\""),
-        (
-            "b.jsonl",
-            b"{\"id\":1,\"id\":2}",
-            "line 1: this isn't one whole JSON object: the key \"id\" is repeated",
-        ),
+        ("b.jsonl", b"{\"id\":1,\"id\":2}", "line 1: the key \"id\" is repeated"),
         ("b.jsonl", b"{\"id\":1}\n{\"id\":", "line 2: this isn't one whole JSON object"),
         ("b.parquet", &parquet(0..3)[..100], "b.parquet: Parquet error"),
     ] {
@@ -317,6 +321,33 @@ async fn json_is_one_table_as_lines_as_an_array_and_indented() {
     assert!(
         (0..30_000).all(|row| found[row + 1] == format!("-{row}5.0 é{row}").replace("-05", "-5"))
     );
+}
+
+#[tokio::test]
+async fn json_takes_the_bare_constants_that_python_writes() {
+    let json =
+        r#"{"f": 0.5, "s": "a NaN", "l": [-Infinity]}{"f": NaN, "s": NaN, "l": [Infinity,NaN]}"#;
+    assert_eq!(
+        read_with("a.json", json, ImportOptions::new()).await.unwrap(),
+        ["f Float64, s Utf8, l List(Float64)", "0.5 a NaN [-inf]", "NaN NULL [inf, NaN]"]
+    );
+}
+
+#[tokio::test]
+async fn the_last_object_of_a_long_file_counts_as_much_as_the_first() {
+    for (last, types, row) in [
+        (r#"{"a":"12","o":{}}"#, r#"a Utf8, o Struct("x": Int64)"#, "12 {x: NULL}"),
+        (r#"{"b":true}"#, r#"a Int64, o Struct("x": Int64), b Boolean"#, "NULL NULL true"),
+        (
+            r#"{"o":{"x":0.5,"y":1}}"#,
+            r#"a Int64, o Struct("x": Float64, "y": Int64)"#,
+            "NULL {x: 0.5, y: 1}",
+        ),
+    ] {
+        let json = "{\"a\":1,\"o\":{\"x\":1}}\n".repeat(17_000) + last;
+        let found = read_with("a.json", json, ImportOptions::new()).await.unwrap();
+        assert_eq!([&found[0], &found[17_001]], [types, row]);
+    }
 }
 
 #[tokio::test]

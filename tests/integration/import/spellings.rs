@@ -26,6 +26,15 @@ async fn a_column_is_read_in_the_way_that_its_values_show() {
         ("1 234|−12\u{a0}345|1'000", "Int64|1234|-12345|1000"),
         ("1.234|12.500", "Float64|1.234|12.5"),
         ("12.345.678.901.234.567,89", "Decimal128(38, 2)|12345678901234567.89"),
+        ("$9|($750.00)|$2,100.00|$ -", "Decimal128(18, 2)|9.00|-750.00|2100.00|0.00"),
+        ("12,50-|40,00|1.000,00-", "Decimal128(18, 2)|-12.50|40.00|-1000.00"),
+        ("1.234,50 €|-3 €|12,- €", "Decimal128(18, 2)|1234.50|-3.00|12.00"),
+        ("(750.00)|(3)|5", "Decimal128(18, 2)|-750.00|-3.00|5.00"),
+        ("$9.00|€9.00", "Utf8|$9.00|€9.00"),
+        ("(3)|5", "Utf8|(3)|5"),
+        ("1990-|1985", "Utf8|1990-|1985"),
+        ("0.123|(0.045)", "Utf8|0.123|(0.045)"),
+        ("2,2|4,05", "Float64|2.2|4.05"),
         ("0.5|0,5", "Utf8|0.5|0,5"),
         ("22 333 444|23 444 555", "Utf8|22 333 444|23 444 555"),
         ("22 333 444|1 444 555", "Int64|22333444|1444555"),
@@ -58,6 +67,18 @@ async fn an_ambiguous_value_names_its_column_and_the_flag() {
     for (values, flag, options, expected) in [
         ("1,234|5", "--decimal-mark", new().decimal_mark(DecimalMark::Point), "Int64|1234|5"),
         ("1,234|5", "--decimal-mark", new().decimal_mark(DecimalMark::Comma), "Float64|1.234|5.0"),
+        (
+            "2,2|7|4,15",
+            "a list or a decimal",
+            new().decimal_mark(DecimalMark::Point),
+            "Utf8|2,2|7|4,15",
+        ),
+        (
+            "2,2|7",
+            "--decimal-mark comma",
+            new().decimal_mark(DecimalMark::Comma),
+            "Float64|2.2|7.0",
+        ),
         ("03/04/2026", "--date-order", new().date_order(DateOrder::DayFirst), "Date32|2026-04-03"),
         (
             "03/04/2026",
@@ -96,7 +117,7 @@ async fn another_column_settles_it_unless_that_is_text_or_disagrees() {
         "nothing else in the file",
     );
     refused(read("price,sizes\n1.250,\"38,40\"\n").await, ErrorKind::BadInput, "--decimal-mark");
-    assert_eq!(read("host\tms\n10.100.100.100\t1.250\n").await.unwrap()[1], "10.100.100.100 1.25");
+    refused(read("host\tms\n10.100.100.100\t1.250\n").await, ErrorKind::BadInput, "--decimal-mark");
     let words =
         "column \"a\": \"0.5\" on line 2 has a decimal point, but column \"b\": \"1,2\" on line 2";
     refused(read("a;b\n0.5;1,2\n").await, ErrorKind::BadInput, words);
@@ -110,6 +131,8 @@ async fn a_known_type_takes_more_spellings_but_no_other_value() {
         (typed(Int8), "007|+1|12.0|1e2|-128|-|NaN", "Int8|7|1|12|100|-128|NULL|NULL"),
         (typed(UInt64), "18,446,744,073,709,551,615", "UInt64|18446744073709551615"),
         (typed(Decimal128(5, 2)), "999,99|-0,5|1", "Decimal128(5, 2)|999.99|-0.50|1.00"),
+        (typed(Int8), "(3)|4-|$5", "Int8|-3|-4|5"),
+        (typed(Int8).drop_currency(true), "$5|6 EUR", "Int8|5|6"),
         (typed(Boolean), "1|off|T|n/a", "Boolean|true|false|true|NULL"),
         (typed(Date32), "20260301|2026-03-01 00:00:00", "Date32|2026-03-01|2026-03-01"),
         (
@@ -129,6 +152,7 @@ async fn a_known_type_takes_more_spellings_but_no_other_value() {
     }
     for (options, value, words) in [
         (typed(Int8), "128", "can't take the value \"128\""),
+        (typed(Int8), "$5|6 EUR", "\"EUR\" on line 3 is another currency than \"$\""),
         (typed(UInt8), "-1", "can't take"),
         (typed(Int64), "12.5", "can't take"),
         (typed(Int64), "1.000", "--decimal-mark"),
@@ -147,4 +171,28 @@ async fn a_known_type_takes_more_spellings_but_no_other_value() {
     ] {
         refused(column(value, options).await, ErrorKind::BadInput, words);
     }
+}
+
+#[tokio::test]
+async fn a_null_marker_among_text_is_in_doubt_where_the_file_uses_it() {
+    let new = ImportOptions::new;
+    let late = format!("s,n\nNA,1\n{}b,NA\n", "a,1\n".repeat(17_000));
+    for (file, words, as_null, as_text) in [
+        ("s,n\nNA,1\na,NA\n", "\"NA\" on line 2 stands for null elsewhere", "NULL 1", "NA 1"),
+        ("s,n\n\"NA\",\"1\"\n\"a\",\"NA\"\n", "--null NA", "NULL 1", "NA 1"),
+        ("s,n\nNA,1\n", "\"NA\" on line 2 is all that it holds", "NULL 1", "NA 1"),
+        (&late, "a.csv: column \"s\": \"NA\" on line 2", "NULL 1", "NA 1"),
+    ] {
+        refused(read(file).await, ErrorKind::BadInput, words);
+        assert_eq!(read_with("a.csv", file, new().null("NA")).await.unwrap()[1], as_null);
+        assert_eq!(
+            read_with("a.csv", file, new().keep_null_markers(true)).await.unwrap()[1],
+            as_text
+        );
+    }
+    // R quotes its text, and not its nulls.
+    assert_eq!(read("s,n\n\"NA\",NA\n\"a\",1\n").await.unwrap()[1], "NA NULL");
+    let found = read_with("a.csv", "s,n\n\"NA\",1\nNA,2\n", new().null("NA")).await.unwrap();
+    assert_eq!(found[1..], ["NA 1", "NULL 2"]);
+    assert_eq!(read("s,n\nNA,1\na,-\n").await.unwrap()[1..], ["NA 1", "a NULL"]);
 }
