@@ -1,5 +1,6 @@
 //! Carries errors into our dependencies and back without losing their kind.
 
+mod store;
 mod wording;
 
 use std::error::Error as StdError;
@@ -8,6 +9,10 @@ use std::io;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use parquet::errors::ParquetError;
+
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+pub use store::is_transient;
+pub use store::{delete_code, http_status, proves_not_applied, store_kind, was_retried};
 
 use crate::error::{Error, ErrorKind};
 
@@ -26,40 +31,6 @@ fn recover(error: impl StdError + Send + Sync + 'static, otherwise: ErrorKind) -
     // The path and the system's words say all there is to say about a file.
     Error::new(kind, wording::describe(&error).replacen("Generic file error: ", "", 1))
         .caused_by(error)
-}
-
-/// The status that a service answered with. `object_store` gives it only in words.
-pub fn http_status(error: &object_store::Error) -> Option<u16> {
-    error.to_string().split_once("status code: ")?.1.get(..3)?.parse().ok()
-}
-
-pub fn store_kind(error: &object_store::Error) -> ErrorKind {
-    use io::ErrorKind as Io;
-    let lasting = find::<io::Error>(error).is_some_and(|error| {
-        matches!(
-            error.kind(),
-            Io::PermissionDenied
-                | Io::StorageFull
-                | Io::QuotaExceeded
-                | Io::FileTooLarge
-                | Io::ReadOnlyFilesystem
-                | Io::NotADirectory
-                | Io::IsADirectory
-                | Io::InvalidFilename
-                | Io::InvalidInput
-                | Io::Unsupported
-        )
-    });
-    // A wrong request, or a store that is full or lacks a feature, won't mend by waiting.
-    let is_refusal = http_status(error)
-        .is_some_and(|status| !matches!(status, 408 | 409 | 429 | 500 | 502..=504))
-        || ["builder error", "redirect without LOCATION"]
-            .iter()
-            .any(|words| error.to_string().contains(words));
-    match error {
-        object_store::Error::Generic { .. } if !lasting && !is_refusal => ErrorKind::Unavailable,
-        _ => ErrorKind::Other,
-    }
 }
 
 impl From<DataFusionError> for Error {

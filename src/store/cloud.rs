@@ -32,7 +32,7 @@ struct Client {
 
 /// The three builders have the same methods, but share no trait.
 macro_rules! client {
-    ($feature:literal, $module:ident, $builder:ident, $key:ident) => {{
+    ($feature:literal, $module:ident, $builder:ident, $key:ident $(, $then:ident)?) => {{
         #[cfg(feature = $feature)]
         let client = Some(Client {
             knows: |name| name.parse::<object_store::$module::$key>().is_ok(),
@@ -41,7 +41,11 @@ macro_rules! client {
                 for (name, value) in options {
                     builder = builder.with_config(name.parse()?, value);
                 }
-                Ok(Arc::new(builder.with_url(url.as_str()).build()?))
+                let http = super::http::Connector::default();
+                let store =
+                    builder.with_url(url.as_str()).with_http_connector(http.clone()).build()?;
+                $(http.$then(&store);)?
+                Ok(Arc::new(store))
             },
         });
         #[cfg(not(feature = $feature))]
@@ -55,7 +59,7 @@ const SERVICES: [Service; 3] = [
         schemes: &["s3", "s3a"],
         feature: "s3",
         variables: &["aws_"],
-        client: client!("s3", aws, AmazonS3Builder, AmazonS3ConfigKey),
+        client: client!("s3", aws, AmazonS3Builder, AmazonS3ConfigKey, sign_as),
     },
     Service {
         schemes: &["gs"],

@@ -9,8 +9,8 @@ use object_store::{ObjectStore, PutMode};
 
 use super::Store;
 use super::folder::{Folder, staged_for};
-use super::retry::was_retried;
 use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::foreign::proves_not_applied;
 use crate::ledger::{Event, Pack, unlinked, unseal};
 
 const LEDGER: &str = "_ledger";
@@ -59,9 +59,11 @@ impl Store {
     /// A listing that races with writers can skip a name, so only reading an
     /// event shows that it is missing.
     pub async fn list_events(&self, first: u64) -> Result<Vec<u64>> {
-        let after = first.checked_sub(1).map(event_path);
-        let number = move |path: &str| event_number(path).filter(|&number| number >= first);
-        let mut numbers = self.pick_names(LEDGER, after, number).await?;
+        // The event before `first` exists, so the listing starts there, to show that it works.
+        let after = first.checked_sub(2).map(event_path);
+        let has_known = |numbers: &[u64]| numbers.contains(&(first - 1));
+        let mut numbers = self.pick_names_after(LEDGER, after, event_number, has_known).await?;
+        numbers.retain(|&number| number >= first);
         numbers.sort_unstable();
         // Each of the others was durable before the next was made.
         if let (Some(folder), Some(&newest)) = (&self.folder, numbers.last()) {
@@ -165,8 +167,8 @@ impl Store {
         };
         match self.find_event(number).await {
             Ok(Some(found)) if found != stored => Ok(Claim::Lost),
-            Ok(None) => Err(failure.into()),
-            // Our own event is there after a failure only if its sync failed.
+            Ok(None) if proves_not_applied(&failure) => Err(failure.into()),
+            // Our own event is there but not synced, or a link over a network may yet be made.
             _ => Err(unknown(number, &failure.into())),
         }
     }
@@ -182,15 +184,15 @@ impl Store {
                 return Ok(Claim::Won);
             };
             sends += 1;
-            let is_only_request = sends == 1 && !was_retried(&failure);
+            let is_refused = sends == 1 && proves_not_applied(&failure);
             let (taken, failure) = (is_taken(&failure), self.failure(failure));
-            let is_denied = !taken && failure.kind() != ErrorKind::Unavailable;
+            let is_lasting = !taken && failure.kind() != ErrorKind::Unavailable;
             match self.find_event(number).await {
                 Ok(Some(found)) => {
                     return Ok(if found == stored { Claim::Won } else { Claim::Lost });
                 }
-                _ if is_denied && is_only_request => return Err(failure),
-                _ if is_denied || sends == SENDS => return Err(unknown(number, &failure)),
+                _ if is_refused => return Err(failure),
+                _ if is_lasting || sends == SENDS => return Err(unknown(number, &failure)),
                 _ => tokio::time::sleep(RESEND_AFTER * 4_u32.pow(sends - 1)).await,
             }
         }

@@ -4,6 +4,8 @@ mod children;
 mod cloud;
 mod events;
 mod folder;
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+mod http;
 mod location;
 mod many;
 mod packs;
@@ -33,7 +35,8 @@ pub use packs::MAX_PACK_BYTES;
 pub use probe::Probe;
 pub use upload::Upload;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::foreign::delete_code;
 use crate::ledger::{Id, Segment};
 use folder::{Folder, staged_for};
 use secrets::Secrets;
@@ -184,9 +187,32 @@ impl Store {
         is_named(self) && is_named(other) && self.root.starts_with(&other.full_path(""))
     }
 
+    /// Folder markers don't count: one named as the root itself, and objects without bytes.
     pub async fn is_empty(&self) -> Result<bool> {
-        let first = self.objects.list(None).try_next().await;
-        Ok(first.map_err(|error| self.failure(error))?.is_none())
+        let is_marker = |object: ObjectMeta| {
+            std::future::ready(object.size == 0 || object.location.as_ref().is_empty())
+        };
+        self.objects.list(None).try_all(is_marker).await.map_err(|error| self.failure(error))
+    }
+
+    /// Like [`pick_names`](Self::pick_names), but may give earlier names too. Some stores refuse
+    /// an offset, and some answer it with nothing. So unless what was picked `has_known` names
+    /// in it, all are listed.
+    async fn pick_names_after<T: Send + 'static>(
+        &self,
+        prefix: &'static str,
+        after: Option<String>,
+        pick: fn(&str) -> Option<T>,
+        has_known: impl FnOnce(&[T]) -> bool,
+    ) -> Result<Vec<T>> {
+        if after.is_some() {
+            match self.pick_names(prefix, after, pick).await {
+                Ok(picked) if has_known(&picked) => return Ok(picked),
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                _ => {}
+            }
+        }
+        self.pick_names(prefix, None, pick).await
     }
 
     /// What `pick` makes of the paths under `prefix` that sort after `after`, in any order.
@@ -211,7 +237,10 @@ impl Store {
     /// Succeeds also if the object is already gone.
     pub async fn delete(&self, path: &str) -> Result<()> {
         let path = Path::from(path);
-        self.found(retry::persist(|| self.objects.delete(&path)).await).map(drop)
+        match retry::persist(|| self.objects.delete(&path)).await {
+            Err(error) if delete_code(&error).is_some_and(|code| code == "NoSuchKey") => Ok(()),
+            deleted => self.found(deleted).map(drop),
+        }
     }
 
     pub fn upload(&self, path: &str) -> Upload {

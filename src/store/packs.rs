@@ -28,7 +28,9 @@ impl Store {
 
     /// Those that start at event `first` or later, in any order.
     pub async fn list_packs_from(&self, first: u64) -> Result<Vec<Pack>> {
-        self.pick_names(PACKS, (first > 0).then(|| format!("{PACKS}/{first:012}")), Pack::at).await
+        let after = (first > 0).then(|| format!("{PACKS}/{first:012}"));
+        let listed = self.pick_names_after(PACKS, after, Pack::at, |packs| !packs.is_empty());
+        Ok(listed.await?.into_iter().filter(|pack| pack.events().start >= first).collect())
     }
 
     /// `None` if it is gone, as when a writer has just replaced it with a large one.

@@ -4,14 +4,9 @@
 //! delete and a conditional put are not. MinIO breaks one after each put that it refuses.
 
 use crate::error::ErrorKind;
-use crate::foreign::store_kind;
+use crate::foreign::{store_kind, was_retried};
 
 const SENDS: usize = 4;
-
-/// The client tells of its own retries only in words.
-pub fn was_retried(error: &object_store::Error) -> bool {
-    error.to_string().contains(" retries")
-}
 
 /// For a request that does no harm if it takes effect twice.
 pub async fn persist<T, F: Future<Output = object_store::Result<T>>>(

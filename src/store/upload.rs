@@ -9,9 +9,15 @@ use super::Store;
 use crate::error::Result;
 
 /// Objects up to this size go in one request, and larger ones in parts of it.
-/// Some stores want all parts but the last to have one size. Unit tests fail each part in turn.
+/// Unit tests fail each part in turn.
 const PART_BYTES: usize = if cfg!(test) { 2 << 10 } else { 8 << 20 };
 const PARTS_IN_FLIGHT: usize = 4;
+
+/// The size of the part after `sent` others. A store takes 10,000 parts, which must hold the
+/// largest segment, 1 TiB. They grow only late, since some stores want all to have one size.
+fn part_bytes(sent: usize) -> usize {
+    PART_BYTES << (sent.saturating_sub(4_500) / 500).min(8)
+}
 
 /// An object being written. It is whole and durable after [`Upload::finish`].
 ///
@@ -21,6 +27,7 @@ pub struct Upload {
     store: Store,
     path: Path,
     held: PutPayloadMut,
+    sent: usize,
     parts: Option<Parts>,
 }
 
@@ -31,17 +38,17 @@ struct Parts {
 
 impl Upload {
     pub(super) fn new(store: Store, path: Path) -> Self {
-        Self { store, path, held: PutPayloadMut::new(), parts: None }
+        Self { store, path, held: PutPayloadMut::new(), sent: 0, parts: None }
     }
 
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         while !bytes.is_empty() {
-            if self.held.content_length() == PART_BYTES {
+            if self.held.content_length() == part_bytes(self.sent) {
                 // A folder writes one part at a time, so more would only hold memory and threads.
                 let in_flight = if self.store.is_folder() { 1 } else { PARTS_IN_FLIGHT };
                 self.send_held(in_flight).await?;
             }
-            let room = PART_BYTES - self.held.content_length();
+            let room = part_bytes(self.sent) - self.held.content_length();
             self.held.push(bytes.split_to(bytes.len().min(room)));
         }
         Ok(())
@@ -59,6 +66,7 @@ impl Upload {
         };
         let parts = self.parts.insert(parts);
         parts.sending.spawn(parts.upload.put_part(std::mem::take(&mut self.held).freeze()));
+        self.sent += 1;
         while parts.sending.len() > in_flight
             && let Some(sent) = parts.sending.join_next().await
         {
@@ -111,5 +119,27 @@ impl Drop for Upload {
         {
             runtime.spawn(parts.abort(self.store.clone(), self.path.clone()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn ten_thousand_parts_hold_the_largest_segment() {
+        // Outside unit tests, each part is 4,096 times as large.
+        let real_bytes = |sent| part_bytes(sent) as u64 * ((8 << 20) / PART_BYTES as u64);
+        assert!((0..10_000).map(real_bytes).sum::<u64>() >= 1 << 40);
+        assert!(real_bytes(9_999) <= 4_000 << 20, "Azure's limit, which is below S3's");
+
+        let store = crate::Location::memory().connect(None).await.unwrap();
+        let block: Vec<u8> = (0..=250).collect();
+        let bytes = Bytes::from(block.repeat(11_000 * PART_BYTES / block.len()));
+        let mut upload = store.upload("large");
+        upload.write(bytes.clone()).await.unwrap();
+        assert!(upload.sent < 7_000);
+        upload.finish().await.unwrap();
+        assert!(store.get("large").await.unwrap().unwrap().bytes().await.unwrap() == bytes);
     }
 }

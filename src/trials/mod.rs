@@ -5,6 +5,7 @@
 mod disk;
 mod failures;
 mod faults;
+mod links;
 mod objects;
 mod operations;
 mod power;

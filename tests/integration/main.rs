@@ -1,5 +1,7 @@
 //! All integration tests, as one program: each further one would link DataFusion again.
 
+#[cfg(all(feature = "s3", feature = "gcs", feature = "azure"))]
+mod stores;
 mod support;
 
 mod anchors;

@@ -174,10 +174,15 @@ impl StagedFile {
         self.folders.take(Step::Link(&self.open.path, &self.target))
     }
 
-    /// For a file that has been synced. See [`link`](Self::link) and [`Folders::settle`].
-    pub fn publish_if_absent(&self) -> io::Result<()> {
-        // Over a network, a link can be made and still be reported as failed.
-        let is_linked = || self.metadata().is_ok_and(|found| has_second_name(&found));
+    /// For a file that holds `bytes` and has been synced. See [`link`](Self::link) and
+    /// [`Folders::settle`].
+    pub fn publish_if_absent(&self, bytes: &[u8]) -> io::Result<()> {
+        // Over a network, a link can be made and still be reported as failed. The count of
+        // links proves nothing, since a backup may have made one.
+        let is_linked = || {
+            fs::metadata(&self.target).is_ok_and(|found| found.len() == bytes.len() as u64)
+                && fs::read(&self.target).is_ok_and(|found| found == bytes)
+        };
         self.link().or_else(|error| if is_linked() { Ok(()) } else { Err(error) })?;
         let synced = self.folders.take(Step::SyncFolder(folder_of(&self.target)));
         self.gone.store(synced.is_err(), Ordering::Relaxed);

@@ -17,7 +17,6 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use futures::TryFutureExt;
 use object_store::Result;
 use object_store::path::Path;
 
@@ -78,24 +77,23 @@ impl Folder {
     }
 
     /// Creates a file unless it exists, once `ready` has succeeded. It is written and synced
-    /// under another name meanwhile. The outer error is that of `ready`.
-    pub async fn create_after<E>(
+    /// under another name meanwhile. The inner error is that of giving it its name.
+    pub async fn create_after<E: From<object_store::Error>>(
         &self,
         location: &Path,
         bytes: Bytes,
         ready: impl Future<Output = std::result::Result<(), E>>,
     ) -> std::result::Result<Result<()>, E> {
-        let folders = self.folders.clone();
+        let (folders, payload) = (self.folders.clone(), bytes.clone().into());
         let stage = move |path: &std::path::Path| {
             let staged = StagedFile::create(path, &folders)?;
-            staged.write_at(0, &bytes.into())?;
+            staged.write_at(0, &payload)?;
             staged.sync().map(|()| staged)
         };
         let (staged, ready) = futures::join!(blocking(self.file(location), stage), ready);
         ready?;
-        let publish =
-            |staged: StagedFile| blocking(self.file(location), move |_| staged.publish_if_absent());
-        Ok(futures::future::ready(staged).and_then(publish).await)
+        let staged = staged?;
+        Ok(blocking(self.file(location), move |_| staged.publish_if_absent(&bytes)).await)
     }
 
     /// See [`Folders::settle`].

@@ -23,10 +23,10 @@ pub fn swap_pin(path: &Path, expected: Option<&[u8]>, new: String) -> io::Result
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path).to_owned();
     let staged = StagedFile::create(&path, &Arc::new(Folders::under(folder, Arc::new(RealDisk))))?;
-    staged.write_at(0, &new.into())?;
+    staged.write_at(0, &new.clone().into())?;
     let Some(expected) = expected else {
         staged.sync()?;
-        return match staged.publish_if_absent() {
+        return match staged.publish_if_absent(new.as_bytes()) {
             // A link that leads nowhere is in the way for good.
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.exists() => {
                 Ok(false)
@@ -34,11 +34,49 @@ pub fn swap_pin(path: &Path, expected: Option<&[u8]>, new: String) -> io::Result
             linked => linked.map(|()| true),
         };
     };
+    let _held = match lock(&path, cfg!(windows)) {
+        // Another machine has replaced the file since it was opened.
+        Err(error) if error.kind() == io::ErrorKind::StaleNetworkFileHandle => return Ok(false),
+        held => held?,
+    };
     // Whoever had the lock before may have replaced the file, so it is read again by name.
-    let held = File::open(&path)?;
-    held.lock()?;
     if read_pin(&path, expected.len() + 1)?.as_deref() != Some(expected) {
         return Ok(false);
     }
     staged.publish().map(|()| true)
+}
+
+/// Keeps other writers from the pin until the file is closed. A lock that `bars_readers`, as on
+/// Windows, would keep us out too, so it is taken on an empty file beside the pin.
+fn lock(pin: &Path, bars_readers: bool) -> io::Result<File> {
+    let path = if bars_readers { &pin.with_added_extension("lock") } else { pin };
+    // NFS locks only a file that is open for writing. Elsewhere, another user's file will do.
+    let file = match File::options().write(true).create(bars_readers).truncate(false).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.exists() => {
+            File::open(path)?
+        }
+        opened => opened?,
+    };
+    file.lock().map(|()| file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_is_one_that_nfs_grants_and_that_leaves_the_pin_readable_on_windows() {
+        let folder = tempfile::tempdir().unwrap();
+        let pin = folder.path().join("pin");
+        std::fs::write(&pin, "old").unwrap();
+        let is_locked = |path: &Path| File::open(path).unwrap().try_lock().is_err();
+        for bars_readers in [false, true] {
+            let held = lock(&pin, bars_readers).unwrap();
+            // This fails unless it is open for writing.
+            held.set_len(held.metadata().unwrap().len()).unwrap();
+            assert_eq!(is_locked(&pin), !bars_readers);
+            assert!(!bars_readers || is_locked(&folder.path().join("pin.lock")));
+        }
+        assert_eq!(std::fs::read(&pin).unwrap(), b"old");
+    }
 }

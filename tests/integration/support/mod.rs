@@ -1,5 +1,7 @@
 //! Small tables, and ways to look at what they return.
 
+#[cfg(all(feature = "s3", feature = "gcs", feature = "azure"))]
+pub mod bucket;
 pub mod clock;
 pub mod ledger;
 pub mod model;
