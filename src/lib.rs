@@ -76,6 +76,9 @@ pub use sql::{
     SqlSession,
 };
 pub use store::Location;
+/// For the program, which is a crate of its own. No part of the API.
+#[doc(hidden)]
+pub use table::column_list;
 pub use table::{
     AppendableTable, ChangeStream, CompactOptions, Compacted, Cursor, DeepCheck, EventInfo,
     ExpireOptions, Expired, Exported, Filter, NameInfo, PointInfo, Reclaimed, Repeat, Rows,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ledgerlake::{Point, TableBuilder, Verify};
+use ledgerlake::{Point, TableBuilder, Verify, column_list};
 
 use crate::failure::Outcome;
 use crate::output::OutputArgs;
@@ -135,8 +135,8 @@ fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "When the table is made")]
 pub struct Settings {
-    /// The columns whose least and greatest values go into the ledger for good, or `none` [default: the first 32]
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    /// The columns whose least and greatest values go into the ledger for good, as in 'id,"a,b"', or `none` [default: the first 32]
+    #[arg(long, value_name = "COLUMNS")]
     bounds: Option<Vec<String>>,
     /// Refuse deletes, updates, overwrites, reverts, rollbacks and dropping columns, for good
     #[arg(long)]
@@ -153,8 +153,7 @@ impl Settings {
             .min_retention(self.min_retention.unwrap_or_default());
         match self.bounds.as_deref() {
             None => builder,
-            Some([none]) if none == "none" => builder.bounds([""; 0]),
-            Some(columns) => builder.bounds(columns.iter().map(|column| column.trim())),
+            Some(lists) => builder.bounds(column_list::names(&lists.join(","))),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ledgerlake::arrow::array::{RecordBatch, StructArray};
 use ledgerlake::arrow::datatypes::{DataType, Field, SchemaBuilder};
-use ledgerlake::{CompactOptions, EventInfo};
+use ledgerlake::{CompactOptions, EventInfo, column_list};
 
 use crate::columns::numbers;
 use crate::failure::{Failure, Outcome};
@@ -36,8 +36,8 @@ pub struct Compact {
     /// Then delete the inputs, as a second event; the points that read them are lost for good
     #[arg(long)]
     reclaim: bool,
-    /// Rewrite all segments, sorted by these columns; write COLUMN:desc for greatest first
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    /// Rewrite all segments, sorted by these columns, as in 'id,"a,b"'; write COLUMN:desc for greatest first
+    #[arg(long, value_name = "COLUMNS")]
     sort_by: Vec<String>,
     /// How much a sort may hold before it spills to the temporary folder
     #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "256MiB")]
@@ -87,6 +87,18 @@ pub async fn create(args: Create) -> Outcome {
     report(output, &table.log(), &format!("event 0: created {} with {columns}", args.write.table))
 }
 
+fn sort_by(options: CompactOptions, key: &str) -> CompactOptions {
+    match key.rsplit_once([':', ' ']) {
+        Some((column, order)) if order.eq_ignore_ascii_case("desc") => {
+            options.sort_by_descending(column_list::name(column))
+        }
+        Some((column, order)) if order.eq_ignore_ascii_case("asc") => {
+            options.sort_by(column_list::name(column))
+        }
+        _ => options.sort_by(column_list::name(key)),
+    }
+}
+
 pub async fn compact(args: Compact) -> Outcome {
     let output = args.write.output.open()?;
     let table = args.write.builder()?.open().await?;
@@ -94,15 +106,8 @@ pub async fn compact(args: Compact) -> Outcome {
         .target_size(args.target_size)
         .memory_limit(args.memory_limit)
         .reclaim(args.reclaim);
-    let options = args.sort_by.iter().map(|key| key.trim()).fold(options, |options, key| match key
-        .rsplit_once([':', ' '])
-    {
-        Some((column, order)) if order.eq_ignore_ascii_case("desc") => {
-            options.sort_by_descending(column)
-        }
-        Some((column, order)) if order.eq_ignore_ascii_case("asc") => options.sort_by(column),
-        _ => options.sort_by(key),
-    });
+    let options =
+        args.sort_by.iter().flat_map(|list| column_list::split(list)).fold(options, sort_by);
     let done = table.on_branch(&args.branch).compact(options).await?;
     let mut words = match &done.event {
         None => "nothing to compact".to_owned(),

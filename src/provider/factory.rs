@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::forward::forward_async;
 use crate::history::Point;
 use crate::store::Location;
-use crate::table::TableBuilder;
+use crate::table::{TableBuilder, column_list};
 
 /// Opens or makes a table for `CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE`.
 ///
@@ -85,8 +85,7 @@ impl TableFactory {
                 || humantime::parse_duration(value).map_err(|_| wrong("an age such as '90d'"));
             match key {
                 "verify" => builder = builder.verification(value.parse()?),
-                "bounds" if value == "none" => builder = builder.bounds([""; 0]),
-                "bounds" => builder = builder.bounds(value.split(',').map(str::trim)),
+                "bounds" => builder = builder.bounds(column_list::names(value)),
                 "append_only" => builder = builder.append_only(flag()?),
                 "min_retention" => builder = builder.min_retention(age()?),
                 "branch" => branch = Some(&value[..]),

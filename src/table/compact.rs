@@ -157,8 +157,8 @@ impl AppendableTable {
                 .chunk_by(|a, b| is_small(a) && is_small(b))
                 .filter(|run| run.len() > 1)
                 .collect(),
-            (false, true) => Vec::new(),
-            (false, false) => snapshot.segments.chunks(usize::MAX).collect(),
+            (false, true) if has_size(&snapshot.segments, write.target_bytes) => Vec::new(),
+            (false, _) => snapshot.segments.chunks(usize::MAX).collect(),
         };
         let memory_bytes = options.memory_bytes.unwrap_or(DEFAULT_SORT_MEMORY_BYTES);
         let inputs = || runs.iter().copied().flatten().map(|live| &live.record);
@@ -173,10 +173,28 @@ impl AppendableTable {
                 .inspect_ok(|batch| meter.add(share(bytes, batch.num_rows() as u64, all_rows)))
                 .boxed();
             let Written { segments, last } = self.shared.files.write(rows, &write).await?;
+            // Large rows can keep segments far from any target, however often they are sorted.
+            let rows_before = run.iter().map(|live| live.record.rows);
+            if !body.sorted_by.is_empty()
+                && is_sorted
+                && rows_before.eq(segments.iter().map(|new| new.rows))
+            {
+                let finished = last.finish().await;
+                self.shared.files.discard(segments.iter().map(|new| new.id).collect()).await;
+                return finished;
+            }
             let remove = run.iter().map(|live| live.record.id).collect();
             body.replace.push(Replacement::of(remove, segments));
             last.finish().await?;
         }
         Ok(())
     }
+}
+
+/// Whether the segments are within a quarter of the target. The last may be smaller. An event
+/// doesn't record the target that its segments were made for.
+fn has_size(segments: &[LiveSegment], target_bytes: u64) -> bool {
+    let sizes = || segments.iter().map(|live| live.record.size);
+    sizes().rev().skip(1).all(|size| size >= target_bytes - target_bytes / 4)
+        && sizes().all(|size| size.saturating_sub(target_bytes) <= target_bytes / 4)
 }

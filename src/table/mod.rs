@@ -6,6 +6,7 @@ mod append;
 mod audit;
 mod builder;
 mod changes;
+pub mod column_list;
 mod commit;
 mod compact;
 mod compare;

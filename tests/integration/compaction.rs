@@ -9,7 +9,8 @@ use ledgerlake::{AppendableTable, CompactOptions, Error, ErrorKind, Operation, P
 use crate::support::place::anywhere;
 use crate::support::spy::Spy;
 use crate::support::{
-    LEVELS, batch, ids, new_table, open, query, refused, session, table_of, trades, up_to,
+    LEVELS, batch, ids, new_table, noisy_trades, open, query, refused, session, table_of, trades,
+    up_to,
 };
 
 async fn segment_rows(table: &AppendableTable) -> Vec<u64> {
@@ -89,6 +90,55 @@ async fn rows_appended_during_a_sort_are_sorted_by_the_next() {
             .unwrap();
     }
     assert_eq!(ids(&sorter, Point::Latest).await.unwrap(), [8, 7, 6, 5, 4, 3, 2, 1, 0]);
+}
+
+#[tokio::test]
+async fn a_second_sort_takes_a_new_target_size_and_a_repeat_does_nothing() {
+    let store = Spy::new();
+    let table = new_table(store.location()).await;
+    table.append(noisy_trades()).await.unwrap();
+    let mut counts = Vec::new();
+    for kib in [4096, 128, 64, 8, 128, 4096] {
+        let options = CompactOptions::new().sort_by_descending("id").target_size(kib << 10);
+        assert!(table.compact(options.clone()).await.unwrap().event.is_some(), "{kib}");
+        let files = store.paths("data").await;
+        assert_eq!(table.compact(options).await.unwrap().event, None, "{kib}");
+        assert_eq!(store.paths("data").await, files);
+        counts.push(segment_rows(&table).await.len());
+    }
+    assert!(counts[..4].is_sorted_by(|fewer, more| fewer < more), "{counts:?}");
+    assert_eq!(counts[4..], [counts[1], 1]);
+    assert!(ids(&table, Point::Latest).await.unwrap().into_iter().eq((3..30_000).rev()));
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_list_of_columns_can_name_any_column() {
+    let shell = crate::support::shell::Shell::empty();
+    let rows = "\"a,b\",none,x:desc,unit price\n2,1,2,3\n3,2,1,1\n1,3,3,2\n";
+    std::fs::write(shell.path().join("a.csv"), rows).unwrap();
+    shell.ok(&["append", "trades", "a.csv", "--bounds", r#""a,b", unit price"#]);
+    for (keys, order) in [
+        (r#""a,b""#, "3 1 2"),
+        (r#""a,b":desc,none"#, "2 1 3"),
+        (r#""x:desc""#, "2 1 3"),
+        (r#" "x:desc" DESC"#, "3 1 2"),
+        ("unit price:desc, none", "1 3 2"),
+    ] {
+        shell.ok(&["compact", "trades", "--sort-by", keys]);
+        let found = shell.csv(r#"SELECT "none" FROM trades"#);
+        assert_eq!(found.lines().skip(1).collect::<Vec<_>>().join(" "), order, "{keys}");
+    }
+    // A table that keeps other bounds than these is refused.
+    let declare = |bounds: &str| {
+        let sql = format!(
+            "CREATE EXTERNAL TABLE t STORED AS LEDGERLAKE LOCATION 'trades' \
+             OPTIONS ('bounds' '{bounds}'); INSERT INTO t VALUES (1, 1, 1, 1)"
+        );
+        shell.pipe(&sql, &["sql"])
+    };
+    assert_eq!(declare(r#"unit price,"a,b""#).code, 0);
+    assert!(declare(r#""none""#).err.contains("other bounds"));
 }
 
 /// Rows whose text is `width` bytes long, and shrinks to almost nothing in a file.
