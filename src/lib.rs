@@ -73,7 +73,7 @@ pub use provider::{ScanOptions, ScanStream, TableDirectory, TableFactory, Versio
 pub use schema::{ColumnPath, SchemaChange};
 pub use sql::{
     NamedPoint, Query, Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording, Rewritten,
-    SqlSession,
+    SqlSession, escape_formula,
 };
 pub use store::Location;
 /// For the program, which is a crate of its own. No part of the API.

@@ -68,6 +68,8 @@ fn type_of(field: &Field) -> Outcome<String> {
     use DataType as T;
     let inner = || joined(children(field).into_iter().map(|(_, field)| type_of(field)), ", ");
     let name = match field.data_type() {
+        T::FixedSizeBinary(16) if field.extension_type_name() == Some("arrow.uuid") => "UUID",
+        text if text.is_string() && field.extension_type_name() == Some("arrow.json") => "JSON",
         T::Boolean => "BOOLEAN",
         T::Int8 => "TINYINT",
         T::Int16 => "SMALLINT",

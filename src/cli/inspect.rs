@@ -20,6 +20,13 @@ pub struct Segments {
     at: InspectPoint,
 }
 
+impl Segments {
+    /// Whether it prints a call that finds the columns by id, whatever the files call them.
+    pub fn maps_names(&self) -> bool {
+        self.at.inspect.output.format == Some(Format::Duckdb)
+    }
+}
+
 pub async fn snapshots(args: Inspect) -> Outcome {
     list(args, |table| SnapshotInfo::to_batch(&table.snapshots())).await
 }

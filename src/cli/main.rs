@@ -66,7 +66,8 @@ fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let shows_commits = matches!(args.command, Command::Sql(_));
-    let _ = tracing::subscriber::set_global_default(Reports { shows_commits });
+    let shows_stale_names = !matches!(&args.command, Command::Segments(it) if it.maps_names());
+    let _ = tracing::subscriber::set_global_default(Reports { shows_commits, shows_stale_names });
     // Panics in a dependency's decoder are caught and reported as errors.
     // Printing them as well would bury the message, except in a server's log.
     let is_server = matches!(args.command, Command::Cluster(_));

@@ -150,5 +150,7 @@ async fn session(args: &Sql) -> Outcome<SqlSession> {
     for (name, text) in notes.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?))) {
         state.write().config_mut().options_mut().set(&format!("ledgerlake.{name}"), text)?;
     }
+    let escapes = args.output.escapes_formulas().to_string();
+    state.write().config_mut().options_mut().set("ledgerlake.escape_formulas", &escapes)?;
     args.cluster.iter().try_fold(session, |session, url| cluster::attach(session, url))
 }

@@ -13,6 +13,7 @@ use crate::terminal::note;
 use crate::units::count;
 
 const PROGRESS: &str = "ledgerlake::progress";
+const NAMES: &str = "ledgerlake::names";
 const COMMIT: &str = "ledgerlake::commit";
 
 /// The events that SQL has made, and that no one has asked about yet.
@@ -32,6 +33,7 @@ pub fn take_commits() -> Vec<String> {
 pub struct Reports {
     /// SQL statements have no other way to say which event they made.
     pub shows_commits: bool,
+    pub shows_stale_names: bool,
 }
 
 impl Subscriber for Reports {
@@ -40,6 +42,7 @@ impl Subscriber for Reports {
             && match metadata.target() {
                 PROGRESS => true,
                 COMMIT => self.shows_commits,
+                NAMES => self.shows_stale_names,
                 target => target.starts_with("ledgerlake") && *metadata.level() <= Level::INFO,
             }
     }

@@ -124,13 +124,18 @@ macro_rules! left_to_inner {
 macro_rules! functions_left_to_inner {
     () => {
         fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-            crate::engine::function_named(name)
+            crate::engine::functions()
+                .find(|function| function.name() == name)
                 .map_or_else(|| self.inner.try_decode_udf(name, bytes), Ok)
+        }
+
+        fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+            crate::engine::aggregate_named(name)
+                .map_or_else(|| self.inner.try_decode_udaf(name, bytes), Ok)
         }
 
         left_to_inner! {
             try_encode_udf(function: &ScalarUDF, bytes: &mut Vec<u8>) -> ();
-            try_decode_udaf(name: &str, bytes: &[u8]) -> Arc<AggregateUDF>;
             try_encode_udaf(function: &AggregateUDF, bytes: &mut Vec<u8>) -> ();
             try_decode_udwf(name: &str, bytes: &[u8]) -> Arc<WindowUDF>;
             try_encode_udwf(function: &WindowUDF, bytes: &mut Vec<u8>) -> ();
@@ -180,6 +185,22 @@ impl LogicalExtensionCodec for ClusterLogicalCodec {
     }
 }
 
+/// Ballista reads the keys of a shuffle without asking our codec for the functions in them.
+fn with_our_functions(context: &TaskContext) -> TaskContext {
+    let mut functions = context.scalar_functions().clone();
+    functions.extend(crate::engine::functions().map(|ours| (ours.name().to_owned(), ours)));
+    TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        context.session_config().clone(),
+        functions,
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        context.runtime_env(),
+    )
+}
+
 impl PhysicalExtensionCodec for ClusterPhysicalCodec {
     fn try_encode(
         &self,
@@ -202,7 +223,8 @@ impl PhysicalExtensionCodec for ClusterPhysicalCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let Some(share) = wire::read(bytes)? else {
-            return self.inner.try_decode(bytes, inputs, context, converter).map(attempts::guard);
+            let context = with_our_functions(context);
+            return self.inner.try_decode(bytes, inputs, &context, converter).map(attempts::guard);
         };
         let context = PhysicalPlanDecodeContext::new(context, self);
         task::plan(share, self.stores.clone(), |expr, schema| {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
@@ -90,9 +90,19 @@ pub fn map_first(
 ) -> Result<ColumnarValue> {
     Ok(match &call.args[0] {
         ColumnarValue::Array(values) => kernel(values)?.into(),
-        ColumnarValue::Scalar(value) => {
-            ScalarValue::try_from_array(&kernel(&value.to_array()?)?, 0)?.into()
+        ColumnarValue::Scalar(value) => only_value(&kernel(&value.to_array()?)?)?.into(),
+    })
+}
+
+/// That of an array of one row. DataFusion's own way drops the metadata of a list's items.
+pub fn only_value(row: &ArrayRef) -> Result<ScalarValue> {
+    Ok(match row.data_type() {
+        DataType::List(_) => ScalarValue::List(row.as_list().clone().into()),
+        DataType::LargeList(_) => ScalarValue::LargeList(row.as_list().clone().into()),
+        DataType::FixedSizeList(..) => {
+            ScalarValue::FixedSizeList(row.as_fixed_size_list().clone().into())
         }
+        _ => ScalarValue::try_from_array(row, 0)?,
     })
 }
 

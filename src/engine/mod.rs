@@ -18,13 +18,16 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 
-pub(crate) use faults::assignment::assigned;
+pub(crate) use faults::assignment::{assigned, parts};
 pub(crate) use faults::early_types::{plan_statement, settle_view};
 pub(crate) use faults::pruning::{may_come_from_aggregate, prunes_soundly};
+pub(crate) use faults::uuids::{BYTES as UUID_BYTES, is_uuid};
+pub(crate) use function::{Function, field_of, map_first};
+pub(crate) use origins::origins_at;
 pub(crate) use rules::simplified;
 pub(crate) use syntax::{cast_to, mend_statement, plan_expr};
 #[cfg(feature = "cluster")]
-pub(crate) use {faults::function_named, rules::veiled};
+pub(crate) use {faults::functions, faults::sliding_floats::aggregate_named, rules::veiled};
 
 /// Makes a `SessionContext` of your own answer as a [`SqlSession`](crate::SqlSession) does: with
 /// exact decimals, an error on overflow, and none of DataFusion's wrong answers that we know of.

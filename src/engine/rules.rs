@@ -12,7 +12,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Projection};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
@@ -55,6 +55,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     planners.push(Arc::new(dropped_clauses::Refuser));
     planners.push(Arc::new(using_keys::Planner));
     planners.push(Arc::new(values_lists::Planner));
+    let planners = builder.expr_planners().get_or_insert_default();
+    planners.push(Arc::new(null_type::Planner));
+    planners.push(Arc::new(uuids::Planner));
     builder
 }
 
@@ -62,6 +65,7 @@ pub fn uninstall(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     (*builder.analyzer(), *builder.optimizer()) = (Some(Analyzer::new()), Some(Optimizer::new()));
     *builder.physical_optimizers() = Some(Default::default());
     (*builder.relation_planners(), *builder.type_planner()) = (None, None);
+    *builder.expr_planners() = Some(SessionStateDefaults::default_expr_planners());
     builder
 }
 
@@ -118,7 +122,9 @@ pub fn retype_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let is_retyped = each_part(expr, |part| {
         distinct_from::check(part)?;
         dropped_clauses::check_frame(part, scope)?;
-        let is_changed = wall_clock::keep_zone(part, scope)?
+        let is_changed = null_type::give_type(part, scope)?
+            | uuids::convert(part, scope)?
+            | wall_clock::keep_zone(part, scope)?
             | far_years::choose_unit(part, scope)?
             | date_arithmetic::keep_hours(part, scope)?
             | quotients::keep_places(part, scope)?
@@ -144,23 +150,28 @@ fn harden(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan
         Ok(null_structs::mend_step(step, &scope)?
             | each_expr(step, |expr| harden_expr(expr, &scope))?
             | negative_zero::sort_together(step, &scope)?
+            | negative_zero::group_together(step, &scope)?
             | distinct_sums::keep_whole(step)?
-            | sums::check_overflow(step, &scope)?)
+            | sums::check_overflow(step, &scope)?
+            | uuids::keep_mark(step)?)
     })?;
     each_step(plan, constant_keys::forget)
 }
 
 fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     each_part(expr, |part| {
-        Ok(overflow::check_arithmetic(part, scope)?
+        let is_mended =
+            negative_zero::equate(part, scope)? | sliding_floats::never_subtract(part, scope)?;
+        let is_replaced = overflow::check_arithmetic(part, scope)?
+            || shifts::check(part, scope)?
             || fractions::round_to_nearest_float(part, scope)?
             || unwrapped_casts::keep(part, scope)?
             || bitwise::keep_xor(part)
             || similar_to::anchor(part, scope)?
             || null_matches::keep_nulls(part, scope)
-            || negative_zero::equate(part, scope)?
             || wall_clock::truncate_far_times(part, scope)?
-            || eager_case::keep_lazy(part, scope)?)
+            || eager_case::keep_lazy(part, scope)?;
+        Ok(is_mended | is_replaced)
     })
 }
 

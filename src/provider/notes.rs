@@ -1,4 +1,4 @@
-//! What a session says about its commits: the settings under `ledgerlake.`.
+//! What a session says about its writes: the settings under `ledgerlake.`.
 
 use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
@@ -16,6 +16,8 @@ extensions_options! {
         pub author: String, default = String::new()
         /// A statement that writes runs only if no event has this key
         pub idempotency_key: String, default = String::new()
+        /// Whether COPY to CSV puts ' before text that a spreadsheet would run as a formula
+        pub escape_formulas: bool, default = true
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! They are parsed here too, since its parser takes no dotted path for a column.
 
+use arrow::datatypes::FieldRef;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::execution::context::SQLOptions;
@@ -21,6 +22,12 @@ use crate::ledger::Digest;
 use crate::provider::{LiveProvider, Notes};
 use crate::schema::SchemaChange;
 use crate::table::AppendableTable;
+
+/// An event can't both change the columns and rewrite rows, and none can make a column NOT NULL.
+const WAY_TO_REWRITE: &str = "to convert the values, ADD a column of the new type, UPDATE it from \
+    the old one, DROP the old one and RENAME the new";
+const NO_NOT_NULL: &str = "SET NOT NULL isn't supported, since the table's format can't record it; \
+    copy the rows with CREATE TABLE new (… NOT NULL) AS SELECT …";
 
 pub struct Command {
     table: TableReference,
@@ -84,10 +91,14 @@ impl Command {
             }
             table.alter(changes).await.map(Some)
         };
-        Notes::of(state.config_options())
-            .run(&followed.table, Some(statement), alter)
-            .await
-            .map(drop)
+        let notes = Notes::of(state.config_options());
+        notes.run(&followed.table, Some(statement), alter).await.map(drop).map_err(|error| {
+            match error.kind() == ErrorKind::BadInput && error.to_string().contains("can't change")
+            {
+                true => Error::bad_input(format!("{error}; {WAY_TO_REWRITE}")),
+                false => error,
+            }
+        })
     }
 }
 
@@ -116,7 +127,8 @@ impl ChangeReader<'_, '_> {
         }
         let change = match verb {
             ADD => {
-                let data_type = self.data_type()?;
+                let written = self.parser.parse_data_type().map_err(syntax_error)?;
+                let field = self.field(written)?;
                 if !self.parser.parse_keyword(NULL)
                     && self.parser.parse_one_of_keywords(&[NOT, DEFAULT]).is_some()
                 {
@@ -124,7 +136,7 @@ impl ChangeReader<'_, '_> {
                         "a new column is null in earlier rows, so it can't be NOT NULL or have a DEFAULT",
                     ));
                 }
-                SchemaChange::add(path, data_type)
+                SchemaChange::add(path, field.data_type().clone()).with_metadata_of(&field)
             }
             DROP => SchemaChange::drop(path),
             RENAME => {
@@ -137,7 +149,10 @@ impl ChangeReader<'_, '_> {
             _ if self.parser.parse_keyword(TYPE)
                 || self.parser.parse_keywords(&[SET, DATA, TYPE]) =>
             {
-                SchemaChange::widen(path, self.data_type()?)
+                self.new_type(path)?
+            }
+            _ if self.parser.parse_keywords(&[SET, NOT, NULL]) => {
+                return Err(Error::bad_input(NO_NOT_NULL));
             }
             _ => {
                 return self
@@ -154,15 +169,32 @@ impl ChangeReader<'_, '_> {
         Ok(self.names.normalize(name))
     }
 
+    /// A `USING` that only casts the column says nothing more than the type does.
+    fn new_type(&mut self, path: Vec<String>) -> Result<SchemaChange> {
+        let written = self.parser.parse_data_type().map_err(syntax_error)?;
+        if self.parser.parse_keyword(Keyword::USING) {
+            let using = self.parser.parse_expr().map_err(syntax_error)?;
+            let value = match &using {
+                ast::Expr::Cast { expr, data_type, .. } if *data_type == written => expr,
+                other => other,
+            };
+            if !matches!(value, ast::Expr::Identifier(name)
+                if path == [self.names.normalize(name.clone())])
+            {
+                return Err(Error::bad_input(format!(
+                    "USING {using} isn't supported, since ALTER TABLE rewrites no rows; {WAY_TO_REWRITE}"
+                )));
+            }
+        }
+        let field = self.field(written)?;
+        Ok(SchemaChange::widen(path, field.data_type().clone()).with_metadata_of(&field))
+    }
+
     /// A SQL type means what it would mean in a cast.
-    fn data_type(&mut self) -> Result<arrow::datatypes::DataType> {
-        let cast = cast_to(
-            ast::Expr::value(ast::Value::Null),
-            self.parser.parse_data_type().map_err(syntax_error)?,
-        );
+    fn field(&self, written: ast::DataType) -> Result<FieldRef> {
+        let cast = cast_to(ast::Expr::value(ast::Value::Null), written);
         let (cast, schema) = (ast::ExprWithAlias { expr: cast, alias: None }, DFSchema::empty());
-        Ok(with_plain_text(self.state)
-            .create_logical_expr_from_sql_expr(cast, &schema)?
-            .get_type(&schema)?)
+        let cast = with_plain_text(self.state).create_logical_expr_from_sql_expr(cast, &schema)?;
+        Ok(cast.to_field(&schema)?.1)
     }
 }

@@ -184,6 +184,7 @@ fn fitted(query: DataFrame, declared: SchemaRef) -> Result<(SchemaRef, DataFrame
     let given = plan.schema();
     let column_for = |field: &Arc<Field>| match field.data_type() {
         DataType::Utf8View => Field::new(field.name(), DataType::Utf8, true),
+        _ if engine::is_uuid(field) => Field::clone(field).with_nullable(true),
         other => Field::new(field.name(), other.clone(), true),
     };
     let columns = match (declared.fields().len(), given.fields().len()) {

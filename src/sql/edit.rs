@@ -10,7 +10,7 @@ use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 use datafusion::prelude::ident;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
@@ -21,12 +21,13 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::clause::{Ask, Clause};
+use super::first_values::{Given, waits};
 use super::parse::{Parsed, select_all, version_of};
 use super::reload::look_up;
 use crate::error::{Error, Result};
 use crate::ledger::Operation;
 use crate::provider::{LiveProvider, Work};
-use crate::schema::list_names;
+use crate::schema::{SchemaChange, list_names};
 use crate::table::Target;
 
 /// What is left of a statement once it is a query.
@@ -107,7 +108,7 @@ impl Pieces {
 }
 
 /// The statement itself, or the one that it explains.
-fn innermost(statement: &mut Statement) -> Option<&mut ast::Statement> {
+pub fn innermost(statement: &mut Statement) -> Option<&mut ast::Statement> {
     match statement {
         Statement::Explain(explain) => innermost(&mut explain.statement),
         Statement::Statement(statement) => Some(statement),
@@ -199,24 +200,36 @@ impl Edit {
     }
 
     /// The planned query with each value cast to its column's type, and what to do with its rows.
-    pub fn finish(&self, query: LogicalPlan) -> Result<(LogicalPlan, Arc<Target>, Work)> {
+    pub fn finish(
+        &self,
+        state: &SessionState,
+        query: LogicalPlan,
+    ) -> Result<(LogicalPlan, Arc<Target>, Work)> {
         let target = target_of(&query)?;
         let (columns, mut assigned) = (target.schema.declared(), Vec::new());
-        let mut values: Vec<Expr> = vec![ident(&self.position)];
+        let (mut values, mut changes): (Vec<Expr>, _) = (vec![ident(&self.position)], Vec::new());
         for (number, name) in self.assigned.iter().enumerate() {
-            let (at, field) = columns.fields().find(name).ok_or_else(|| {
+            let (at, _) = columns.fields().find(name).ok_or_else(|| {
                 let known = list_names(target.schema.columns());
                 Error::bad_input(format!("{} has no column {name:?}, only {known}", self.name))
             })?;
             if assigned.contains(&at) {
                 return Err(Error::bad_input(format!("the column {name:?} is set twice")));
             }
-            let value = ident(self.value_name(number));
-            let cast = value.cast_to(field.data_type(), query.schema());
-            let cast =
-                cast.map_err(|error| Error::from(error).within(format_args!("column {name:?}")))?;
-            values.push(cast.alias(name));
+            let column = target.reading.snapshot.schema.declared().field(at);
+            if waits(column) {
+                let typed = Given::by(state, &query)?[1 + number].typed(column)?;
+                let change = SchemaChange::widen(&name[..], typed.data_type().clone());
+                changes.push(change.with_metadata_of(&typed));
+            }
             assigned.push(at);
+        }
+        let target = if changes.is_empty() { target } else { target.retyped(&changes)?.into() };
+        for (number, &at) in assigned.iter().enumerate() {
+            // The engine later refuses what this would cut.
+            let column = target.schema.declared().field(at);
+            let value = cast(ident(self.value_name(number)), column.data_type().clone());
+            values.push(value.alias(column.name()));
         }
         let chosen = LogicalPlanBuilder::from(query).project(values)?.build()?;
         Ok((chosen, target.clone(), Work::Edit(target, assigned)))

@@ -4,14 +4,17 @@
 //! of its tokens, and `parse` hangs each on its table in the syntax tree.
 //! `relation` plans those tables as scans of one point. `bind` then pins every
 //! ledger table in the plan and makes the checks that come before the first row. A
-//! statement that writes also goes through `edit` and `write`.
+//! statement that writes also goes through `edit`, `insert` or `copy`, and `write`.
 
 mod bind;
 mod clause;
 mod command;
+mod copy;
 mod create;
 mod edit;
+mod first_values;
 mod functions;
+mod insert;
 mod overtaken;
 mod parse;
 mod plan;
@@ -34,6 +37,7 @@ use datafusion::common::ParamValues;
 use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::SessionContext;
 
+pub use copy::escape_formula;
 pub use query::Query;
 pub use receipt::{Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording};
 pub(crate) use remote::Remote;
@@ -82,7 +86,7 @@ pub struct SqlSession {
 impl SqlSession {
     /// A session over `context`, which it shares rather than copies. It gives the
     /// context a [`TableFactory`], unless it has one, and the settings `ledgerlake.message`,
-    /// `ledgerlake.author` and `ledgerlake.idempotency_key`.
+    /// `ledgerlake.author`, `ledgerlake.idempotency_key` and `ledgerlake.escape_formulas`.
     pub fn new(context: SessionContext) -> Self {
         let state = context.state_ref();
         let factory = || Arc::new(TableFactory::default()) as _;
@@ -158,7 +162,7 @@ impl SqlSession {
     /// # Ok::<_, ledgerlake::Error>(())
     /// ```
     pub fn split<'a>(&self, script: &'a str) -> Result<Vec<&'a str>> {
-        script::split(self.context.state(), script)
+        script::split(crate::engine::protected(self.context.state()), script)
     }
 
     /// Plans one statement, and refuses it here if a point that it reads is

@@ -6,9 +6,10 @@ use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
 
 use super::edit::Edit;
+use super::insert::Insert;
 use super::parse::Parsed;
 use super::reload::Reloads;
-use super::{Query, SqlSession, bind, relation, write};
+use super::{Query, SqlSession, bind, copy, relation, write};
 use crate::error::Result;
 use crate::provider::Notes;
 
@@ -27,8 +28,13 @@ impl SqlSession {
         let statement =
             is_keyed.then(|| write::digest(&parsed.text, params.as_ref())).transpose()?;
         let edit = Edit::take_from(&state, &mut parsed).await?;
+        let insert = Insert::take_from(&state, &mut parsed).await?;
         let planned = relation::plan(&state, parsed, params.as_ref()).await;
         let mut plan = planned.map_err(|error| edit.iter().fold(error, Edit::without_position))?;
+        plan = write::map_statement(plan, &mut |plan| match &insert {
+            Some(insert) => insert.finish(&state, plan, params.as_ref()),
+            None => copy::spell_cells(&mut state, plan),
+        })?;
         self.allowed.verify_plan(&plan)?;
         if let LogicalPlan::Statement(logical_expr::Statement::Execute(_)) = plan {
             plan = self.context.execute_logical_plan(plan).await?.into_unoptimized_plan();
@@ -59,7 +65,7 @@ impl SqlSession {
             return Ok(Query::new(self.context.execute_logical_plan(plan).await?, readings));
         }
         plan = write::map_statement(plan, &mut |plan| {
-            write::direct(plan, edit.as_ref(), &mut readings, statement)
+            write::direct(&state, plan, edit.as_ref(), &mut readings, statement)
         })?;
         if edit.is_some() {
             self.allowed.verify_plan(&plan)?;

@@ -13,6 +13,7 @@ use datafusion::logical_expr::{Deallocate, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
+use super::insert::Insert;
 use super::parse::Parsed;
 use super::value::constant;
 use crate::engine::cast_to;
@@ -50,7 +51,11 @@ impl PreparedStatements {
                 allowed.verify_plan(&LogicalPlan::Statement(like_it))?;
                 if parsed.clauses.is_empty() {
                     // Mistakes show now, where they can.
-                    super::relation::plan(state, parsed.clone(), None).await?;
+                    let statement = Statement::Statement(statement.clone());
+                    let mut inner = Parsed { statement, ..parsed.clone() };
+                    let is_query = Insert::take_from(state, &mut inner).await?.is_some();
+                    let checked = if is_query { inner } else { parsed.clone() };
+                    super::relation::plan(state, checked, None).await?;
                 }
                 let mut kept = self.kept();
                 if kept.contains_key(&key(name)) {

@@ -70,7 +70,8 @@ fn not_constant(expr: &ast::Expr) -> Error {
     ))
 }
 
-fn plan(state: &SessionState, expr: &ast::Expr, params: Option<&ParamValues>) -> Result<Expr> {
+/// An expression that reads no table, with its parameters' values.
+pub fn plan(state: &SessionState, expr: &ast::Expr, params: Option<&ParamValues>) -> Result<Expr> {
     if let ast::Expr::Identifier(_) | ast::Expr::Subquery(_) = expr {
         return Err(not_constant(expr));
     }

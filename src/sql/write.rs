@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::ParamValues;
 use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 
@@ -37,6 +38,7 @@ pub fn map_statement(
 
 /// `plan` is bound, and `readings` are its own. That of an edit's target is added.
 pub fn direct(
+    state: &SessionState,
     plan: LogicalPlan,
     edit: Option<&Edit>,
     readings: &mut Vec<Reading>,
@@ -44,7 +46,7 @@ pub fn direct(
 ) -> Result<LogicalPlan> {
     let (name, input, table, work, target) = match (edit, &plan) {
         (Some(edit), _) => {
-            let (chosen, target, work) = edit.finish(plan)?;
+            let (chosen, target, work) = edit.finish(state, plan)?;
             (edit.name.clone(), Arc::new(chosen), target.reading.table.clone(), work, Some(target))
         }
         (

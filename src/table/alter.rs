@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::commit::overtaken;
 use super::{AppendableTable, EventInfo};
 use crate::error::Result;
 use crate::history::{History, Point};
@@ -55,6 +56,28 @@ impl AppendableTable {
         ledger.catch_up().await?;
         // If not, the commit names the event that is in its way.
         Ok(ledger.with(|history| is_unchanged_at(history, history.len() - 1)).unwrap_or(false))
+    }
+
+    /// Commits `schema`, and then the event whose rows were written under it. The columns are
+    /// changed only if those rows could follow.
+    pub(super) async fn commit_under(
+        &self,
+        schema: &Arc<TableSchema>,
+        seen: u64,
+        draft: impl Fn(&History) -> Result<Body>,
+    ) -> Result<EventInfo> {
+        let checked = |history: &History| {
+            let rows = self.with_signer(draft(history)?, history);
+            history.check_conflicts(&rows, seen)?;
+            history.check(&rows).map_err(|broken| overtaken(&broken))?;
+            Ok(schema.clone())
+        };
+        // A statement's idempotency key stands for its rows.
+        let unkeyed = self.noting(|note| note.once = None);
+        let altered = unkeyed.commit_schema(Some(seen), checked).await?.event;
+        self.commit(Some(altered), draft).await.map_err(|error| {
+            error.within(format_args!("event {altered} changed the columns, but the rows failed"))
+        })
     }
 
     pub(super) async fn commit_schema(

@@ -33,6 +33,8 @@ mod retention;
 mod rows;
 mod signing;
 mod sort;
+mod stale_names;
+mod strictness;
 mod trust;
 
 use std::fmt;

@@ -125,6 +125,10 @@ impl AppendableTable {
     /// Each call checks the whole chain and hashes each of the files again,
     /// whatever the handle's level. They are plain Parquet, but what another tool
     /// reads from them later is not verified.
+    ///
+    /// A file keeps the column names that it was written with. If a column has been renamed or
+    /// dropped since, a tool that goes by name misreads it, and this warns through `tracing`.
+    /// [`scan_as_of`](Self::scan_as_of) is always right.
     pub async fn segments_as_of(&self, point: impl Into<Point>) -> Result<Vec<SegmentInfo>> {
         let reading = self.fresh_reading(point.into()).await?;
         reading.check_afresh().await?;
@@ -206,7 +210,9 @@ impl Reading {
         }
     }
 
+    /// For a user, who may hand them to another tool.
     pub fn describe(&self, segments: &[LiveSegment]) -> Vec<SegmentInfo> {
+        self.warn_of_stale_names(segments);
         let store = self.table.shared.ledger.store();
         segments.iter().map(|live| SegmentInfo::of(&live.record, store)).collect()
     }

@@ -24,3 +24,6 @@ SELECT big - 1 - 1 + 1 + 1 + 1 FROM t
 
 SELECT (((amt * 2 - 1) * 0.5 + id) % 3 - 1) / 2 FROM t WHERE id = 2
 -- gives: 0.375000000000
+
+SELECT count(*) OVER (PARTITION BY id % 2) FROM t
+-- gives: 1; 2; 2

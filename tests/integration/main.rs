@@ -36,6 +36,7 @@ mod expiry;
 mod export;
 mod faults;
 mod fine_times;
+mod first_values;
 mod fitness;
 mod format;
 #[cfg(feature = "cli")]
@@ -50,6 +51,8 @@ mod last_copy;
 mod layers;
 mod limits;
 mod names;
+#[cfg(feature = "cli")]
+mod output;
 mod overtaken;
 mod packs;
 #[cfg(feature = "cli")]

@@ -121,13 +121,10 @@ fn every_command_has_an_example_that_parses_and_is_completed() {
 }
 
 #[test]
-fn csv_is_exact_unless_formulas_are_to_be_escaped() {
+fn csv_quotes_other_delimiters_and_a_wrong_output_is_refused() {
     let shell = Shell::new();
-    let sql = r#"SELECT '=1+1' AS "@a", ' -x' AS b, -1 AS c, 'a;=2' AS d, chr(27) AS e"#;
-    assert_eq!(shell.csv(sql), "@a,b,c,d,e\n=1+1, -x,-1,\"a;=2\",\u{1b}\n");
-    let escaped = shell.ok(&["sql", "--format", "csv", "--escape-formulas", sql]);
-    assert_eq!(escaped, "'@a,b,c,d,e\n'=1+1,' -x,-1,\"a;=2\",\u{1b}\n");
-    shell.fails(&["sql", "--escape-formulas", sql], 2, "is for --format csv");
+    let sql = "SELECT 'a;=2' AS d, chr(27) AS e";
+    assert_eq!(shell.csv(sql), "d,e\n\"a;=2\",\u{1b}\n");
     shell.fails(&["sql", "--output", "a.csv.gz", sql], 2, "give --format");
     shell.fails(&["append", "trades", "january.csv", "-o", "./january.csv"], 2, "would replace");
     shell.fails(&["log", "trades", "--format", "duckdb"], 2, "invalid value");

@@ -11,7 +11,7 @@ use ledgerlake::arrow::json::writer::{
 };
 use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use super::text::fixed_time_format;
+use super::text::{as_uuids, fixed_time_format, uuid_text};
 
 pub fn builder() -> WriterBuilder {
     WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Spellings))
@@ -43,6 +43,11 @@ impl EncoderFactory for Spellings {
         array: &'a dyn Array,
         options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        let field = part_for(field, array);
+        if let Some(uuids) = as_uuids(field, array) {
+            let each = Each(|row, json: &mut Vec<u8>| quote(&uuid_text(uuids.value(row)), json));
+            return Ok(Some(NullableEncoder::new(Box::new(each), array.nulls().cloned())));
+        }
         let format =
             FormatOptions::new().with_timestamp_tz_format(fixed_time_format(array.data_type()));
         let encoder: Box<dyn Encoder> = match array.data_type() {
@@ -88,6 +93,20 @@ impl EncoderFactory for Spellings {
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+/// For a list's items and a map's values, Arrow hands over the field of the whole.
+fn part_for<'a>(field: &'a FieldRef, array: &dyn Array) -> &'a FieldRef {
+    use DataType::{FixedSizeList, LargeList, List, Map, Struct};
+    match field.data_type() {
+        own if own == array.data_type() => field,
+        List(item) | LargeList(item) | FixedSizeList(item, _) => part_for(item, array),
+        Map(entries, _) => match entries.data_type() {
+            Struct(pair) => pair.last().map_or(field, |value| part_for(value, array)),
+            _ => field,
+        },
+        _ => field,
     }
 }
 

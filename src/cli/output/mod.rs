@@ -48,17 +48,23 @@ pub fn formats(has_duckdb: bool) -> impl TypedValueParser<Value = Format> {
         .try_map(|name| Format::from_str(&name, true))
 }
 
+/// The last one given counts.
+const FORMULA_FLAGS: [&str; 2] = ["escape_formulas", "no_escape_formulas"];
+
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// How to write the result [default: by the name of --output, or else for people]
     #[arg(long, value_parser = formats(false))]
-    format: Option<Format>,
+    pub format: Option<Format>,
     /// Write the result to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// In CSV, put ' before text that a spreadsheet would run as a formula
-    #[arg(long, hide_short_help = true)]
+    /// In CSV, put ' before text that a spreadsheet would run as a formula [default]
+    #[arg(long, hide_short_help = true, overrides_with_all = FORMULA_FLAGS)]
     escape_formulas: bool,
+    /// Write CSV with text exactly as it is stored
+    #[arg(long, overrides_with_all = FORMULA_FLAGS)]
+    no_escape_formulas: bool,
 }
 
 pub struct Output {
@@ -92,6 +98,10 @@ fn sink(path: Option<&Path>) -> Outcome<Sink> {
 }
 
 impl OutputArgs {
+    pub fn escapes_formulas(&self) -> bool {
+        self.escape_formulas || !self.no_escape_formulas
+    }
+
     /// Call this before the work, so that an unwritable path doesn't fail after a commit.
     pub fn open(&self) -> Outcome<Output> {
         let extension = self.output.as_deref().and_then(Path::extension);
@@ -99,22 +109,19 @@ impl OutputArgs {
             (None, Some(extension)) => format_of(&extension.to_string_lossy().to_lowercase())?,
             (format, _) => format,
         };
-        if self.escape_formulas && format != Some(Format::Csv) {
-            return Err(Failure::Usage("--escape-formulas is for --format csv".to_owned()));
-        }
         let sink = sink(self.output.as_deref())?;
         if matches!(format, Some(Format::Parquet | Format::Arrow)) && sink.is_terminal() {
             return Err(Failure::Usage(
                 "that format isn't text; give --output FILE, or a pipe".to_owned(),
             ));
         }
-        Ok(Output { format, escapes_formulas: self.escape_formulas, is_continued: false, sink })
+        Ok(Output { format, escapes_formulas: self.escapes_formulas(), is_continued: false, sink })
     }
 }
 
 impl Output {
     pub fn for_people() -> Self {
-        Self { format: None, escapes_formulas: false, is_continued: false, sink: Sink::Stdout }
+        Self { format: None, escapes_formulas: true, is_continued: false, sink: Sink::Stdout }
     }
 
     /// For [`write_text`](Self::write_text), whatever the file is called.
@@ -194,7 +201,7 @@ impl Output {
         Ok(self.sink.close()?)
     }
 
-    /// CSV and JSON are exact, except on a terminal. JSON's escapes serve for both there.
+    /// Control characters stay, except on a terminal. JSON's escapes serve for both there.
     pub fn write_exact(&mut self, bytes: &[u8]) -> Outcome {
         if !self.sink.is_terminal() {
             return Ok(self.sink.write(bytes)?);

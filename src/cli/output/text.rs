@@ -1,7 +1,9 @@
 //! Values as text, for the `table` and `csv` formats.
 
-use ledgerlake::arrow::array::{Array, ArrayRef, RecordBatch};
-use ledgerlake::arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
+use std::borrow::Cow;
+
+use ledgerlake::arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
+use ledgerlake::arrow::datatypes::{DataType, Field, FieldRef, SchemaRef, TimeUnit};
 use ledgerlake::arrow::error::ArrowError;
 use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
 
@@ -17,10 +19,23 @@ pub fn fixed_time_format(data_type: &DataType) -> Option<&'static str> {
     ["UTC", "+00:00"].contains(&&**zone).then_some("%Y-%m-%dT%H:%M:%S%.6fZ")
 }
 
+/// The values of a column of UUIDs.
+pub fn as_uuids<'a>(field: &Field, column: &'a dyn Array) -> Option<&'a FixedSizeBinaryArray> {
+    let is_uuid = field.extension_type_name() == Some("arrow.uuid");
+    column.as_fixed_size_binary_opt().filter(|bytes| is_uuid && bytes.value_length() == 16)
+}
+
+pub fn uuid_text(bytes: &[u8]) -> String {
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
+}
+
 /// A column's values as text. Lists, structs and maps become JSON.
 fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>, ArrowError> {
     if column.data_type().is_nested() {
         return json::cells(field, column);
+    }
+    if let Some(uuids) = as_uuids(field, column) {
+        return Ok(uuids.iter().map(|bytes| bytes.map(uuid_text)).collect());
     }
     let options =
         FormatOptions::new().with_timestamp_tz_format(fixed_time_format(column.data_type()));
@@ -44,11 +59,9 @@ pub fn for_table(batch: &RecordBatch) -> Result<impl Iterator<Item = Vec<String>
         .map(move |row| columns.iter().map(|cells| shown(&cells[row])).collect()))
 }
 
-/// Spreadsheets run a cell that starts so, also after spaces. With `'` before it, they show it.
 fn escape_formula(text: &mut String) {
-    let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    if text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(signs) {
-        text.insert(0, '\'');
+    if let Cow::Owned(escaped) = ledgerlake::escape_formula(text) {
+        *text = escaped;
     }
 }
 

@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, make_arr
 use arrow::compute::{cast, is_not_null};
 use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type, Schema, TimeUnit};
 use arrow::util::display::array_value_to_string;
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::binary_numeric_coercion;
 use datafusion::logical_expr::{
@@ -20,7 +20,8 @@ use datafusion::sql::sqlparser::ast;
 
 use super::fractions::{as_double, digits, nearest_doubles};
 use super::times::{places, places_in};
-use crate::engine::function::{Function, map_first};
+use super::uuids;
+use crate::engine::function::{Function, map_first, only_value};
 use crate::engine::syntax::{cast_to, taken};
 use crate::engine::walk::{Scope, null_of, project_as};
 use crate::error::Error;
@@ -122,7 +123,7 @@ pub fn assigned(value: Expr, schema: &DFSchema, column: &Field) -> Result<Expr> 
     }
     if let Some(constant) = value.as_literal() {
         let stored = store(&constant.to_array()?, to, column.name())?;
-        return ScalarValue::try_from_array(&stored, 0).map(lit);
+        return only_value(&stored).map(lit);
     }
     // Refuses now what no value could pass.
     store(&arrow::array::new_empty_array(&from), to, column.name())?;
@@ -194,7 +195,8 @@ fn store(values: &ArrayRef, to: &DataType, column: &str) -> Result<ArrayRef> {
     stored.map_err(|error| Error::from(error).within(format_args!("column {column:?}")).into())
 }
 
-fn parts(data_type: &DataType) -> &[FieldRef] {
+/// The fields inside a type.
+pub fn parts(data_type: &DataType) -> &[FieldRef] {
     use DataType::*;
     match data_type {
         Struct(fields) => fields,
@@ -263,6 +265,8 @@ fn leaves(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     };
     let is_cut = match (from, to) {
         _ if from == to => return Ok(values.clone()),
+        (_, &uuids::BYTES) if from.is_string() => return uuids::parse(values),
+        (&uuids::BYTES, _) if to.is_string() => return converted(&uuids::spell(values)?, to),
         // A float means its shortest spelling.
         (Float32 | Float64, _) if to.is_decimal() => {
             let texts: StringArray = match values.as_primitive_opt::<Float32Type>() {

@@ -1,5 +1,5 @@
 //! The type that DataFusion gives to several operands may not hold them all. This finds each
-//! such group, and has `fractions`, `times` and `intervals` choose first.
+//! such group, and has `fractions`, `times`, `intervals` and `uuids` choose first.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, LogicalPlan, Operator, Union};
 
-use super::{fractions, intervals, times};
+use super::{fractions, intervals, times, uuids};
 use crate::engine::walk::{Operand, Purpose, Scope, columns, is_comparison, project_as};
 use crate::schema::plain;
 
@@ -63,6 +63,7 @@ pub fn align_operands(operands: &mut [Operand], purpose: Purpose, scope: &Scope)
     fractions::align(operands, purpose, scope);
     times::align(operands, purpose, scope)?;
     intervals::align(operands, purpose, scope);
+    uuids::align(operands, purpose, scope);
     Ok(before != types(operands))
 }
 

@@ -47,6 +47,7 @@ impl TypePlanner for Microseconds {
             ast::DataType::Custom(name, zone) if *name == ast::Ident::new(ZONE).into() => {
                 zone.first().map(|zone| zone.as_str().into())
             }
+            ast::DataType::Uuid => return Ok(Some(super::uuids::field().into())),
             _ => return Ok(None),
         };
         Ok(Some(

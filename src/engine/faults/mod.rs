@@ -24,6 +24,7 @@ pub mod negative_zero;
 pub mod null_matches;
 pub mod null_safe_joins;
 pub mod null_structs;
+pub mod null_type;
 pub mod offsets;
 pub mod overflow;
 pub mod pruning;
@@ -32,20 +33,23 @@ pub mod repeated_names;
 pub mod rounding;
 pub mod row_values;
 pub mod set_operations;
+pub mod shifts;
 pub mod similar_to;
+pub mod sliding_floats;
 pub mod subqueries;
 pub mod sums;
 pub mod times;
 pub mod total_filters;
 pub mod unwrapped_casts;
 pub mod using_keys;
+pub mod uuids;
 pub mod values_lists;
 pub mod volatile_twice;
 pub mod wall_clock;
 
-/// Any function that a workaround may have put into a plan.
+/// Every function that a workaround may have put into a plan.
 #[cfg(feature = "cluster")]
-pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
+pub fn functions() -> impl Iterator<Item = std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
     let all = [
         &super::function::OPAQUE,
         &super::function::VEIL,
@@ -54,17 +58,23 @@ pub fn function_named(name: &str) -> Option<std::sync::Arc<datafusion::logical_e
         &empty_subqueries::NULLABLE,
         &fractions::TO_DOUBLE,
         &lost_filters::EACH_ROW,
+        &negative_zero::UNSIGNED,
         &null_safe_joins::KEY,
         &null_structs::NULL_FIELDS,
         &overflow::CHECKED,
         &quotients::RATIO,
+        &shifts::LEFT,
+        &shifts::RIGHT,
         &subqueries::ONLY_ROW,
         &sums::NARROW,
         &sums::WIDEN,
         &times::NANOSECONDS,
+        &uuids::TO_TEXT,
+        &uuids::TO_UUID,
+        &uuids::TRY_UUID,
         &wall_clock::TOO_FAR,
         &wall_clock::TRUNCATED,
         &wall_clock::WALL_CLOCK,
     ];
-    all.into_iter().find(|function| function.name == name).map(|function| function.udf())
+    all.into_iter().map(|function| function.udf())
 }

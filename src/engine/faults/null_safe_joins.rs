@@ -5,14 +5,15 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Field, Float32Type, Float64Type};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::NullEquality;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, JoinType, LogicalPlan, Operator};
 
+use super::negative_zero::without_signs;
 use crate::engine::function::{Function, map_first};
 use crate::schema::plain;
 
@@ -27,16 +28,7 @@ pub static KEY: Function = Function {
 
 fn keys(values: &ArrayRef) -> Result<ArrayRef> {
     let values = arrow::compute::cast(values, plain(values.data_type()))?;
-    // Adding zero makes either zero positive.
-    let values: ArrayRef = match values.data_type() {
-        DataType::Float64 => {
-            Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(|it| it + 0.0))
-        }
-        DataType::Float32 => {
-            Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(|it| it + 0.0))
-        }
-        _ => values,
-    };
+    let values = without_signs(&values)?;
     let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
     Ok(Arc::new(converter.convert_columns(&[values])?.try_into_binary()?))
 }

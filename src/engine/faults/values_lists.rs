@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{SetExpr, TableFactor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::assignment::assigned;
 use super::common_types::align_group;
 use crate::engine::rules::retype_expr;
 use crate::engine::walk::{Purpose, Scope};
@@ -67,9 +68,22 @@ impl RelationPlanner for Planner {
                 let column = rows.iter_mut().filter_map(|row| row.get_mut(at));
                 align_group(column.collect(), Purpose::Choose, &scope)?;
             }
-            let plan = LogicalPlanBuilder::values(rows)?.build()?;
+            let plan = keep_parameters(LogicalPlanBuilder::values(rows.clone())?.build()?, &rows)?;
             return Ok(RelationPlanning::Planned(PlannedRelation::new(plan, alias.take()).into()));
         }
         Ok(RelationPlanning::Original(Box::new(relation)))
     }
+}
+
+/// A parameter has no type yet, so it is cast to that of the other cells, which may cut its value.
+fn keep_parameters(mut plan: LogicalPlan, written: &[Vec<Expr>]) -> Result<LogicalPlan> {
+    if let LogicalPlan::Values(list) = &mut plan {
+        let cells = list.values.iter_mut().flatten().zip(written.iter().flatten());
+        for ((cell, written), column) in cells.zip(list.schema.fields().iter().cycle()) {
+            if matches!((&*cell, written), (Expr::Cast(_), Expr::Placeholder(_))) {
+                *cell = assigned(written.clone(), &DFSchema::empty(), column)?;
+            }
+        }
+    }
+    Ok(plan)
 }

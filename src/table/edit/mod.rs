@@ -99,6 +99,9 @@ impl AppendableTable {
             let draft = |history: &History| check_races(history).map(|()| body.clone());
             outcome = match body.replace.is_empty() {
                 true => self.commit_nothing(seen, &body, check_races).await,
+                false if target.written != target.reading.snapshot.schema => {
+                    self.commit_under(&target.written, seen, draft).await.map(Some)
+                }
                 false => self.commit(Some(seen), draft).await.map(Some),
             };
         }

@@ -18,14 +18,14 @@ use crate::forward::forward_async;
 use crate::history::LiveSegment;
 use crate::ledger::Operation;
 use crate::scan::{Leaf, Scan, prune};
-use crate::schema::TableSchema;
+use crate::schema::{SchemaChange, TableSchema};
 use crate::table::{AppendableTable, Reading};
 
 #[derive(Debug)]
 pub struct Target {
     pub reading: Arc<Reading>,
     pub operation: Operation,
-    /// What new segments are written under. It may have columns that are about to be added.
+    /// What new segments are written under. It may have columns that are about to be added or typed.
     pub(super) written: Arc<TableSchema>,
     /// The same, unencoded: rows from many places meet in one batch, which a dictionary's keys
     /// might not cover.
@@ -34,7 +34,7 @@ pub struct Target {
     pub position: String,
     numbered: SchemaRef,
     /// The filters of each scan. A row that passes none of them has no part in the result.
-    scans: Mutex<Vec<Vec<Expr>>>,
+    scans: Arc<Mutex<Vec<Vec<Expr>>>>,
 }
 
 impl Target {
@@ -64,8 +64,16 @@ impl Target {
         let schema = Arc::new(written.unencoded()?);
         let mut fields = schema.declared().fields().to_vec();
         fields.push(Arc::new(Field::new(&position, DataType::UInt64, false)));
-        let (numbered, scans) = (Arc::new(Schema::new(fields)), Mutex::default());
+        let (numbered, scans) = (Arc::new(Schema::new(fields)), Arc::default());
         Ok(Self { reading, operation, written, schema, position, numbered, scans })
+    }
+
+    /// For writing the rows that are chosen from this target, after changes to its columns' types.
+    pub fn retyped(&self, changes: &[SchemaChange]) -> Result<Self> {
+        let last_id = self.reading.table.shared.ledger.with(|history| history.last_column_id());
+        let schema = Some(Arc::new(self.written.changed(changes, last_id)?));
+        let target = Self::of(self.reading.clone(), self.operation, self.position.clone(), schema)?;
+        Ok(Self { scans: self.scans.clone(), ..target })
     }
 
     fn scans(&self) -> MutexGuard<'_, Vec<Vec<Expr>>> {

@@ -1,0 +1,87 @@
+//! `COPY … TO` a text format: UUIDs are spelled out, and in CSV no text is left as a formula.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, StringViewArray};
+use arrow::datatypes::DataType;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, cast};
+
+use crate::engine::{self, Function, field_of, is_uuid, map_first};
+use crate::error::{Error, Result};
+use crate::provider::Notes;
+use crate::schema::plain;
+
+/// Text as it goes into a CSV cell: with `'` before it if a spreadsheet would run it as a formula.
+///
+/// That is text which starts with a tab or a line end, or after any spaces with `=`, `+`, `-` or
+/// `@`, unless it is only a signed number. The program and `COPY` do this by default.
+///
+/// ```
+/// assert_eq!(ledgerlake::escape_formula("-1+1"), "'-1+1");
+/// assert_eq!(ledgerlake::escape_formula("-1,234.50"), "-1,234.50");
+/// ```
+pub fn escape_formula(text: &str) -> Cow<'_, str> {
+    let (bare, signs) = (text.trim(), ['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let is_number = || {
+        // Rust would also read `-inf` and `-nan`.
+        bare.contains(|c: char| c.is_ascii_digit()) && bare.replace(',', "").parse::<f64>().is_ok()
+    };
+    match text.starts_with(['\t', '\r', '\n']) || (bare.starts_with(signs) && !is_number()) {
+        true => format!("'{text}").into(),
+        false => text.into(),
+    }
+}
+
+static ESCAPE: Function = Function::strict(
+    "ledgerlake_escape_formula",
+    |given, _| Ok(field_of(DataType::Utf8View, given)),
+    |call| {
+        map_first(call, |texts| {
+            let escaped = texts.as_string_view().iter().map(|text| text.map(escape_formula));
+            Ok(Arc::new(StringViewArray::from_iter(escaped)))
+        })
+    },
+);
+
+/// Any other statement stays as it is.
+pub fn spell_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let LogicalPlan::Copy(mut copy) = plan else {
+        return Ok(plan);
+    };
+    let format = copy.file_type.get_ext();
+    let escapes = match copy.options.remove("format.escape_formulas") {
+        Some(given) => given.to_lowercase().parse().map_err(|_| {
+            Error::bad_input(format!("escape_formulas is true or false, not {given:?}"))
+        })?,
+        None => Notes::of(state.config_options()).escape_formulas,
+    };
+    if format != "csv" && format != "json" {
+        return Ok(LogicalPlan::Copy(copy));
+    }
+    let keeps_keys = match copy.options.get("execution.keep_partition_by_columns") {
+        Some(given) => given.trim() == "true",
+        None => state.config_options().execution.keep_partition_by_columns,
+    };
+    let (typed, mut cells) =
+        (engine::analyzed(state, LogicalPlan::clone(&copy.input))?, Vec::new());
+    for (column, field) in copy.input.schema().columns().into_iter().zip(typed.schema().fields()) {
+        let key = copy.partition_by.iter_mut().find(|key| **key == column.name);
+        let escapes = escapes && format == "csv" && (key.is_none() || keeps_keys);
+        let name = if escapes { escape_formula(&column.name) } else { (&column.name).into() };
+        key.into_iter().for_each(|key| *key = name.to_string());
+        let cell = match Expr::Column(column.clone()) {
+            value if is_uuid(field) => cast(value, DataType::Utf8),
+            value if escapes && plain(field.data_type()).is_string() => {
+                ESCAPE.call([cast(value, DataType::Utf8View)])
+            }
+            value => value,
+        };
+        cells.push(cell.alias_qualified(column.relation.clone(), name));
+    }
+    // These would be worked out in several partitions, which shuffles rows that came in order.
+    state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
+    copy.input = Arc::new(LogicalPlan::Projection(Projection::try_new(cells, copy.input)?));
+    Ok(LogicalPlan::Copy(copy))
+}
