@@ -7,15 +7,19 @@ use std::fs::File;
 use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
+use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::Buffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{Block, Message, MessageHeader, MetadataVersion, root_as_footer, root_as_message};
 
 use super::input::{Input, Tap, unreadable};
+use super::parquet::with_index;
 use super::{Batches, decoding};
 use crate::error::{Error, Result};
+use crate::progress::Meter;
+use crate::schema::{Categories, RangeIndex};
 
 const FILE_MARK: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];
@@ -31,6 +35,39 @@ fn damaged() -> Error {
 }
 
 pub fn read(input: &Input, tap: Tap) -> Result<(SchemaRef, Batches)> {
+    let (schema, batches) = open(input, tap)?;
+    let (schema, batches) = with_categories(schema, batches)?;
+    let count = || {
+        let meter = Arc::new(Meter::start("survey", input.size));
+        let (_, mut batches) = open(input, input.tap(&meter, false)?)?;
+        let batches = std::iter::from_fn(|| batches().transpose());
+        batches.map(|batch| Ok(batch?.num_rows() as u64)).sum()
+    };
+    Ok(with_index(RangeIndex::of(&schema, count)?, schema, batches))
+}
+
+/// An ordered dictionary's entries come with the first batch.
+fn with_categories(schema: SchemaRef, mut batches: Batches) -> Result<(SchemaRef, Batches)> {
+    let is_ordered = schema.fields().iter().any(|field| field.dict_is_ordered() == Some(true));
+    let Some(first) = is_ordered.then(&mut batches).transpose()?.flatten() else {
+        return Ok((schema, batches));
+    };
+    let fields = schema.fields().iter().zip(first.columns()).map(|(field, column)| {
+        let entries = column.as_any_dictionary_opt().map(|column| column.values());
+        entries.into_iter().fold(Field::clone(field), Categories::record)
+    });
+    let schema = Schema::new_with_metadata(fields.collect::<Vec<_>>(), schema.metadata().clone());
+    let (schema, mut first) = (Arc::new(schema), Some(first));
+    let own = schema.clone();
+    let next = move || {
+        let batch = first.take().map_or_else(&mut batches, |first| Ok(Some(first)))?;
+        let relabel = |batch: RecordBatch| batch.with_schema(own.clone());
+        Ok(batch.map(relabel).transpose()?)
+    };
+    Ok((schema, Box::new(next)))
+}
+
+fn open(input: &Input, tap: Tap) -> Result<(SchemaRef, Batches)> {
     let (mut content, mut start) = (input.content(&tap)?, Vec::new());
     take(&mut content, FILE_MARK.len() as u64, &mut start)?;
     let (schema, mut messages) = match start == FILE_MARK {
@@ -60,8 +97,15 @@ pub fn read(input: &Input, tap: Tap) -> Result<(SchemaRef, Batches)> {
 }
 
 fn schema_of(schema: Option<arrow::ipc::Schema<'_>>) -> Result<SchemaRef> {
-    let schema = schema.filter(|schema| schema.endianness().equals_to_target_endianness());
-    Ok(Arc::new(fb_to_schema(schema.ok_or_else(damaged)?)))
+    let schema = schema.ok_or_else(damaged)?;
+    match schema.endianness() {
+        order if order.equals_to_target_endianness() => Ok(Arc::new(fb_to_schema(schema))),
+        order => Err(Error::bad_input(format!(
+            "its byte order is {}-endian, unlike this machine's; \
+             read it with pyarrow, which converts it, and write it again",
+            order.variant_name().ok_or_else(damaged)?.to_lowercase()
+        ))),
+    }
 }
 
 fn open_stream(mut stream: impl Read + Send + 'static) -> Result<(SchemaRef, Messages)> {

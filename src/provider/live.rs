@@ -88,7 +88,7 @@ impl LiveProvider {
         // In a plan that is sent elsewhere, a dot would make it a name of two parts.
         let scan_name =
             format!("{}#{:012x}", folder.replace('.', "_"), rand::random::<u64>() >> 16);
-        let schema = table.table_schema(Point::Latest)?;
+        let schema = table.table_schema(Point::Latest)?.for_queries();
         Ok(Self(Follower {
             followed: Arc::new(Followed { table, reloads, scan_name, queries: Mutex::default() }),
             schema,
@@ -105,7 +105,7 @@ impl LiveProvider {
             .followed()
             .table
             .table_schema(Point::Latest)
-            .unwrap_or_else(|_| self.0.schema.clone());
+            .map_or_else(|_| self.0.schema.clone(), |schema| schema.for_queries());
         Follower { followed: self.followed().clone(), schema }
     }
 

@@ -7,6 +7,7 @@ mod directory;
 mod factory;
 mod listing;
 mod live;
+mod narrow;
 mod notes;
 mod point;
 mod scan_as_of;

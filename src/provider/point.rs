@@ -20,7 +20,7 @@ use crate::table::Reading;
 #[derive(Clone, Debug)]
 pub struct PointProvider {
     pub reading: Arc<Reading>,
-    /// The schema that the query was planned with. It is the snapshot's own,
+    /// The schema that the query was planned with. It is the snapshot's own, as queries see it,
     /// except in a view or a plan that has outlived a schema change.
     pub schema: Arc<TableSchema>,
     /// Whether the checks before the first row have been made for the one query that this serves.
@@ -35,7 +35,7 @@ impl PointProvider {
     pub fn new(reading: impl Into<Arc<Reading>>) -> Self {
         let reading = reading.into();
         Self {
-            schema: reading.snapshot.schema.clone(),
+            schema: reading.snapshot.schema.for_queries(),
             reading,
             checked: false,
             ordered: false,
@@ -47,8 +47,9 @@ impl PointProvider {
     /// it reads are still there, and hold what it expects. It relies on a NOT NULL column
     /// even without reading it: the optimiser may have folded `IS NULL` away.
     pub fn check_columns(&self, projection: Option<&[usize]>) -> Result<()> {
-        let current = &self.reading.snapshot.schema;
-        if self.schema == *current {
+        let current = self.reading.snapshot.schema.for_queries();
+        // An ordered scan serves one call, under a schema that was made from the snapshot's.
+        if self.ordered || self.schema == current {
             return Ok(());
         }
         let is_same = |planned: &Column| {

@@ -14,6 +14,7 @@ use datafusion::prelude::{DataFrame, ident};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::PointProvider;
+use super::narrow::narrowed;
 use crate::error::{Error, Result};
 use crate::history::Point;
 use crate::scan::prune;
@@ -75,8 +76,11 @@ impl AppendableTable {
         options: ScanOptions,
     ) -> Result<ScanStream> {
         let reading = self.fresh_reading(point.into()).await?;
-        let frame = self.frame(&reading, options).await?;
-        Ok(ScanStream { batches: frame.execute_stream().await?, reading })
+        let mut batches = self.frame(&reading, options).await?.execute_stream().await?;
+        if reading.snapshot.schema.has_narrow_keys() {
+            batches = narrowed(batches, &reading.snapshot.schema)?;
+        }
+        Ok(ScanStream { batches, reading })
     }
 
     /// The scan plan: those files of `point` that the ledger's bounds don't rule out
@@ -106,8 +110,10 @@ impl AppendableTable {
 
     /// Binds the options to the point's own columns, and then makes the checks.
     async fn frame(&self, reading: &Reading, options: ScanOptions) -> Result<DataFrame> {
-        let provider =
-            PointProvider { ordered: true, checked: true, ..PointProvider::new(reading.clone()) };
+        let own = &reading.snapshot.schema;
+        let schema = if own.has_narrow_keys() { Arc::new(own.unencoded()?) } else { own.clone() };
+        let provider = PointProvider::new(reading.clone());
+        let provider = PointProvider { schema, ordered: true, checked: true, ..provider };
         let mut frame = self.engine().read_table(Arc::new(provider))?;
         for filter in options.filters {
             let filter = filter.bind(self.engine(), frame.schema())?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize};
 
-use super::{Shape, plain};
+use super::{Shape, extension, plain};
 use crate::error::{Error, Result};
 
 /// The Arrow metadata key that becomes a Parquet field id.
@@ -99,6 +99,7 @@ impl Column {
             metadata.insert(FIELD_ID.to_owned(), self.id.to_string());
         }
         let field = Field::new(&self.name, self.data_type(form), self.nullable);
+        extension::normalize(&mut metadata, field.data_type());
         Arc::new(field.with_metadata(metadata))
     }
 

@@ -7,9 +7,11 @@ use arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt64Array, make_array, new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options, take};
-use arrow::datatypes::{DataType, FieldRef, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
+use super::categories::Categories;
 use super::column::list_names;
+use super::extension::{check_extension, parse_uuids};
 use super::lossless::cast_losslessly;
 use super::{Column, Form, Shape, TableSchema, plain};
 use crate::error::{Error, Result};
@@ -28,23 +30,36 @@ pub fn conform_with(
     schema: &TableSchema,
     convert: ConvertLeaf<'_>,
 ) -> Result<RecordBatch> {
-    let conformer = Conformer { schema, convert };
-    let attempt = |rows: &StructArray| conformer.fields(rows, schema.columns(), None);
-    let rows = StructArray::from(batch.clone());
-    let columns = attempt(&rows).or_else(|_| {
-        // A sliced list carries values that belong to no row. They must not count.
-        let every_row = UInt64Array::from_iter_values(0..rows.len() as u64);
-        attempt(take(&rows, &every_row, None)?.as_struct())
-    })?;
-    Ok(RecordBatch::try_new(schema.written().clone(), columns)?)
+    Conformer { schema, convert, is_rewrite: false }.batch(batch)
+}
+
+/// Like [`conform`], for rows from the table's own segments. Earlier releases let in values
+/// outside a column's categories, and those may stay.
+pub fn conform_rewritten(batch: &RecordBatch, schema: &TableSchema) -> Result<RecordBatch> {
+    Conformer { schema, convert: &cast_losslessly, is_rewrite: true }.batch(batch)
 }
 
 struct Conformer<'a> {
     schema: &'a TableSchema,
     convert: ConvertLeaf<'a>,
+    is_rewrite: bool,
 }
 
+/// Values, and the field that says what they mean.
+type Given<'a> = (&'a FieldRef, &'a ArrayRef);
+
 impl Conformer<'_> {
+    fn batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let attempt = |rows: &StructArray| self.fields(rows, self.schema.columns(), None);
+        let rows = StructArray::from(batch.clone());
+        let columns = attempt(&rows).or_else(|_| {
+            // A sliced list carries values that belong to no row. They must not count.
+            let every_row = UInt64Array::from_iter_values(0..rows.len() as u64);
+            attempt(take(&rows, &every_row, None)?.as_struct())
+        })?;
+        Ok(RecordBatch::try_new(self.schema.written().clone(), columns)?)
+    }
+
     fn refuse(&self, column: &Column, problem: impl std::fmt::Display) -> Error {
         let name = self.schema.dotted_name(column.id);
         Error::bad_input(format!("column {name:?}: {problem}"))
@@ -59,7 +74,7 @@ impl Conformer<'_> {
     ) -> Result<Vec<ArrayRef>> {
         let mut by_name = HashMap::new();
         for (field, array) in given.fields().iter().zip(given.columns()) {
-            if by_name.insert(field.name(), array).is_some() {
+            if by_name.insert(field.name(), (field, array)).is_some() {
                 return Err(Error::bad_input(format!("column {:?} appears twice", field.name())));
             }
         }
@@ -68,8 +83,8 @@ impl Conformer<'_> {
         {
             return Err(self.unknown(extra.name(), columns, parent));
         }
-        let conform = |(column, array): (&Column, Option<&ArrayRef>)| match array {
-            Some(array) => self.member(array, column, given),
+        let conform = |(column, member): (&Column, Option<Given<'_>>)| match member {
+            Some(member) => self.member(member, column, given),
             None if column.nullable => {
                 Ok(new_null_array(&column.data_type(Form::Written), given.len()))
             }
@@ -87,8 +102,8 @@ impl Conformer<'_> {
     }
 
     /// Conforms one field of a struct, which may be null only where the struct is.
-    fn member(&self, array: &ArrayRef, column: &Column, of: &StructArray) -> Result<ArrayRef> {
-        let array = self.array(array, column)?;
+    fn member(&self, given: Given<'_>, column: &Column, of: &StructArray) -> Result<ArrayRef> {
+        let array = self.array(given, column)?;
         let stray_null =
             (array.logical_nulls().filter(|_| !column.nullable)).is_some_and(|nulls| {
                 match of.nulls() {
@@ -102,13 +117,16 @@ impl Conformer<'_> {
         Ok(array)
     }
 
-    fn array(&self, array: &ArrayRef, column: &Column) -> Result<ArrayRef> {
+    fn array(&self, (field, array): Given<'_>, column: &Column) -> Result<ArrayRef> {
         let target = column.data_type(Form::Written);
         let refuse = |problem: String| self.refuse(column, problem);
         let unpacked = cast(array, plain(array.data_type())).map_err(refuse)?;
+        if unpacked.logical_null_count() < unpacked.len() {
+            check_extension(field, column, &target).map_err(refuse)?;
+        }
         match (&column.shape, unpacked.data_type(), &target) {
             (_, DataType::Null, _) => Ok(new_null_array(&target, array.len())),
-            (Shape::Leaf(_), ..) => (self.convert)(&unpacked, &target).map_err(refuse),
+            (Shape::Leaf(_), ..) => self.leaf(field, unpacked, column, &target).map_err(refuse),
             (_, DataType::Struct(_), DataType::Struct(fields)) => {
                 let given = unpacked.as_struct();
                 let members = self.fields(given, &column.children, Some(column))?;
@@ -119,16 +137,33 @@ impl Conformer<'_> {
                 with_child(&unpacked, target.clone(), &entries).map_err(refuse)
             }
             (_, given, _) => {
-                let Some(same_kind) = list_like(&target, given) else {
+                let Some((same_kind, item)) = list_like(&target, given) else {
                     let wanted = column.data_type(Form::Declared);
                     return Err(refuse(format!("it holds {wanted}, but the rows have {given}")));
                 };
                 let list = cast(&unpacked, &same_kind).map_err(refuse)?;
                 let items = make_array(list.to_data().child_data()[0].clone());
-                let items = self.array(&items, &column.children[0])?;
+                let items = self.array((item, &items), &column.children[0])?;
                 with_child(&list, target.clone(), &items).map_err(refuse)
             }
         }
+    }
+
+    fn leaf(
+        &self,
+        field: &Field,
+        values: ArrayRef,
+        column: &Column,
+        target: &DataType,
+    ) -> Result<ArrayRef, String> {
+        let values = (self.convert)(&parse_uuids(values, column)?, target)?;
+        // The values that an update assigns come without the column's metadata.
+        let is_stored = self.is_rewrite && !field.metadata().is_empty();
+        if let Some(categories) = Categories::of_column(column).filter(|_| !is_stored) {
+            categories.check_list(field)?;
+            categories.check_values(&values)?;
+        }
+        Ok(values)
     }
 
     /// A map's key and value go by position: every writer names them differently.
@@ -136,8 +171,8 @@ impl Conformer<'_> {
         let DataType::Struct(fields) = target.data_type() else {
             return Err(self.refuse(map, "its entries aren't pairs"));
         };
-        let pair = given.columns().iter().zip(&map.children[0].children);
-        let pair = pair.map(|(array, column)| self.member(array, column, given));
+        let pair = given.fields().iter().zip(given.columns()).zip(&map.children[0].children);
+        let pair = pair.map(|(member, column)| self.member(member, column, given));
         self.assemble(map, fields, pair.collect::<Result<_>>()?, given)
     }
 
@@ -155,8 +190,8 @@ impl Conformer<'_> {
     }
 }
 
-/// The kind of list that `target` is, over the items of `given`.
-fn list_like(target: &DataType, given: &DataType) -> Option<DataType> {
+/// The kind of list that `target` is, over the items of `given`, and their field.
+fn list_like<'a>(target: &DataType, given: &'a DataType) -> Option<(DataType, &'a FieldRef)> {
     use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView};
     let (List(item)
     | LargeList(item)
@@ -166,12 +201,13 @@ fn list_like(target: &DataType, given: &DataType) -> Option<DataType> {
     else {
         return None;
     };
-    match target {
-        List(_) => Some(List(item.clone())),
-        LargeList(_) => Some(LargeList(item.clone())),
-        FixedSizeList(_, size) => Some(FixedSizeList(item.clone(), *size)),
-        _ => None,
-    }
+    let list = match target {
+        List(_) => List(item.clone()),
+        LargeList(_) => LargeList(item.clone()),
+        FixedSizeList(_, size) => FixedSizeList(item.clone(), *size),
+        _ => return None,
+    };
+    Some((list, item))
 }
 
 pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, String> {

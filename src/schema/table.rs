@@ -38,6 +38,19 @@ impl TableSchema {
         Self::try_from(columns.collect::<Result<Vec<_>>>()?)
     }
 
+    fn routed(columns: Vec<Column>, routes: HashMap<ColumnId, Vec<usize>>) -> Self {
+        let arrow = |form| {
+            let fields: Fields = columns.iter().map(|column| column.field(form)).collect();
+            Arc::new(Schema::new(fields))
+        };
+        Self { declared: arrow(Form::Declared), written: arrow(Form::Written), columns, routes }
+    }
+
+    /// `columns` are this schema's own, but for the types of their leaves.
+    pub(super) fn with_types_of(&self, columns: Vec<Column>) -> Self {
+        Self::routed(columns, self.routes.clone())
+    }
+
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
@@ -105,11 +118,7 @@ impl TryFrom<Vec<Column>> for TableSchema {
                 "the columns are past the limit of {MAX_SCHEMA_METADATA_KEYS} keys of metadata"
             )));
         }
-        let arrow = |form| {
-            let fields: Fields = columns.iter().map(|column| column.field(form)).collect();
-            Arc::new(Schema::new(fields))
-        };
-        Ok(Self { declared: arrow(Form::Declared), written: arrow(Form::Written), columns, routes })
+        Ok(Self::routed(columns, routes))
     }
 }
 

@@ -14,7 +14,7 @@ use super::leaf::{leaves_of, value_bytes};
 use super::memory::Share;
 use crate::error::Result;
 use crate::ledger::Id;
-use crate::schema::{ColumnId, TableSchema, conform};
+use crate::schema::{ColumnId, TableSchema, conform, conform_rewritten};
 use crate::threads::in_parallel;
 
 /// Rows are encoded in pieces, which are cut from large batches and made up of small ones.
@@ -180,6 +180,7 @@ impl Series {
 
 /// The batch in the table's shape, cut to fit pieces, with the size of each slice.
 fn slices_of(batch: &RecordBatch, options: &WriteOptions) -> Result<Vec<(RecordBatch, usize)>> {
+    let conform = if options.is_rewrite { conform_rewritten } else { conform };
     let batch = conform(batch, &options.schema)?;
     let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch)?.max(1));
     let step = (rows.saturating_mul(options.piece_bytes()) / bytes).clamp(1, PIECE_ROWS);

@@ -8,9 +8,13 @@ use ledgerlake::arrow::array::*;
 use ledgerlake::arrow::buffer::OffsetBuffer;
 use ledgerlake::arrow::compute::{cast, concat_batches};
 use ledgerlake::arrow::datatypes::*;
-use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Point};
+use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Point, ScanOptions};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::LogicalType;
 
+use crate::support::ledger::forge;
 use crate::support::place::anywhere;
+use crate::support::spy::Spy;
 use crate::support::{batch, lines, new_table, query, refused, scan, session, sized};
 
 fn to(array: impl Array, data_type: &str) -> ArrayRef {
@@ -158,6 +162,14 @@ async fn round_trip(array: ArrayRef) -> ledgerlake::Result<AppendableTable> {
     let export = tempfile::tempdir()?;
     table.export(0, &table.anchor()?, &export).await?;
     assert_eq!(lines(&crate::export::rows_in(export.path()).1), lines(&first), "{}", rows.schema());
+    let copy = export.path().join("copy.parquet");
+    query(
+        &session(&table),
+        &format!("COPY (SELECT c FROM t AS OF EVENT 0) TO '{}'", copy.display()),
+    )
+    .await?;
+    let copied = parquet_at(copy).build().unwrap().collect::<Result<Vec<_>, _>>()?;
+    assert_eq!(lines(&copied), lines(&first), "{}", rows.schema());
     session(&table).record("SELECT * FROM t", None).await?.finish().await?;
     // The first segment is written again, with its first row in the place of the others.
     let (edited, first_row) = (table.on_branch("edited"), lines(&[rows.slice(0, 1)]).remove(0));
@@ -253,22 +265,165 @@ async fn small_dictionary_keys_never_overflow_across_batches() {
 }
 
 #[tokio::test]
+async fn small_keys_and_run_ends_hold_the_values_of_many_appends() {
+    let runs = r#"RunEndEncoded("run_ends": non-null Int16, "values": Utf8)"#;
+    for (layout, rows, is_nested) in [
+        ("Dictionary(Int8, Utf8)", 100, false),
+        ("Dictionary(UInt8, Utf8View)", 200, false),
+        ("Dictionary(Int8, Int64)", 100, false),
+        ("Dictionary(Int8, Utf8)", 100, true),
+        ("Dictionary(Int16, Utf8)", 17_000, false),
+        (runs, 17_000, false),
+    ] {
+        let (table, mut expected) = (new_table(anywhere()).await, Vec::new());
+        for first in [100_000, 200_000] {
+            let values =
+                StringArray::from_iter_values((first..first + rows).map(|n| n.to_string()));
+            let mut values = to(values, layout);
+            if is_nested {
+                let item = Arc::new(Field::new_list_field(values.data_type().clone(), true));
+                let offsets = OffsetBuffer::from_repeated_length(1, rows);
+                values = Arc::new(ListArray::new(item, offsets, values, None));
+            }
+            let given = batch([("c", values)]);
+            expected.extend(lines(std::slice::from_ref(&given)));
+            table.append(given).await.unwrap();
+        }
+        let scan = table.scan_as_of(1, ScanOptions::new().filter("c IS NOT NULL")).await.unwrap();
+        let scanned = scan.into_batches().await.unwrap().0;
+        assert_eq!(scanned[0].schema(), table.schema(1).unwrap());
+        assert_eq!(lines(&scanned), expected, "{layout}");
+
+        let (session, folder) = (session(&table), tempfile::tempdir().unwrap());
+        for from in ["t", "t AS OF EVENT 1"] {
+            let sorted = query(&session, &format!("SELECT c FROM {from} ORDER BY c")).await;
+            assert_eq!(sorted.unwrap(), expected, "{layout}");
+        }
+        let file = folder.path().join("out.parquet");
+        let copy = format!("COPY (SELECT c FROM t ORDER BY c) TO '{}'", file.display());
+        query(&session, &copy).await.unwrap();
+        let copied: Vec<_> = parquet_at(file).build().unwrap().map(Result::unwrap).collect();
+        assert_eq!(lines(&copied), expected, "{layout}");
+    }
+}
+
+fn parquet_at(path: impl AsRef<std::path::Path>) -> ParquetRecordBatchReaderBuilder<std::fs::File> {
+    ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap()
+}
+
+/// One column `c` with this metadata, or with `is_nested` a list of such items.
+fn labelled(values: &ArrayRef, metadata: &[(&str, &str)], is_nested: bool) -> RecordBatch {
+    let metadata = metadata.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    let field = Field::new("c", values.data_type().clone(), true).with_metadata(metadata);
+    if is_nested {
+        let offsets = OffsetBuffer::from_repeated_length(1, values.len());
+        return batch([(
+            "c",
+            Arc::new(ListArray::new(field.into(), offsets, values.clone(), None)),
+        )]);
+    }
+    RecordBatch::try_new(Schema::new(vec![field]).into(), vec![values.clone()]).unwrap()
+}
+
+const NAME: &str = "ARROW:extension:name";
+const PARAMETERS: &str = "ARROW:extension:metadata";
+
+#[tokio::test]
+async fn uuids_and_json_are_parquets_own_in_segments_copies_and_exports() {
+    let text = || StringArray::from(vec!["\"sixteen bytes.\""]);
+    let (uuid, json) = (to(to(text(), "Binary"), "FixedSizeBinary(16)"), to(text(), "Utf8"));
+    for (values, metadata, expected) in [
+        (&uuid, &[(NAME, "arrow.uuid")][..], Some(LogicalType::Uuid)),
+        (&json, &[(NAME, "arrow.json")], Some(LogicalType::Json)),
+        (&uuid, &[(NAME, "arrow.json")], None),
+        (&uuid, &[(NAME, "arrow.uuid"), (PARAMETERS, "?")], None),
+        (&json, &[(NAME, "arrow.uuid")], Some(LogicalType::String)),
+        (&json, &[(NAME, "arrow.json"), (PARAMETERS, "{")], Some(LogicalType::String)),
+    ] {
+        for is_nested in [false, true] {
+            let (folder, rows) =
+                (tempfile::tempdir().unwrap(), labelled(values, metadata, is_nested));
+            let (table, path) = (new_table(folder.path().join("t")).await, folder.path());
+            table.append(rows.clone()).await.unwrap();
+            table.export(0, &table.anchor().unwrap(), path.join("export")).await.unwrap();
+            let copy = format!("COPY t TO '{}'", path.join("copy.parquet").display());
+            query(&session(&table), &copy).await.unwrap();
+            let segment = table.segments_as_of(0).await.unwrap().remove(0).path;
+            for file in
+                [segment.into(), path.join("export/rows.parquet"), path.join("copy.parquet")]
+            {
+                let leaf = parquet_at(&file).parquet_schema().column(0);
+                assert_eq!(leaf.logical_type_ref(), expected.as_ref(), "{metadata:?} in {file:?}");
+            }
+            assert_eq!(lines(&scan(&table, 0).await.unwrap()), lines(&[rows]));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_segment_without_its_columns_logical_type_is_read() {
+    let (store, text) = (Spy::new(), to(StringArray::from(vec!["{}"]), "Utf8"));
+    new_table(store.location()).await.append(labelled(&text, &[], false)).await.unwrap();
+    let as_json = serde_json::json!({NAME: "arrow.json", PARAMETERS: ""});
+    forge(&store, 0, |body| body["schema"][0]["metadata"] = as_json).await;
+    let table = new_table(store.location()).await;
+    table.append(labelled(&text, &[(NAME, "arrow.json")], false)).await.unwrap();
+    table.compact(CompactOptions::new()).await.unwrap();
+    assert_eq!(query(&session(&table), "SELECT * FROM t WHERE c = '{}'").await.unwrap(), ["{}"; 2]);
+    table.verify_deep().await.unwrap();
+}
+
+#[tokio::test]
+async fn an_extension_type_goes_only_into_a_column_of_that_type() {
+    let values = to(Int64Array::from(vec![672]), "Int64");
+    for is_nested in [false, true] {
+        let plain = labelled(&values, &[], is_nested);
+        let of = |name, unit| labelled(&values, &[(NAME, name), (PARAMETERS, unit)], is_nested);
+        let table = new_table(anywhere()).await;
+        table.append(of("period", r#"{"freq": "M"}"#)).await.unwrap();
+        table.append(vec![of("period", r#"{"freq":"M"}"#), plain.clone()]).await.unwrap();
+        for other in [of("period", r#"{"freq": "D"}"#), of("span", r#"{"freq": "M"}"#)] {
+            let words = r#"it holds period {"freq":"M"}, but the rows have"#;
+            refused(table.append(other).await, ErrorKind::BadInput, words);
+        }
+        let table = new_table(anywhere()).await;
+        table.append(plain).await.unwrap();
+        refused(table.append(of("period", "")).await, ErrorKind::BadInput, "it holds plain Int64");
+    }
+}
+
+#[tokio::test]
+async fn values_outside_fixed_categories_are_refused_but_stay_if_they_are_stored() {
+    let store = Spy::new();
+    let values = to(StringArray::from(vec!["low", "top"]), "Dictionary(UInt8, Utf8)");
+    let rows = labelled(&values, &[], false);
+    new_table(store.location()).await.append(rows.clone()).await.unwrap();
+    let as_enum = serde_json::json!({"_PL_ENUM_VALUES2": "3;low4;high"});
+    forge(&store, 0, |body| body["schema"][0]["metadata"] = as_enum).await;
+    let table = new_table(store.location()).await;
+    refused(table.append(rows.clone()).await, ErrorKind::BadInput, "fixed as low < high");
+    table.append(rows.slice(0, 1)).await.unwrap();
+    table.compact(CompactOptions::new()).await.unwrap();
+    table.delete("c = 'low'").await.unwrap();
+    assert_eq!(lines(&scan(&table, Point::Latest).await.unwrap()), ["top"]);
+    table.verify_deep().await.unwrap();
+}
+
+#[tokio::test]
 async fn field_metadata_is_kept_but_foreign_field_ids_are_not() {
     let metadata = |pairs: &[(&str, &str)]| {
         pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect::<HashMap<_, _>>()
     };
     let field = Field::new("doc", DataType::Utf8, true);
-    let given = field.clone().with_metadata(metadata(&[
-        ("ARROW:extension:name", "arrow.json"),
-        ("PARQUET:field_id", "77"),
-    ]));
+    let given =
+        field.clone().with_metadata(metadata(&[("unit", "none"), ("PARQUET:field_id", "77")]));
     let rows = RecordBatch::try_new(
         Arc::new(Schema::new(vec![given])),
         vec![Arc::new(StringArray::from(vec!["{}"]))],
     );
     let table = new_table(anywhere()).await;
     table.append(rows.unwrap()).await.unwrap();
-    let kept = field.with_metadata(metadata(&[("ARROW:extension:name", "arrow.json")]));
+    let kept = field.with_metadata(metadata(&[("unit", "none")]));
     assert_eq!(scan(&table, 0).await.unwrap()[0].schema().field(0), &kept);
 }
 

@@ -1,5 +1,6 @@
 """Files and folders that other programs wrote."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -8,6 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 import deltalake
+import duckdb
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -68,6 +70,44 @@ def test_feather_with_a_dictionary(program, tmp_path, compression):
     pyarrow.feather.write_feather(rows, tmp_path / "a.feather", compression, chunksize=3)
     program.ok("append", "t", "a.feather")
     assert program.rows().to_pydict() == rows.to_pydict()
+
+
+def test_duckdb_gets_back_the_types_that_it_wrote(program, tmp_path):
+    def read(file):
+        rows = duckdb.sql(f"FROM '{tmp_path / file}'")
+        return rows.types, rows.select("COLUMNS(*)::TEXT").fetchall()
+
+    values = """uuid() AS ref, to_json(repeat('é', 99)) AS doc,
+        [uuid()] AS refs, {'doc': '1'::JSON} AS s,
+        INTERVAL 14 MONTHS AS term, INTERVAL 3 DAYS AS wait, TIMETZ '09:30:00+00' AS opens"""
+    duckdb.sql(f"COPY (SELECT {values} FROM range(300)) TO '{tmp_path / 'a.parquet'}'")
+    program.ok("append", "t", "a.parquet")
+    program.ok("sql", "--table", "t", "SELECT * FROM t", "--output", "out.parquet")
+    program.ok("sql", "--table", "t", "COPY t TO 'copy.parquet'")
+    for file in "t/data/*.parquet", "out.parquet", "copy.parquet":
+        assert read(file) == read("a.parquet"), file
+
+    duckdb.sql(f"COPY (SELECT 1::VARIANT AS v) TO '{tmp_path / 'v.parquet'}'")
+    assert '"v" holds Parquet\'s VARIANT' in program.refusal("append", "u", "v.parquet")
+
+
+@pytest.mark.parametrize("write", [pq.write_table, pyarrow.feather.write_feather])
+def test_a_file_from_pandas_keeps_its_named_range_and_its_order(program, tmp_path, write):
+    def rows(*sizes):
+        index = {"kind": "range", "name": "invoice", "start": 104, "stop": 100, "step": -2}
+        column = pa.DictionaryArray.from_arrays([1, 0], sizes, ordered=True)
+        return pa.table(
+            {"size": column}, metadata={"pandas": json.dumps({"index_columns": [index]})}
+        )
+
+    write(rows("s", "m", "l"), tmp_path / "a")
+    program.ok("append", "t", "a")
+    assert program.rows().to_pydict() == {"size": ["m", "s"], "invoice": [104, 102]}
+    write(rows("m", "s"), tmp_path / "b")
+    assert "fixed as s < m < l" in program.refusal("append", "t", "b")
+    write(rows("s", "m")[1:], tmp_path / "part")
+    program.ok("append", "u", "part")
+    assert program.sql("SELECT * FROM t", "u").to_pydict() == {"size": ["s"]}
 
 
 def test_a_partitioned_dataset(program, tmp_path):

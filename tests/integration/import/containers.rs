@@ -3,9 +3,13 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use ledgerlake::arrow::ipc::CompressionType;
 use ledgerlake::arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use ledgerlake::arrow::ipc::{CompressionType, MetadataVersion};
 use ledgerlake::{AppendableTable, ErrorKind, ImportOptions, Location, Point, Result};
+use parquet::column::writer::ColumnWriter;
+use parquet::data_type::ByteArray;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 use super::{columns, folder_of, parquet, read_with};
 use crate::support::{lines, new_table, refused, scan, sized, table_of, trades};
@@ -24,7 +28,12 @@ fn ipc_file() -> Vec<u8> {
 }
 
 fn ipc_stream() -> Vec<u8> {
-    let mut writer = StreamWriter::try_new(Vec::new(), trades(0..0).schema_ref()).unwrap();
+    stream_with(IpcWriteOptions::default())
+}
+
+fn stream_with(options: IpcWriteOptions) -> Vec<u8> {
+    let mut writer =
+        StreamWriter::try_new_with_options(Vec::new(), trades(0..0).schema_ref(), options).unwrap();
     writer
         .write(&trades(0..1))
         .and(writer.write(&trades(1..2)))
@@ -37,7 +46,8 @@ const JSON: &[u8] = br#"[{"id":0,"sym":"A","qty":0},{"id":1,"sym":"B","qty":10}]
 
 #[tokio::test]
 async fn every_format_is_known_by_its_content_compressed_or_not() {
-    for plain in [CSV.to_vec(), JSON.to_vec(), parquet(0..2), ipc_file(), ipc_stream()] {
+    let older = stream_with(IpcWriteOptions::try_new(8, true, MetadataVersion::V4).unwrap());
+    for plain in [CSV.to_vec(), JSON.to_vec(), parquet(0..2), ipc_file(), ipc_stream(), older] {
         let (head, tail) = plain.split_at(9);
         let zstd = |bytes| zstd::encode_all(bytes, 0).unwrap();
         for file in
@@ -50,6 +60,78 @@ async fn every_format_is_known_by_its_content_compressed_or_not() {
                 assert_eq!(cut.unwrap_err().kind(), ErrorKind::BadInput);
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn arrow_of_the_other_byte_order_is_refused_as_that() {
+    // A schema without fields: two tables, each after the list of where its members lie.
+    let message = [
+        &[16, 0, 0, 0][..],
+        &[10, 0, 12, 0, 4, 0, 6, 0, 8, 0, 0, 0],
+        &[12, 0, 0, 0, 4, 0, 1, 0, 12, 0, 0, 0],
+        &[6, 0, 8, 0, 4, 0, 0, 0],
+        &[8, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0],
+    ];
+    let stream = [&[255, 255, 255, 255, 48, 0, 0, 0][..], &message.concat()].concat();
+    let found = read_with("a", stream, ImportOptions::new()).await;
+    refused(found, ErrorKind::BadInput, "its byte order is big-endian");
+}
+
+/// A file with one column, which is declared in Parquet's words and has these stored values.
+fn parquet_of(column: &str, values: &[&[u8]]) -> Vec<u8> {
+    let schema = parse_message_type(&format!("message m {{ {column} }}")).unwrap();
+    let mut file =
+        SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    let mut writer = group.next_column().unwrap().unwrap();
+    let values = values.iter().map(|&value| ByteArray::from(value));
+    match writer.untyped() {
+        ColumnWriter::ByteArrayColumnWriter(column) => {
+            column.write_batch(&values.collect::<Vec<_>>(), None, None)
+        }
+        ColumnWriter::FixedLenByteArrayColumnWriter(column) => {
+            column.write_batch(&values.map(Into::into).collect::<Vec<_>>(), None, None)
+        }
+        _ => panic!("{column} doesn't hold bytes"),
+    }
+    .unwrap();
+    writer.close().and_then(|()| group.close()).unwrap();
+    file.into_inner().unwrap()
+}
+
+#[tokio::test]
+async fn a_parquet_interval_keeps_all_its_parts_or_is_refused() {
+    let read = async |intervals: &[[u32; 3]]| {
+        let bytes = intervals.iter().map(|parts| parts.map(u32::to_le_bytes)).collect::<Vec<_>>();
+        let values: Vec<_> = bytes.iter().map(|parts| parts.as_flattened()).collect();
+        let column = "required group g { required fixed_len_byte_array(12) term (INTERVAL); }";
+        read_with("a", parquet_of(column, &values), ImportOptions::new()).await
+    };
+    assert_eq!(read(&[[14, 0, 0]]).await.unwrap()[1], "{term: 1 years 2 mons}");
+    assert_eq!(read(&[[0, 3, 1_500]]).await.unwrap()[1], "{term: 3 days 1.500 secs}");
+    for mixed in [&[[14, 3, 0]][..], &[[1, 0, 0], [0, 0, 1]]] {
+        refused(read(mixed).await, ErrorKind::BadInput, "\"g.term\": its intervals have months");
+    }
+    refused(read(&[[0, 0, 1 << 31]]).await, ErrorKind::BadInput, "than 31 bits can count");
+}
+
+#[tokio::test]
+async fn a_logical_type_of_parquets_is_kept_or_refused_by_name() {
+    let read = async |name: &str, value: &[u8]| {
+        let file = parquet_of(&format!("required binary c ({name});"), &[value]);
+        read_with("a", file, ImportOptions::new()).await
+    };
+    for name in ["ENUM", "JSON"] {
+        assert_eq!(read(name, b"true").await.unwrap(), ["c Utf8", "true"]);
+        assert_eq!(read(name, b"\xFF").await.unwrap_err().kind(), ErrorKind::BadInput);
+    }
+    for name in ["BSON", "GEOMETRY", "GEOGRAPHY"] {
+        refused(
+            read(name, b"").await,
+            ErrorKind::BadInput,
+            &format!("\"c\" holds Parquet's {name}"),
+        );
     }
 }
 
@@ -149,6 +231,7 @@ async fn what_would_be_misread_is_refused_with_a_way_out() {
         ("a.xls", b"<html><table>", "a.xls", "save its table as CSV"),
         ("a.zip", b"PK\x03\x04", "a.zip", "unpack it"),
         ("a.db", b"SQLite format 3\0\x10\0\x01\x01\0", "a.db", "neither text, Parquet nor Arrow"),
+        ("a.csv", b"i\0d\0\n\x001\0\n\0", "a.csv", "give --encoding utf-16le"),
     ] {
         let files = [("t/data/day=1/a.csv", CSV), (other, content)];
         refused(
