@@ -21,6 +21,8 @@ class InputInfo(TypedDict):
     name: str
     sha256: str
     rows: int
+    options: list[str]
+    inferred: list[str]
 
 
 class Repeat(TypedDict):

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
+use arrow_pyarrow::IntoPyArrow;
 use datafusion::arrow::array::{
     Array, RecordBatch, RecordBatchIterator, RecordBatchReader, StructArray,
 };
@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::errors::{bad_input, raise};
+use crate::outgoing::{has_order, py_schema, register_types};
 use crate::reader::Reader;
 use crate::records::{Object, Record};
 use crate::runtime::wait;
@@ -27,6 +28,7 @@ use crate::source::Source;
 pub struct Batches(pub Arc<Source>);
 
 pub fn schema_capsule<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyCapsule>> {
+    register_types(py, schema)?;
     PyCapsule::new_with_value(
         py,
         FFI_ArrowSchema::try_from(schema).map_err(raise)?,
@@ -43,26 +45,57 @@ pub fn spell_columns(schema: &Schema) -> String {
     names.chain(more).collect::<Vec<_>>().join(", ")
 }
 
+impl Batches {
+    /// These rows as a stream of pyarrow's, for those that have to pass through Python.
+    fn reader<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let class = py.import("pyarrow")?.getattr("RecordBatchReader")?;
+        class.call_method1("from_batches", (self.schema(py)?, self.__iter__(py)?))
+    }
+
+    /// `library` is imported first, so that no rows are read if it is missing.
+    fn to_frame<'py>(&self, py: Python<'py>, library: &str) -> Object<'py> {
+        let module = py.import(format!("ledgerlake._{library}"))?;
+        module.call_method1("from_arrow", (self.read_all(py)?,))
+    }
+}
+
 #[pymethods]
 impl Batches {
     /// The columns, as a `pyarrow.Schema`.
     #[getter]
     fn schema<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.0.schema.to_pyarrow(py)
+        py_schema(py, &self.0.schema)
     }
 
     /// All the rows, as a `pyarrow.Table`.
     pub fn read_all<'py>(&self, py: Python<'py>) -> Object<'py> {
+        if has_order(&self.0.schema) {
+            return self.reader(py)?.call_method0("read_all");
+        }
+        register_types(py, &self.0.schema)?;
         let batches: Vec<_> = wait(py, self.0.batches().try_collect())?;
         let reader = RecordBatchIterator::new(batches.into_iter().map(Ok), self.0.schema.clone());
         let reader: Box<dyn RecordBatchReader + Send> = Box::new(reader);
         reader.into_pyarrow(py)?.call_method0("read_all")
     }
 
+    /// All the rows, as a `pandas.DataFrame` with the index and the dtypes that were appended.
+    pub fn to_pandas<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.to_frame(py, "pandas")
+    }
+
+    /// All the rows, as a `polars.DataFrame`.
+    pub fn to_polars<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.to_frame(py, "polars")
+    }
+
     fn __iter__(&self, py: Python<'_>) -> PyResult<BatchIterator> {
+        let schema = self.schema(py)?;
+        let restorer = || py.import("ledgerlake._categories")?.call_method1("restorer", (&schema,));
         Ok(BatchIterator {
             reader: Reader::new(self.0.clone()).into(),
-            schema: self.schema(py)?.unbind(),
+            restore_order: has_order(&self.0.schema).then(restorer).transpose()?.map(Bound::unbind),
+            schema: schema.unbind(),
             import: py
                 .import("pyarrow")?
                 .getattr("RecordBatch")?
@@ -84,6 +117,9 @@ impl Batches {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         // Inside the stream, a name that C can't hold would end the process.
         drop((requested_schema, schema_capsule(py, &self.0.schema)?));
+        if has_order(&self.0.schema) {
+            return Ok(self.reader(py)?.call_method0("__arrow_c_stream__")?.cast_into()?);
+        }
         let stream = FFI_ArrowArrayStream::new(Box::new(Reader::new(self.0.clone())));
         PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
     }
@@ -99,6 +135,7 @@ struct BatchIterator {
     /// Converted once, and shared by all the batches.
     schema: Py<PyAny>,
     import: Py<PyAny>,
+    restore_order: Option<Py<PyAny>>,
 }
 
 #[pymethods]
@@ -114,7 +151,8 @@ impl BatchIterator {
         })?;
         let convert = |batch: RecordBatch| {
             let mut rows = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
-            self.import.bind(py).call1((&raw mut rows as usize, &self.schema))
+            let batch = self.import.bind(py).call1((&raw mut rows as usize, &self.schema))?;
+            self.restore_order.iter().try_fold(batch, |batch, with| with.bind(py).call1((batch,)))
         };
         next.map_err(raise)?.map(convert).transpose()
     }

@@ -127,6 +127,9 @@ pub fn scalar(given: &Bound<'_, PyAny>) -> PyResult<ScalarValue> {
         // pyarrow takes no larger integer as it is.
         value = py.import("decimal")?.getattr("Decimal")?.call1((given,))?;
     }
+    if given.is_instance(&py.import("uuid")?.getattr("UUID")?)? {
+        return Ok(ScalarValue::FixedSizeBinary(16, Some(given.getattr("bytes")?.extract()?)));
+    }
     let (pyarrow, options) = (py.import("pyarrow")?, PyDict::new(py));
     let has = |name| {
         Ok::<_, PyErr>(given.getattr_opt(name)?.is_some_and(|nanos| nanos.gt(0).unwrap_or(false)))

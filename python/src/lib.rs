@@ -11,6 +11,7 @@ mod foreign;
 mod forward;
 mod logging;
 mod options;
+mod outgoing;
 mod point;
 mod provider;
 mod reader;
@@ -21,6 +22,7 @@ mod snapshot;
 mod source;
 mod sql;
 mod table;
+mod trust;
 
 use pyo3::prelude::*;
 

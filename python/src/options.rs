@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use crate::errors::{bad_input, expected, raise};
+use crate::trust::TextOrFile;
 
 pub fn location(given: &Bound<'_, PyAny>) -> PyResult<Location> {
     if given.is_instance_of::<PyString>() {
@@ -55,12 +56,11 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
     Ok(match name {
         "storage_options" => table,
         "verify" => table.verification(text()?.parse().map_err(raise)?),
-        "anchor" => table.anchor(text()?.parse().map_err(raise)?),
+        "anchor" => table.anchor(value.extract::<TextOrFile<_>>()?.0),
         "pin" => table.pin(value.extract::<PathBuf>()?),
-        "trust_keys" => (value.extract::<Vec<String>>()?.iter())
-            .try_fold(table, |table, key| key.parse().map(|key| table.trust_key(key)))
-            .map_err(raise)?,
-        "sign_key" => table.sign_key(text()?.parse().map_err(raise)?),
+        "trust_keys" => (value.extract::<Vec<TextOrFile<_>>>()?.into_iter())
+            .fold(table, |table, key| table.trust_key(key.0)),
+        "sign_key" => table.sign_key(value.extract::<TextOrFile<_>>()?.0),
         "author" => table.author(text()?),
         "bounds" => table.bounds(value.extract::<Vec<String>>()?),
         "append_only" => table.append_only(value.extract()?),

@@ -69,7 +69,7 @@ records! {
     }
     Expired { reclaimed, leftover_files, leftover_bytes, orphans }
     Exported { snapshot_id, segments, rows }
-    InputInfo { name, sha256, rows }
+    InputInfo { name, sha256, rows, options, inferred }
     NameInfo { name, snapshot_id, event, total_records }
     Reclaimed { event, files, bytes, lost_events, lost_snapshots }
     Repeat { undone_by }

@@ -15,11 +15,11 @@ use pyo3::prelude::*;
 use tokio::sync::mpsc;
 
 use crate::batches::Batches;
-use crate::errors::{bad_input, expected};
-use crate::foreign;
+use crate::errors::bad_input;
 use crate::runtime::{Signals, block_on, finish, spawn, wait};
 use crate::snapshot::Snapshot;
 use crate::source::Source;
+use crate::{foreign, outgoing};
 
 pub enum Input<'py> {
     /// On this direct way, a refusal keeps its kind.
@@ -29,22 +29,17 @@ pub enum Input<'py> {
     Foreign(Bound<'py, PyAny>),
 }
 
-impl<'py> FromPyObject<'_, 'py> for Input<'py> {
-    type Error = PyErr;
-
-    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let class = given.py().import("pyarrow")?.getattr("RecordBatchReader")?;
+impl<'py> Input<'py> {
+    /// `known` has the columns of the table that the rows are for.
+    pub fn new(given: &Bound<'py, PyAny>, known: &Schema) -> PyResult<Self> {
         if let Ok(batches) = given.cast::<Batches>() {
             Ok(Self::Ours(batches.get().0.clone()))
         } else if let Ok(snapshot) = given.cast::<Snapshot>() {
             snapshot.get().source(given.py(), ScanOptions::new()).map(Self::Ours)
-        } else if given.is_instance(&class)? {
-            Ok(Self::Foreign(given.to_owned()))
-        } else if given.hasattr("__arrow_c_stream__")? {
-            class.call_method1("from_stream", (given,)).map(Self::Foreign)
         } else {
-            let what = "rows are Arrow data, such as a table of pyarrow, pandas, Polars or DuckDB";
-            Err(expected(what, &given))
+            let known = outgoing::py_schema(given.py(), known)?;
+            let module = given.py().import("ledgerlake._rows")?;
+            module.call_method1("reader", (given, known)).map(Self::Foreign)
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow_pyarrow::ToPyArrow;
 use datafusion::arrow::datatypes::SchemaRef;
 use ledgerlake::{AppendableTable, Point, PointInfo, ScanOptions, ScanStream};
 use pyo3::prelude::*;
@@ -11,10 +10,10 @@ use pyo3::types::PyCapsule;
 use crate::batches::{Batches, Scan, as_a, schema_capsule, spell_columns};
 use crate::errors::raise;
 use crate::filter::{Names, Where};
-use crate::provider;
 use crate::records::Object;
 use crate::runtime::wait;
 use crate::source::{Progress, Read, Source};
+use crate::{outgoing, provider};
 
 /// One state of a table, which no later commit changes.
 ///
@@ -30,7 +29,7 @@ impl Snapshot {
     pub fn new(py: Python<'_>, table: &AppendableTable, point: Point) -> PyResult<Self> {
         let handle = table.clone();
         let info = wait(py, async move { handle.resolve_fresh(point).await })?;
-        let schema = table.schema(info.point.clone()).map_err(raise)?;
+        let schema = outgoing::schema(&*table.schema(info.point.clone()).map_err(raise)?);
         Ok(Self { table: table.clone(), info, schema })
     }
 
@@ -82,7 +81,7 @@ impl Snapshot {
     /// The columns, as a `pyarrow.Schema`.
     #[getter]
     fn schema<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.schema.to_pyarrow(py)
+        outgoing::py_schema(py, &self.schema)
     }
 
     /// Like `AppendableTable.scan`.
@@ -98,6 +97,16 @@ impl Snapshot {
         let options = filter.into_iter().fold(ScanOptions::new(), ScanOptions::filter);
         let options = select.map(|names| names.0).into_iter().fold(options, ScanOptions::select);
         as_a(py, Scan, self.source(py, limit.into_iter().fold(options, ScanOptions::limit))?)
+    }
+
+    /// All the rows, as a `pandas.DataFrame` with the index and the dtypes that were appended.
+    pub fn to_pandas<'py>(&self, py: Python<'py>) -> Object<'py> {
+        Batches(self.source(py, ScanOptions::new())?).to_pandas(py)
+    }
+
+    /// All the rows, as a `polars.DataFrame`.
+    pub fn to_polars<'py>(&self, py: Python<'py>) -> Object<'py> {
+        Batches(self.source(py, ScanOptions::new())?).to_polars(py)
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {

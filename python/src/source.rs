@@ -12,6 +12,8 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use ledgerlake::{Cursor, Error, Result, ScanStats};
 
+use crate::outgoing;
+
 /// How far a read has come.
 #[derive(Clone, Default)]
 pub struct Progress {
@@ -39,14 +41,15 @@ impl Read {
         S: Stream<Item = Result<RecordBatch, E>> + Send + Unpin + 'static,
         E: Into<Error>,
     {
-        let start = progress(&batches);
-        let steps = stream::try_unfold(Some((batches, progress)), async |state| {
-            let Some((mut batches, progress)) = state else {
+        let (start, schema) = (progress(&batches), outgoing::schema(&schema));
+        let steps = stream::try_unfold(Some((batches, progress, schema.clone())), async |state| {
+            let Some((mut batches, progress, schema)) = state else {
                 return Ok(None);
             };
             let batch = batches.try_next().await.map_err(Into::into)?;
+            let batch = batch.map(|batch| outgoing::batch(batch, &schema)).transpose()?;
             let (goes_on, step) = (batch.is_some(), (batch, progress(&batches)));
-            Ok(Some((step, goes_on.then_some((batches, progress)))))
+            Ok(Some((step, goes_on.then_some((batches, progress, schema)))))
         });
         Self { schema, start, steps: steps.boxed() }
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::common::{ParamValues, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
@@ -11,7 +12,7 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use ledgerlake::{AppendableTable, Error, Result, SqlSession, TableDirectory};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyMapping, PyTuple};
@@ -20,6 +21,7 @@ use crate::batches::{Query, as_a};
 use crate::errors::{bad_input, expected};
 use crate::filter::scalar;
 use crate::options::location;
+use crate::outgoing;
 use crate::rows::Input;
 use crate::runtime::wait;
 use crate::snapshot::Snapshot;
@@ -38,14 +40,16 @@ fn provider(name: &str, given: &Bound<'_, PyAny>) -> PyResult<Provider> {
         async move { AppendableTable::open(place).await?.provider() }.boxed()
     } else {
         let name = name.to_owned();
-        let in_memory = async move |schema, batches: BoxStream<'static, _>| {
-            let rows = MemTable::try_new(schema, vec![batches.try_collect().await?])?;
+        let in_memory = async move |schema: SchemaRef, batches: BoxStream<'static, Result<_>>| {
+            let schema = outgoing::schema(&schema);
+            let batches = batches.map(|batch| outgoing::batch(batch?, &schema));
+            let rows = MemTable::try_new(schema.clone(), vec![batches.try_collect().await?])?;
             // As a view, since a write would change only this copy. Scans with one name are merged.
             let name = TableReference::bare(format!("rows of {name}"));
             let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(rows)), None)?;
             Ok(ViewTable::new(scan.build()?, None))
         };
-        let table = given.extract::<Input>()?.feed(given.py(), in_memory)?;
+        let table = Input::new(given, &Schema::empty())?.feed(given.py(), in_memory)?;
         std::future::ready(Ok(Arc::new(table) as _)).boxed()
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use arrow_pyarrow::{FromPyArrow, ToPyArrow};
+use arrow_pyarrow::FromPyArrow;
 use datafusion::arrow::datatypes::Schema;
 use ledgerlake::{
     Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, ExpireOptions, Point, Result,
@@ -17,12 +17,14 @@ use crate::batches::{Changes, Scan, as_a, spell_columns};
 use crate::errors::{expected, raise};
 use crate::filter::{Names, Where};
 use crate::options::builder;
+use crate::outgoing;
 use crate::point::{At, EventNumber, is_integer};
 use crate::records::{Object, Record};
 use crate::rows::Input;
 use crate::runtime::wait;
 use crate::snapshot::Snapshot;
 use crate::source::{Progress, Read, Source};
+use crate::trust::TextOrFile;
 
 /// Opens the table at a path or a URL, and checks its whole chain.
 ///
@@ -32,9 +34,9 @@ use crate::source::{Progress, Read, Source};
 /// - `verify`: `"full"`, the default, hashes a whole snapshot before its first row.
 ///   `"on-read"` hashes only what is read.
 /// - `storage_options`: a dict for the cloud's client, such as `endpoint` and `region`.
-/// - `anchor`: the text of an anchor that the ledger must extend.
+/// - `anchor`: an anchor that the ledger must extend, as text or as the path of a file.
 /// - `pin`: a file with such an anchor, which is made and moved forward.
-/// - `trust_keys`, `sign_key`: the text of public keys to require, and of a private key.
+/// - `trust_keys`, `sign_key`: public keys to require, and a private key, each as text or a path.
 /// - `author`, `target_size`, `max_clock_skew`: for this handle's commits.
 /// - `bounds`, `append_only`, `min_retention`: for a table that this handle makes.
 #[pyclass(name = "AppendableTable", module = "ledgerlake", frozen)]
@@ -51,6 +53,10 @@ impl Table {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         wait(py, work(self.noted(message)))?.record(py)
+    }
+
+    fn input<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Input<'py>> {
+        Input::new(rows, &self.0.schema(Point::Latest).unwrap_or_else(|_| Schema::empty().into()))
     }
 
     fn noted(&self, message: Option<String>) -> AppendableTable {
@@ -110,7 +116,7 @@ impl Table {
     /// The newest columns, as a `pyarrow.Schema`. A `Snapshot` has those of any other point.
     #[getter]
     fn schema<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.0.schema(Point::Latest).map_err(raise)?.to_pyarrow(py)
+        outgoing::py_schema(py, &outgoing::schema(&*self.0.schema(Point::Latest).map_err(raise)?))
     }
 
     /// The state at a point, or the newest. Its files are checked when it is read.
@@ -148,6 +154,18 @@ impl Table {
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let scan = self.scan(py, Some(point), r#where, select, limit)?;
         Ok((scan.as_super().get().read_all(py)?, Scan::stats(&scan)?))
+    }
+
+    /// The rows at a point, or the newest, as a `pandas.DataFrame`. A `scan` has this method too.
+    #[pyo3(signature = (point=None))]
+    fn to_pandas<'py>(&self, py: Python<'py>, point: Option<At>) -> Object<'py> {
+        self.snapshot(py, point)?.to_pandas(py)
+    }
+
+    /// The rows at a point, or the newest, as a `polars.DataFrame`. A `scan` has this method too.
+    #[pyo3(signature = (point=None))]
+    fn to_polars<'py>(&self, py: Python<'py>, point: Option<At>) -> Object<'py> {
+        self.snapshot(py, point)?.to_polars(py)
     }
 
     /// The paths of a point's Parquet files in row order, each hashed again by this call.
@@ -211,25 +229,27 @@ impl Table {
     /// Streams Arrow data into the table, as one event, and gives that event.
     ///
     /// Columns are matched by name, and values converted only if none of them changes.
-    /// `add_columns` adds those that the table lacks. A repeat under the same
-    /// `idempotency_key` writes nothing, and gives the original event with `repeat` set.
-    #[pyo3(signature = (rows, *, message=None, metadata=None, idempotency_key=None, add_columns=false))]
+    /// `add_columns` adds those that the table lacks. `strict` refuses no rows, and rows that lack
+    /// a column. A repeat under the same `idempotency_key` writes nothing, and gives the original
+    /// event with `repeat` set.
+    #[pyo3(signature = (rows, *, message=None, metadata=None, idempotency_key=None, add_columns=false, strict=false))]
     fn append<'py>(
         &self,
         py: Python<'py>,
-        rows: Input<'py>,
+        rows: Bound<'py, PyAny>,
         message: Option<String>,
         metadata: Option<BTreeMap<String, String>>,
         idempotency_key: Option<String>,
         add_columns: bool,
+        strict: bool,
     ) -> Object<'py> {
         let noted = |table: AppendableTable, (key, value)| table.with_metadata(key, value);
         let table = metadata.into_iter().flatten().fold(self.noted(message), noted);
         let append = async move |schema, batches| {
-            let rows = Rows::from_stream(schema, batches).add_columns(add_columns);
+            let rows = Rows::from_stream(schema, batches).add_columns(add_columns).strict(strict);
             table.append(idempotency_key.into_iter().fold(rows, Rows::idempotency_key)).await
         };
-        rows.feed(py, append)?.record(py)
+        self.input(&rows)?.feed(py, append)?.record(py)
     }
 
     /// Takes out the rows that pass a filter, as one event. Gives None if there are none.
@@ -242,18 +262,25 @@ impl Table {
     }
 
     /// Takes out the rows that pass a filter and appends others, which must pass it, as one event.
-    #[pyo3(signature = (r#where, rows, *, message=None, idempotency_key=None))]
+    ///
+    /// It refuses to replace rows with none, unless `allow_empty`, or with rows that lack a
+    /// column, unless `allow_missing_columns`.
+    #[pyo3(signature = (r#where, rows, *, message=None, idempotency_key=None, allow_empty=false, allow_missing_columns=false))]
     fn replace_where<'py>(
         &self,
         py: Python<'py>,
         r#where: Where,
-        rows: Input<'py>,
+        rows: Bound<'py, PyAny>,
         message: Option<String>,
         idempotency_key: Option<String>,
+        allow_empty: bool,
+        allow_missing_columns: bool,
     ) -> Object<'py> {
         let (table, filter) = (self.noted(message), r#where.deliberate()?);
         let replace = async move |schema, batches| {
-            let rows = Rows::from_stream(schema, batches);
+            let rows = Rows::from_stream(schema, batches)
+                .allow_empty(allow_empty)
+                .allow_missing_columns(allow_missing_columns);
             table
                 .replace_where(
                     filter,
@@ -261,7 +288,7 @@ impl Table {
                 )
                 .await
         };
-        rows.feed(py, replace)?.record(py)
+        self.input(&rows)?.feed(py, replace)?.record(py)
     }
 
     /// Takes out the rows that one append brought, and keeps all later ones.
@@ -423,10 +450,10 @@ impl Table {
         Ok(py.detach(|| self.0.anchor()).map_err(raise)?.to_string())
     }
 
-    /// Raises an `IntegrityError` unless the ledger extends this anchor.
-    fn check_anchor(&self, py: Python<'_>, anchor: &str) -> PyResult<()> {
-        let (table, anchor) = (self.0.clone(), anchor.parse().map_err(raise)?);
-        wait(py, async move { table.check_anchor(&anchor).await })
+    /// Raises an `IntegrityError` unless the ledger extends this anchor, which is text or a path.
+    fn check_anchor(&self, py: Python<'_>, anchor: TextOrFile<Anchor>) -> PyResult<()> {
+        let table = self.0.clone();
+        wait(py, async move { table.check_anchor(&anchor.0).await })
     }
 
     /// Fills a new folder with what an auditor needs to check a point against an anchor.
@@ -434,11 +461,10 @@ impl Table {
         &self,
         py: Python<'py>,
         point: At,
-        anchor: &str,
+        anchor: TextOrFile<Anchor>,
         folder: PathBuf,
     ) -> Object<'py> {
-        let anchor: Anchor = anchor.parse().map_err(raise)?;
-        self.run(py, None, async move |table| table.export(point.0, &anchor, folder).await)
+        self.run(py, None, async move |table| table.export(point.0, &anchor.0, folder).await)
     }
 
     fn __repr__(&self) -> String {

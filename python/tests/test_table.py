@@ -178,6 +178,23 @@ def test_compact_expire_and_verify(trades):
     assert (raised.value.event, raised.value.nearest_readable_event) == (5, 4)
 
 
+def test_rows_that_fall_short_need_leave(trades):
+    none, narrow = rows(0, 1)[:0], rows(0, 1).drop_columns("qty")
+    for short in none, narrow:
+        with pytest.raises(ledgerlake.BadInputError):
+            trades.append(short, strict=True)
+    with pytest.raises(ledgerlake.BadInputError):
+        trades.replace_where("id < 3", none, allow_missing_columns=True)
+    with pytest.raises(ledgerlake.BadInputError, match="qty"):
+        trades.replace_where("id < 3", narrow, allow_empty=True)
+    assert trades.head == 3
+
+    trades.replace_where("id < 3", narrow, allow_missing_columns=True)
+    assert trades.scan(where="id < 3").read_all()["qty"].to_pylist() == [None]
+    trades.replace_where("id < 3", none, allow_empty=True)
+    assert trades.append(rows(0, 1), strict=True)["total_records"] == 10
+
+
 def test_anchors_pins_and_exports(trades, tmp_path):
     anchor, pin = trades.anchor(), tmp_path / "pin"
     trades.check_anchor(anchor)
@@ -210,6 +227,28 @@ def test_a_signed_table_needs_its_key(tmp_path):
     AppendableTable.create(tmp_path / "u", table.schema)
     with pytest.raises(IntegrityError):
         AppendableTable(tmp_path / "u", trust_keys=[public])
+
+
+@pytest.mark.parametrize("spell", [Path, str])
+def test_keys_and_anchors_may_be_paths(tmp_path, spell):
+    subprocess.run([os.environ["LEDGERLAKE"], "keygen", tmp_path / "key"], check=True)
+    key, public, anchor, place = (spell(tmp_path / n) for n in ["key", "key.pub", "anchor", "t"])
+    table = AppendableTable.open_or_new(place, sign_key=key)
+    assert table.append(rows(0, 1))["signer"] == Path(public).read_text().strip()
+    for encoding in "utf-8", "utf-8-sig", "utf-16":
+        Path(anchor).write_text(table.anchor(), encoding)
+        opened = AppendableTable(place, anchor=anchor, trust_keys=[public])
+        assert opened.verify()["anchored_through"] == 0
+    assert table.export(0, anchor, tmp_path / "out")["rows"] == 1
+    other = AppendableTable.create(tmp_path / "other", table.schema)
+    with pytest.raises(IntegrityError):
+        other.check_anchor(anchor)
+    with pytest.raises(ledgerlake.BadInputError, match="No such file|nor is it the path of a file"):
+        table.check_anchor(spell(tmp_path / "missing"))
+    secret = Path(key).read_text().strip()[:-3]
+    with pytest.raises(ledgerlake.BadInputError) as raised:
+        AppendableTable(place, sign_key=secret)
+    assert secret[-20:] not in str(raised.value)
 
 
 def test_options_reach_the_table(tmp_path):
