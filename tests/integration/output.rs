@@ -50,14 +50,24 @@ async fn copy_escapes_unless_its_option_or_the_setting_says_otherwise() {
     assert_eq!(copy("SELECT '=1' AS a", "JSON").await.unwrap(), "{\"a\":\"=1\"}\n");
     let sorted = "SELECT * FROM (VALUES ('=b'), ('('), ('c')) x(a) ORDER BY a";
     assert_eq!(copy(sorted, "CSV").await.unwrap(), "a\n(\n'=b\nc\n");
-    let many = copy("SELECT concat(value) AS n FROM range(30000) ORDER BY value", "CSV").await;
-    assert!(many.unwrap().lines().skip(1).eq((0..30_000).map(|n| n.to_string())));
     let error = copy(TEXTS, "CSV OPTIONS (escape_formulas maybe)").await.unwrap_err();
     assert!(error.to_string().contains("true or false"), "{error}");
 
     query(&session, "SET ledgerlake.escape_formulas = false").await.unwrap();
     assert_eq!(copy(TEXTS, "CSV").await.unwrap(), EXACT);
     assert_eq!(copy(TEXTS, "CSV OPTIONS (escape_formulas true)").await.unwrap(), ESCAPED);
+}
+
+#[test]
+fn escaping_keeps_the_rows_in_order() {
+    let shell = Shell::empty();
+    shell.ok(&[
+        "sql",
+        "SET datafusion.execution.target_partitions = 4; SET datafusion.execution.batch_size = 50;
+         COPY (SELECT concat(value) AS n FROM range(9000) ORDER BY n) TO 'out.csv'",
+    ]);
+    let written = fs::read_to_string(shell.path().join("out.csv")).unwrap();
+    assert!(written.lines().skip(1).is_sorted() && written.lines().count() == 9001);
 }
 
 #[test]
