@@ -365,3 +365,16 @@ def test_a_uuid_is_found_by_its_text_and_by_itself(table):
     assert list(found.to_pandas()["ref"]) == [refs[1]]
     table.delete({"ref": str(refs[0])})
     assert table.scan().read_all()["ref"].to_pylist() == refs[1:]
+
+
+def test_a_column_of_fixed_categories_takes_others_once_it_is_text(table):
+    def levels(*values):
+        return pl.DataFrame({"level": pl.Series(values, dtype=pl.Enum(values))})
+
+    table.append(levels("low"))
+    with pytest.raises(BadInputError, match="ALTER COLUMN"):
+        table.append(levels("top"))
+    sql("ALTER TABLE t ALTER COLUMN level TYPE TEXT", {"t": table}).read_all()
+    table.append(levels("top"))
+    assert table.to_polars()["level"].to_list() == ["low", "top"]
+    assert list(table.to_pandas()["level"]) == ["low", "top"]

@@ -89,7 +89,7 @@ impl Categories {
         let shown: Vec<_> = shown.chain((self.0.len() > 10).then(|| "…".to_owned())).collect();
         format!(
             "its categories are fixed as {}, but the rows have {:?} {place}; \
-             to take other values, replace it with a column of plain values",
+             ALTER TABLE … ALTER COLUMN … TYPE, to that of its values such as TEXT, lets it take any",
             shown.join(" < "),
             format!("{category:.80}")
         )

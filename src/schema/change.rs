@@ -6,6 +6,7 @@ use std::fmt;
 use arrow::datatypes::{DataType, Field};
 
 use super::column::list_names;
+use super::evolution::widens;
 use super::{Column, ColumnId, Shape, TableSchema, plain};
 use crate::error::{Error, Result};
 
@@ -196,7 +197,11 @@ fn retype(column: &mut Column, to: &DataType) -> Option<()> {
     if shape == Shape::Struct && renames {
         return None;
     }
-    column.shape = shape;
+    // SQL has one name for all kinds of text, so a dictionary's values keep their own kind.
+    let text = column.leaf_type().filter(|&own| plain(own) != own).map(plain);
+    let text =
+        text.filter(|text| text.is_string() && !widens(&column.shape, &shape) && to.is_string());
+    column.shape = text.cloned().map_or(shape, Shape::Leaf);
     column
         .children
         .iter_mut()

@@ -82,7 +82,7 @@ pub fn check_extension(given: &Field, column: &Column, stored: &DataType) -> Res
 }
 
 /// 32 hexadecimal digits in either case, with all four hyphens or none, and perhaps in braces.
-fn uuid_bytes(text: &str) -> Option<[u8; 16]> {
+pub fn uuid_bytes(text: &str) -> Option<[u8; 16]> {
     let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
     let (groups, mut bytes) = (|| bare.split('-').map(str::len), [0; 16]);
     hex::decode_to_slice(bare.replace('-', ""), &mut bytes).ok()?;

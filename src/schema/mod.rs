@@ -25,6 +25,7 @@ pub use change::{ColumnPath, SchemaChange};
 pub use column::{Column, ColumnId, Form, list_names};
 pub use conform::{conform, conform_rewritten};
 pub use evolution::{advise_widening, check_evolution, has_padding, reshape};
+pub use extension::{EXTENSION_NAME, UUID, uuid_bytes};
 pub use leaves::leaf_arrays;
 pub use lossless::check_precision;
 pub use shape::{Shape, parse_value_type, plain, spell_value_type};
@@ -34,7 +35,7 @@ pub use table::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS, TableS
 pub use {
     categories::Categories,
     conform::conform_with,
-    extension::{ADJUSTED_TO_UTC, EXTENSION_NAME, JSON, UUID, normalize as normalize_extension},
+    extension::{ADJUSTED_TO_UTC, JSON, normalize as normalize_extension},
     lossless::cast_losslessly,
     pandas::RangeIndex,
 };

@@ -1,10 +1,11 @@
-//! `COPY … TO` a text format: UUIDs are spelled out, and in CSV no text is left as a formula.
+//! What `COPY … TO` writes. In text UUIDs are spelled out, in CSV no text is left as a formula,
+//! and an Arrow file gets plain values, since it can hold only one dictionary for a column.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, StringViewArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, cast};
 
@@ -45,6 +46,22 @@ static ESCAPE: Function = Function::strict(
     },
 );
 
+fn unencoded(data_type: &DataType) -> DataType {
+    use DataType::{Dictionary, FixedSizeList, LargeList, List, Map, Struct};
+    let inner = |field: &FieldRef| {
+        Arc::new(Field::clone(field).with_data_type(unencoded(field.data_type())))
+    };
+    match data_type {
+        Dictionary(_, values) => unencoded(values),
+        List(item) => List(inner(item)),
+        LargeList(item) => LargeList(inner(item)),
+        FixedSizeList(item, size) => FixedSizeList(inner(item), *size),
+        Map(entries, is_sorted) => Map(inner(entries), *is_sorted),
+        Struct(fields) => Struct(fields.iter().map(inner).collect()),
+        other => other.clone(),
+    }
+}
+
 /// Any other statement stays as it is.
 pub fn spell_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Copy(mut copy) = plan else {
@@ -57,7 +74,7 @@ pub fn spell_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<Logica
         })?,
         None => Notes::of(state.config_options()).escape_formulas,
     };
-    if format != "csv" && format != "json" {
+    if !matches!(&format[..], "csv" | "json" | "arrow") {
         return Ok(LogicalPlan::Copy(copy));
     }
     let keeps_keys = match copy.options.get("execution.keep_partition_by_columns") {
@@ -72,6 +89,10 @@ pub fn spell_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<Logica
         let name = if escapes { escape_formula(&column.name) } else { (&column.name).into() };
         key.into_iter().for_each(|key| *key = name.to_string());
         let cell = match Expr::Column(column.clone()) {
+            value if format == "arrow" => match unencoded(field.data_type()) {
+                plain if plain != *field.data_type() => cast(value, plain),
+                _ => value,
+            },
             value if is_uuid(field) => cast(value, DataType::Utf8),
             value if escapes && plain(field.data_type()).is_string() => {
                 ESCAPE.call([cast(value, DataType::Utf8View)])

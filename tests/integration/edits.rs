@@ -134,8 +134,9 @@ async fn replace_where_is_one_event_and_refuses_rows_outside_its_filter() {
     refused(table.replace_where("id < 2", trades(0..3)).await, ErrorKind::BadInput, "new row 3");
     table.replace_where("id < 6", trades(0..6)).await.unwrap();
     let (before, null) = (contents(&store).await, Int64Array::from(vec![Some(4), None]));
+    let partial = |rows| Rows::from(rows).allow_missing_columns(true);
     refused(
-        table.replace_where("id > 3", batch([("id", Arc::new(null))])).await,
+        table.replace_where("id > 3", partial(batch([("id", Arc::new(null))]))).await,
         ErrorKind::BadInput,
         "new row 2",
     );
@@ -151,7 +152,7 @@ async fn replace_where_is_one_event_and_refuses_rows_outside_its_filter() {
     );
     let nulls = batch([("id", Arc::new(Int64Array::new_null(1)))]);
     let either = "id NOT IN (1, 2) OR id NOT IN (3, 4)";
-    refused(table.replace_where(either, nulls).await, ErrorKind::BadInput, "new row 1");
+    refused(table.replace_where(either, partial(nulls)).await, ErrorKind::BadInput, "new row 1");
     assert_eq!(table.delete("id IN (1, 2) AND id NOT IN (3, NULL)").await.unwrap(), None);
     refused(table.delete("id IN (SELECT 1)").await, ErrorKind::BadInput, "subquery");
     refused(table.replace_where("day = 1", trades(0..1)).await, ErrorKind::BadInput, "day");
@@ -172,7 +173,7 @@ async fn replace_where_is_one_event_and_refuses_rows_outside_its_filter() {
         ("id", Arc::new(Int64Array::from(vec![9]))),
         ("day", Arc::new(Int64Array::from(vec![1]))),
     ]);
-    table.replace_where("id = 4 OR day = 1", Rows::from(wider).add_columns(true)).await.unwrap();
+    table.replace_where("id = 4 OR day = 1", partial(wider).add_columns(true)).await.unwrap();
     let rows = lines(&scan(&table, Point::Latest).await.unwrap());
     assert_eq!(rows, ["0 A 0 NULL", "5 C 50 NULL", "2 C 20 NULL", "9 NULL NULL 1"]);
     table.verify_deep().await.unwrap();

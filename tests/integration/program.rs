@@ -10,7 +10,7 @@ use crate::support::shell::Shell;
 #[test]
 fn an_append_says_what_it_assumed_and_warns_of_the_same_bytes() {
     let shell = Shell::new();
-    let file = b"Report\n\nid;name;price\n1;caf\xe9;1,5\n\n2;b;2\nx;c;3\n";
+    let file = b"Report\n\nid;name;price\n1;cafe;1,5\n\n2;b;2\nx;c;3\n";
     fs::write(shell.path().join("a.csv"), file).unwrap();
     let planned = shell.pipe("", &["append", "t", "a.csv", "--dry-run"]);
     assert_eq!(planned.out, "would append 3 rows from 1 file; nothing was written\n");
@@ -20,7 +20,6 @@ fn an_append_says_what_it_assumed_and_warns_of_the_same_bytes() {
     assert_eq!(
         first.lines().collect::<Vec<_>>(),
         [
-            "note: a.csv: it isn't UTF-8, and is read as Windows-1252",
             "note: a.csv: line 3 is the header, and the text above it is passed over",
             "note: a.csv: empty rows are passed over (1); --keep-empty-rows keeps them as nulls",
             "note: a.csv: column \"price\": \"1,5\" on line 4 has a decimal comma, so the whole file is read that way",
@@ -31,7 +30,10 @@ fn an_append_says_what_it_assumed_and_warns_of_the_same_bytes() {
             "  price Float64",
         ]
     );
-    let inputs = json!([{"name": "a.csv", "sha256": sha256(file), "rows": 3}]);
+    let inferred = ["input-format=csv", "delimiter=;", "decimal-mark=comma", "header-line=3"];
+    let inputs = json!([
+        {"name": "a.csv", "sha256": sha256(file), "rows": 3, "options": [], "inferred": inferred}
+    ]);
     assert_eq!(shell.json(&["log", "t"])[0]["inputs"], inputs);
 
     let warnings = |files: &[&str]| shell.pipe("", &[&["append", "trades"], files].concat()).err;

@@ -304,6 +304,15 @@ async fn small_keys_and_run_ends_hold_the_values_of_many_appends() {
         query(&session, &copy).await.unwrap();
         let copied: Vec<_> = parquet_at(file).build().unwrap().map(Result::unwrap).collect();
         assert_eq!(lines(&copied), expected, "{layout}");
+        let file = folder.path().join("out.arrow");
+        query(&session, &format!("COPY t TO '{}'", file.display())).await.unwrap();
+        let copied = ledgerlake::arrow::ipc::reader::FileReader::try_new(
+            std::fs::File::open(file).unwrap(),
+            None,
+        );
+        let mut copied = lines(&copied.unwrap().map(Result::unwrap).collect::<Vec<_>>());
+        copied.sort();
+        assert_eq!(copied, expected, "{layout}");
     }
 }
 

@@ -18,10 +18,9 @@ use crate::engine::function::{Function, field_of, map_first};
 use crate::engine::origins::origins;
 use crate::engine::walk::{Operand, Purpose, Scope, columns, project_as};
 use crate::error::Error;
-use crate::schema::plain;
+use crate::schema::{EXTENSION_NAME, UUID, plain, uuid_bytes};
 
 pub const BYTES: DataType = DataType::FixedSizeBinary(16);
-const EXTENSION: &str = "arrow.uuid";
 
 pub static TO_UUID: Function = Function::strict(
     "ledgerlake_uuid",
@@ -43,20 +42,12 @@ pub static TO_TEXT: Function = Function::strict(
 
 /// What the SQL type `UUID` stands for.
 pub fn field() -> Field {
-    let name = ("ARROW:extension:name".to_owned(), EXTENSION.to_owned());
+    let name = (EXTENSION_NAME.to_owned(), UUID.to_owned());
     Field::new("", BYTES, true).with_metadata([name].into())
 }
 
 pub fn is_uuid(field: &Field) -> bool {
-    *field.data_type() == BYTES && field.extension_type_name() == Some(EXTENSION)
-}
-
-/// 32 hexadecimal digits in either case, with all four hyphens or none, and perhaps in braces.
-fn bytes_of(text: &str) -> Option<[u8; 16]> {
-    let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
-    let (groups, mut bytes) = (|| bare.split('-').map(str::len), [0; 16]);
-    hex::decode_to_slice(bare.replace('-', ""), &mut bytes).ok()?;
-    (groups().eq([8, 4, 4, 4, 12]) || groups().eq([32])).then_some(bytes)
+    *field.data_type() == BYTES && field.extension_type_name() == Some(UUID)
 }
 
 fn parse_or_null(values: &ArrayRef) -> Result<ArrayRef> {
@@ -64,7 +55,7 @@ fn parse_or_null(values: &ArrayRef) -> Result<ArrayRef> {
         return Ok(cast(values, &BYTES)?);
     }
     let texts = cast(values, &DataType::Utf8View)?;
-    let parsed = texts.as_string_view().iter().map(|text| bytes_of(text?));
+    let parsed = texts.as_string_view().iter().map(|text| uuid_bytes(text?));
     Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(parsed, 16)?))
 }
 

@@ -3,9 +3,6 @@
 use crate::error::{Error, Result};
 use crate::import::BATCH_BYTES;
 
-/// A line for [`Block::split`] is shorter than this.
-pub const QUICK_LINE_BYTES: usize = 8 << 10;
-
 /// Rows, with the text of all their cells in one piece.
 #[derive(Default)]
 pub struct Block {
@@ -77,31 +74,9 @@ impl Block {
         self.rows.push((line, self.cells.len()));
     }
 
-    /// Gives the last row the cells of a line without quotes. `ends` is room to work in.
-    ///
-    /// Each byte is copied, and a delimiter is then overwritten by the next. A branch at
-    /// each cell would be mispredicted, and would take longer than all the rest.
-    pub(super) fn split(&mut self, line: &[u8], delimiter: u8, ends: &mut [u32; QUICK_LINE_BYTES]) {
-        if self.bytes.len() < self.used + QUICK_LINE_BYTES {
-            self.bytes.resize(2 * self.used + QUICK_LINE_BYTES, 0);
-        }
-        let (text, mut length, mut count) =
-            (&mut self.bytes[self.used..][..QUICK_LINE_BYTES], 0, 0);
-        for &byte in line {
-            let is_delimiter = usize::from(byte == delimiter);
-            text[length % QUICK_LINE_BYTES] = byte;
-            ends[count % QUICK_LINE_BYTES] = length as u32;
-            (length, count) = (length + 1 - is_delimiter, count + is_delimiter);
-        }
-        ends[count] = length as u32;
-        let start = self.used as u32;
-        self.cells.extend(ends[..=count].iter().map(|end| (start + end) * 2));
-        self.used += length;
-    }
-
     /// The bytes and cells that a block like this one is likely to need.
     pub fn room(&self) -> (usize, usize) {
-        ((self.used + self.used / 16).min(BATCH_BYTES) + QUICK_LINE_BYTES, self.cells.len())
+        ((self.used + self.used / 16).min(2 * BATCH_BYTES), self.cells.len())
     }
 
     pub fn with_room((bytes, cells): (usize, usize)) -> Self {

@@ -2,11 +2,10 @@
 //!
 //! `csv_core` does the parsing. It is driven cell by cell, because the `csv` crate doesn't
 //! tell `""` from nothing, drops blank lines, and accepts quotes that are open or misplaced.
-//! A line without quotes needs no parser, and is only cut at its delimiters.
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
-use super::block::{Block, QUICK_LINE_BYTES};
+use super::block::Block;
 use crate::error::{Error, Result};
 use crate::import::encoding::Text;
 use crate::import::{MAX_ROW_BYTES, at_line, row_too_long};
@@ -27,7 +26,6 @@ pub struct Records {
     at: usize,
     parser: Box<Reader>,
     dialect: Dialect,
-    ends: Box<[u32; QUICK_LINE_BYTES]>,
     /// Of the next byte.
     pub line: u64,
 }
@@ -39,7 +37,7 @@ impl Records {
         let mut parser = Box::new(builder.quote(dialect.quote.unwrap_or(b'"')).build());
         // It would take a byte-order mark off its first input, wherever in the file that is.
         let _ = parser.read_field(b"\n", &mut [0]);
-        Self { source, buffer: start, at: 0, parser, dialect, ends: Box::new([0; _]), line: 1 }
+        Self { source, buffer: start, at: 0, parser, dialect, line: 1 }
     }
 
     /// Empty at the end.
@@ -95,18 +93,6 @@ impl Records {
         block.push_empty(line);
         if matches!(first, b'\n' | b'\r') {
             self.at += 1;
-            return self.end_line(first).map(|()| true);
-        }
-        let Dialect { delimiter, quote, skips_spaces } = self.dialect;
-        let rest = &self.buffer.as_bytes()[self.at..];
-        let near = &rest[..rest.len().min(QUICK_LINE_BYTES)];
-        if let Some(end) = memchr::memchr3(b'\n', b'\r', quote.unwrap_or(b'\n'), near)
-            && Some(near[end]) != quote
-            && !skips_spaces
-        {
-            block.split(&near[..end], delimiter, &mut self.ends);
-            let first = near[end];
-            self.at += end + 1;
             return self.end_line(first).map(|()| true);
         }
         for _ in 0..=MAX_COLUMNS {

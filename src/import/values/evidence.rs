@@ -7,7 +7,7 @@ use super::clues::{Clues, Sample, keep_first, merge_first};
 use super::kind::{BOOLEANS, Kind, Numbers};
 use super::moment::{Moment, has_short_year};
 use super::number::{Number, is_infinite, is_nan};
-use super::{Vocabulary, Ways, trimmed};
+use super::{Vocabulary, Ways};
 use crate::import::{DateOrder, DecimalMark};
 use crate::schema::plain;
 
@@ -82,7 +82,7 @@ impl Evidence {
 
     #[inline]
     pub fn observe(&mut self, cell: &str, written: Written, line: u64, words: &Vocabulary) {
-        let (text, is_null) = (trimmed(cell), words.is_given_null(cell));
+        let (text, is_null) = (cell.trim(), words.is_given_null(cell));
         let is_marker = is_null || words.is_null_marker(text);
         match written {
             Written::InCell { is_quoted } if is_marker || is_nan(text) => {

@@ -55,7 +55,7 @@ pub struct Ways {
 impl Vocabulary {
     #[inline]
     pub fn is_given_null(&self, text: &str) -> bool {
-        self.nulls.iter().any(|null| null == text || (!null.is_empty() && null == trimmed(text)))
+        self.nulls.iter().any(|null| null == text || (!null.is_empty() && null == text.trim()))
     }
 
     /// Whether `text` is null unless it stands in a text column.
@@ -63,15 +63,6 @@ impl Vocabulary {
     fn is_null_marker(&self, text: &str) -> bool {
         let is_usual = || NULL_MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text));
         text.is_empty() || (text.len() <= 4 && !self.replaces_markers && is_usual())
-    }
-}
-
-/// `str::trim`, but quick where there is plainly nothing to trim.
-#[inline]
-fn trimmed(text: &str) -> &str {
-    match text.as_bytes() {
-        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
-        _ => text.trim(),
     }
 }
 

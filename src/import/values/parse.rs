@@ -15,7 +15,7 @@ use super::amount::Amount;
 use super::kind::BOOLEANS;
 use super::moment::{Moment, has_short_year};
 use super::number::{Number, is_infinite, is_nan};
-use super::{Vocabulary, Ways, quoted, trimmed};
+use super::{Vocabulary, Ways, quoted};
 use crate::import::DecimalMark;
 use crate::schema::advise_widening;
 
@@ -38,7 +38,7 @@ impl Parser<'_> {
     pub fn parse(&self, cells: &Cells<'_>, to: &DataType) -> Result<ArrayRef, Misfit> {
         self.column(cells, to).map_err(|row| {
             let text = cells[row].unwrap_or_default();
-            let advice = self.advice(trimmed(text), to).map(str::to_owned);
+            let advice = self.advice(text.trim(), to).map(str::to_owned);
             let advice = advice.or_else(|| advise_widening(to, self.places(&cells[row..])?));
             let advice = advice.map(|advice| format!("; {advice}"));
             let (value, advice) = (quoted(text), advice.unwrap_or_default());
@@ -133,7 +133,7 @@ impl Parser<'_> {
         parse: impl Fn(&str) -> Option<V>,
     ) -> impl Iterator<Item = Result<Option<V>, usize>> {
         cells.iter().enumerate().map(move |(row, cell)| {
-            let Some(text) = cell.filter(|text| !self.words.is_given_null(text)).map(trimmed)
+            let Some(text) = cell.filter(|text| !self.words.is_given_null(text)).map(str::trim)
             else {
                 return Ok(None);
             };
@@ -234,7 +234,7 @@ impl Parser<'_> {
     /// must be one.
     fn places(&self, cells: &Cells<'_>) -> Option<(i64, i64)> {
         let places = |cell: &Option<&str>| {
-            self.number(trimmed((*cell)?), |it, _| (!it.looks_rounded()).then(|| it.places()))
+            self.number((*cell)?.trim(), |it, _| (!it.looks_rounded()).then(|| it.places()))
         };
         let most = |a: (i64, i64), b: (i64, i64)| (a.0.max(b.0), a.1.max(b.1));
         Some(cells.iter().filter_map(places).fold(places(cells.first()?)?, most))

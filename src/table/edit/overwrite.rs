@@ -34,7 +34,8 @@ impl AppendableTable {
     /// Takes out the rows for which `filter` is true and appends `rows`, as one event.
     ///
     /// Each of `rows` must pass the filter too, so doing it again gives the same table. With
-    /// nothing to take out or to add, there is no event. Otherwise it is like
+    /// nothing to take out or to add, there is no event. To replace rows with none, or with rows
+    /// that lack a column, is refused as a likely mistake: see [`Rows::strict`]. Otherwise it is like
     /// [`delete`](Self::delete) and [`append`](Self::append).
     ///
     /// ```
@@ -147,7 +148,6 @@ impl Overwrite {
     }
 
     /// How many rows would be taken out.
-    #[cfg(feature = "import")]
     pub async fn count(&self) -> Result<u64> {
         let Some(target) = &self.target else {
             return Ok(0);
