@@ -60,6 +60,9 @@ def to_arrow(frame: pd.DataFrame, known: pa.Schema) -> pa.Table:
             _check_order(field.name, hint, known)
         else:
             hint |= _dtype_hint(values)
+        if _is_only_missing(values):
+            field, column = field.with_type(pa.null()), pa.nulls(len(values))
+            hint["missing"] = str(values.dtype)
         if pa.types.is_null(field.type) and hint.get("dtype") == "object":
             # Its first values will say what it holds.
             del hint["dtype"]
@@ -69,6 +72,12 @@ def to_arrow(frame: pd.DataFrame, known: pa.Schema) -> pa.Table:
         fields.append(field)
         columns.append(column)
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
+
+
+def _is_only_missing(values: pd.Series | pd.Index) -> bool:
+    """pandas makes up one of these types for a column without values."""
+    is_made_up = values.dtype == np.float64 or pd.api.types.is_datetime64_dtype(values.dtype)
+    return bool(is_made_up and len(values) and values.isna().all())
 
 
 def _as_json(label: object) -> object:
@@ -250,6 +259,8 @@ def _values(column: pa.ChunkedArray, hint: Hint) -> pd.Series:
     dtype, null, of = hint.get("dtype"), NULLS.get(hint.get("null", "")), column.type
     if dtype == "arrow":
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    if pa.types.is_null(of) and "missing" in hint:
+        return pd.Series([None] * len(column), dtype=hint["missing"])
     if dtype == "object" or pa.types.is_null(of):
         return pd.Series([null if v is None else v for v in column.to_pylist()], dtype=object)
     if dtype == "string" and is_text(of):

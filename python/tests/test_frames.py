@@ -276,6 +276,7 @@ def frame_of(values):
     ("first", "second", "words"),
     [
         (frame_of(MONTHS), frame_of(MONTHS.asfreq("D")), '"freq":"M".*"freq":"D"'),
+        (frame_of(MONTHS), frame_of([202602]), "pandas.period, but the rows have plain Int64"),
         (frame_of([1]), frame_of(MONTHS), "plain Int64, but the rows have pandas.period"),
         (frame_of(INDEXES["intervals"]), frame_of(PANDAS["intervals"]), "right.*left"),
         (ordered("s", "l"), ordered("l", "s"), 'fixed as s < l, but the rows have "s" elsewhere'),
@@ -378,3 +379,17 @@ def test_a_column_of_fixed_categories_takes_others_once_it_is_text(table):
     table.append(levels("top"))
     assert table.to_polars()["level"].to_list() == ["low", "top"]
     assert list(table.to_pandas()["level"]) == ["low", "top"]
+
+
+def test_periods_can_be_copied_in_sql(table):
+    table.append(frame_of(MONTHS))
+    sql("INSERT INTO t SELECT * FROM t", {"t": table}).read_all()
+    assert list(table.to_pandas()["c"]) == [*MONTHS, *MONTHS]
+
+
+@pytest.mark.parametrize("missing, later", [(np.nan, "late"), (pd.NaT, DAYS.tz_localize("UTC")[0])])
+def test_a_column_that_pandas_filled_with_missing_values_waits_for_its_type(table, missing, later):
+    table.append(frame_of([missing]))
+    assert_frame_equal(table.to_pandas(), frame_of([missing]))
+    table.append(frame_of([later]))
+    assert table.to_pandas()["c"][1] == later

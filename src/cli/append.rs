@@ -228,8 +228,9 @@ fn repeated(original: &EventInfo) -> String {
             "warning: event {undone} has undone that append, or lost rows of it; another key would make it again"
         ));
     }
+    let these = if original.added_records == 1 { "this" } else { "these" };
     format!(
-        "event {} already appended these {}",
+        "event {} already appended {these} {}",
         original.event,
         count(original.added_records, "row")
     )

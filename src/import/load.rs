@@ -16,7 +16,7 @@ use super::precedent::Setting;
 use super::reading::{self, Parsed, Step, Steps};
 use super::rules::Rules;
 use super::seen::Members;
-use super::values::{Findings, check_doubts, settle};
+use super::values::{Findings, Origin, check_doubts, settle};
 use crate::error::{Error, Result};
 use crate::ledger::{Digest, InputInfo};
 use crate::progress::Meter;
@@ -229,14 +229,14 @@ impl Load {
 
     /// Refuses if a file's text so far leads to other ways or columns than were planned.
     fn check(&self, file: usize, mut seen: Members, tally: &mut Tally) -> Result<Findings> {
-        let (delimiter, planned) = match &self.plan.recipes[file].form {
-            Form::Csv(layout, ways) => (Some(layout.dialect.delimiter), ways),
+        let (cells, planned) = match &self.plan.recipes[file].form {
+            Form::Csv(layout, ways) => (Some((layout.dialect.delimiter, layout.width)), ways),
             Form::Json(ways) => (None, ways),
             _ => return Ok(Findings::default()),
         };
         let (plan, mut findings) = (&self.plan, Findings::default());
         let holds = || {
-            let ways = settle(&mut seen, (file, delimiter), &self.rules, &mut findings)?;
+            let ways = settle(&mut seen, Origin { file, cells }, &self.rules, &mut findings)?;
             if plan.reach == Reach::Start {
                 let columns = plan.names().find_all(&seen.names());
                 let columns: Vec<_> =

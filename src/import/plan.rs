@@ -12,7 +12,7 @@ use super::input::Input;
 use super::names::Names;
 use super::rules::Rules;
 use super::seen::Members;
-use super::values::{Evidence, Findings, Ways, Written, check_doubts, settle};
+use super::values::{Evidence, Findings, Origin, Ways, Written, check_doubts, settle};
 use super::{BATCH_ROWS, FileFormat, ipc, json, parquet};
 use crate::error::{Error, Result};
 use crate::progress::Meter;
@@ -193,14 +193,14 @@ impl Survey<'_> {
     /// Settles the ways of a file of which so many `blocks` were `seen`, and counts it in.
     fn add_text(
         &mut self,
-        source: (usize, Option<u8>),
+        origin: Origin,
         blocks: usize,
         columns: &[usize],
         mut seen: Members,
     ) -> Result<Ways> {
         self.columns.has_text |= blocks > 0;
         self.is_whole &= self.reach == Reach::Whole || blocks < START_BLOCKS;
-        let ways = settle(&mut seen, source, self.rules, &mut Findings::default())?;
+        let ways = settle(&mut seen, origin, self.rules, &mut Findings::default())?;
         self.seen.merge(self.columns.named(columns, seen)).map(|()| ways)
     }
 
@@ -213,8 +213,9 @@ impl Survey<'_> {
         };
         let mut seen = observe(csv::Block::default())?;
         let blocks = self.blocks(&mut seen, || sheet.next_block()?.map(observe).transpose())?;
-        let source = (file, Some(sheet.layout.dialect.delimiter));
-        Ok((Form::Csv(sheet.layout, self.add_text(source, blocks, &columns, seen)?), columns))
+        let origin =
+            Origin { file, cells: Some((sheet.layout.dialect.delimiter, sheet.layout.width)) };
+        Ok((Form::Csv(sheet.layout, self.add_text(origin, blocks, &columns, seen)?), columns))
     }
 
     fn json(&mut self, file: usize, text: Text) -> Result<(Form, Vec<usize>)> {
@@ -224,7 +225,10 @@ impl Survey<'_> {
         let next = || json::Block::read(&mut objects, BATCH_ROWS)?.map(observe).transpose();
         let blocks = self.blocks(&mut seen, next)?;
         let columns = self.columns.place(file, &seen.names())?;
-        Ok((Form::Json(self.add_text((file, None), blocks, &columns, seen)?), columns))
+        Ok((
+            Form::Json(self.add_text(Origin { file, cells: None }, blocks, &columns, seen)?),
+            columns,
+        ))
     }
 
     /// Adds the columns of the file's path to `own`, unless it has them itself.
@@ -245,6 +249,6 @@ impl Survey<'_> {
                 columns.push(placed);
             }
         }
-        self.add_text((file, None), 0, &columns, seen)
+        self.add_text(Origin { file, cells: None }, 0, &columns, seen)
     }
 }

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::categories::Categories;
 use super::column::list_names;
-use super::extension::{check_extension, parse_uuids};
+use super::extension::{check_extension, check_plain_values, parse_uuids};
 use super::lossless::cast_losslessly;
 use super::{Column, Form, Shape, TableSchema, plain};
 use crate::error::{Error, Result};
@@ -123,6 +123,9 @@ impl Conformer<'_> {
         let unpacked = cast(array, plain(array.data_type())).map_err(refuse)?;
         if unpacked.logical_null_count() < unpacked.len() {
             check_extension(field, column, &target).map_err(refuse)?;
+            if !self.is_rewrite {
+                check_plain_values(field, column).map_err(refuse)?;
+            }
         }
         match (&column.shape, unpacked.data_type(), &target) {
             (_, DataType::Null, _) => Ok(new_null_array(&target, array.len())),

@@ -81,6 +81,18 @@ pub fn check_extension(given: &Field, column: &Column, stored: &DataType) -> Res
     }
 }
 
+/// A period is stored as a count since 1970, so `202602` would be in the year 18853.
+pub fn check_plain_values(given: &Field, column: &Column) -> Result<(), String> {
+    let is_period = column.metadata.get(EXTENSION_NAME).is_some_and(|name| name == "pandas.period");
+    if is_period && given.extension_type_name().is_none() {
+        return Err(format!(
+            "it holds pandas.period, but the rows have plain {}",
+            given.data_type()
+        ));
+    }
+    Ok(())
+}
+
 /// 32 hexadecimal digits in either case, with all four hyphens or none, and perhaps in braces.
 pub fn uuid_bytes(text: &str) -> Option<[u8; 16]> {
     let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);

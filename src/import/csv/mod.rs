@@ -5,6 +5,7 @@ mod layout;
 mod records;
 mod sample;
 mod sheet;
+mod sums;
 mod totals;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};

@@ -1,7 +1,7 @@
 //! Recognises a row of totals by its shape: a label, and numbers that the other rows add up to.
 //!
 //! Rows of data add up by chance too, as 1, 2 and 3 do. So the plainer a sum is, the more else
-//! must be odd about its row.
+//! must be odd about its row. The first row and the last need less, since few rows are tried there.
 
 use std::collections::BTreeMap;
 
@@ -9,77 +9,42 @@ use arrow::array::{Array, AsArray, Float64Array, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
+use super::sums::{Match, Sum};
 use crate::error::{Error, Result};
 use crate::import::at_line;
 use crate::import::values::is_typed;
 
-/// A total of rounded amounts may differ from their sum by this share.
-const ROUNDING: f64 = 2e-5;
+/// They only tip the balance for a row whose numbers say too little.
+const WORDS: [&str; 4] = ["total", "totals", "subtotal", "sum"];
 
 /// Follows one file's rows, in order.
 #[derive(Default)]
 pub struct Totals {
-    columns: Vec<Running>,
-    /// With its line. Some reports put their totals on top.
-    first: Option<(RecordBatch, u64)>,
-    /// The line of a row that is one of totals, unless more numbers follow.
-    suspect: Option<u64>,
+    sums: Vec<Sum>,
+    has_blank: Vec<bool>,
+    /// Some reports put their totals on top.
+    first: Option<Row>,
+    /// The last that has a number. A footer may follow.
+    last: Option<Row>,
     last_line: u64,
 }
 
-/// One column's values so far.
-#[derive(Clone, Copy, Default)]
-struct Running {
-    sum: f64,
-    /// How many were not zero, and the last of those.
-    addends: u64,
-    last: f64,
-    /// Whether any was positive, and whether any was negative.
-    signs: [bool; 2],
-    has_blank: bool,
-}
-
-/// How unlikely it is that a number equals the sum above it by chance.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Match {
-    /// It repeats a number, or goes on as 10, 20 and 30 do.
-    Trivial,
-    Small,
-    Telling,
-    /// Telling even in the middle of a file, where there are many rows to try.
-    Beyond,
-}
-
-/// What stands out about a row in which some number is a sum.
-#[derive(Default)]
-struct Candidate {
-    sums: Vec<(usize, Match)>,
-    /// Whether it is the first row without a value in some column.
+struct Row {
+    rows: RecordBatch,
+    at: usize,
+    line: u64,
+    /// Whether it is the first without a value in some column.
     has_new_blank: bool,
 }
 
-impl Running {
-    fn matched_by(&self, value: f64) -> Option<Match> {
-        if (value - self.sum).abs() > value.abs() * ROUNDING || !value.is_finite() {
-            return None;
-        }
-        let digits = format!("{:.12e}", value.abs());
-        let digits = digits.split('e').next()?.trim_end_matches('0').len() - 1;
-        let is_part = |parts: f64| (value - self.last * parts).abs() <= value.abs() * ROUNDING;
-        Some(match self.addends {
-            1 => Match::Trivial,
-            2 if is_part(1.5) || is_part(2.0) => Match::Trivial,
-            3.. if digits > 3 && self.signs != [true; 2] => Match::Beyond,
-            3.. if value.abs() >= 10.0 || digits > 1 => Match::Telling,
-            _ if value.abs() >= 100.0 || digits > 2 => Match::Telling,
-            _ => Match::Small,
-        })
-    }
-
-    fn add(&mut self, value: f64) {
-        (self.sum, self.addends, self.last) = (self.sum + value, self.addends + 1, value);
-        self.signs[usize::from(value < 0.0)] = true;
-    }
+#[derive(PartialEq)]
+enum Cell {
+    /// A sum, a blank, `100%`, or what the row beside it has too, such as a currency.
+    Neutral,
+    Label,
+    /// One of the [`WORDS`], or text where the other rows have a date or a number.
+    TellingLabel,
+    Data,
 }
 
 fn numbers(rows: &RecordBatch, column: usize) -> Result<Option<Float64Array>> {
@@ -88,111 +53,127 @@ fn numbers(rows: &RecordBatch, column: usize) -> Result<Option<Float64Array>> {
     Ok(values.map(|values| values.as_primitive().clone()))
 }
 
-fn text(rows: &RecordBatch, column: usize, row: usize) -> Option<String> {
-    let cell = Some(rows.column(column).slice(row, 1)).filter(|it| it.data_type().is_string())?;
-    let cell = cast(&cell, &DataType::Utf8).ok()?;
-    cell.as_string::<i32>().iter().next()?.map(|text| text.trim().to_lowercase())
-}
+impl Row {
+    fn text(&self, column: usize, row: usize) -> Option<String> {
+        let values = self.rows.column(column);
+        let cell = cast(&values.slice(row.min(values.len() - 1), 1), &DataType::Utf8).ok()?;
+        let text = cell.as_string::<i32>().iter().next()??.trim().to_lowercase();
+        Some(text).filter(|text| !text.is_empty())
+    }
 
-impl Candidate {
-    /// Whether the row is one of totals wherever it stands, and whether it is at an end of the file.
-    fn verdict(&self, rows: &RecordBatch, row: usize) -> (bool, bool) {
+    fn cell(&self, column: usize) -> Cell {
+        let (Some(text), beside) = (self.text(column, self.at), self.at.checked_sub(1)) else {
+            return Cell::Neutral;
+        };
+        let beside = self.text(column, beside.unwrap_or(1)).filter(|_| self.rows.num_rows() > 1);
+        let is_text = self.rows.column(column).data_type().is_string();
+        let is_whole = text.starts_with("100") && text.ends_with('%');
+        if is_whole || (column > 0 && Some(&text) == beside.as_ref()) {
+            Cell::Neutral
+        } else if !is_text || is_typed(&text) {
+            Cell::Data
+        } else if [beside, self.text(column, 0)]
+            .iter()
+            .all(|it| it.as_deref().is_some_and(is_typed))
+            || text.split(|letter: char| !letter.is_alphabetic()).any(|word| WORDS.contains(&word))
+        {
+            Cell::TellingLabel
+        } else {
+            Cell::Label
+        }
+    }
+
+    /// `sums` has the columns in which its number is a sum of the other rows'.
+    fn is_totals(&self, sums: &[(usize, Match)], is_at_an_end: bool) -> bool {
         // A third row's number is the sum of 1 and 2.
-        let is_sum =
-            |column| self.sums.iter().any(|&sum| sum.0 == column && sum != (0, Match::Trivial));
-        let is_blank = |column: usize| {
-            let values = rows.column(column).slice(row, 1);
-            values.logical_null_count() > 0
-                || text(rows, column, row).is_some_and(|it| it.is_empty())
+        let is_sum = |column| {
+            sums.iter().any(|&(at, found)| at == column && (at > 0 || found > Match::Trivial))
         };
-        let others: Vec<_> = (0..rows.num_columns())
-            .filter(|&column| !is_sum(column) && !is_blank(column))
-            .collect();
-        let label =
-            |&column: &usize| Some((column, text(rows, column, row).filter(|it| !is_typed(it))?));
-        let labels: Vec<_> = others.iter().filter_map(label).collect();
-        // Where the rows above have a date or a number, or a word that only tips the balance.
-        let is_telling = |(column, label): &(usize, String)| {
-            let is_typed_at = |row| text(rows, *column, row).is_some_and(|it| is_typed(&it));
-            let mut words = label.split(|letter: char| !letter.is_alphabetic());
-            (row > 0 && is_typed_at(0) && is_typed_at(row - 1))
-                || words.any(|word| word.contains("total") || word == "sum")
-        };
-        let is_bare = others.len() == labels.len() && labels.len() <= 1 && rows.num_columns() > 1;
-        let is = |least: Match| self.sums.iter().any(|sum| sum.1 >= least);
-        let is_labelled = labels.iter().any(is_telling) && (is_bare || is(Match::Telling));
-        (
-            is_labelled
-                || (is_bare && (is(Match::Beyond) || (self.has_new_blank && is(Match::Small)))),
-            is(Match::Telling) && (is_bare || self.has_new_blank) || is(Match::Beyond),
-        )
+        let cell = |column| if is_sum(column) { Cell::Neutral } else { self.cell(column) };
+        let cells: Vec<_> = (0..self.rows.num_columns()).map(cell).collect();
+        let others = cells.iter().filter(|&cell| *cell != Cell::Neutral).count();
+        let is_bare = cells.len() > 1 && others <= 1 && !cells.contains(&Cell::Data);
+        let is_labelled = cells.contains(&Cell::TellingLabel);
+        let is_odd = (is_labelled || self.has_new_blank) && cells[0] != Cell::Data;
+        match sums.iter().map(|sum| sum.1).max() {
+            None => false,
+            Some(Match::Rough | Match::Trivial) => is_bare && is_labelled,
+            Some(Match::Small) => is_bare && is_odd,
+            Some(Match::Telling) if is_at_an_end => is_bare || is_odd,
+            Some(Match::Telling) => is_bare && is_odd,
+            Some(Match::Certain) => is_bare || is_odd || is_at_an_end,
+        }
     }
 }
 
 impl Totals {
     /// `rows` has the file's own columns, and `lines` the line of each row.
     pub fn add(&mut self, rows: &RecordBatch, lines: &[u64]) -> Result<()> {
-        let (mut candidates, mut blanks) = (BTreeMap::<_, Candidate>::new(), Vec::new());
-        let mut last_numbers = None;
-        self.columns.resize(rows.num_columns(), Running::default());
-        for (column, running) in self.columns.iter_mut().enumerate() {
-            if let Some(nulls) = rows.column(column).logical_nulls().filter(|_| !running.has_blank)
-            {
+        let (mut matches, mut blanks, mut last) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), None);
+        self.sums.resize(rows.num_columns(), Sum::default());
+        self.has_blank.resize(rows.num_columns(), false);
+        for (column, (sum, has_blank)) in self.sums.iter_mut().zip(&mut self.has_blank).enumerate()
+        {
+            if let Some(nulls) = rows.column(column).logical_nulls().filter(|_| !*has_blank) {
                 let first = nulls.iter().position(|is_valid| !is_valid);
-                running.has_blank = first.is_some();
+                *has_blank = first.is_some();
                 blanks.extend(first);
             }
-            let Some(values) = numbers(rows, column)? else {
-                continue;
-            };
-            for (row, &value) in values.values().iter().enumerate() {
-                if value != 0.0 && !value.is_nan() && values.is_valid(row) {
-                    if let Some(found) = running.matched_by(value) {
-                        candidates.entry(row).or_default().sums.push((column, found));
-                    }
-                    running.add(value);
-                    last_numbers = last_numbers.max(Some(row));
+            for (row, value) in numbers(rows, column)?.iter().flatten().enumerate() {
+                let Some(value) = value else { continue };
+                if let Some(found) = sum.matched_midway_by(value) {
+                    matches.entry(row).or_default().push((column, found));
                 }
+                sum.add(value);
+                last = last.max(Some(row));
             }
         }
-        self.suspect = self.suspect.filter(|_| last_numbers.is_none());
-        for (row, mut candidate) in candidates {
-            candidate.has_new_blank = blanks.contains(&row);
-            match candidate.verdict(rows, row) {
-                (true, _) => return Err(refuse(lines[row])),
-                (_, true) if Some(row) == last_numbers => self.suspect = Some(lines[row]),
-                _ => {}
-            }
+        let row = |at: usize| Row {
+            rows: rows.clone(),
+            at,
+            line: lines[at],
+            has_new_blank: blanks.contains(&at),
+        };
+        if let Some((&at, _)) = matches.iter().find(|&(&at, sums)| row(at).is_totals(sums, false)) {
+            return Err(refuse(lines[at]));
         }
-        self.first = self.first.take().or_else(|| Some((rows.slice(0, 1), *lines.first()?)));
+        self.last = last.map(row).or(self.last.take());
+        self.first = self
+            .first
+            .take()
+            .or_else(|| lines.first().map(|_| Row { has_new_blank: false, ..row(0) }));
         self.last_line = lines.last().copied().unwrap_or(self.last_line);
         Ok(())
     }
 
+    /// The columns in which the row's number is a sum of all the others.
+    fn sums_in(&self, row: &Row, is_last: bool) -> Result<Vec<(usize, Match)>> {
+        let (own, mut sums) = (row.rows.slice(row.at, 1), Vec::new());
+        for (column, sum) in self.sums.iter().enumerate() {
+            let value = numbers(&own, column)?.and_then(|values| values.iter().next()?);
+            let found =
+                value.and_then(|value| sum.without(value, is_last).matched_at_an_end_by(value));
+            sums.extend(found.map(|found| (column, found)));
+        }
+        Ok(sums)
+    }
+
     pub fn finish(self) -> Result<()> {
-        self.suspect.map(refuse).map_or(Ok(()), Err)?;
-        let Some((first, line)) = &self.first else {
-            return Ok(());
-        };
-        let mut candidate = Candidate::default();
-        for (column, all) in self.columns.iter().enumerate() {
-            if let Some(value) = numbers(first, column)?.and_then(|values| values.iter().next()?) {
-                let below =
-                    Running { sum: all.sum - value, addends: all.addends.max(1) - 1, ..*all };
-                let found = below.matched_by(value).filter(|&found| found > Match::Trivial);
-                candidate.sums.extend(found.filter(|_| value != 0.0).map(|found| (column, found)));
-            }
+        if let Some(last) = &self.last
+            && last.is_totals(&self.sums_in(last, true)?, true)
+        {
+            return Err(refuse(last.line));
         }
-        if !candidate.verdict(first, 0).0 {
-            return Ok(());
-        }
-        Err(at_line(
-            *line,
-            Error::bad_input(format!(
-                "this looks like the totals of the rows below; take it out, or keep it with --last-line {}",
-                self.last_line
+        match &self.first {
+            Some(first) if first.is_totals(&self.sums_in(first, false)?, false) => Err(at_line(
+                first.line,
+                Error::bad_input(format!(
+                    "this looks like the totals of the rows below; take it out, or keep it with --last-line {}",
+                    self.last_line
+                )),
             )),
-        ))
+            _ => Ok(()),
+        }
     }
 }
 

@@ -32,7 +32,15 @@ fn split_currency(text: &str) -> Option<(&str, &str)> {
     // The point of `$.50` belongs to the number.
     let without_point = first.strip_suffix('.').map(|first| (first, &text[first.len()..]));
     let mut splits = [(first, after), (last, before)].into_iter().chain(without_point);
-    splits.find(|&(sign, _)| !sign.is_empty() && CURRENCIES.split(' ').any(|known| known == sign))
+    splits.find(|&(sign, rest)| {
+        // `SEK1` is more likely a code.
+        let is_code = || {
+            sign.len() == 3
+                && sign.bytes().all(|it| it.is_ascii_uppercase())
+                && rest.bytes().all(|it| it.is_ascii_digit())
+        };
+        !sign.is_empty() && CURRENCIES.split(' ').any(|known| known == sign) && !is_code()
+    })
 }
 
 impl<'a> Amount<'a> {
@@ -58,6 +66,9 @@ impl<'a> Amount<'a> {
                 (amount.sign, amount.digits) = ("+", inner);
             } else if let Some(inner) = bracketed().or(signed.strip_suffix(MINUS)) {
                 (amount.sign, amount.digits, amount.has_odd_sign) = ("-", inner.trim(), true);
+            } else if let Some(inner) = signed.strip_suffix('+') {
+                (amount.digits, amount.has_odd_sign) = (inner.trim_end(), true);
+                amount.sign = "+";
             } else {
                 return amount;
             }
@@ -92,6 +103,15 @@ impl<'a> Amount<'a> {
     pub fn is_money(&self, places: usize) -> bool {
         let has_thousands = places == 0 && self.digits.contains(SEPARATORS);
         self.currency.is_some() || (self.has_odd_sign && (places == 2 || has_thousands))
+    }
+
+    /// Whether its groups could be a list, as those of `101,102,103` could. `None` without groups.
+    pub fn could_be_triples(&self) -> Option<bool> {
+        let mut groups = self.digits.split([',', ' ']);
+        let is_triple =
+            |group: &str| group.len() == 3 && group.parse::<u16>().is_ok_and(|it| it > 99);
+        let is_bare = self.sign.is_empty() && self.currency.is_none();
+        self.digits.contains([',', ' ']).then(|| is_bare && groups.all(is_triple))
     }
 
     /// If it could be a list of two whole numbers, as `4,15` could, the digits of the second.
@@ -163,6 +183,8 @@ mod tests {
             ("-5.00-", None, None),
             ("$5 €", None, None),
             ("ABC 123", None, None),
+            ("40,00+", None, Some("+40.00")),
+            ("SEK1", None, None),
             ("$", None, None),
         ] {
             let read = |mark| {

@@ -52,6 +52,9 @@ pub struct Clues {
     pub rules_out_lists: bool,
     /// For those that could, a bit for each count of digits after the comma.
     pub list_shapes: u32,
+    /// A value such as `101,102,103`, and whether another has groups that can only be thousands.
+    pub triples: Option<Sample>,
+    pub has_thousands: bool,
 }
 
 impl Clues {
@@ -73,5 +76,7 @@ impl Clues {
         merge_first(&mut self.leaning, later.leaning);
         self.rules_out_lists |= later.rules_out_lists;
         self.list_shapes |= later.list_shapes;
+        merge_first(&mut self.triples, later.triples);
+        self.has_thousands |= later.has_thousands;
     }
 }

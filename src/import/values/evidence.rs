@@ -160,6 +160,10 @@ impl Evidence {
                 }
             }
         }
+        match amount.could_be_triples() {
+            Some(true) => keep_first(&mut self.marks.triples, line, text),
+            grouped => self.marks.has_thousands |= grouped.is_some(),
+        }
         if amount.currency.is_some() || amount.has_odd_sign {
             keep_first(&mut self.first_money, line, text);
         }

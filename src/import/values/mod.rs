@@ -24,7 +24,7 @@ pub use evidence::{Evidence, Written};
 pub use moment::DateFormat;
 pub use parse::{Misfit, Parser};
 pub use plain::PlainColumn;
-pub use settle::{Findings, settle};
+pub use settle::{Findings, Origin, settle};
 
 use super::{DateOrder, DecimalMark};
 

@@ -307,7 +307,7 @@ mod tests {
             };
             assert_eq!(
                 shown(&plain.examples, plain.others()),
-                shown(&Vec::from_iter(0..cells.len()), 0),
+                shown(&Vec::from_iter((0..cells.len()).filter(|&row| !cells[row].is_empty())), 0),
                 "{cells:?}"
             );
             let texts: Vec<_> = cells.iter().map(|cell| Some(&cell[..])).collect();

@@ -34,17 +34,25 @@ struct Choice {
 /// Each with its name.
 type Columns<'a> = [(String, &'a Evidence)];
 
-/// Settles the ways of the `file`th file, and takes its values in them. Only CSV has a
-/// `delimiter`, and more than one spelling of numbers.
+/// Where values come from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    /// Its place among the files of the append.
+    pub file: usize,
+    /// For CSV, which alone has several spellings of numbers: its delimiter, and its width.
+    pub cells: Option<(u8, usize)>,
+}
+
+/// Settles the ways of one file, and takes its values in them.
 pub fn settle(
     seen: &mut Members,
-    (file, delimiter): (usize, Option<u8>),
+    Origin { file, cells }: Origin,
     rules: &Rules,
     findings: &mut Findings,
 ) -> Result<Ways> {
     let (columns, words) = (seen.leaves(), &rules.vocabulary);
     check_centuries(&columns)?;
-    let mark = delimiter.map(|delimiter| choose_mark(&columns, delimiter, rules, findings));
+    let mark = cells.map(|cells| choose_mark(&columns, cells, rules, findings));
     let markers = || columns.iter().flat_map(|(_, evidence)| &evidence.markers);
     let has_null = |is_quoted| {
         markers().any(|it| it.is_quoted == is_quoted && words.is_given_null(&it.first.text))
@@ -86,7 +94,7 @@ fn check_centuries(columns: &Columns<'_>) -> Result<()> {
 
 fn choose_mark(
     columns: &Columns<'_>,
-    delimiter: u8,
+    (delimiter, width): (u8, usize),
     rules: &Rules,
     findings: &mut Findings,
 ) -> Result<DecimalMark> {
@@ -100,14 +108,28 @@ fn choose_mark(
         clues: Evidence::marks,
         earlier: MARKS.iter().position(|&mark| Some(mark) == earlier),
         // Cells that are separated by commas hardly have decimal ones.
-        expects_points: delimiter == b',' && !rules.precedent.has_decimal_commas(),
+        expects_points: delimiter == b',' && width > 1 && !rules.precedent.has_decimal_commas(),
     };
     let mark = choice.make(columns, &mut findings.notes)?.map(|way| MARKS[way]);
-    if mark == Some(DecimalMark::Comma) && earlier != mark && delimiter != b';' {
+    if mark == Some(DecimalMark::Comma) && delimiter != b';' {
         check_lists(columns, delimiter, earlier)?;
     }
+    check_triples(columns)?;
     findings.settings.extend(mark.map(Setting::DecimalMark));
     Ok(mark.unwrap_or(DecimalMark::Point))
+}
+
+/// Refuses a new column of numbers that rests only on values such as `101,102,103`.
+fn check_triples(columns: &Columns<'_>) -> Result<()> {
+    let is_settled = columns.iter().any(|(_, it)| it.marks().is_some_and(|it| it.has_thousands));
+    let mut new = columns.iter().filter(|(_, evidence)| evidence.known.is_none() && !is_settled);
+    let found = new.find_map(|(name, evidence)| Some((name, evidence.marks()?.triples.as_ref()?)));
+    found.map_or(Ok(()), |(name, value)| {
+        Err(Error::bad_input(format!(
+            "column {name:?}: {value} could be a list or a number; give {MARK_FLAGS} to read \
+             numbers, or keep it as text with --types"
+        )))
+    })
 }
 
 /// Refuses decimal commas that rest only on values such as `4,15`.
@@ -120,7 +142,7 @@ fn check_lists(columns: &Columns<'_>, delimiter: u8, earlier: Option<DecimalMark
     };
     let are_numbers = with_commas().any(|(_, evidence, clues, _)| {
         clues.rules_out_lists
-            || (evidence.known.is_some() && earlier.is_none())
+            || (evidence.known.is_some() && earlier != Some(DecimalMark::Point))
             || (delimiter != b',' && clues.list_shapes == 1 << 2)
     });
     with_commas().next().filter(|_| !are_numbers).map_or(Ok(()), |(name, .., value)| {

@@ -65,6 +65,8 @@ async fn a_column_is_read_in_the_way_that_its_values_show() {
 async fn an_ambiguous_value_names_its_column_and_the_flag() {
     let new = ImportOptions::new;
     for (values, flag, options, expected) in [
+        ("101,102,103|107", "a list or a number", typed(DataType::Utf8), "Utf8|101,102,103|107"),
+        ("101 102", "--decimal-mark", new().decimal_mark(DecimalMark::Point), "Int64|101102"),
         ("1,234|5", "--decimal-mark", new().decimal_mark(DecimalMark::Point), "Int64|1234|5"),
         ("1,234|5", "--decimal-mark", new().decimal_mark(DecimalMark::Comma), "Float64|1.234|5.0"),
         (
@@ -104,6 +106,7 @@ async fn an_ambiguous_value_names_its_column_and_the_flag() {
         ErrorKind::BadInput,
         "--date-order",
     );
+    refused(read("a\n1.234\n").await, ErrorKind::BadInput, "--decimal-mark");
     refused(read("a;b\n1.234;x\n").await, ErrorKind::BadInput, "--decimal-mark");
 }
 

@@ -21,6 +21,12 @@ async fn a_row_of_totals_is_told_by_its_shape_in_any_language() {
         // The first of several subtotals.
         ("k,n\na,10.25\nb,7.10\nc,30.01\nJanuar,47.36\nd,1\ne,2\nFebruar,3\n", 5),
         ("k,n\na,10\nb,20\nGrand Total,30\n", 4),
+        ("k,n\na,1204\nb,877\nc,3410\nAlle,5492\n", 5),
+        ("k,n\na,1200.50\nb,-1000.25\nc,-200.25\nTotal,0.00\n", 5),
+        ("k,n\na,4.5\nb,6.5\nc,1.0\nTotal,4.0\n", 5),
+        ("k;n;c\na;-1.200,00;EUR\nb;3.087,20;EUR\nc;-87,13;EUR\nSumme;1.800,07;EUR\n", 5),
+        ("k,n,share\na,1200,40%\nb,1700,60%\nGesamt,2900,100%\n", 4),
+        ("k;n\na;1.200,00\nb;87,20\nZwischensumme;1.287,20\nc;1\nSumme;1.288,20\n", 4),
         (&long, 20_002),
     ] {
         let words =
@@ -51,6 +57,8 @@ async fn rows_that_add_up_by_chance_are_data() {
         "k,n\na,700\nb,64\nc,764\nd,5\n",
         "company,n\nShell,700\nEni,64\nTotal,90\n",
         "id,note,n\n1,a,-5\n2,b,6\n3,c,7\n4,sum due,8\n",
+        "day,k,n\n2026-01-01,Shell,40\n2026-01-02,Aral,60\n2026-01-03,Total SE,100\n2026-01-04,Esso,31\n",
+        "id,k,n,note\n1,a,1,x\n2,b,1,y\n3,c,1,z\n4,d,7,w\n5,e,10,\n",
         "n\n700\n64\n764\n",
     ] {
         assert_eq!(read(file).await.expect(file).len(), file.lines().count());
