@@ -1,7 +1,7 @@
 //! A handle that others have committed past.
 
 use ledgerlake::arrow::datatypes::DataType;
-use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Point, Result, SchemaChange};
+use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Point, Result, Rows, SchemaChange};
 
 use crate::support::clock::{hour, hourly};
 use crate::support::place::anywhere;
@@ -45,7 +45,10 @@ async fn a_past_time_has_one_answer_and_the_handle_stays() {
 async fn change_seven(way: usize, table: &AppendableTable) -> Result<()> {
     let sql = match way {
         0 => return table.delete("id = 7").await.map(drop),
-        1 => return table.replace_where("id = 7", trades(0..0)).await.map(drop),
+        1 => {
+            let none = Rows::from(trades(0..0)).allow_empty(true);
+            return table.replace_where("id = 7", none).await.map(drop);
+        }
         2 => "DELETE FROM t WHERE id = 7",
         3 => "UPDATE t SET qty = 0 WHERE id = 7",
         _ => "DELETE FROM t WHERE id IN (SELECT id - 7 FROM t)",
