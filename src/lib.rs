@@ -31,46 +31,59 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 
+mod audit;
 #[cfg(feature = "cluster")]
 mod cluster;
-mod depth;
-mod digest;
+mod context;
 mod engine;
 mod error;
-mod foreign;
-mod forward;
-mod history;
+mod evidence;
+#[cfg(test)]
+mod fault_tests;
 #[cfg(feature = "import")]
 mod import;
-mod ledger;
-mod progress;
-mod proof;
+mod log;
+mod ops;
 mod provider;
+mod read;
+mod runtime;
 mod scan;
-mod schema;
 mod segment;
 mod sql;
 mod store;
 mod table;
-mod threads;
-#[cfg(test)]
-mod trials;
+mod transaction;
 
 #[cfg(feature = "cluster")]
 pub use datafusion_proto;
 pub use {arrow, chrono, datafusion, futures, object_store};
 
+pub use audit::{DeepCheck, Exported, Salvaged, Verified};
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
 pub use engine::protect;
 pub use error::{Damage, Error, ErrorKind, Mismatch, ReclaimInfo, Result, Spoiled, Subject};
-pub use history::Point;
+pub use evidence::{Anchor, Proof, PublicKey, SigningKey};
 #[cfg(feature = "import")]
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
-pub use ledger::{Digest, InputInfo, Operation, PublicKey, SigningKey};
-pub use proof::{Anchor, Proof};
+///
+/// ```
+/// let hash: ledgerlake::Digest = "9F".repeat(32).parse()?;
+/// assert_eq!(format!("{hash:.8}"), "9f9f9f9f");
+/// assert_eq!(hash.as_bytes(), &[0x9f; 32]);
+/// # Ok::<(), ledgerlake::Error>(())
+/// ```
+pub use ledgerlake_core::digest::Digest;
+pub use ledgerlake_core::event::{InputInfo, Operation};
+pub use ledgerlake_core::schema::{ColumnPath, SchemaChange};
+pub use log::{
+    Cursor, EventInfo, NameInfo, Point, PointInfo, Repeat, SegmentInfo, SnapshotInfo, Verify,
+};
+pub use ops::compact::{CompactOptions, Compacted};
+pub use ops::expire::{ExpireOptions, Expired};
+pub use ops::{Reclaimed, Rows};
 pub use provider::{ScanOptions, ScanStream, TableDirectory, TableFactory, VersionedNames};
-pub use schema::{ColumnPath, SchemaChange};
+pub use read::{ChangeStream, Filter, ScanStats};
 pub use sql::{
     NamedPoint, Query, Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording, Rewritten,
     SqlSession, escape_formula,
@@ -79,8 +92,4 @@ pub use store::Location;
 /// For the program, which is a crate of its own. No part of the API.
 #[doc(hidden)]
 pub use table::column_list;
-pub use table::{
-    AppendableTable, ChangeStream, CompactOptions, Compacted, Cursor, DeepCheck, EventInfo,
-    ExpireOptions, Expired, Exported, Filter, NameInfo, PointInfo, Reclaimed, Repeat, Rows,
-    Salvaged, ScanStats, SegmentInfo, SnapshotInfo, TableBuilder, Verified, Verify,
-};
+pub use table::{AppendableTable, TableBuilder};

@@ -7,7 +7,7 @@ mod codec;
 mod errors;
 mod filter;
 mod foreign;
-#[path = "../../src/forward.rs"]
+#[path = "../../src/engine/forward.rs"]
 mod forward;
 mod logging;
 mod options;

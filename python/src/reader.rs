@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use tokio::sync::mpsc;
 
 use crate::runtime::{Signals, block_on, spawn};
-use crate::source::{Source, Step};
+use crate::source::{Chunk, Source};
 
 /// Enough that neither side waits for the other after each batch.
 const BATCHES_AHEAD: usize = 4;
@@ -20,7 +20,7 @@ const BATCHES_AHEAD: usize = 4;
 enum State {
     Unstarted,
     Running {
-        steps: mpsc::Receiver<Result<Step>>,
+        chunks: mpsc::Receiver<Result<Chunk>>,
         _task: SpawnedTask<()>,
     },
     /// A failure stays, so that asking again never looks like the end.
@@ -40,13 +40,13 @@ impl Reader {
 
     /// The outer error is a signal's, after which the read can go on.
     pub fn advance(&mut self) -> PyResult<Result<Option<RecordBatch>>> {
-        let steps = match &mut self.state {
+        let chunks = match &mut self.state {
             State::Unstarted => return self.start().and_then(|()| self.advance()),
-            State::Running { steps, .. } => steps,
+            State::Running { chunks, .. } => chunks,
             State::Over(outcome) => return Ok(outcome.clone().map(|()| None)),
         };
         let lost = || Err(std::io::Error::other("the read ended before its last row").into());
-        let step = block_on(steps.recv(), &mut self.signals)?.unwrap_or_else(lost);
+        let step = block_on(chunks.recv(), &mut self.signals)?.unwrap_or_else(lost);
         let next = step.map(|step| self.source.hand_out(step));
         if !matches!(next, Ok(Some(_))) {
             self.state = State::Over(next.clone().map(drop));
@@ -55,13 +55,13 @@ impl Reader {
     }
 
     fn start(&mut self) -> PyResult<()> {
-        let (mut read, (sender, steps)) = (self.source.steps(), mpsc::channel(BATCHES_AHEAD));
+        let (mut read, (sender, chunks)) = (self.source.chunks(), mpsc::channel(BATCHES_AHEAD));
         let task = spawn(async move {
             while let Some(step) = read.next().await
                 && sender.send(step).await.is_ok()
             {}
         })?;
-        self.state = State::Running { steps, _task: task };
+        self.state = State::Running { chunks, _task: task };
         Ok(())
     }
 }

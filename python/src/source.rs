@@ -22,13 +22,13 @@ pub struct Progress {
 }
 
 /// A batch, or the end. The progress travels with it, so that reading ahead moves no cursor.
-pub type Step = (Option<RecordBatch>, Progress);
+pub type Chunk = (Option<RecordBatch>, Progress);
 
 /// One read, with its checks before the first row made.
 pub struct Read {
     schema: SchemaRef,
     start: Progress,
-    steps: BoxStream<'static, Result<Step>>,
+    chunks: BoxStream<'static, Result<Chunk>>,
 }
 
 impl Read {
@@ -42,7 +42,7 @@ impl Read {
         E: Into<Error>,
     {
         let (start, schema) = (progress(&batches), outgoing::schema(&schema));
-        let steps = stream::try_unfold(Some((batches, progress, schema.clone())), async |state| {
+        let chunks = stream::try_unfold(Some((batches, progress, schema.clone())), async |state| {
             let Some((mut batches, progress, schema)) = state else {
                 return Ok(None);
             };
@@ -51,7 +51,7 @@ impl Read {
             let (goes_on, step) = (batch.is_some(), (batch, progress(&batches)));
             Ok(Some((step, goes_on.then_some((batches, progress, schema)))))
         });
-        Self { schema, start, steps: steps.boxed() }
+        Self { schema, start, chunks: chunks.boxed() }
     }
 }
 
@@ -83,13 +83,13 @@ impl Source {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn hand_out(&self, (batch, progress): Step) -> Option<RecordBatch> {
+    pub fn hand_out(&self, (batch, progress): Chunk) -> Option<RecordBatch> {
         *self.progress() = progress;
         batch
     }
 
     /// A read from the start. It does nothing until it is polled.
-    pub fn steps(self: &Arc<Self>) -> BoxStream<'static, Result<Step>> {
+    pub fn chunks(self: &Arc<Self>) -> BoxStream<'static, Result<Chunk>> {
         let source = self.clone();
         let read = async move {
             let first = source.first.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -98,12 +98,12 @@ impl Source {
                 None => (source.open)().await,
             }
         };
-        read.map_ok(|read| read.steps).try_flatten_stream().boxed()
+        read.map_ok(|read| read.chunks).try_flatten_stream().boxed()
     }
 
     pub fn batches(self: &Arc<Self>) -> BoxStream<'static, Result<RecordBatch>> {
         let source = self.clone();
-        self.steps()
+        self.chunks()
             .try_filter_map(move |step| std::future::ready(Ok(source.hand_out(step))))
             .boxed()
     }

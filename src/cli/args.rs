@@ -2,11 +2,11 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::flags::{Inspect, InspectPoint, examples};
-use crate::output::formats;
-use crate::{
-    append, changes, cluster, damage, evidence, history, inspect, keys, log, query, receipt, write,
-};
+use crate::cluster;
+use crate::commands::{append, changes, evidence, history, inspect, keys, log, verify, write};
+use crate::flags::common::{Inspect, InspectPoint, examples};
+use crate::output::format_parser;
+use crate::sql::{query, receipt};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -69,7 +69,7 @@ pub enum Command {
     Snapshots(Inspect),
     /// List a point's Parquet files, after hashing each
     #[command(
-        mut_arg("format", |format| format.value_parser(formats(true))),
+        mut_arg("format", |format| format.value_parser(format_parser(true))),
         after_help = examples(&["segments trades --event 3 --where 'qty > 100'", "segments trades --format duckdb"])
     )]
     Segments(inspect::Segments),
@@ -106,10 +106,10 @@ pub enum Command {
     Branch(history::Branch),
     /// Check every event, pack and unreclaimed segment, and list all damage
     #[command(after_help = examples(&["verify trades", "verify trades --deep"]))]
-    Verify(damage::Verify),
+    Verify(verify::Verify),
     /// Copy the sound part of a damaged table to a new place
     #[command(after_help = examples(&["salvage trades trades-saved"]))]
-    Salvage(damage::Salvage),
+    Salvage(verify::Salvage),
     /// Print a statement of the ledger's size and root hash, to keep outside the table
     #[command(after_help = examples(&[
         "anchor trades --output q1.anchor",
@@ -165,7 +165,7 @@ impl Command {
         match self {
             Sql(sql) => {
                 sql.record.tag_inputs.is_some()
-                    || sql.query.as_deref().is_none_or(crate::script::may_write)
+                    || sql.query.as_deref().is_none_or(crate::sql::script::may_write)
             }
             Demo
             | Log(_)

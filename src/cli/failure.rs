@@ -8,7 +8,7 @@ use ledgerlake::datafusion::error::DataFusionError;
 use ledgerlake::{Error, ErrorKind};
 use parquet::errors::ParquetError;
 
-use crate::terminal::note;
+use crate::terminal::stderr::note;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 

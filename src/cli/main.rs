@@ -2,52 +2,26 @@
 
 #![forbid(unsafe_code)]
 
-mod append;
 mod args;
-mod changes;
 mod cluster;
-mod columns;
-#[cfg(feature = "cluster")]
-mod cores;
-mod damage;
-mod demo;
-mod duckdb;
-mod evidence;
+mod commands;
 mod failure;
 mod flags;
-mod history;
-mod inspect;
-mod interrupt;
-mod keys;
-mod log;
-mod memory;
 mod output;
-mod parameter;
-mod progress;
-mod query;
-mod receipt;
-mod reports;
-mod runner;
-mod schema_text;
-mod script;
-#[cfg(feature = "cluster")]
-mod servers;
-mod shell;
-mod storage;
-mod tables;
+mod sql;
 mod terminal;
-mod trust;
-mod units;
-mod write;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
 use args::{Args, Command};
+use commands::{append, changes, demo, evidence, history, inspect, keys, log, verify, write};
 use failure::Outcome;
 use output::Output;
-use reports::Reports;
+use sql::{query, receipt};
+use terminal::subscriber::Reporter;
+use terminal::{escape, interrupt, stderr};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -60,14 +34,14 @@ fn main() -> ExitCode {
         Ok(args) => args,
         // It may quote the name of a file that a pattern brought in.
         Err(error) if error.use_stderr() && has_harmful_argument() => {
-            terminal::note(error.to_string().trim_end());
+            stderr::note(error.to_string().trim_end());
             return 2.into();
         }
         Err(error) => error.exit(),
     };
     let shows_commits = matches!(args.command, Command::Sql(_));
     let shows_stale_names = !matches!(&args.command, Command::Segments(it) if it.maps_names());
-    let _ = tracing::subscriber::set_global_default(Reports { shows_commits, shows_stale_names });
+    let _ = tracing::subscriber::set_global_default(Reporter { shows_commits, shows_stale_names });
     // Panics in a dependency's decoder are caught and reported as errors.
     // Printing them as well would bury the message, except in a server's log.
     let is_server = matches!(args.command, Command::Cluster(_));
@@ -116,8 +90,8 @@ async fn run(command: Command) -> Outcome {
         Command::Expire(args) => history::expire(args).await,
         Command::Segments(args) => inspect::segments(args).await,
         Command::Schema(args) => inspect::schema(args).await,
-        Command::Verify(args) => damage::verify(args).await,
-        Command::Salvage(args) => damage::salvage(args).await,
+        Command::Verify(args) => verify::verify(args).await,
+        Command::Salvage(args) => verify::salvage(args).await,
         Command::Anchor(args) => evidence::anchor(args).await,
         Command::Export(args) => evidence::export(args).await,
         Command::Reproduce(args) => receipt::reproduce(args).await,
@@ -135,5 +109,5 @@ async fn run(command: Command) -> Outcome {
 }
 
 fn has_harmful_argument() -> bool {
-    std::env::args_os().any(|argument| argument.to_string_lossy().contains(terminal::is_harmful))
+    std::env::args_os().any(|argument| argument.to_string_lossy().contains(escape::is_harmful))
 }

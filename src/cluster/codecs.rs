@@ -21,10 +21,10 @@ use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 
-use super::shipment::Shipment;
+use super::remote_table::RemoteTable;
 use super::stores::Stores;
-use super::{attempts, dealt, task, wire};
-use crate::provider::{Follower, PointProvider};
+use super::{partitioned_scan, single_attempt, task, wire};
+use crate::provider::{LiveSource, PointProvider};
 
 /// Carries scans from a client to a Ballista scheduler. All else goes to the codec inside it,
 /// which by default is Ballista's.
@@ -153,11 +153,11 @@ impl LogicalExtensionCodec for ClusterLogicalCodec {
         bytes: &mut Vec<u8>,
     ) -> Result<()> {
         // A codec can neither see a scan's filters nor wait for its checks.
-        if table.is::<PointProvider>() || table.is::<Follower>() {
+        if table.is::<PointProvider>() || table.is::<LiveSource>() {
             return plan_err!("query a ledger table on a cluster through SqlSession::with_cluster");
         }
-        match table.downcast_ref::<Shipment>() {
-            Some(shipment) => wire::write(&shipment.sent, bytes),
+        match table.downcast_ref::<RemoteTable>() {
+            Some(remote) => wire::write(&remote.sent, bytes),
             None => self.inner.try_encode_table_provider(name, table, bytes)?,
         }
         Ok(())
@@ -171,7 +171,7 @@ impl LogicalExtensionCodec for ClusterLogicalCodec {
         context: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
         match wire::read(bytes)? {
-            Some(sent) => Ok(Arc::new(Shipment::new(sent)?)),
+            Some(sent) => Ok(Arc::new(RemoteTable::new(sent)?)),
             None => self.inner.try_decode_table_provider(bytes, name, schema, context),
         }
     }
@@ -208,7 +208,9 @@ impl PhysicalExtensionCodec for ClusterPhysicalCodec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        match dealt::share_of(&*node, |expr| converter.physical_expr_to_proto(expr, self))? {
+        match partitioned_scan::task_scan_of(&*node, |expr| {
+            converter.physical_expr_to_proto(expr, self)
+        })? {
             Some(share) => wire::write(&share, bytes),
             None => self.inner.try_encode(node, bytes, converter)?,
         }
@@ -224,7 +226,10 @@ impl PhysicalExtensionCodec for ClusterPhysicalCodec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let Some(share) = wire::read(bytes)? else {
             let context = with_our_functions(context);
-            return self.inner.try_decode(bytes, inputs, &context, converter).map(attempts::guard);
+            return self
+                .inner
+                .try_decode(bytes, inputs, &context, converter)
+                .map(single_attempt::guard);
         };
         let context = PhysicalPlanDecodeContext::new(context, self);
         task::plan(share, self.stores.clone(), |expr, schema| {

@@ -21,7 +21,7 @@ use datafusion_proto::bytes::{
 };
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 
-use super::shipment::Shipment;
+use super::remote_table::RemoteTable;
 
 /// Protobuf reads messages 100 deep, and each step of a plan takes two.
 const MAX_DEPTH: usize = 50;
@@ -97,7 +97,7 @@ fn keeps_its_meaning(window: &Window) -> Result<bool> {
         use LogicalPlan::*;
         Ok(match step {
             Filter(_) | Projection(_) | SubqueryAlias(_) | Aggregate(_) => false,
-            _ => !provider_of(step).is_some_and(|table| table.is::<Shipment>()),
+            _ => !provider_of(step).is_some_and(|table| table.is::<RemoteTable>()),
         })
     })?;
     let is_changed = |call: &WindowFunction| {
@@ -146,7 +146,7 @@ fn is_shared(
 ) -> bool {
     match table.downcast_ref::<ListingTable>() {
         Some(files) => files.table_paths().iter().all(|url| url.scheme() != "file"),
-        None if table.is::<Shipment>() => true,
+        None if table.is::<RemoteTable>() => true,
         None => codec.try_encode_table_provider(&scan.table_name, table, &mut Vec::new()).is_ok(),
     }
 }

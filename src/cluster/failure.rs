@@ -4,11 +4,12 @@
 //! at random. No value that another error happens to quote can pass for one.
 
 use arrow::error::ArrowError;
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event::Segment;
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, wire};
 use crate::error::{Damage, Error, ErrorKind, Subject};
-use crate::ledger::{Digest, Id, Segment};
 
 /// All that a scan can fail with, in the order in which they are numbered.
 const KINDS: [ErrorKind; 4] =

@@ -27,7 +27,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 
 use super::scans::Scans;
-use super::{Cluster, ClusterLogicalCodec, attempts, failure};
+use super::{Cluster, ClusterLogicalCodec, failure, single_attempt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::scan::{Batches, RowSource};
 
@@ -71,7 +71,7 @@ impl Job {
         let (mut config, ballista) = (session.config().clone(), session.config().ballista_config());
         config.options_mut().extensions = Extensions::new();
         let config = config.with_option_extension(ballista).ballista_restricted_configuration();
-        let name = attempts::job_name(&scans.marker, attempts::name_in(&config));
+        let name = single_attempt::job_name(&scans.marker, single_attempt::name_in(&config));
         Self {
             cluster: cluster.clone(),
             // It can drop the sort above a join, and can wait for ever once an executor is lost.
@@ -118,7 +118,7 @@ impl Job {
             never = self.warn_if_idle() => never,
         };
         waiting.0 = None;
-        let refusal = attempts::refusal(&self.config);
+        let refusal = single_attempt::refusal(&self.config);
         let is_refusal = |text: String| refusal.is_some_and(|words| text.contains(&words));
         if let Some(Err(error)) = first {
             return if is_refusal(error.to_string()) { Ok(None) } else { self.fail(error).await };
@@ -167,7 +167,7 @@ impl Job {
             beside.get_job_metrics(GetJobMetricsParams { job_id }),
         );
         match status?.into_inner().status.and_then(|job| job.status) {
-            Some(Status::Successful(job)) if !attempts::has_repeats(&job) => {}
+            Some(Status::Successful(job)) if !single_attempt::has_repeats(&job) => {}
             _ => return Ok(false),
         }
         match metrics {

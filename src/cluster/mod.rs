@@ -2,20 +2,21 @@
 //!
 //! The client resolves each point and skips segments by the ledger's bounds, as it does alone.
 //! `split` cuts what is `eligible` out of the plan, as `job`s. In each, a scan has become a
-//! `shipment`: the paths, sizes, digests and columns of its segments. The scheduler deals those
+//! `remote`: the paths, sizes, digests and columns of its segments. The scheduler deals those
 //! into partitions (`dealt`), and an executor's `task` reads its share through the verifying
 //! reader. No plan in between holds a stock Parquet scan, so none can run unverified.
 
 mod address;
-mod attempts;
-mod check;
 mod codecs;
-mod dealt;
 mod eligible;
 mod failure;
+mod full_check;
+mod hash_plan;
 mod job;
+mod partitioned_scan;
+mod remote_table;
 mod scans;
-mod shipment;
+mod single_attempt;
 mod split;
 mod stores;
 mod task;
@@ -34,8 +35,8 @@ pub use codecs::{ClusterLogicalCodec, ClusterPhysicalCodec};
 
 use crate::engine::rebuilt;
 use crate::error::Result;
+use crate::read::PinnedSnapshot;
 use crate::sql::{Remote, SqlSession};
-use crate::table::Reading;
 
 impl SqlSession {
     /// Runs this session's queries on a Ballista cluster, whose scheduler and executors
@@ -73,9 +74,9 @@ impl Remote for Cluster {
     fn check<'a>(
         &'a self,
         state: &'a SessionState,
-        reading: &'a Reading,
+        pinned: &'a PinnedSnapshot,
     ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(check::on_executors(self, state, reading))
+        Box::pin(full_check::on_executors(self, state, pinned))
     }
 
     fn adopt(&self, mut state: SessionState) -> SessionState {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use ballista_core::serde::protobuf::JobStageMetrics;
 use ballista_core::serde::protobuf::operator_metric::Metric;
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::Segment;
 
-use super::dealt::NUMBERED;
-use super::shipment::Shipment;
+use super::partitioned_scan::NUMBERED;
+use super::remote_table::RemoteTable;
 use super::task::SEGMENTS_SCANNED;
 use super::{failure, wire};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::{Id, Segment};
 use crate::scan::Scan;
 use crate::segment::MISSING;
 
@@ -24,11 +25,15 @@ impl Scans {
         Self { marker: Id(rand::random()).to_string(), scans: Vec::new() }
     }
 
-    pub fn ship(&mut self, scan: Scan, url: String) -> Result<Shipment> {
+    pub fn ship(&mut self, scan: Scan, url: String) -> Result<RemoteTable> {
         let (mut table, statistics) = (self.table(&scan, url), scan.statistics()?.0);
         let segments = table.pack(&scan.schema, &scan.segments)?;
         self.scans.push(scan);
-        Shipment::new(wire::Shipment { table, segments, statistics: Some((&statistics).into()) })
+        RemoteTable::new(wire::RemoteTable {
+            table,
+            segments,
+            statistics: Some((&statistics).into()),
+        })
     }
 
     pub fn ship_to_hash(
@@ -36,12 +41,12 @@ impl Scans {
         scan: Scan,
         due: &[Arc<Segment>],
         url: String,
-    ) -> Result<Shipment> {
+    ) -> Result<RemoteTable> {
         let segments =
             due.iter().map(|record| wire::Segment::of(record, scan.files.stamp(record.id)));
         let (table, segments) = (self.table(&scan, url), segments.collect());
         self.scans.push(scan);
-        Shipment::new(wire::Shipment { table, segments, statistics: None })
+        RemoteTable::new(wire::RemoteTable { table, segments, statistics: None })
     }
 
     fn table(&self, scan: &Scan, location: String) -> wire::Table {

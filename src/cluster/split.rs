@@ -16,12 +16,12 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::eligible::{arrives_unchanged, may_leave, provider_of};
 use super::job::{Job, with_stack};
+use super::remote_table::RemoteTable;
 use super::scans::Scans;
-use super::shipment::Shipment;
 use super::{Cluster, ClusterLogicalCodec};
-use crate::forward::forward_async;
+use crate::engine::forward_async;
 use crate::provider::PointProvider;
-use crate::scan::Leaf;
+use crate::scan::StreamExec;
 
 #[derive(Debug)]
 pub struct Planner {
@@ -68,7 +68,7 @@ impl Planner {
             let (schema, outline) = (node.schema().clone(), outline(&node)?);
             let mut job = Job::new(&self.cluster, session, sent, scans.clone());
             (job.outline, job.analysis) = (outline, analyses.then(OnceLock::new));
-            let rows = Leaf::partitioned(job, schema.inner().clone(), 1);
+            let rows = StreamExec::partitioned(job, schema.inner().clone(), 1);
             jobs += 1;
             let scan = TableScan {
                 // Subqueries whose scans have the same names are taken for one.
@@ -113,10 +113,10 @@ fn ship(
 fn outline(plan: &LogicalPlan) -> Result<String> {
     let mut text = plan.display_indent().to_string();
     plan.apply_with_subqueries(|node| {
-        if let Some(shipment) =
-            provider_of(node).as_ref().and_then(|t| t.downcast_ref::<Shipment>())
+        if let Some(remote) =
+            provider_of(node).as_ref().and_then(|t| t.downcast_ref::<RemoteTable>())
         {
-            write!(text, "\n{}: {}", node.display(), shipment.sent.table.description)?;
+            write!(text, "\n{}: {}", node.display(), remote.sent.table.description)?;
         }
         Ok(TreeNodeRecursion::Continue)
     })?;

@@ -16,27 +16,27 @@ use datafusion_proto::protobuf::PhysicalExprNode;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use super::shipment::schema_of;
+use super::remote_table::schema_of;
 use super::stores::Stores;
-use super::{check, failure, wire};
+use super::{failure, hash_plan, wire};
 use crate::error::{Error, Result};
-use crate::scan::{Batches, Layout, Leaf, RowSource, Scan, Work};
+use crate::scan::{Batches, Layout, RowSource, Scan, ScanMetrics, StreamExec};
 
 /// The metric that counts the segments opened for decoding.
 pub const SEGMENTS_SCANNED: &str = "segments_scanned";
 
 struct Task {
-    share: wire::Share,
+    share: wire::TaskScan,
     filters: Vec<Arc<dyn PhysicalExpr>>,
     projection: ProjectionExprs,
     stores: Stores,
-    work: Arc<Work>,
+    work: Arc<ScanMetrics>,
     /// Made when the first partition starts, since connecting to a store has to wait.
     scan: OnceCell<Arc<dyn ExecutionPlan>>,
 }
 
 pub fn plan(
-    share: wire::Share,
+    share: wire::TaskScan,
     stores: Stores,
     decode: impl Fn(&PhysicalExprNode, &arrow::datatypes::Schema) -> EngineResult<Arc<dyn PhysicalExpr>>,
 ) -> EngineResult<Arc<dyn ExecutionPlan>> {
@@ -51,15 +51,15 @@ pub fn plan(
     let (schema, partitions) = (projection.project_schema(&schema)?, share.partitions as usize);
     let task =
         Task { share, filters, projection, stores, work: Arc::default(), scan: OnceCell::new() };
-    Ok(Leaf::partitioned(task, schema.into(), partitions))
+    Ok(StreamExec::partitioned(task, schema.into(), partitions))
 }
 
 impl Task {
     async fn prepare(&self, context: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
-        let wire::Share { table, segments, .. } = &self.share;
+        let wire::TaskScan { table, segments, .. } = &self.share;
         let files = self.stores.files(&table.location, &context.runtime_env()).await?;
         if table.is_only_hashed() {
-            let hashes = check::plan(files, segments)?;
+            let hashes = hash_plan::plan(files, segments)?;
             return Ok(Arc::new(ProjectionExec::try_new(self.projection.iter().cloned(), hashes)?));
         }
         let (config, (schema, segments)) = (context.session_config(), table.unpack(segments)?);
@@ -107,7 +107,7 @@ impl RowSource for Task {
 
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let wire::Share { table, segments, .. } = &self.share;
+        let wire::TaskScan { table, segments, .. } = &self.share;
         write!(f, "LedgerTask: segments={}, {}", segments.len(), table.description)
     }
 }

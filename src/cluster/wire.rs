@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use datafusion_proto::protobuf::PhysicalExprNode;
 use datafusion_proto_common::protobuf_common::Statistics;
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event;
+use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::schema::TableSchema;
 use prost::Message;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::history::LiveSegment;
-use crate::ledger::{self, Digest, Id};
-use crate::schema::TableSchema;
 
 /// No protobuf message starts with a zero, so no other codec takes these bytes for its own.
 const OURS: &[u8] = b"\0ledgerlake ";
@@ -63,7 +64,7 @@ pub struct Segment {
 
 /// From the client to the scheduler.
 #[derive(Clone, PartialEq, Message)]
-pub struct Shipment {
+pub struct RemoteTable {
     #[prost(message, required, tag = 1)]
     pub table: Table,
     #[prost(message, repeated, tag = 2)]
@@ -74,7 +75,7 @@ pub struct Shipment {
 
 /// From the scheduler to an executor.
 #[derive(Clone, PartialEq, Message)]
-pub struct Share {
+pub struct TaskScan {
     #[prost(message, required, tag = 1)]
     pub table: Table,
     #[prost(message, repeated, tag = 2)]
@@ -155,7 +156,7 @@ impl Table {
 
 impl Segment {
     /// Its bounds stay behind: the client has already skipped by them.
-    pub fn of(record: &ledger::Segment, stamp: Option<String>) -> Self {
+    pub fn of(record: &event::Segment, stamp: Option<String>) -> Self {
         Self {
             id: record.id.0.into(),
             size: record.size,
@@ -169,8 +170,8 @@ impl Segment {
         }
     }
 
-    pub fn record(&self) -> Result<Arc<ledger::Segment>> {
-        let record = ledger::Segment {
+    pub fn record(&self) -> Result<Arc<event::Segment>> {
+        let record = event::Segment {
             id: Id(self.id[..].try_into().map_err(malformed)?),
             size: self.size,
             rows: self.rows,
@@ -192,13 +193,13 @@ mod tests {
     #[test]
     fn bytes_of_another_release_or_cut_short_are_refused() {
         let table = Table { location: "file:///t".to_owned(), ..Table::default() };
-        let (sent, mut bytes) = (Share { table, ..Share::default() }, Vec::new());
+        let (sent, mut bytes) = (TaskScan { table, ..TaskScan::default() }, Vec::new());
         write(&sent, &mut bytes);
         assert_eq!(read(&bytes).unwrap(), Some(sent));
-        assert_eq!(read::<Share>(&bytes[1..]).unwrap(), None);
-        assert!(read::<Share>(&bytes[..bytes.len() - 1]).is_err());
+        assert_eq!(read::<TaskScan>(&bytes[1..]).unwrap(), None);
+        assert!(read::<TaskScan>(&bytes[..bytes.len() - 1]).is_err());
         bytes.insert(OURS.len(), b'9');
-        assert!(read::<Share>(&bytes).unwrap_err().to_string().contains("one release"));
+        assert!(read::<TaskScan>(&bytes).unwrap_err().to_string().contains("one release"));
         assert!(Segment::default().record().is_err());
     }
 }

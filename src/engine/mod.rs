@@ -3,31 +3,42 @@
 //! Each file in `faults` works around one kind of fault, and `tests/faults` shows that stock
 //! DataFusion still has it. `rules` says at which step of planning each one acts.
 
+mod ast;
+mod depth;
 mod faults;
+mod forward;
 mod function;
 mod origins;
 mod rules;
 mod syntax;
-mod walk;
+mod tree_walk;
 
 use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
-use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 
+pub(crate) use ast::cast_to;
+pub(crate) use depth::check_depth;
 pub(crate) use faults::assignment::{assigned, parts};
 pub(crate) use faults::early_types::{plan_statement, settle_view};
 pub(crate) use faults::pruning::{may_come_from_aggregate, prunes_soundly};
 pub(crate) use faults::uuids::{BYTES as UUID_BYTES, is_uuid};
+pub(crate) use forward::forward_async;
 pub(crate) use function::{Function, field_of, map_first};
 pub(crate) use origins::origins_at;
-pub(crate) use rules::simplified;
-pub(crate) use syntax::{cast_to, mend_statement, plan_expr};
+pub(crate) use rules::{analyzed, simplified};
+pub(crate) use syntax::{mend_statement, plan_expr};
+
 #[cfg(feature = "cluster")]
-pub(crate) use {faults::functions, faults::sliding_floats::aggregate_named, rules::veiled};
+pub(crate) use faults::functions;
+#[cfg(feature = "cluster")]
+pub(crate) use faults::sliding_floats::aggregate_named;
+#[cfg(feature = "cluster")]
+pub(crate) use rules::veiled;
+
+use rules::is_protected;
 
 /// Makes a `SessionContext` of your own answer as a [`SqlSession`](crate::SqlSession) does: with
 /// exact decimals, an error on overflow, and none of DataFusion's wrong answers that we know of.
@@ -79,15 +90,6 @@ pub(crate) fn with_rules(state: SessionState) -> SessionState {
         *types = Some(Arc::new(faults::far_years::Microseconds { zone, host: types.take() }));
         if has_rules { builder } else { rules::install(builder) }
     })
-}
-
-/// A plan with the types that its result will have.
-pub(crate) fn analyzed(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
-    state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
-}
-
-fn is_protected(state: &SessionState) -> bool {
-    state.analyzer().rules.iter().any(|rule| rule.name() == rules::NAME)
 }
 
 /// A state with DataFusion's own rules alone, as receipts were made before there were ours.

@@ -22,7 +22,7 @@ use datafusion::optimizer::{
 
 use super::faults::*;
 use super::function::VEIL;
-use super::walk::{Scope, each_expr, each_part, each_step, input_schema};
+use super::tree_walk::{Scope, each_expr, each_part, each_step, input_schema};
 
 pub const NAME: &str = "ledgerlake";
 
@@ -180,7 +180,7 @@ pub fn simplified(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result
     let row = EmptyRelation { produce_one_row: true, schema: schema.clone().into() };
     let selected =
         Projection::try_new(vec![expr.alias(NAME)], LogicalPlan::EmptyRelation(row).into())?;
-    let plan = super::analyzed(state, LogicalPlan::Projection(selected))?;
+    let plan = analyzed(state, LogicalPlan::Projection(selected))?;
     let rule = Narrowed::around(Arc::new(SimplifyExpressions::new()));
     let plan = Narrowed { before: veil, after: unveil, ..rule }.rewrite(plan, state)?.data;
     Ok(plan.expressions().pop().unwrap_or_default().unalias())
@@ -246,4 +246,13 @@ impl OptimizerRule for Narrowed {
         rewritten.transformed |= is_prepared | (self.after)(&mut rewritten.data)?;
         Ok(rewritten)
     }
+}
+
+/// A plan with the types that its result will have.
+pub(crate) fn analyzed(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
+}
+
+pub fn is_protected(state: &SessionState) -> bool {
+    state.analyzer().rules.iter().any(|rule| rule.name() == NAME)
 }

@@ -1,5 +1,6 @@
 //! The workarounds that act on the syntax tree, since the plan no longer shows what was written.
 
+use super::faults::*;
 use std::ops::ControlFlow;
 
 use datafusion::common::DFSchema;
@@ -8,11 +9,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr;
 use datafusion::sql::parser::{self, CopyToSource};
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, Expr, ExprWithAlias, Query, Select, Statement, TableFactor, Value,
-    VisitMut, VisitorMut,
+    Expr, ExprWithAlias, Query, Select, Statement, TableFactor, VisitMut, VisitorMut,
 };
-
-use super::faults::*;
 
 pub fn mend_statement(state: &SessionState, statement: &mut parser::Statement) -> Result<()> {
     match statement {
@@ -41,14 +39,6 @@ fn mend(state: &SessionState, tree: &mut impl VisitMut) -> Result<()> {
         true => tree.visit(&mut Mender::default()).break_value().map_or(Ok(()), Err),
         false => Ok(()),
     }
-}
-
-pub fn taken(expr: &mut Expr) -> Expr {
-    std::mem::replace(expr, Expr::value(Value::Null))
-}
-
-pub fn cast_to(expr: Expr, data_type: DataType) -> Expr {
-    Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
 }
 
 #[derive(Default)]

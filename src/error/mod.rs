@@ -1,48 +1,46 @@
-//! The one error type, and the details that a program can act on.
+//! The one error type, the details that a program can act on, and other crates' errors as ours.
 
-mod damage;
+mod convert;
+mod store;
+mod table_error;
+mod wording;
 
-use std::fmt;
-use std::sync::Arc;
-
-pub use damage::{Damage, Mismatch, Spoiled, Subject};
-
-/// The result of a ledgerlake operation.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// What went wrong, sorted by what the caller should do next.
+pub use convert::without_panic;
 ///
-/// [`Error`] has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// Something on record was changed, cut off or lost, or isn't signed as it must be.
-    /// See [`Error::damage`].
-    Integrity,
-    /// The point's files were deleted on purpose. See [`Error::reclaim`].
-    Reclaimed,
-    /// There is no table at that location.
-    NoSuchTable,
-    /// The table has no such point.
-    NoSuchPoint,
-    /// Another writer got in the way. Nothing was committed.
-    Conflict,
-    /// The table needs a newer release of ledgerlake.
-    NewerFormat,
-    /// The rows, file, query or option can't be used as given.
-    BadInput,
-    /// A receipt's statement read the same inputs, and gave another result.
-    OtherResult,
-    /// The store can't be reached. Trying again may help.
-    Unavailable,
-    /// A commit may or may not have happened. An append with an idempotency key can
-    /// be repeated. The log is proof only once some event has the number that it tried for.
-    OutcomeUnknown,
-    /// Any other failure, such as a denied permission or a full disk.
-    Other,
-}
-
-/// Why a point can no longer be read, and where to turn instead.
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::{AppendableTable, Subject};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// let trades = AppendableTable::builder(folder.path()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+/// std::fs::write(&trades.segments_as_of(0).await?[0].path, "altered")?;
+///
+/// let refusal = trades.verify().await.unwrap_err();
+/// let damage = &refusal.damage()[0];
+/// assert!(matches!(damage.subject, Subject::Segment(_)));
+/// assert_eq!((damage.subject.kind(), damage.subject.event()), ("segment", None));
+/// assert_eq!(damage.spoils().map(|points| &points.events[..]), Some(&[0..=0][..]));
+/// # Ok(()) }
+/// ```
+pub use ledgerlake_core::error::Damage;
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::{AppendableTable, Location, Mismatch, Subject};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// let elsewhere = AppendableTable::builder(Location::memory()).anchor(trades.anchor()?);
+/// let refusal = elsewhere.open().await.unwrap_err();
+/// assert_eq!(refusal.damage()[0].subject, Subject::Ledger(Mismatch::CutOff));
+/// # Ok(()) }
+/// ```
+pub use ledgerlake_core::error::Mismatch;
 ///
 /// ```
 /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
@@ -59,147 +57,9 @@ pub enum ErrorKind {
 /// assert_eq!(why.map(|why| (why.event, why.nearest_readable_event)), Some((3, 2)));
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ReclaimInfo {
-    /// The event that reclaimed the point's files.
-    pub event: u64,
-    /// The closest event that still reads.
-    pub nearest_readable_event: u64,
-}
-
-/// A failure or a refusal.
-///
-/// An error that went through DataFusion keeps its kind and details. Convert
-/// it back with [`Error::from`], or with `?`:
-///
-/// ```
-/// use ledgerlake::datafusion::error::DataFusionError;
-/// use ledgerlake::{AppendableTable, Error, ErrorKind, Location};
-///
-/// # #[tokio::main] async fn main() {
-/// let refusal = AppendableTable::open(Location::memory()).await.unwrap_err();
-/// let wrapped = DataFusionError::from(refusal).context("while planning");
-/// assert_eq!(Error::from(wrapped).kind(), ErrorKind::NoSuchTable);
-/// # }
-/// ```
-#[derive(Clone)]
-pub struct Error(Box<Details>);
-
-#[derive(Clone)]
-struct Details {
-    kind: ErrorKind,
-    message: String,
-    damage: Vec<Damage>,
-    reclaim: Option<ReclaimInfo>,
-    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
-}
-
-impl Error {
-    /// What sort of failure this is.
-    pub fn kind(&self) -> ErrorKind {
-        self.0.kind
-    }
-
-    /// What is damaged. Empty unless the kind is [`ErrorKind::Integrity`].
-    pub fn damage(&self) -> &[Damage] {
-        &self.0.damage
-    }
-
-    /// What reclaimed the point, if the kind is [`ErrorKind::Reclaimed`].
-    pub fn reclaim(&self) -> Option<ReclaimInfo> {
-        self.0.reclaim
-    }
-
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details {
-            kind,
-            message: message.into(),
-            damage: Vec::new(),
-            reclaim: None,
-            source: None,
-        }))
-    }
-
-    pub(crate) fn bad_input(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::BadInput, message)
-    }
-
-    pub(crate) fn no_such_point(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::NoSuchPoint, message)
-    }
-
-    pub(crate) fn conflict(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Conflict, message)
-    }
-
-    /// A conflict that a second try, from the newest state, gets past.
-    pub(crate) fn overtaken(cause: impl fmt::Display) -> Self {
-        Self::conflict(format!(
-            "{cause}; nothing was committed, and the statement can be run again \
-             (on an open table, after REFRESH TABLE or reload)"
-        ))
-    }
-
-    pub(crate) fn damaged(damage: Vec<Damage>) -> Self {
-        let message = match damage.as_slice() {
-            [only] => format!("integrity check failed: {only}"),
-            all => {
-                let lines: String = all.iter().map(|piece| format!("\n  {piece}")).collect();
-                format!("integrity check failed in {} places:{lines}", all.len())
-            }
-        };
-        let mut error = Self::new(ErrorKind::Integrity, message);
-        error.0.damage = damage;
-        error
-    }
-
-    pub(crate) fn reclaimed(point: impl fmt::Display, reclaim: ReclaimInfo) -> Self {
-        let message = format!(
-            "{point} can't be read: event {} reclaimed its files; \
-             the nearest point that still reads is event {}",
-            reclaim.event, reclaim.nearest_readable_event
-        );
-        let mut error = Self::new(ErrorKind::Reclaimed, message);
-        error.0.reclaim = Some(reclaim);
-        error
-    }
-
-    /// Says where the failure happened, keeping the kind.
-    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
-        self.0.message = format!("{place}: {}", self.0.message);
-        self
-    }
-
-    pub(crate) fn caused_by(
-        mut self,
-        source: impl std::error::Error + Send + Sync + 'static,
-    ) -> Self {
-        self.0.source = Some(Arc::new(source));
-        self
-    }
-}
-
-impl From<Damage> for Error {
-    fn from(damage: Damage) -> Self {
-        Self::damaged(vec![damage])
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.0.kind, self.0.message)
-    }
-}
-
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.source.as_deref().map(|source| source as _)
-    }
-}
+pub use ledgerlake_core::error::ReclaimInfo;
+pub use ledgerlake_core::error::{ErrorKind, Spoiled, Subject};
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+pub use store::is_transient;
+pub use store::{delete_code, http_status, proves_not_applied, store_kind, was_retried};
+pub use table_error::{Error, Result};

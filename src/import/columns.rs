@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use ledgerlake_core::schema::{TableSchema, decoded_type, list_names};
 
 use super::ImportOptions;
 use super::names::Names;
-use super::seen::{Leaves, Members, Seen};
+use super::observed_schema::{Leaves, ObservedField, ObservedFields};
 use crate::error::{Error, Result};
-use crate::schema::{TableSchema, list_names, plain};
 
 pub struct Columns {
     table: Option<Arc<TableSchema>>,
@@ -34,8 +34,8 @@ impl Columns {
         let mut names = Names::of(table.as_deref());
         for given in &options.types {
             let is_alike = |own: &DataType| {
-                plain(own) == given.data_type()
-                    || (plain(own).is_string() && given.data_type().is_string())
+                decoded_type(own) == given.data_type()
+                    || (decoded_type(own).is_string() && given.data_type().is_string())
             };
             match names.known(given.name()) {
                 None => match names.find(given.name()) {
@@ -118,13 +118,17 @@ impl Columns {
     }
 
     /// `seen` is in the order of `columns`, and is given their names.
-    pub fn named(&self, columns: &[usize], seen: Members) -> impl Iterator<Item = (String, Seen)> {
+    pub fn named(
+        &self,
+        columns: &[usize],
+        seen: ObservedFields,
+    ) -> impl Iterator<Item = (String, ObservedField)> {
         let names = columns.iter().map(|&column| self.names.name(column).to_owned());
         names.zip(seen.into_iter().map(|(_, seen)| seen))
     }
 
     /// `seen` is what all text has shown, under the columns' names.
-    pub fn schema(&self, seen: &Members) -> Result<Arc<TableSchema>> {
+    pub fn schema(&self, seen: &ObservedFields) -> Result<Arc<TableSchema>> {
         let mut new = Vec::new();
         for column in (0..self.names.len()).filter(|&column| !self.names.is_in_table(column)) {
             let place = self.first_places.get(&column).ok_or_else(|| {
@@ -151,10 +155,10 @@ impl Columns {
         let more = more.chain(self.variants.iter().map(|field| [field.clone()].into()));
         let mut more =
             more.chain([seen.fields(Leaves::Inferred)]).map(|fields: Fields| Schema::new(fields));
-        more.try_fold(schema, |schema, more| fitted(&schema, &more)).map(Arc::new)
+        Ok(more.try_fold(schema, |schema, more| fitted(&schema, &more))?.into())
     }
 
-    fn new_field(&self, column: usize, seen: &Members) -> Result<Field> {
+    fn new_field(&self, column: usize, seen: &ObservedFields) -> Result<Field> {
         let name = self.names.name(column);
         match (self.names.field(column), seen.get(name)) {
             (Some(given), _) if column < self.fixed => Ok(Field::clone(given)),

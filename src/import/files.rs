@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use ledgerlake_core::event::MAX_INPUTS;
 use percent_encoding::percent_decode_str;
 use walkdir::{DirEntry, WalkDir};
 
@@ -11,7 +12,6 @@ use super::format::extension;
 use super::input::{Input, PathColumn};
 use super::{FileFormat, ImportOptions};
 use crate::error::{Error, Result};
-use crate::ledger::MAX_INPUTS;
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -97,10 +97,10 @@ fn path_column(folder: &str) -> Option<Result<PathColumn>> {
 }
 
 fn files_in(folder: &Path, options: &ImportOptions) -> Result<Vec<PathBuf>> {
-    let refuse = |place: &Path, (table, recipe): Foreign| {
+    let refuse = |place: &Path, (table, file_plan): Foreign| {
         Error::bad_input(format!(
             "{} belongs to {table}, whose folder also holds files that are no longer part of it. \
-             Append its current rows instead:\n  {recipe} | ledgerlake append TABLE -",
+             Append its current rows instead:\n  {file_plan} | ledgerlake append TABLE -",
             place.display()
         ))
     };

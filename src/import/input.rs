@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use ledgerlake_core::digest::{Digest, Hasher};
+
 use super::format::{Compression, extension, sniff};
 use super::{FileFormat, ImportOptions};
 use crate::error::{Error, Result};
-use crate::ledger::{Digest, Hasher};
-use crate::progress::Meter;
+use crate::runtime::Meter;
 
 const SNIFFED_BYTES: u64 = 4 << 10;
 

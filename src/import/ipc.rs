@@ -13,13 +13,13 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{Block, Message, MessageHeader, MetadataVersion, root_as_footer, root_as_message};
+use ledgerlake_core::schema::{Categories, RangeIndex};
 
+use super::batches::{Batches, decoding};
 use super::input::{Input, Tap, unreadable};
 use super::parquet::with_index;
-use super::{Batches, decoding};
 use crate::error::{Error, Result};
-use crate::progress::Meter;
-use crate::schema::{Categories, RangeIndex};
+use crate::runtime::Meter;
 
 const FILE_MARK: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];
@@ -37,7 +37,7 @@ fn damaged() -> Error {
 pub fn read(input: &Input, tap: Tap) -> Result<(SchemaRef, Batches)> {
     let (schema, batches) = open(input, tap)?;
     let (schema, batches) = with_categories(schema, batches)?;
-    let count = || {
+    let count = || -> Result<u64> {
         let meter = Arc::new(Meter::start("survey", input.size));
         let (_, mut batches) = open(input, input.tap(&meter, false)?)?;
         let batches = std::iter::from_fn(|| batches().transpose());

@@ -1,27 +1,26 @@
 //! Streams the rows of all the files, and checks on the way that the plan holds for them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
 use futures::{StreamExt, TryStreamExt};
+use ledgerlake_core::digest::Digest;
+use ledgerlake_core::event::InputInfo;
 use tokio::task::spawn_blocking;
 
 use super::csv::Totals;
+use super::decode::{self, Chunk, Chunks, Parsed, PlannedFiles};
 use super::input::{Input, Tap};
-use super::notes::Notes;
+use super::notices::Notices;
+use super::observed_schema::ObservedFields;
 use super::plan::{Form, Plan, Reach};
-use super::precedent::Setting;
-use super::reading::{self, Parsed, Step, Steps};
-use super::rules::Rules;
-use super::seen::Members;
-use super::values::{Findings, Origin, check_doubts, settle};
+use super::read_options::ReadOptions;
+use super::recorded_settings::Setting;
+use super::values::{Findings, Origin, check_ambiguities, infer_locale};
 use crate::error::{Error, Result};
-use crate::ledger::{Digest, InputInfo};
-use crate::progress::Meter;
-use crate::table::{InputList, Rows};
-use crate::threads::cores;
+use crate::ops::{InputList, Rows};
+use crate::runtime::{Meter, cores};
 
 /// One core splits the text, and that keeps no more than this many others busy.
 const MAX_JOBS: usize = 4;
@@ -30,38 +29,35 @@ const MAX_JOBS: usize = 4;
 const BATCHES_BETWEEN_CHECKS: u64 = 16;
 
 pub struct Load {
-    pub inputs: Arc<[Input]>,
-    pub rules: Arc<Rules>,
-    pub plan: Plan,
+    pub files: Arc<PlannedFiles>,
     /// Of the files that have been read to their end.
     pub read: InputList,
     /// The digests that the files must have, if those were taken before.
     digests: Option<Arc<[Digest]>>,
-    types: HashMap<String, DataType>,
     tally: Mutex<Tally>,
 }
 
 #[derive(Default)]
 struct Tally {
     /// The plan's evidence, and that of the rows read since.
-    seen: Members,
+    seen: ObservedFields,
     file: InFile,
     batches: u64,
-    notes: Notes,
-    halt: Option<Halt>,
+    notices: Notices,
+    stop_reason: Option<StopReason>,
 }
 
 /// Of the file at hand.
 #[derive(Default)]
 struct InFile {
-    seen: Members,
+    seen: ObservedFields,
     rows: u64,
     totals: Totals,
 }
 
 /// Why the files, and not the place that their rows went to, ended a load.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Halt {
+pub enum StopReason {
     Failed,
     /// The rows so far called for another plan. The rest may yet lead back to this one.
     InDoubt,
@@ -77,42 +73,29 @@ type Work = Box<dyn FnOnce() -> Result<Piece> + Send>;
 impl Load {
     pub fn new(
         inputs: Arc<[Input]>,
-        rules: Arc<Rules>,
+        rules: Arc<ReadOptions>,
         digests: Option<Arc<[Digest]>>,
         plan: Plan,
     ) -> Arc<Self> {
-        let fields = plan.schema.written().fields().iter();
-        let types = fields.map(|field| (field.name().clone(), field.data_type().clone())).collect();
         let tally = Tally { seen: plan.seen.clone(), ..Tally::default() };
-        Arc::new(Self {
-            inputs,
-            rules,
-            plan,
-            read: InputList::default(),
-            digests,
-            types,
-            tally: tally.into(),
-        })
-    }
-
-    pub fn written_type(&self, name: &str) -> Result<DataType> {
-        self.types.get(name).cloned().ok_or_else(Input::changed)
+        let files = Arc::new(PlannedFiles::new(inputs, rules, plan));
+        Arc::new(Self { files, read: InputList::default(), digests, tally: tally.into() })
     }
 
     fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn halt(&self) -> Option<Halt> {
-        self.tally().halt
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.tally().stop_reason
     }
 
-    pub fn notes(&self) -> Notes {
-        self.tally().notes.clone()
+    pub fn notices(&self) -> Notices {
+        self.tally().notices.clone()
     }
 
     pub fn rows(self: &Arc<Self>) -> Rows {
-        let meter = Meter::start("append", self.inputs.iter().map(|input| input.size).sum());
+        let meter = Meter::start("append", self.files.inputs.iter().map(|input| input.size).sum());
         let cursor = Cursor { load: self.clone(), meter: meter.into(), file: 0, open: None };
         let work = futures::stream::try_unfold(cursor, |mut cursor| async {
             spawn_blocking(move || cursor.next().map(|work| (work, cursor)))
@@ -125,7 +108,7 @@ impl Load {
         let load = self.clone();
         let batches =
             pieces.filter_map(move |piece| std::future::ready(load.take(piece).transpose()));
-        Rows::from_stream(self.plan.schema.declared().clone(), batches)
+        Rows::from_stream(self.files.plan.schema.declared().clone(), batches)
     }
 
     /// Pieces come in order, so each belongs to the first file that hasn't ended.
@@ -133,11 +116,11 @@ impl Load {
         let (tally, file) = (&mut *self.tally(), self.read.lock().len());
         let taken = piece.and_then(|piece| match piece {
             Piece::Rows(parsed) => self.add(file, parsed, tally).map(Some),
-            Piece::End(sha256, notes) => self.end(file, sha256, notes, tally).map(|()| None),
+            Piece::End(sha256, notices) => self.end(file, sha256, notices, tally).map(|()| None),
         });
-        tally.halt = tally.halt.or(taken.is_err().then_some(Halt::Failed));
+        tally.stop_reason = tally.stop_reason.or(taken.is_err().then_some(StopReason::Failed));
         taken.map_err(|error| {
-            self.inputs.get(file).map_or(error.clone(), |input| error.within(input))
+            self.files.inputs.get(file).map_or(error.clone(), |input| error.within(input))
         })
     }
 
@@ -145,11 +128,14 @@ impl Load {
         tally.file.seen.merge(parsed.seen)?;
         tally.file.rows += parsed.rows.num_rows() as u64;
         tally.batches += 1;
-        if let Some((own, lines)) = parsed.cells.filter(|_| self.rules.options.last_line.is_none())
+        if let Some((own, lines)) =
+            parsed.cells.filter(|_| self.files.rules.options.last_line.is_none())
         {
             tally.file.totals.add(&own, &lines)?;
         }
-        if tally.batches.is_multiple_of(BATCHES_BETWEEN_CHECKS) && self.plan.reach == Reach::Start {
+        if tally.batches.is_multiple_of(BATCHES_BETWEEN_CHECKS)
+            && self.files.plan.reach == Reach::Start
+        {
             self.check(file, tally.file.seen.clone(), tally)?;
         }
         Ok(parsed.rows)
@@ -159,47 +145,44 @@ impl Load {
         &self,
         file: usize,
         sha256: Digest,
-        notes: Vec<String>,
+        notices: Vec<String>,
         tally: &mut Tally,
     ) -> Result<()> {
         if self.digests.as_ref().is_some_and(|digests| digests[file] != sha256) {
             return Err(Input::changed());
         }
-        let (input, recipe) = (&self.inputs[file], &self.plan.recipes[file]);
+        let (input, file_plan) = (&self.files.inputs[file], &self.files.plan.file_plans[file]);
         let InFile { seen, rows, totals } = std::mem::take(&mut tally.file);
-        let mut present = recipe.columns.clone();
-        present.extend(self.plan.names().find_all(&seen.names()).into_iter().flatten());
+        let mut present = file_plan.columns.clone();
+        present.extend(self.files.plan.names().find_all(&seen.names()).into_iter().flatten());
         let empty_objects = seen.empty_objects();
         let mut findings = self.check(file, seen, tally)?;
         totals.finish()?;
-        findings.notes.extend(empty_objects.iter().map(|name| {
+        findings.notices.extend(empty_objects.iter().map(|name| {
             format!("column {name:?} has only {{}}, which is null where the column has no fields")
         }));
-        if let Some(lacking) = self.plan.names().lacking(&present).filter(|_| rows > 0) {
-            findings.notes.push(format!("{lacking}, so its rows get nulls there"));
+        if let Some(lacking) = self.files.plan.names().lacking(&present).filter(|_| rows > 0) {
+            findings.notices.push(format!("{lacking}, so its rows get nulls there"));
         }
         if rows == 0 {
             self.check_empty(input)?;
-            findings.notes.push("it has no rows".to_owned());
+            findings.notices.push("it has no rows".to_owned());
         }
-        tally.notes.add(input, notes.into_iter().chain(findings.notes));
+        tally.notices.add(input, notices.into_iter().chain(findings.notices));
         let (given, inferred) =
-            (self.rules.options.settings(), self.inferred(file, findings.settings));
-        self.read.lock().push(InputInfo {
-            name: input.name.clone(),
-            sha256,
-            rows,
-            options: given.iter().map(Setting::to_string).collect(),
-            inferred: inferred.difference(&given).map(Setting::to_string).collect(),
-        });
+            (self.files.rules.options.settings(), self.inferred(file, findings.settings));
+        let mut read = InputInfo::new(input.name.clone(), sha256, rows);
+        read.options = given.iter().map(Setting::to_string).collect();
+        read.inferred = inferred.difference(&given).map(Setting::to_string).collect();
+        self.read.lock().push(read);
         Ok(())
     }
 
     /// One file among several may be a failed export, though a folder's parts are often empty.
     /// The table itself refuses to have rows replaced by none at all.
     fn check_empty(&self, input: &Input) -> Result<()> {
-        let options = &self.rules.options;
-        let why = match (self.rules.replaces && self.inputs.len() > 1, options.strict) {
+        let options = &self.files.rules.options;
+        let why = match (self.files.rules.replaces && self.files.inputs.len() > 1, options.strict) {
             _ if options.allow_empty || input.is_in_folder => return Ok(()),
             (true, _) => "is to replace some; --allow-empty lets it",
             (_, true) => "--strict refuses that",
@@ -211,8 +194,8 @@ impl Load {
     /// How the file was read, with what its `values` settled.
     fn inferred(&self, file: usize, values: Vec<Setting>) -> BTreeSet<Setting> {
         let mut settings = BTreeSet::from_iter(values);
-        settings.extend(self.inputs[file].format.map(Setting::Format));
-        let form = &self.plan.recipes[file].form;
+        settings.extend(self.files.inputs[file].format.map(Setting::Format));
+        let form = &self.files.plan.file_plans[file].form;
         if let Form::Csv(layout, _) = form {
             settings.insert(Setting::Delimiter(layout.dialect.delimiter.into()));
             settings.extend(
@@ -222,34 +205,35 @@ impl Load {
             );
         }
         if matches!(form, Form::Csv(..) | Form::Json(_)) {
-            settings.extend(self.rules.inherited.iter().cloned());
+            settings.extend(self.files.rules.inherited.iter().cloned());
         }
         settings
     }
 
     /// Refuses if a file's text so far leads to other ways or columns than were planned.
-    fn check(&self, file: usize, mut seen: Members, tally: &mut Tally) -> Result<Findings> {
-        let (cells, planned) = match &self.plan.recipes[file].form {
-            Form::Csv(layout, ways) => (Some((layout.dialect.delimiter, layout.width)), ways),
-            Form::Json(ways) => (None, ways),
+    fn check(&self, file: usize, mut seen: ObservedFields, tally: &mut Tally) -> Result<Findings> {
+        let (cells, planned) = match &self.files.plan.file_plans[file].form {
+            Form::Csv(layout, locale) => (Some((layout.dialect.delimiter, layout.width)), locale),
+            Form::Json(locale) => (None, locale),
             _ => return Ok(Findings::default()),
         };
-        let (plan, mut findings) = (&self.plan, Findings::default());
+        let (plan, mut findings) = (&self.files.plan, Findings::default());
         let holds = || {
-            let ways = settle(&mut seen, Origin { file, cells }, &self.rules, &mut findings)?;
+            let locale =
+                infer_locale(&mut seen, Origin { file, cells }, &self.files.rules, &mut findings)?;
             if plan.reach == Reach::Start {
                 let columns = plan.names().find_all(&seen.names());
                 let columns: Vec<_> =
                     columns.into_iter().collect::<Option<_>>().ok_or_else(Input::changed)?;
                 tally.seen.merge(plan.columns.named(&columns, seen))?;
-                check_doubts(&tally.seen, &self.inputs, &self.rules)?;
+                check_ambiguities(&tally.seen, &self.files.inputs, &self.files.rules)?;
                 (plan.columns.schema(&tally.seen)? == plan.schema)
                     .then_some(())
                     .ok_or_else(Input::changed)?;
             }
-            (ways == *planned).then_some(()).ok_or_else(Input::changed)
+            (locale == *planned).then_some(()).ok_or_else(Input::changed)
         };
-        holds().inspect_err(|_| tally.halt = Some(Halt::InDoubt)).map(|()| findings)
+        holds().inspect_err(|_| tally.stop_reason = Some(StopReason::InDoubt)).map(|()| findings)
     }
 }
 
@@ -258,13 +242,13 @@ struct Cursor {
     load: Arc<Load>,
     meter: Arc<Meter>,
     file: usize,
-    open: Option<(Tap, Steps)>,
+    open: Option<(Tap, Chunks)>,
 }
 
 impl Cursor {
     /// An error comes as work, so that it keeps its place among the pieces.
     fn next(&mut self) -> Option<Work> {
-        let step = (self.file < self.load.inputs.len()).then(|| self.step())?;
+        let step = (self.file < self.load.files.inputs.len()).then(|| self.step())?;
         Some(step.unwrap_or_else(|error| {
             self.file = usize::MAX;
             Box::new(|| Err(error))
@@ -272,24 +256,24 @@ impl Cursor {
     }
 
     fn step(&mut self) -> Result<Work> {
-        let input = &self.load.inputs[self.file];
-        let (tap, mut steps) = match self.open.take() {
+        let input = &self.load.files.inputs[self.file];
+        let (tap, mut chunks) = match self.open.take() {
             Some(open) => open,
             None => {
                 let tap = input.tap(&self.meter, true)?;
-                (tap.clone(), reading::open(&self.load, self.file, &tap)?)
+                (tap.clone(), decode::open(&self.load.files, self.file, &tap)?)
             }
         };
-        match steps()? {
-            Step::Rows(job) => {
-                self.open = Some((tap, steps));
+        match chunks()? {
+            Chunk::Rows(job) => {
+                self.open = Some((tap, chunks));
                 Ok(Box::new(|| job().map(Piece::Rows)))
             }
-            Step::End(notes) => {
+            Chunk::End(notices) => {
                 let sha256 = tap.finish()?;
                 input.check_unchanged()?;
                 self.file += 1;
-                Ok(Box::new(move || Ok(Piece::End(sha256, notes))))
+                Ok(Box::new(move || Ok(Piece::End(sha256, notices))))
             }
         }
     }

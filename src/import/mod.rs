@@ -8,9 +8,11 @@
 //! its first rows, and the load surveys the others as it goes. Only if they lead to another
 //! plan, or to an error, is everything surveyed, and loaded again. The outcome is the same.
 
-mod attempts;
+mod append;
+mod batches;
 mod columns;
 mod csv;
+mod decode;
 mod encoding;
 mod files;
 mod format;
@@ -19,41 +21,31 @@ mod ipc;
 mod json;
 mod load;
 mod names;
-mod notes;
+mod notation;
+mod notices;
+mod observed_schema;
 mod options;
 mod parquet;
 mod plan;
-mod precedent;
-mod reading;
-mod rules;
-mod seen;
+mod read_options;
+mod recorded_settings;
 mod values;
 
 use std::path::Path;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use ledgerlake_core::event::InputInfo;
 
 pub use format::FileFormat;
-pub use options::{DateOrder, DecimalMark, ImportOptions};
+pub use notation::{DateOrder, DecimalMark};
+pub use options::ImportOptions;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::foreign::without_panic;
-use crate::history::Point;
-use crate::ledger::InputInfo;
-use crate::table::{AppendableTable, EventInfo, Filter, Replaced};
-use attempts::{Import, Started};
-
-const BATCH_ROWS: usize = 8192;
-/// A batch ends early once it is this large, or has this many cells.
-const BATCH_BYTES: usize = 4 << 20;
-const BATCH_CELLS: usize = 1 << 20;
-
-/// A row is held in memory whole, in arrays with 32-bit offsets.
-const MAX_ROW_BYTES: usize = 1 << 30;
-
-/// Gives the next batch, or `None` at the end.
-type Batches = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
+use crate::log::{EventInfo, Point};
+use crate::ops::Replaced;
+use crate::read::Filter;
+use crate::table::AppendableTable;
+use append::{Import, Started};
 
 /// What [`AppendableTable::append_files`] would do.
 ///
@@ -101,7 +93,7 @@ impl AppendableTable {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: ImportOptions,
     ) -> Result<EventInfo> {
-        let event = commit(Import::start(self, paths, options, None).await?).await?;
+        let event = commit(Import::start(&self.context, paths, options, None).await?).await?;
         event.ok_or_else(|| Error::new(ErrorKind::Other, "an append made no event"))
     }
 
@@ -125,7 +117,7 @@ impl AppendableTable {
         options: ImportOptions,
     ) -> Result<Option<EventInfo>> {
         let replaced = Some(Replaced::Where(filter.into()));
-        commit(Import::start(self, paths, options, replaced).await?).await
+        commit(Import::start(&self.context, paths, options, replaced).await?).await
     }
 
     /// Reads all the files as [`append_files`](Self::append_files) would, or given a filter as
@@ -136,7 +128,7 @@ impl AppendableTable {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: ImportOptions,
     ) -> Result<Preview> {
-        let import = Import::start(self, paths, options, replacing.map(Replaced::Where));
+        let import = Import::start(&self.context, paths, options, replacing.map(Replaced::Where));
         Ok(match import.await? {
             Started::Repeat(original) => Preview {
                 schema: self.schema(Point::Latest)?,
@@ -147,7 +139,7 @@ impl AppendableTable {
             Started::New(import) => {
                 let (load, _, replaced_records) = import.run(false).await?;
                 let (schema, inputs) =
-                    (load.plan.schema.declared().clone(), load.read.lock().clone());
+                    (load.files.plan.schema.declared().clone(), load.read.lock().clone());
                 Preview { schema, inputs, replaced_records, original: None }
             }
         })
@@ -158,27 +150,5 @@ async fn commit(import: Started<'_>) -> Result<Option<EventInfo>> {
     match import {
         Started::Repeat(original) => Ok(Some(*original)),
         Started::New(import) => Ok(import.run(true).await?.1),
-    }
-}
-
-fn batch_rows(columns: usize) -> usize {
-    (BATCH_CELLS / columns.max(1)).clamp(1, BATCH_ROWS)
-}
-
-fn at_line(line: u64, error: Error) -> Error {
-    error.within(format_args!("line {line}"))
-}
-
-fn row_too_long() -> Error {
-    Error::bad_input(format!(
-        "the row is longer than {MAX_ROW_BYTES} bytes, or a quote in it is never closed"
-    ))
-}
-
-/// Parquet's and Arrow's decoders trust parts of their input, and panic on some damaged files.
-fn decoding<T, E: Into<Error>>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    match without_panic(decode) {
-        Ok(result) => result.map_err(|error| Error::bad_input(error.into().to_string())),
-        Err(_) => Err(Error::bad_input("it is damaged")),
     }
 }

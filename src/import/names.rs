@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, FieldRef};
-
-use crate::schema::TableSchema;
+use ledgerlake_core::schema::TableSchema;
 
 /// The columns so far: the table's, and then those that the files bring.
 #[derive(Default)]

@@ -1,65 +1,14 @@
 //! What users can say about their files, in place of what would be worked out.
 
 use std::collections::BTreeSet;
-use std::str::FromStr;
 
 use arrow::datatypes::FieldRef;
+use ledgerlake_core::digest::Digest;
+use ledgerlake_core::schema::encode_columns;
 
 use super::FileFormat;
-use super::precedent::Setting;
-use crate::error::{Error, Result};
-use crate::ledger::Digest;
-use crate::schema::spell_columns;
-
-/// What stands between a number's whole part and its fraction.
-///
-/// [`ImportOptions`] has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum DecimalMark {
-    /// `1,234.5`
-    Point,
-    /// `1.234,5`
-    Comma,
-}
-
-/// How to read a date that ends with its year.
-///
-/// [`ImportOptions`] has an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum DateOrder {
-    /// `03/04/2026` is in April.
-    DayFirst,
-    /// `03/04/2026` is in March.
-    MonthFirst,
-}
-
-impl FromStr for DecimalMark {
-    type Err = Error;
-
-    /// From `point` or `comma`, or the mark itself.
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "point" | "." => Ok(Self::Point),
-            "comma" | "," => Ok(Self::Comma),
-            _ => Err(Error::bad_input(format!("{name:?} is no decimal mark; use point or comma"))),
-        }
-    }
-}
-
-impl FromStr for DateOrder {
-    type Err = Error;
-
-    /// From `dmy` or `mdy`.
-    fn from_str(name: &str) -> Result<Self> {
-        match name.to_ascii_lowercase().as_str() {
-            "dmy" => Ok(Self::DayFirst),
-            "mdy" => Ok(Self::MonthFirst),
-            _ => Err(Error::bad_input(format!("{name:?} is no order of dates; use dmy or mdy"))),
-        }
-    }
-}
+use super::notation::{DateOrder, DecimalMark};
+use super::recorded_settings::Setting;
 
 /// How to read files. Whatever isn't set is worked out from each file, or else taken from
 /// how the table's earlier files were read.
@@ -289,7 +238,7 @@ impl ImportOptions {
     /// The event's schema has the types themselves, and they would be long beside each file.
     fn types_digest(&self) -> Option<String> {
         let mut spelled = Vec::new();
-        spell_columns(&self.types.clone().into(), &mut spelled).ok()?;
+        encode_columns(&self.types.clone().into(), &mut spelled).ok()?;
         (!self.types.is_empty()).then(|| format!("{:.16}", Digest::of(&spelled).to_string()))
     }
 }

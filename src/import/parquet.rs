@@ -4,27 +4,27 @@ mod types;
 
 use std::sync::Arc;
 
+use self::types::{Int96Unit, columns_of};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use ledgerlake_core::schema::RangeIndex;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::ConvertedType;
 use parquet::file::metadata::ParquetMetaData;
 
-use self::types::{Int96Unit, columns_of};
+use super::batches::{BATCH_BYTES, Batches, batch_rows, decoding};
 use super::input::{Input, Tap};
-use super::{BATCH_BYTES, Batches, batch_rows, decoding};
 use crate::error::{Error, Result};
-use crate::progress::share;
-use crate::schema::RangeIndex;
+use crate::runtime::share;
 
 /// The file's columns, and whether a time in them needs more range than nanoseconds have.
 pub fn schema(input: &Input) -> Result<(SchemaRef, bool)> {
     let file = input.seekable()?;
     let metadata = decoding(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
     let (columns, is_wider) = columns_of(&file, &metadata, Int96Unit::ToBeFound)?;
-    let index = RangeIndex::of(metadata.schema(), || Ok(rows_in(metadata.metadata())))?;
+    let index = RangeIndex::of(metadata.schema(), || Ok::<_, Error>(rows_in(metadata.metadata())))?;
     Ok((index.map_or_else(|| columns.clone(), |index| index.schema(&columns)), is_wider))
 }
 
@@ -76,7 +76,7 @@ pub fn read(
         tap.reach(share(size, read, rows));
         Ok(batch)
     };
-    Ok(with_index(RangeIndex::of(&decoded, || Ok(rows))?, schema, Box::new(next)))
+    Ok(with_index(RangeIndex::of(&decoded, || Ok::<_, Error>(rows))?, schema, Box::new(next)))
 }
 
 fn check_text(batch: &RecordBatch) -> Result<()> {
@@ -99,5 +99,5 @@ pub fn with_index(
         return (schema, batches);
     };
     let schema = index.schema(&schema);
-    (schema, Box::new(move || batches()?.map(|batch| index.add_to(&batch)).transpose()))
+    (schema, Box::new(move || Ok(batches()?.map(|batch| index.add_to(&batch)).transpose()?)))
 }

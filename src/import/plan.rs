@@ -4,19 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
+use ledgerlake_core::schema::TableSchema;
 
+use super::batches::BATCH_ROWS;
 use super::columns::Columns;
-use super::csv::{self, Layout, Sheet};
+use super::csv::{self, CsvReader, Layout};
 use super::encoding::Text;
 use super::input::Input;
 use super::names::Names;
-use super::rules::Rules;
-use super::seen::Members;
-use super::values::{Evidence, Findings, Origin, Ways, Written, check_doubts, settle};
-use super::{BATCH_ROWS, FileFormat, ipc, json, parquet};
+use super::observed_schema::ObservedFields;
+use super::read_options::ReadOptions;
+use super::values::{Findings, Locale, Origin, Profile, Written, check_ambiguities, infer_locale};
+use super::{FileFormat, ipc, json, parquet};
 use crate::error::{Error, Result};
-use crate::progress::Meter;
-use crate::schema::TableSchema;
+use crate::runtime::Meter;
 
 /// How many blocks of rows the start of a file has.
 const START_BLOCKS: usize = 2;
@@ -32,18 +33,18 @@ pub struct Plan {
     pub schema: Arc<TableSchema>,
     pub columns: Columns,
     /// One for each file.
-    pub recipes: Vec<Arc<Recipe>>,
+    pub file_plans: Vec<Arc<FilePlan>>,
     /// What the text has shown, under the columns' names.
-    pub seen: Members,
+    pub seen: ObservedFields,
     /// [`Reach::Whole`] also if every file ended early enough.
     pub reach: Reach,
 }
 
 #[derive(Default, PartialEq)]
-pub struct Recipe {
+pub struct FilePlan {
     pub form: Form,
     /// For the values in its path.
-    pub path_ways: Ways,
+    pub path_locale: Locale,
     /// Those that it was found to have.
     pub columns: HashSet<usize>,
 }
@@ -52,19 +53,19 @@ pub struct Recipe {
 pub enum Form {
     #[default]
     Empty,
-    Csv(Layout, Ways),
-    Json(Ways),
+    Csv(Layout, Locale),
+    Json(Locale),
     /// See [`parquet::schema`].
     Parquet(Option<SchemaRef>),
     Arrow,
 }
 
 struct Survey<'a> {
-    rules: &'a Arc<Rules>,
+    rules: &'a Arc<ReadOptions>,
     reach: Reach,
     meter: Arc<Meter>,
     columns: Columns,
-    seen: Members,
+    seen: ObservedFields,
     is_whole: bool,
 }
 
@@ -72,7 +73,7 @@ impl Plan {
     pub fn make(
         inputs: &[Input],
         table: Option<Arc<TableSchema>>,
-        rules: &Arc<Rules>,
+        rules: &Arc<ReadOptions>,
         reach: Reach,
     ) -> Result<Self> {
         let mut survey = Survey {
@@ -80,7 +81,7 @@ impl Plan {
             reach,
             meter: Arc::new(Meter::start("survey", inputs.iter().map(|input| input.size).sum())),
             columns: Columns::new(table, &rules.options)?,
-            seen: Members::default(),
+            seen: ObservedFields::default(),
             is_whole: true,
         };
         // Files that have types come first, so that text is read by those.
@@ -88,23 +89,23 @@ impl Plan {
         files.sort_by_key(|(_, input)| {
             matches!(input.format, Some(FileFormat::Csv | FileFormat::Json))
         });
-        let mut last = Arc::<Recipe>::default();
-        let mut recipes = vec![last.clone(); inputs.len()];
+        let mut last = Arc::<FilePlan>::default();
+        let mut file_plans = vec![last.clone(); inputs.len()];
         for (file, input) in files {
-            let recipe = survey.file(file, input).map_err(|error| error.within(input))?;
+            let file_plan = survey.file(file, input).map_err(|error| error.within(input))?;
             // Many files alike then share one.
-            last = if recipe == *last { last } else { recipe.into() };
-            recipes[file] = last.clone();
+            last = if file_plan == *last { last } else { file_plan.into() };
+            file_plans[file] = last.clone();
         }
         let Survey { columns, seen, is_whole, .. } = survey;
-        check_doubts(&seen, inputs, rules)?;
+        check_ambiguities(&seen, inputs, rules)?;
         Ok(Self {
             schema: columns.schema(&seen).map_err(|error| match inputs {
                 [only] => error.within(only),
                 _ => error,
             })?,
             columns,
-            recipes,
+            file_plans,
             seen,
             reach: if is_whole { Reach::Whole } else { Reach::Start },
         })
@@ -115,15 +116,15 @@ impl Plan {
     }
 
     pub fn reads_like(&self, other: &Self) -> bool {
-        self.schema == other.schema && self.recipes == other.recipes
+        self.schema == other.schema && self.file_plans == other.file_plans
     }
 }
 
 impl Survey<'_> {
-    fn file(&mut self, file: usize, input: &Input) -> Result<Recipe> {
+    fn file(&mut self, file: usize, input: &Input) -> Result<FilePlan> {
         let tap = input.tap(&self.meter, false)?;
         let (form, columns) = match input.format {
-            None => return Ok(Recipe::default()),
+            None => return Ok(FilePlan::default()),
             Some(FileFormat::Parquet) => {
                 let (schema, is_changed) = parquet::schema(input)?;
                 (
@@ -134,9 +135,8 @@ impl Survey<'_> {
             Some(FileFormat::Arrow) => {
                 (Form::Arrow, self.typed(file, &ipc::read(input, tap.clone())?.0, false)?)
             }
-            Some(FileFormat::Csv) => {
-                self.csv(file, Sheet::open(input, &tap, None, &self.columns.names, self.rules)?)?
-            }
+            Some(FileFormat::Csv) => self
+                .csv(file, CsvReader::open(input, &tap, None, &self.columns.names, self.rules)?)?,
             Some(FileFormat::Json) => {
                 self.json(file, Text::new(input.content(&tap)?, self.rules.encoding))?
             }
@@ -144,9 +144,9 @@ impl Survey<'_> {
         tap.reach(input.size);
         self.columns.files += 1;
         let mut columns = HashSet::from_iter(columns);
-        let path_ways = self.path(file, input, &mut columns)?;
+        let path_locale = self.path(file, input, &mut columns)?;
         self.check_lacking(&columns)?;
-        Ok(Recipe { form, path_ways, columns })
+        Ok(FilePlan { form, path_locale, columns })
     }
 
     fn check_lacking(&self, present: &HashSet<usize>) -> Result<()> {
@@ -176,8 +176,8 @@ impl Survey<'_> {
     /// there were.
     fn blocks(
         &self,
-        seen: &mut Members,
-        mut next: impl FnMut() -> Result<Option<Members>>,
+        seen: &mut ObservedFields,
+        mut next: impl FnMut() -> Result<Option<ObservedFields>>,
     ) -> Result<usize> {
         let mut blocks = 0;
         while (self.reach == Reach::Whole || blocks < START_BLOCKS)
@@ -196,32 +196,31 @@ impl Survey<'_> {
         origin: Origin,
         blocks: usize,
         columns: &[usize],
-        mut seen: Members,
-    ) -> Result<Ways> {
+        mut seen: ObservedFields,
+    ) -> Result<Locale> {
         self.columns.has_text |= blocks > 0;
         self.is_whole &= self.reach == Reach::Whole || blocks < START_BLOCKS;
-        let ways = settle(&mut seen, origin, self.rules, &mut Findings::default())?;
-        self.seen.merge(self.columns.named(columns, seen)).map(|()| ways)
+        let locale = infer_locale(&mut seen, origin, self.rules, &mut Findings::default())?;
+        self.seen.merge(self.columns.named(columns, seen)).map(|()| locale)
     }
 
-    fn csv(&mut self, file: usize, mut sheet: Sheet) -> Result<(Form, Vec<usize>)> {
-        let columns = self.columns.place(file, &sheet.names())?;
+    fn csv(&mut self, file: usize, mut reader: CsvReader) -> Result<(Form, Vec<usize>)> {
+        let columns = self.columns.place(file, &reader.names())?;
         let (sources, width) =
-            (csv::sources(&sheet, &columns, &self.columns.names), sheet.header.len());
+            (csv::sources(&reader, &columns, &self.columns.names), reader.header.len());
         let observe = |block: csv::Block| {
-            csv::observe(&block.rows()?, &sources, width, &self.rules.vocabulary).map(|it| it.seen)
+            csv::observe(&block.rows()?, &sources, width, &self.rules.parsing).map(|it| it.seen)
         };
         let mut seen = observe(csv::Block::default())?;
-        let blocks = self.blocks(&mut seen, || sheet.next_block()?.map(observe).transpose())?;
+        let blocks = self.blocks(&mut seen, || reader.next_block()?.map(observe).transpose())?;
         let origin =
-            Origin { file, cells: Some((sheet.layout.dialect.delimiter, sheet.layout.width)) };
-        Ok((Form::Csv(sheet.layout, self.add_text(origin, blocks, &columns, seen)?), columns))
+            Origin { file, cells: Some((reader.layout.dialect.delimiter, reader.layout.width)) };
+        Ok((Form::Csv(reader.layout, self.add_text(origin, blocks, &columns, seen)?), columns))
     }
 
     fn json(&mut self, file: usize, text: Text) -> Result<(Form, Vec<usize>)> {
-        let (mut objects, mut seen) = (json::Objects::new(text), Members::default());
-        let observe =
-            |block: json::Block| block.observe(&self.columns.names, &self.rules.vocabulary);
+        let (mut objects, mut seen) = (json::Objects::new(text), ObservedFields::default());
+        let observe = |block: json::Block| block.observe(&self.columns.names, &self.rules.parsing);
         let next = || json::Block::read(&mut objects, BATCH_ROWS)?.map(observe).transpose();
         let blocks = self.blocks(&mut seen, next)?;
         let columns = self.columns.place(file, &seen.names())?;
@@ -232,20 +231,20 @@ impl Survey<'_> {
     }
 
     /// Adds the columns of the file's path to `own`, unless it has them itself.
-    fn path(&mut self, file: usize, input: &Input, own: &mut HashSet<usize>) -> Result<Ways> {
-        let (mut seen, mut columns) = (Members::default(), Vec::new());
+    fn path(&mut self, file: usize, input: &Input, own: &mut HashSet<usize>) -> Result<Locale> {
+        let (mut seen, mut columns) = (ObservedFields::default(), Vec::new());
         for (key, value) in &input.path_columns {
             let placed = self.columns.place_last(file, key).map_err(|error| {
                 error.within("its path gives a column, unless you give --no-path-columns")
             })?;
             if own.insert(placed) {
-                let mut evidence =
-                    Evidence::new(self.columns.names.field(placed).map(|field| field.data_type()));
-                evidence.note_scalar();
+                let mut profile =
+                    Profile::new(self.columns.names.field(placed).map(|field| field.data_type()));
+                profile.note_scalar();
                 value.iter().for_each(|value| {
-                    evidence.observe(value, Written::InPath, 0, &self.rules.vocabulary)
+                    profile.observe(value, Written::InPath, 0, &self.rules.parsing)
                 });
-                seen.push(key.clone(), evidence.into());
+                seen.push(key.clone(), profile.into());
                 columns.push(placed);
             }
         }

@@ -9,8 +9,8 @@ use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::TableType;
 
 use super::{TableDirectory, VersionedNames};
+use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::forward::forward_async;
 
 /// What is registered goes to `session`, and hides a table of that name in `directory`.
 #[derive(Debug)]

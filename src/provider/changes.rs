@@ -8,9 +8,9 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 
-use crate::forward::forward_async;
-use crate::scan::Leaf;
-use crate::table::Feed;
+use crate::engine::forward_async;
+use crate::read::Feed;
+use crate::scan::StreamExec;
 
 /// Its events are fixed when it is made. `sql::bind` makes its checks.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ impl ChangesProvider {
         let (feed, all) = (self.0.clone(), self.0.schema.fields());
         let columns = projection.cloned().unwrap_or_else(|| (0..all.len()).collect());
         let (schema, event) = (feed.schema.project(&columns)?.into(), all[all.len() - 1].name());
-        Ok(Leaf::plan("LedgerChanges".to_owned(), (schema, event), feed.rows(), move |_| {
+        Ok(StreamExec::plan("LedgerChanges".to_owned(), (schema, event), feed.rows(), move |_| {
             let columns = columns.clone();
             let batches = feed.read().filter_map(|(_, next)| std::future::ready(next.transpose()));
             Ok(batches.map(move |rows| Ok(rows?.project(&columns)?)).boxed())

@@ -9,12 +9,13 @@ use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::TableType;
+use ledgerlake_core::event::MAIN;
 use tokio::sync::OnceCell;
 
 use super::{LiveProvider, TableOptions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::MAIN;
-use crate::store::{Store, event_path};
+use crate::log::{event_path, list_tables};
+use crate::store::Store;
 use crate::table::TableBuilder;
 
 /// Queries that ask for a table at the same time wait for one opening.
@@ -149,7 +150,7 @@ impl TableDirectory {
     /// # Ok(()) }
     /// ```
     pub async fn relist(&self) -> Result<()> {
-        let listed = self.store.list_tables().await?;
+        let listed = list_tables(&self.store).await?;
         self.tables().listed = listed.into_iter().collect();
         Ok(())
     }

@@ -7,10 +7,10 @@ use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::logical_expr::CreateExternalTable;
 
-use super::{Notes, TableOptions};
+use super::{SessionOptions, TableOptions};
+use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::forward::forward_async;
-use crate::history::Point;
+use crate::log::Point;
 use crate::store::Location;
 use crate::table::{TableBuilder, column_list};
 
@@ -35,7 +35,7 @@ pub struct TableFactory {
 }
 
 /// What a statement's `OPTIONS` ask for.
-struct Asked<'a> {
+struct ExternalOptions<'a> {
     builder: TableBuilder,
     branch: Option<&'a str>,
     reloads: bool,
@@ -58,7 +58,7 @@ impl TableFactory {
         &self,
         session: &dyn Session,
         command: &'a CreateExternalTable,
-    ) -> Result<Asked<'a>> {
+    ) -> Result<ExternalOptions<'a>> {
         let unsupported = [
             ("PARTITIONED BY", !command.table_partition_cols.is_empty()),
             ("WITH ORDER", !command.order_exprs.is_empty()),
@@ -103,7 +103,7 @@ impl TableFactory {
                 }
             }
         }
-        Ok(Asked { builder, branch, reloads })
+        Ok(ExternalOptions { builder, branch, reloads })
     }
 
     async fn provider(
@@ -111,7 +111,7 @@ impl TableFactory {
         session: &dyn Session,
         command: &CreateExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
-        let Asked { builder, branch, reloads } = self.read(session, command)?;
+        let ExternalOptions { builder, branch, reloads } = self.read(session, command)?;
         let columns = command.schema.as_arrow();
         let mut table = if columns.fields().is_empty() {
             builder.clone().open().await?
@@ -120,7 +120,7 @@ impl TableFactory {
         };
         if table.head().is_none() && branch.is_none() {
             // The notes are for this statement alone, so the table is opened again without them.
-            let noted = Notes::of(session.config_options()).apply(
+            let noted = SessionOptions::of(session.config_options()).apply(
                 builder.clone(),
                 |to, text| to.message(text),
                 |to, text| to.author(text),

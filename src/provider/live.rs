@@ -3,7 +3,7 @@
 //! DataFusion asks for a provider's schema while it plans, and later scans it by
 //! column position. If the schema changed in between, it would get other columns.
 //! So the registered [`LiveProvider`], whose schema moves, is never scanned by a
-//! plan. It hands the planner a [`Follower`], whose schema stays.
+//! plan. It hands the planner a [`LiveSource`], whose schema stays.
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -19,65 +19,66 @@ use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableType,
 };
 use datafusion::physical_plan::ExecutionPlan;
+use ledgerlake_core::schema::TableSchema;
 
-use super::Writer;
+use super::TableSink;
 use super::point::{PointProvider, all_inexact};
+use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::forward::forward_async;
-use crate::history::Point;
-use crate::schema::TableSchema;
-use crate::table::{AppendableTable, Reading};
+use crate::log::Point;
+use crate::read::PinnedSnapshot;
+use crate::table::AppendableTable;
 
 #[derive(Debug)]
-pub struct Followed {
+pub struct LiveTable {
     pub table: AppendableTable,
     pub reloads: bool,
     /// Unlike that of any other table, since DataFusion takes scans with equal names for equal.
     pub scan_name: String,
     /// The state given to each query whose plan is alive, by the query's start time.
-    queries: Mutex<Vec<(DateTime<Utc>, Weak<Reading>)>>,
+    queries: Mutex<Vec<(DateTime<Utc>, Weak<PinnedSnapshot>)>>,
 }
 
-impl Followed {
+impl LiveTable {
     pub async fn reload_if_asked(&self) -> Result<()> {
         if self.reloads { self.table.reload().await } else { Ok(()) }
     }
 
     /// A query that names the table twice gets the same state both times, even
     /// if a commit comes in between.
-    async fn reading_for(&self, session: &dyn Session) -> Result<Arc<Reading>> {
+    async fn reading_for(&self, session: &dyn Session) -> Result<Arc<PinnedSnapshot>> {
         let started = session.execution_props().query_execution_start_time;
-        if let Some(reading) = self.pinned(started) {
-            return Ok(reading);
+        if let Some(pinned) = self.pinned(started) {
+            return Ok(pinned);
         }
         self.reload_if_asked().await?;
         // Both sides of a join may be planned at once, so the first to get here decides.
-        let fresh = Arc::new(self.table.reading(Point::Latest)?);
+        let fresh = Arc::new(PinnedSnapshot::at_loaded(&self.table.context, Point::Latest)?);
         self.queries().extend(started.map(|time| (time, Arc::downgrade(&fresh))));
         Ok(self.pinned(started).unwrap_or(fresh))
     }
 
-    fn pinned(&self, started: Option<DateTime<Utc>>) -> Option<Arc<Reading>> {
+    fn pinned(&self, started: Option<DateTime<Utc>>) -> Option<Arc<PinnedSnapshot>> {
         let mut queries = self.queries();
-        queries.retain(|(_, reading)| reading.strong_count() > 0);
+        queries.retain(|(_, pinned)| pinned.strong_count() > 0);
         queries
             .iter()
             .filter(|(time, _)| Some(*time) == started)
-            .find_map(|(_, reading)| reading.upgrade())
+            .find_map(|(_, pinned)| pinned.upgrade())
     }
 
-    fn queries(&self) -> MutexGuard<'_, Vec<(DateTime<Utc>, Weak<Reading>)>> {
+    fn queries(&self) -> MutexGuard<'_, Vec<(DateTime<Utc>, Weak<PinnedSnapshot>)>> {
         self.queries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[derive(Debug)]
-pub struct LiveProvider(Follower);
+pub struct LiveProvider(LiveSource);
 
 /// The newest state, under the schema that the table had when a plan was made.
 #[derive(Debug)]
-pub struct Follower {
-    pub followed: Arc<Followed>,
+pub struct LiveSource {
+    pub live_table: Arc<LiveTable>,
     pub schema: Arc<TableSchema>,
 }
 
@@ -88,25 +89,31 @@ impl LiveProvider {
         // In a plan that is sent elsewhere, a dot would make it a name of two parts.
         let scan_name =
             format!("{}#{:012x}", folder.replace('.', "_"), rand::random::<u64>() >> 16);
-        let schema = table.table_schema(Point::Latest)?.for_queries();
-        Ok(Self(Follower {
-            followed: Arc::new(Followed { table, reloads, scan_name, queries: Mutex::default() }),
+        let schema = table.context.resolve_loaded(Point::Latest)?.schema.for_queries();
+        Ok(Self(LiveSource {
+            live_table: Arc::new(LiveTable {
+                table,
+                reloads,
+                scan_name,
+                queries: Mutex::default(),
+            }),
             schema,
         }))
     }
 
-    pub fn followed(&self) -> &Arc<Followed> {
-        &self.0.followed
+    pub fn live_table(&self) -> &Arc<LiveTable> {
+        &self.0.live_table
     }
 
     /// If the branch has been deleted, the scan is what says so.
-    fn follower(&self) -> Follower {
+    fn live_source(&self) -> LiveSource {
         let schema = self
-            .followed()
+            .live_table()
             .table
-            .table_schema(Point::Latest)
-            .map_or_else(|_| self.0.schema.clone(), |schema| schema.for_queries());
-        Follower { followed: self.followed().clone(), schema }
+            .context
+            .resolve_loaded(Point::Latest)
+            .map_or_else(|_| self.0.schema.clone(), |head| head.schema.for_queries());
+        LiveSource { live_table: self.live_table().clone(), schema }
     }
 
     async fn plan_scan(
@@ -116,7 +123,7 @@ impl LiveProvider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        self.follower().scan(session, projection, filters, limit).await
+        self.live_source().scan(session, projection, filters, limit).await
     }
 
     async fn plan_insert(
@@ -126,12 +133,15 @@ impl LiveProvider {
         operation: InsertOp,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         // The input is planned first, so any scan of this table in it has been given its state.
-        let read = self.followed().pinned(session.execution_props().query_execution_start_time);
-        self.followed().reload_if_asked().await?;
-        let writer =
-            Writer::new(self.followed().table.clone(), operation.try_into()?, input.schema());
-        let read_at = read.map(|reading| reading.resolved.ledger_head);
-        Ok(Writer { read_at, ..writer }.plan(input))
+        let read = self.live_table().pinned(session.execution_props().query_execution_start_time);
+        self.live_table().reload_if_asked().await?;
+        let writer = TableSink::new(
+            self.live_table().table.context.clone(),
+            operation.try_into()?,
+            input.schema(),
+        );
+        let read_at = read.map(|pinned| pinned.resolved.ledger_head);
+        Ok(TableSink { read_at, ..writer }.plan(input))
     }
 
     async fn plan_delete(
@@ -154,7 +164,7 @@ impl LiveProvider {
 
 impl TableProvider for LiveProvider {
     fn schema(&self) -> SchemaRef {
-        self.follower().schema()
+        self.live_source().schema()
     }
 
     fn table_type(&self) -> TableType {
@@ -162,9 +172,9 @@ impl TableProvider for LiveProvider {
     }
 
     fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
-        let name = TableReference::bare(self.followed().scan_name.clone());
+        let name = TableReference::bare(self.live_table().scan_name.clone());
         let scan =
-            LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(self.follower())), None);
+            LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(self.live_source())), None);
         scan.and_then(LogicalPlanBuilder::build).ok().map(Cow::Owned)
     }
 
@@ -176,7 +186,7 @@ impl TableProvider for LiveProvider {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        self.follower().statistics()
+        self.live_source().statistics()
     }
 
     forward_async!(LiveProvider, scan => plan_scan);
@@ -199,9 +209,9 @@ fn needs_our_session() -> Error {
     Error::bad_input("run DELETE and UPDATE on a ledger table through SqlSession")
 }
 
-impl Follower {
-    pub fn at(&self, reading: impl Into<Arc<Reading>>) -> PointProvider {
-        PointProvider { schema: self.schema.clone(), ..PointProvider::new(reading) }
+impl LiveSource {
+    pub fn at(&self, pinned: impl Into<Arc<PinnedSnapshot>>) -> PointProvider {
+        PointProvider { schema: self.schema.clone(), ..PointProvider::new(pinned) }
     }
 
     async fn plan_scan(
@@ -211,13 +221,13 @@ impl Follower {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        self.at(self.followed.reading_for(session).await?)
+        self.at(self.live_table.reading_for(session).await?)
             .scan(session, projection, filters, limit)
             .await
     }
 }
 
-impl TableProvider for Follower {
+impl TableProvider for LiveSource {
     fn schema(&self) -> SchemaRef {
         self.schema.declared().clone()
     }
@@ -234,8 +244,9 @@ impl TableProvider for Follower {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        self.at(self.followed.table.reading(Point::Latest).ok()?).statistics()
+        self.at(PinnedSnapshot::at_loaded(&self.live_table.table.context, Point::Latest).ok()?)
+            .statistics()
     }
 
-    forward_async!(Follower, scan => plan_scan);
+    forward_async!(LiveSource, scan => plan_scan);
 }

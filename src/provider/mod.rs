@@ -3,16 +3,16 @@
 
 mod catalog;
 mod changes;
+mod dictionary_keys;
 mod directory;
 mod factory;
-mod listing;
 mod live;
-mod narrow;
-mod notes;
+mod metadata_tables;
 mod point;
 mod scan_as_of;
+mod session_options;
+mod sink;
 mod versioned;
-mod writer;
 
 use std::sync::Arc;
 
@@ -22,17 +22,18 @@ pub(crate) use catalog::{Catalog, directory_of};
 pub(crate) use changes::ChangesProvider;
 pub use directory::TableDirectory;
 pub use factory::TableFactory;
-pub(crate) use listing::{Listing, ListingProvider};
-pub(crate) use live::{Followed, Follower, LiveProvider};
-pub(crate) use notes::Notes;
+pub(crate) use live::{LiveProvider, LiveSource, LiveTable};
+pub(crate) use metadata_tables::{MetadataProvider, MetadataTable};
 pub(crate) use point::PointProvider;
 pub use scan_as_of::{ScanOptions, ScanStream};
+pub(crate) use session_options::SessionOptions;
+pub(crate) use sink::{TableSink, WriteKind};
 pub use versioned::VersionedNames;
 pub(crate) use versioned::versioned_name;
-pub(crate) use writer::{Work, Writer};
 
 use crate::error::Result;
-use crate::history::Point;
+use crate::log::Point;
+use crate::read::PinnedSnapshot;
 use crate::table::{AppendableTable, TableBuilder};
 
 /// An embedder's options for a table, by its name.
@@ -99,7 +100,7 @@ impl AppendableTable {
     /// The handle behind a provider that a catalog gave, if that is from [`provider`](Self::provider)
     /// or [`reloading_provider`](Self::reloading_provider).
     pub fn from_provider(provider: &dyn TableProvider) -> Option<Self> {
-        provider.downcast_ref::<LiveProvider>().map(|live| live.followed().table.clone())
+        provider.downcast_ref::<LiveProvider>().map(|live| live.live_table().table.clone())
     }
 
     /// One point of the table, fixed and read-only, for a `SessionContext`.
@@ -107,8 +108,8 @@ impl AppendableTable {
     /// A point that is reclaimed, or at [`Verify::Full`](crate::Verify::Full)
     /// damaged, is refused here already, because some queries never scan.
     pub async fn provider_as_of(&self, point: impl Into<Point>) -> Result<Arc<dyn TableProvider>> {
-        let reading = self.fresh_reading(point.into()).await?;
-        reading.check().await?;
-        Ok(Arc::new(PointProvider::new(reading)))
+        let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
+        pinned.check().await?;
+        Ok(Arc::new(PointProvider::new(pinned)))
     }
 }

@@ -9,17 +9,17 @@ use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::schema::{Column, TableSchema};
 
+use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::forward::forward_async;
-use crate::history::LiveSegment;
+use crate::read::PinnedSnapshot;
 use crate::scan::{Layout, Scan, prune, table_statistics};
-use crate::schema::{Column, TableSchema};
-use crate::table::Reading;
 
 #[derive(Clone, Debug)]
 pub struct PointProvider {
-    pub reading: Arc<Reading>,
+    pub pinned: Arc<PinnedSnapshot>,
     /// The schema that the query was planned with. It is the snapshot's own, as queries see it,
     /// except in a view or a plan that has outlived a schema change.
     pub schema: Arc<TableSchema>,
@@ -32,11 +32,11 @@ pub struct PointProvider {
 }
 
 impl PointProvider {
-    pub fn new(reading: impl Into<Arc<Reading>>) -> Self {
-        let reading = reading.into();
+    pub fn new(pinned: impl Into<Arc<PinnedSnapshot>>) -> Self {
+        let pinned = pinned.into();
         Self {
-            schema: reading.snapshot.schema.for_queries(),
-            reading,
+            schema: pinned.snapshot.schema.for_queries(),
+            pinned,
             checked: false,
             ordered: false,
             exact_extremes: false,
@@ -47,7 +47,7 @@ impl PointProvider {
     /// it reads are still there, and hold what it expects. It relies on a NOT NULL column
     /// even without reading it: the optimiser may have folded `IS NULL` away.
     pub fn check_columns(&self, projection: Option<&[usize]>) -> Result<()> {
-        let current = self.reading.snapshot.schema.for_queries();
+        let current = self.pinned.snapshot.schema.for_queries();
         // An ordered scan serves one call, under a schema that was made from the snapshot's.
         if self.ordered || self.schema == current {
             return Ok(());
@@ -79,17 +79,17 @@ impl PointProvider {
         limit: Option<usize>,
     ) -> Result<Scan> {
         self.check_columns(projection.map(Vec::as_slice))?;
-        let mut segments = prune(session, &self.schema, &self.reading.snapshot.segments, filters);
+        let mut segments = prune(session, &self.schema, &self.pinned.snapshot.segments, filters);
         // The limit counts rows that pass the filters, and those are applied above this scan.
         let limit = limit.filter(|_| filters.is_empty());
         if let Some(rows) = limit {
             segments = enough_for(segments, rows);
         }
-        let (total, kept) = (self.reading.snapshot.segments.len(), segments.len());
+        let (total, kept) = (self.pinned.snapshot.segments.len(), segments.len());
         tracing::debug!(
             target: "ledgerlake::scan",
-            table = %self.reading.table.location(), as_of_event = self.reading.resolved.as_of_event,
-            snapshot_id = %self.reading.snapshot.id, segments_total = total, segments_skipped = total - kept
+            table = %self.pinned.table.store(), as_of_event = self.pinned.resolved.as_of_event,
+            snapshot_id = %self.pinned.snapshot.id, segments_total = total, segments_skipped = total - kept
         );
         let mut scan = Scan {
             schema: self.schema.clone(),
@@ -97,7 +97,7 @@ impl PointProvider {
             exact_extremes: self.exact_extremes,
             limit,
             parquet: session.config_options().execution.parquet.clone(),
-            ..self.reading.scan(segments)
+            ..self.pinned.scan(segments)
         };
         if !self.ordered {
             scan.layout = Layout::Parallel(session.config().target_partitions());
@@ -115,7 +115,7 @@ impl PointProvider {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let scan = self.narrowed(session, projection, filters, limit)?;
         if !self.checked {
-            self.reading.check().await?;
+            self.pinned.check().await?;
         }
         Ok(scan.into_plan()?)
     }
@@ -167,7 +167,7 @@ impl TableProvider for PointProvider {
 
     fn statistics(&self) -> Option<Statistics> {
         self.check_columns(None)
-            .and_then(|()| table_statistics(&self.schema, &self.reading.snapshot.segments))
+            .and_then(|()| table_statistics(&self.schema, &self.pinned.snapshot.segments))
             .ok()
     }
 

@@ -14,11 +14,12 @@ use datafusion::prelude::{DataFrame, ident};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::PointProvider;
-use super::narrow::narrowed;
+use super::dictionary_keys::narrowed;
 use crate::error::{Error, Result};
-use crate::history::Point;
+use crate::log::{Point, SegmentInfo, Verify};
+use crate::read::{Filter, PinnedSnapshot, ScanStats};
 use crate::scan::prune;
-use crate::table::{AppendableTable, Filter, Reading, ScanStats, SegmentInfo, Verify};
+use crate::table::AppendableTable;
 
 /// Which rows and columns a scan gives.
 ///
@@ -75,12 +76,12 @@ impl AppendableTable {
         point: impl Into<Point>,
         options: ScanOptions,
     ) -> Result<ScanStream> {
-        let reading = self.fresh_reading(point.into()).await?;
-        let mut batches = self.frame(&reading, options).await?.execute_stream().await?;
-        if reading.snapshot.schema.has_narrow_keys() {
-            batches = narrowed(batches, &reading.snapshot.schema)?;
+        let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
+        let mut batches = self.frame(&pinned, options).await?.execute_stream().await?;
+        if pinned.snapshot.schema.has_narrow_keys() {
+            batches = narrowed(batches, &pinned.snapshot.schema)?;
         }
-        Ok(ScanStream { batches, reading })
+        Ok(ScanStream { batches, pinned })
     }
 
     /// The scan plan: those files of `point` that the ledger's bounds don't rule out
@@ -90,33 +91,33 @@ impl AppendableTable {
         point: impl Into<Point>,
         filter: impl Into<Filter>,
     ) -> Result<Vec<SegmentInfo>> {
-        let reading = self.fresh_reading(point.into()).await?;
+        let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
         let (session, plan) =
-            self.frame(&reading, ScanOptions::new().filter(filter)).await?.into_parts();
+            self.frame(&pinned, ScanOptions::new().filter(filter)).await?.into_parts();
         let mut segments = Vec::new();
         session.optimize(&plan)?.apply(|node| {
             if let LogicalPlan::TableScan(scan) = node {
                 segments = prune(
                     &session,
-                    &reading.snapshot.schema,
-                    &reading.snapshot.segments,
+                    &pinned.snapshot.schema,
+                    &pinned.snapshot.segments,
                     &scan.filters,
                 );
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        Ok(reading.describe(&segments))
+        Ok(pinned.describe(&segments))
     }
 
     /// Binds the options to the point's own columns, and then makes the checks.
-    async fn frame(&self, reading: &Reading, options: ScanOptions) -> Result<DataFrame> {
-        let own = &reading.snapshot.schema;
+    async fn frame(&self, pinned: &PinnedSnapshot, options: ScanOptions) -> Result<DataFrame> {
+        let own = &pinned.snapshot.schema;
         let schema = if own.has_narrow_keys() { Arc::new(own.unencoded()?) } else { own.clone() };
-        let provider = PointProvider::new(reading.clone());
+        let provider = PointProvider::new(pinned.clone());
         let provider = PointProvider { schema, ordered: true, checked: true, ..provider };
-        let mut frame = self.engine().read_table(Arc::new(provider))?;
+        let mut frame = self.context.engine().read_table(Arc::new(provider))?;
         for filter in options.filters {
-            let filter = filter.bind(self.engine(), frame.schema())?;
+            let filter = filter.bind(self.context.engine(), frame.schema())?;
             frame = frame.filter(filter)?;
         }
         if let Some(columns) = options.columns {
@@ -125,8 +126,8 @@ impl AppendableTable {
         if options.limit.is_some() {
             frame = frame.limit(0, options.limit)?;
         }
-        if reading.level() == Verify::Full {
-            reading.check_afresh().await?;
+        if pinned.level() == Verify::Full {
+            pinned.check_afresh().await?;
         }
         Ok(frame)
     }
@@ -154,7 +155,7 @@ impl AppendableTable {
 /// ```
 pub struct ScanStream {
     batches: SendableRecordBatchStream,
-    reading: Reading,
+    pinned: PinnedSnapshot,
 }
 
 impl ScanStream {
@@ -165,7 +166,7 @@ impl ScanStream {
 
     /// The point being read, and the work done so far.
     pub fn stats(&self) -> ScanStats {
-        self.reading.stats()
+        self.pinned.stats()
     }
 
     /// Reads all the remaining batches into memory.
@@ -182,7 +183,7 @@ impl Stream for ScanStream {
     }
 }
 
-impl From<ScanStream> for crate::table::Rows {
+impl From<ScanStream> for crate::ops::Rows {
     fn from(scan: ScanStream) -> Self {
         scan.batches.into()
     }

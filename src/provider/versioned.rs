@@ -9,9 +9,10 @@ use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::TableType;
 
 use super::LiveProvider;
+use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::forward::forward_async;
-use crate::history::Point;
+use crate::log::Point;
+use crate::read::PinnedSnapshot;
 
 /// Adds versioned names to the ledger tables of any `SchemaProvider`.
 ///
@@ -96,15 +97,20 @@ impl VersionedNames {
 
 async fn version_of(table: &dyn TableProvider, point: Point) -> Result<Arc<dyn TableProvider>> {
     let live = table.downcast_ref::<LiveProvider>();
-    let followed =
-        live.ok_or_else(|| Error::bad_input("only a ledger table has a past"))?.followed();
-    followed.reload_if_asked().await?;
+    let live_table =
+        live.ok_or_else(|| Error::bad_input("only a ledger table has a past"))?.live_table();
+    live_table.reload_if_asked().await?;
     match point {
         Point::Branch(branch) => {
-            followed.table.reading(Point::Branch(branch.clone()))?.check().await?;
-            Ok(Arc::new(LiveProvider::new(followed.table.on_branch(&branch), followed.reloads)?))
+            PinnedSnapshot::at_loaded(&live_table.table.context, Point::Branch(branch.clone()))?
+                .check()
+                .await?;
+            Ok(Arc::new(LiveProvider::new(
+                live_table.table.on_branch(&branch),
+                live_table.reloads,
+            )?))
         }
-        fixed => followed.table.provider_as_of(fixed).await,
+        fixed => live_table.table.provider_as_of(fixed).await,
     }
 }
 

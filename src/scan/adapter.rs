@@ -16,9 +16,9 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column as ColumnExpr, Literal};
 use datafusion::physical_expr_adapter::{PhysicalExprAdapter, PhysicalExprAdapterFactory};
+use ledgerlake_core::schema::{Column, Form, TableSchema, reshape};
 
-use super::view::{View, Views, needs_reshaping};
-use crate::schema::{Column, Form, TableSchema, reshape};
+use super::file_schema::{View, Views, needs_reshaping};
 
 impl PhysicalExprAdapterFactory for Views {
     fn create(&self, _scanned: SchemaRef, file: SchemaRef) -> Result<Arc<dyn PhysicalExprAdapter>> {

@@ -3,10 +3,10 @@
 use arrow::array::{Array, ArrayRef, UInt64Array, new_empty_array, new_null_array};
 use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType;
+use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::schema::{Bounds, Column, bound_values, decoded_type};
 
 use crate::error::Result;
-use crate::history::LiveSegment;
-use crate::schema::{Bounds, Column, bound_values, plain};
 
 /// One entry for each segment. Null means unknown.
 pub struct ColumnBounds {
@@ -20,7 +20,7 @@ pub struct ColumnBounds {
 impl ColumnBounds {
     /// `None` for a column that holds other columns.
     pub fn of(column: &Column, segments: &[LiveSegment]) -> Result<Option<Self>> {
-        let Some(data_type) = column.leaf_type().map(plain) else {
+        let Some(data_type) = column.leaf_type().map(decoded_type) else {
             return Ok(None);
         };
         let nulls = |live: &LiveSegment| match live.schema.column(column.id) {
@@ -57,7 +57,7 @@ fn values(
             live.record.bounds_of(column.id).filter(|bounds| !bounds.nan).and_then(side)
         });
         runs.push(match recorded_as {
-            Some(recorded_as) => cast(&bound_values(plain(recorded_as), texts)?, data_type)?,
+            Some(recorded_as) => cast(&bound_values(decoded_type(recorded_as), texts)?, data_type)?,
             None => new_null_array(data_type, run.len()),
         });
     }

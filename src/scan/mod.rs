@@ -4,16 +4,16 @@
 //! at the ledger.
 
 mod adapter;
-mod ahead;
 mod bounds;
-mod leaf;
+mod file_schema;
+mod metrics;
 mod ordered;
 mod prune;
+mod read_ahead;
 mod reader;
 mod source;
 mod statistics;
-mod view;
-mod work;
+mod stream_exec;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -30,37 +30,26 @@ use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{MetricBuilder, MetricType};
-use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::RowSet;
+use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::schema::TableSchema;
 use parquet::arrow::arrow_reader::RowSelection;
 
-#[cfg(feature = "cluster")]
-pub use leaf::RowSource;
-pub use leaf::{Batches, Leaf};
+pub use metrics::ScanMetrics;
 pub use prune::prune;
+pub use reader::Diagnose;
+pub use source::Layout;
 pub use statistics::table_statistics;
-pub use work::Work;
+pub use stream_exec::{Batches, StreamExec};
+
+#[cfg(feature = "cluster")]
+pub use stream_exec::RowSource;
 
 use crate::error::{Error, Result};
-use crate::history::LiveSegment;
-use crate::ledger::{Id, RowSet};
-use crate::schema::TableSchema;
+use crate::runtime::runs;
 use crate::segment::Files;
-use crate::threads::runs;
-
-/// Takes a segment's failure and returns the error to report. A file that is
-/// gone may have been reclaimed, which only the ledger can tell.
-pub type Diagnose = Arc<dyn Fn(Id, Error) -> BoxFuture<'static, Error> + Send + Sync>;
-
-/// How a scan's rows are spread over partitions.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Layout {
-    /// Over this many partitions, in any order.
-    Parallel(usize),
-    /// In one partition, in segment and row order, decoding this many segments, or runs
-    /// of small ones, at a time.
-    Ordered(usize),
-}
 
 pub struct Scan {
     pub files: Files,
@@ -80,7 +69,7 @@ pub struct Scan {
     pub parquet: ParquetOptions,
     /// What `EXPLAIN` says about the point and the pruning.
     pub description: Vec<(&'static str, String)>,
-    pub work: Arc<Work>,
+    pub work: Arc<ScanMetrics>,
     pub diagnose: Diagnose,
 }
 
@@ -133,7 +122,7 @@ impl Scan {
 
     pub fn into_source(self) -> Result<Arc<dyn DataSource>> {
         let (total, each) = self.statistics()?;
-        let mut views = view::Views::new(self.schema.clone());
+        let mut views = file_schema::Views::new(self.schema.clone());
         let files =
             self.segments.iter().zip(each).enumerate().map(|(position, (live, statistics))| {
                 let view = views.of(&live.schema);
@@ -159,7 +148,7 @@ impl Scan {
         }
         let (Layout::Parallel(running) | Layout::Ordered(running)) = self.layout;
         let records = self.segments.iter().map(|live| live.record.clone());
-        let ahead = ahead::ReadAhead::new(self.files.clone(), records.collect(), running);
+        let ahead = read_ahead::ReadAhead::new(self.files.clone(), records.collect(), running);
         let reads = Arc::new(reader::Reads::new(self.files, ahead, self.work, self.diagnose));
         let options = TableParquetOptions {
             global: ParquetOptions {

@@ -13,11 +13,11 @@ use datafusion::common::{Column as ColumnRef, DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::schema::{Column, Form, Shape, TableSchema, decoded_type};
 
 use super::bounds::ColumnBounds;
 use crate::engine::prunes_soundly;
-use crate::history::LiveSegment;
-use crate::schema::{Column, Form, Shape, TableSchema, plain};
 
 /// The segments that may hold a row for which all `filters` are true.
 pub fn prune(
@@ -34,7 +34,7 @@ pub fn prune(
                 kept = kept.iter().filter(|_| verdicts.next().unwrap_or(true)).cloned().collect();
             }
             Ok(None) => {}
-            // A bound that a cast can't take, say. Reading more is always right.
+            // A bound that a cast can't take, say. PinnedSnapshot more is always right.
             Err(error) => tracing::debug!(%error, "a filter can't be used to skip segments"),
         }
     }
@@ -61,7 +61,7 @@ fn may_match(
         })
     })?;
     let field = |(id, column): (&String, &&Column)| {
-        Field::new(id, plain(&column.data_type(Form::Declared)).clone(), true)
+        Field::new(id, decoded_type(&column.data_type(Form::Declared)).clone(), true)
     };
     let flat = Arc::new(Schema::new(columns.iter().map(field).collect::<Fields>()));
     let filter = session.create_physical_expr(by_id.data, &DFSchema::try_from(flat.clone())?)?;

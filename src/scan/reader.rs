@@ -13,16 +13,17 @@ use datafusion::physical_plan::metrics::{
 };
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::Segment;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::ahead::ReadAhead;
-use super::view::View;
-use super::{Diagnose, Work};
+use super::ScanMetrics;
+use super::file_schema::View;
+use super::read_ahead::ReadAhead;
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::Segment;
 use crate::segment::{Files, SegmentReader};
 
 /// What travels with each file of the plan.
@@ -37,13 +38,13 @@ pub struct PlannedSegment {
 pub struct Reads {
     files: Files,
     ahead: ReadAhead,
-    work: Arc<Work>,
+    work: Arc<ScanMetrics>,
     diagnose: Diagnose,
     refusal: OnceLock<Error>,
 }
 
 impl Reads {
-    pub fn new(files: Files, ahead: ReadAhead, work: Arc<Work>, diagnose: Diagnose) -> Self {
+    pub fn new(files: Files, ahead: ReadAhead, work: Arc<ScanMetrics>, diagnose: Diagnose) -> Self {
         Self { files, ahead, work, diagnose, refusal: OnceLock::new() }
     }
 
@@ -151,3 +152,7 @@ impl AsyncFileReader for Reader {
         })
     }
 }
+
+/// Takes a segment's failure and returns the error to report. A file that is
+/// gone may have been reclaimed, which only the ledger can tell.
+pub type Diagnose = Arc<dyn Fn(Id, Error) -> BoxFuture<'static, Error> + Send + Sync>;

@@ -29,11 +29,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning, SortOrderPushdownResult};
 use futures::StreamExt;
 
+use super::ordered;
 use super::reader::Reads;
-use super::{Layout, ordered};
 use crate::engine::{may_come_from_aggregate, prunes_soundly};
-use crate::error::Error;
-use crate::foreign::without_panic;
+use crate::error::{Error, without_panic};
 
 #[derive(Clone, Debug)]
 pub struct VerifiedSource {
@@ -244,4 +243,14 @@ impl DataSource for VerifiedSource {
     fn create_sibling_state(&self, config: &ConfigOptions) -> Option<Arc<dyn Any + Send + Sync>> {
         self.parquet.create_sibling_state(config)
     }
+}
+
+/// How a scan's rows are spread over partitions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    /// Over this many partitions, in any order.
+    Parallel(usize),
+    /// In one partition, in segment and row order, decoding this many segments, or runs
+    /// of small ones, at a time.
+    Ordered(usize),
 }

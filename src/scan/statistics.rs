@@ -10,11 +10,11 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::schema::TableSchema;
 
 use super::bounds::ColumnBounds;
 use crate::error::Result;
-use crate::history::LiveSegment;
-use crate::schema::TableSchema;
 
 /// The statistics of all `segments` together, for every column.
 pub fn table_statistics(schema: &TableSchema, segments: &[LiveSegment]) -> Result<Statistics> {

@@ -1,13 +1,14 @@
-//! Verified segment tails, kept in memory up to a size.
+//! What a handle remembers of segments: verified tails up to a size, and which it has hashed whole.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event::Segment;
 use lru::LruCache;
 use parquet::file::metadata::ParquetMetaData;
-
-use crate::ledger::{Digest, Segment};
 
 const CAPACITY_BYTES: usize = 128 << 20;
 
@@ -66,5 +67,16 @@ impl Default for TailCache {
 impl fmt::Debug for TailCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TailCache").field("bytes", &self.entries().bytes).finish()
+    }
+}
+
+/// What the store reported for each segment when it last hashed right. It
+/// lives and dies with the handle.
+#[derive(Debug, Default)]
+pub struct Hashed(Mutex<HashMap<Id, String>>);
+
+impl Hashed {
+    pub fn seen(&self) -> MutexGuard<'_, HashMap<Id, String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event::Segment;
+use ledgerlake_core::schema::{BoundsCollector, ColumnId, TableSchema};
 use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
 use parquet::file::writer::SerializedFileWriter;
 
@@ -14,9 +17,7 @@ use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
 use super::sink::{BLOCK_BYTES, HashingSink};
 use crate::error::{Error, Result};
-use crate::ledger::{Digest, Id, Segment};
-use crate::schema::{BoundsCollector, ColumnId, TableSchema};
-use crate::threads::in_parallel;
+use crate::runtime::in_parallel;
 
 const ROW_GROUP_ROWS: usize = 1 << 18;
 /// A row group is held in memory until it is complete.

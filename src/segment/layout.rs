@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use ledgerlake_core::schema::TableSchema;
 use parquet::arrow::{ArrowSchemaConverter, add_encoded_arrow_schema_to_metadata};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::SchemaDescriptor;
 
 use crate::error::Result;
-use crate::schema::TableSchema;
 
 /// What all the segments of one schema have in common.
 #[derive(Debug)]

@@ -2,12 +2,12 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, FieldRef, Float16Type, Float32Type, Float64Type};
+use ledgerlake_core::schema::{BoundsCollector, leaf_arrays};
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, compute_leaves,
 };
 
 use crate::error::Result;
-use crate::schema::{BoundsCollector, leaf_arrays};
 
 /// A leaf's values in one batch.
 pub struct Part {
@@ -70,7 +70,7 @@ impl Chunk {
         }
         self.has_nan |= has_nan(&values);
         self.arrow_bytes += value_bytes(&values);
-        self.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(&values))
+        Ok(self.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(&values))?)
     }
 
     /// An estimate, from before the last page is compressed.
@@ -92,7 +92,7 @@ impl Chunk {
 }
 
 pub fn leaves_of(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    Ok(batch.columns().iter().map(leaf_arrays).collect::<Result<Vec<_>>>()?.concat())
+    Ok(batch.columns().iter().map(leaf_arrays).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 /// The size of a leaf array's own values, however large the buffers that it shares.

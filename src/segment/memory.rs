@@ -10,9 +10,9 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReser
 const ALWAYS_HELD_BYTES: usize = 2 << 20;
 
 /// It is given back when it is dropped.
-pub struct Share(Option<MemoryReservation>);
+pub struct Reservation(Option<MemoryReservation>);
 
-impl Share {
+impl Reservation {
     pub fn of(pool: Option<&Arc<dyn MemoryPool>>) -> Self {
         Self(pool.map(|pool| {
             MemoryConsumer::new("ledgerlake writer").with_can_spill(true).register(pool)

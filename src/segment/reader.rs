@@ -10,15 +10,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event::Segment;
 use parquet::DecodeResult;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
-use super::Files;
 use super::cache::Cached;
-use crate::error::{Damage, Error, Result};
-use crate::foreign::without_panic;
-use crate::ledger::{Digest, Id, Segment};
+use super::files::Files;
+use crate::error::{Damage, Error, Result, without_panic};
 
 pub const MISSING: &str = "is missing, and no sound event reclaimed it";
 

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use bytes::Bytes;
-
-use crate::ledger::Digest;
+use ledgerlake_core::digest::Digest;
 
 pub const BLOCK_BYTES: u64 = 64 << 10;
 

@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use ledgerlake_core::digest::{Hasher, Id};
+use ledgerlake_core::event::Segment;
 use tokio::sync::mpsc;
 
-use super::Files;
-use super::memory::Share;
-use super::series::{Output, Series, WriteOptions};
+use super::files::Files;
+use super::memory::Reservation;
+use super::rolling::{Output, RollingEncoder, WriteOptions};
 use crate::error::{Error, Result};
-use crate::ledger::{Hasher, Id, Segment};
 use crate::store::{CONCURRENT_REQUESTS, Store, Upload};
 
 /// How many batches are gathered for the encoder at most, however small they are.
@@ -38,7 +39,7 @@ struct Writer<'a> {
 struct Gathered {
     batches: Vec<RecordBatch>,
     is_end: bool,
-    memory: Share,
+    memory: Reservation,
 }
 
 /// Segments that are durable, but for the last, whose upload may be left to be finished.
@@ -48,11 +49,19 @@ pub struct Written {
     pub last: LastUpload,
 }
 
-pub struct LastUpload(Option<Upload>);
+/// The lock is never taken. It lets a transaction that holds one be shared between threads.
+#[derive(Default)]
+pub struct LastUpload(tokio::sync::Mutex<Option<Upload>>);
 
 impl LastUpload {
+    pub async fn abort(self) {
+        if let Some(upload) = self.0.into_inner() {
+            upload.abort().await;
+        }
+    }
+
     pub async fn finish(self) -> Result<()> {
-        match self.0 {
+        match self.0.into_inner() {
             Some(upload) => upload.finish().await,
             None => Ok(()),
         }
@@ -75,7 +84,10 @@ impl Files {
             finished: Vec::new(),
         };
         let Err(error) = writer.run(batches, options).await else {
-            return Ok(Written { segments: writer.finished, last: LastUpload(writer.upload) });
+            return Ok(Written {
+                segments: writer.finished,
+                last: LastUpload(writer.upload.into()),
+            });
         };
         if let Some(upload) = writer.upload {
             upload.abort().await;
@@ -138,7 +150,7 @@ impl Files {
 }
 
 impl Writer<'_> {
-    /// May leave the last upload unfinished. Reading, encoding and sending overlap.
+    /// May leave the last upload unfinished. PinnedSnapshot, encoding and sending overlap.
     async fn run(
         &mut self,
         batches: BoxStream<'_, Result<RecordBatch>>,
@@ -171,14 +183,14 @@ impl Writer<'_> {
             Ok(whole)
         };
         // A local disk takes longer to sync much than a commit takes to get ready, so it starts now.
-        let is_left_open = is_last && !(store.is_folder() && size >= SYNCED_EARLY_BYTES);
+        let is_left_open = is_last && !(store.tuning().writes_ahead && size >= SYNCED_EARLY_BYTES);
         let (slot, ends) = (&mut self.upload, output.record.is_some() && !is_left_open);
         let write = async {
             let upload = slot.get_or_insert_with(|| store.upload(&Segment::path_of(output.id)));
             for bytes in output.bytes {
                 upload.write(bytes).await?;
             }
-            LastUpload(slot.take_if(|_| ends)).finish().await
+            LastUpload(slot.take_if(|_| ends).into()).finish().await
         };
         let (hashed, written) = futures::join!(store.compute(size, hash), write);
         self.whole = written.and(hashed)?;
@@ -196,34 +208,34 @@ async fn encode_all(
     options: &Arc<WriteOptions>,
     outputs: Outputs,
 ) -> Result<()> {
-    let memory = Share::of(options.pool.as_ref());
-    let mut series = Series::new(options.clone(), layout.clone(), memory.another());
+    let memory = Reservation::of(options.pool.as_ref());
+    let mut rolling = RollingEncoder::new(options.clone(), layout.clone(), memory.another());
     let mut gathered = gather(&mut batches, options.piece_bytes(), memory.another()).await?;
     while !gathered.is_end {
         let next = gather(&mut batches, options.piece_bytes(), memory.another());
-        (series, gathered) = futures::try_join!(encode(store, series, gathered, &outputs), next)?;
+        (rolling, gathered) = futures::try_join!(encode(store, rolling, gathered, &outputs), next)?;
     }
-    encode(store, series, gathered, &outputs).await.map(drop)
+    encode(store, rolling, gathered, &outputs).await.map(drop)
 }
 
 async fn encode(
     store: &Store,
-    mut series: Series,
+    mut rolling: RollingEncoder,
     Gathered { batches, is_end, memory: _held }: Gathered,
     outputs: &Outputs,
-) -> Result<Series> {
-    series.push(batches);
+) -> Result<RollingEncoder> {
+    rolling.push(batches);
     loop {
-        let work = series.work_bytes();
-        let advance = move || series.advance(is_end).map(|output| (series, output));
+        let work = rolling.work_bytes();
+        let advance = move || rolling.advance(is_end).map(|output| (rolling, output));
         let output;
-        (series, output) = store.compute(work, advance).await?;
+        (rolling, output) = store.compute(work, advance).await?;
         if let Some(output) = output {
             // The receiver ends early only with an error of its own.
-            let _ = outputs.send((output, is_end && series.is_idle())).await;
+            let _ = outputs.send((output, is_end && rolling.is_idle())).await;
         }
-        if series.is_idle() {
-            return Ok(series);
+        if rolling.is_idle() {
+            return Ok(rolling);
         }
     }
 }
@@ -232,7 +244,7 @@ async fn encode(
 async fn gather(
     input: &mut BoxStream<'_, Result<RecordBatch>>,
     bytes: usize,
-    memory: Share,
+    memory: Reservation,
 ) -> Result<Gathered> {
     let (mut batches, mut held) = (Vec::new(), 0);
     while let Some(batch) = input.try_next().await? {

@@ -12,15 +12,15 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
 use super::Remote;
 use crate::error::Result;
-use crate::history::Point;
-use crate::provider::{ChangesProvider, Follower, PointProvider};
-use crate::table::{Feed, Reading};
+use crate::log::Point;
+use crate::provider::{ChangesProvider, LiveSource, PointProvider};
+use crate::read::{Feed, PinnedSnapshot};
 
 /// The plan over pinned tables, and one reading for each distinct point.
 pub async fn bind(
     plan: LogicalPlan,
     remote: Option<(&dyn Remote, &SessionState)>,
-) -> Result<(LogicalPlan, Vec<Reading>)> {
+) -> Result<(LogicalPlan, Vec<PinnedSnapshot>)> {
     let mut pins = Pins::default();
     let bound = plan.transform_up_with_subqueries(|node| {
         if is_plain_aggregate(&node) {
@@ -33,16 +33,16 @@ pub async fn bind(
             pins.pin(&scan)?.map(|point| scan.source = provider_as_source(Arc::new(point)));
         Ok(Transformed::new_transformed(LogicalPlan::TableScan(scan), changed.is_some()))
     })?;
-    for reading in &pins.readings {
+    for pinned in &pins.snapshots {
         match remote {
-            Some((remote, state)) => remote.check(state, reading).await?,
-            None => reading.check().await?,
+            Some((remote, state)) => remote.check(state, pinned).await?,
+            None => pinned.check().await?,
         }
     }
     for feed in &pins.feeds {
         feed.check().await?;
     }
-    Ok((bound.data, pins.readings))
+    Ok((bound.data, pins.snapshots))
 }
 
 /// Whether this is like `SELECT min(a), count(*) FROM t`, with no expression
@@ -84,9 +84,9 @@ fn allow_exact_extremes(
 
 #[derive(Default)]
 struct Pins {
-    readings: Vec<Reading>,
+    snapshots: Vec<PinnedSnapshot>,
     /// The state that each handle had when the statement first named it.
-    newest: Vec<Reading>,
+    newest: Vec<PinnedSnapshot>,
     feeds: Vec<Arc<Feed>>,
 }
 
@@ -96,31 +96,35 @@ impl Pins {
         let Ok(provider) = source_as_provider(&scan.source) else {
             return Ok(None);
         };
-        let (reading, schema) = if let Some(Follower { followed, schema }) = provider.downcast_ref()
-        {
-            let newest = || followed.table.reading(Point::Latest);
-            (
-                find_or_add(&mut self.newest, |known| known.table.is(&followed.table), newest)?,
-                schema.clone(),
-            )
-        } else if let Some(point) = provider.downcast_ref::<PointProvider>() {
-            (point.reading.recounted(), point.schema.clone())
-        } else {
-            self.feeds.extend(
-                provider.downcast_ref::<ChangesProvider>().map(|changes| changes.0.clone()),
-            );
-            return Ok(None);
-        };
-        let identity = |reading: &Reading| {
+        let (pinned, schema) =
+            if let Some(LiveSource { live_table, schema }) = provider.downcast_ref() {
+                let newest = || PinnedSnapshot::at_loaded(&live_table.table.context, Point::Latest);
+                (
+                    find_or_add(
+                        &mut self.newest,
+                        |known| known.table.is(&live_table.table.context),
+                        newest,
+                    )?,
+                    schema.clone(),
+                )
+            } else if let Some(point) = provider.downcast_ref::<PointProvider>() {
+                (point.pinned.recounted(), point.schema.clone())
+            } else {
+                self.feeds.extend(
+                    provider.downcast_ref::<ChangesProvider>().map(|changes| changes.0.clone()),
+                );
+                return Ok(None);
+            };
+        let identity = |pinned: &PinnedSnapshot| {
             // Two unsettled times may yet come to mean different states.
-            let unsettled = (!reading.resolved.settled).then(|| reading.resolved.point.clone());
-            (reading.resolved.node, reading.resolved.as_of_event, unsettled)
+            let unsettled = (!pinned.resolved.settled).then(|| pinned.resolved.point.clone());
+            (pinned.resolved.node, pinned.resolved.as_of_event, unsettled)
         };
-        let is_same = |known: &Reading| {
-            known.table.shares_ledger_with(&reading.table) && identity(known) == identity(&reading)
+        let is_same = |known: &PinnedSnapshot| {
+            known.table.shares_log_with(&pinned.table) && identity(known) == identity(&pinned)
         };
-        let reading = find_or_add(&mut self.readings, is_same, || Ok(reading.clone()))?;
-        let point = PointProvider { schema, checked: true, ..PointProvider::new(reading) };
+        let pinned = find_or_add(&mut self.snapshots, is_same, || Ok(pinned.clone()))?;
+        let point = PointProvider { schema, checked: true, ..PointProvider::new(pinned) };
         // Which columns are read is known only at the scan, and there may be none.
         point.check_columns(Some(&[]))?;
         Ok(Some(point))
@@ -128,11 +132,11 @@ impl Pins {
 }
 
 fn find_or_add(
-    known: &mut Vec<Reading>,
-    is_wanted: impl Fn(&Reading) -> bool,
-    make: impl FnOnce() -> Result<Reading>,
-) -> Result<Reading> {
-    if let Some(found) = known.iter().find(|reading| is_wanted(reading)) {
+    known: &mut Vec<PinnedSnapshot>,
+    is_wanted: impl Fn(&PinnedSnapshot) -> bool,
+    make: impl FnOnce() -> Result<PinnedSnapshot>,
+) -> Result<PinnedSnapshot> {
+    if let Some(found) = known.iter().find(|pinned| is_wanted(pinned)) {
         return Ok(found.clone());
     }
     let made = make()?;

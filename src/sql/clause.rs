@@ -11,14 +11,14 @@ use datafusion::sql::sqlparser::keywords::{
 };
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use ledgerlake_core::event::Operation;
 
 use super::tokens::syntax_error;
 use crate::error::{Error, Result};
-use crate::ledger::Operation;
 
 /// What a clause names its point by.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum By {
+pub enum PointKind {
     Event,
     Time,
     Snapshot,
@@ -28,8 +28,8 @@ pub enum By {
 
 /// What a statement wants of a table.
 #[derive(Clone, Debug)]
-pub enum Ask {
-    Rows(By, Expr),
+pub enum ClauseKind {
+    Rows(PointKind, Expr),
     Events,
     Snapshots,
     /// As of an event, if one is given.
@@ -42,7 +42,7 @@ pub enum Ask {
 
 #[derive(Clone, Debug)]
 pub struct Clause {
-    pub ask: Ask,
+    pub kind: ClauseKind,
     /// Of its first word.
     pub span: Span,
 }
@@ -54,21 +54,21 @@ impl Clause {
     }
 }
 
-const OURS: [(&str, By); 5] = [
-    ("EVENT", By::Event),
-    ("TIMESTAMP", By::Time),
-    ("SNAPSHOT", By::Snapshot),
-    ("TAG", By::Tag),
-    ("BRANCH", By::Branch),
+const OURS: [(&str, PointKind); 5] = [
+    ("EVENT", PointKind::Event),
+    ("TIMESTAMP", PointKind::Time),
+    ("SNAPSHOT", PointKind::Snapshot),
+    ("TAG", PointKind::Tag),
+    ("BRANCH", PointKind::Branch),
 ];
 
 /// The words that other engines put before `AS OF`.
-const OTHERS: [(&[&str], By); 5] = [
-    (&["FOR", "SYSTEM_TIME"], By::Time),
-    (&["FOR", "TIMESTAMP"], By::Time),
-    (&["FOR", "VERSION"], By::Event),
-    (&["TIMESTAMP"], By::Time),
-    (&["VERSION"], By::Event),
+const OTHERS: [(&[&str], PointKind); 5] = [
+    (&["FOR", "SYSTEM_TIME"], PointKind::Time),
+    (&["FOR", "TIMESTAMP"], PointKind::Time),
+    (&["FOR", "VERSION"], PointKind::Event),
+    (&["TIMESTAMP"], PointKind::Time),
+    (&["VERSION"], PointKind::Event),
 ];
 
 pub fn misplaced(span: Span) -> Error {
@@ -87,7 +87,7 @@ pub fn extract(mut parser: Parser<'_>) -> Result<(Vec<TokenWithSpan>, Vec<Clause
         if let Some((words, by)) = opening(&parser, &previous, span)? {
             (0..words).for_each(|_| parser.advance_token());
             let value = parser.parse_expr().map_err(syntax_error)?;
-            clauses.push(Clause { ask: Ask::Rows(by, value), span });
+            clauses.push(Clause { kind: ClauseKind::Rows(by, value), span });
             let marker = [Token::Period, Token::make_word("AS OF", Some('"'))];
             kept.extend(marker.map(|token| TokenWithSpan::new(token, span)));
             // Not a name, so a second clause here is misplaced.
@@ -111,7 +111,11 @@ pub fn extract(mut parser: Parser<'_>) -> Result<(Vec<TokenWithSpan>, Vec<Clause
 }
 
 /// If a clause starts here: how many words come before its value, and its kind.
-fn opening(parser: &Parser<'_>, previous: &Token, span: Span) -> Result<Option<(usize, By)>> {
+fn opening(
+    parser: &Parser<'_>,
+    previous: &Token,
+    span: Span,
+) -> Result<Option<(usize, PointKind)>> {
     let ahead = |n: usize| &parser.peek_nth_token_ref(n).token;
     let reads = |from: usize, words: &[&str]| {
         words.iter().zip(from..).all(|(word, n)| is_word(ahead(n), word))

@@ -12,16 +12,17 @@ use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use ledgerlake_core::digest::Digest;
+use ledgerlake_core::schema::SchemaChange;
 
+use super::clause_value::with_plain_text;
 use super::reload::look_up;
 use super::tokens::syntax_error;
-use super::value::with_plain_text;
+use crate::context::TableContext;
 use crate::engine::cast_to;
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::Digest;
-use crate::provider::{LiveProvider, Notes};
-use crate::schema::SchemaChange;
-use crate::table::AppendableTable;
+use crate::ops::alter::{alter, changes_nothing};
+use crate::provider::{LiveProvider, SessionOptions};
 
 /// An event can't both change the columns and rewrite rows, and none can make a column NOT NULL.
 const WAY_TO_REWRITE: &str = "to convert the values, ADD a column of the new type, UPDATE it from \
@@ -69,13 +70,13 @@ impl Command {
             Error::new(ErrorKind::NoSuchTable, format!("table '{name}' not found"))
         })?;
         let live = provider.downcast_ref::<LiveProvider>();
-        let followed = live
+        let live_table = live
             .ok_or_else(|| {
                 Error::bad_input(format!("{name} isn't a ledger table, or is fixed at one point"))
             })?
-            .followed();
+            .live_table();
         let Some(changes) = self.changes else {
-            return followed.table.reload().await;
+            return live_table.table.reload().await;
         };
         // Allowed exactly when DataFusion's own changes to tables are.
         let like_it = DropTable { name, if_exists: false, schema: DFSchema::empty().into() };
@@ -83,22 +84,27 @@ impl Command {
         allowed
             .verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(like_it)))
             .map_err(forbidden)?;
-        followed.reload_if_asked().await?;
-        let alter = |table: AppendableTable| async move {
+        live_table.reload_if_asked().await?;
+        let run = |table: TableContext| async move {
             // A script that says IF NOT EXISTS on each run must not get in other writers' way.
-            if table.is_unchanged_by(&changes).await? {
+            if changes_nothing(&table, &changes).await? {
                 return Ok(None);
             }
-            table.alter(changes).await.map(Some)
+            alter(&table, &changes).await.map(Some)
         };
-        let notes = Notes::of(state.config_options());
-        notes.run(&followed.table, Some(statement), alter).await.map(drop).map_err(|error| {
-            match error.kind() == ErrorKind::BadInput && error.to_string().contains("can't change")
-            {
-                true => Error::bad_input(format!("{error}; {WAY_TO_REWRITE}")),
-                false => error,
-            }
-        })
+        let session_options = SessionOptions::of(state.config_options());
+        session_options
+            .run(&live_table.table.context, Some(statement), run)
+            .await
+            .map(drop)
+            .map_err(|error| {
+                match error.kind() == ErrorKind::BadInput
+                    && error.to_string().contains("can't change")
+                {
+                    true => Error::bad_input(format!("{error}; {WAY_TO_REWRITE}")),
+                    false => error,
+                }
+            })
     }
 }
 

@@ -8,11 +8,11 @@ use arrow::array::{AsArray, StringViewArray};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, cast};
+use ledgerlake_core::schema::decoded_type;
 
 use crate::engine::{self, Function, field_of, is_uuid, map_first};
 use crate::error::{Error, Result};
-use crate::provider::Notes;
-use crate::schema::plain;
+use crate::provider::SessionOptions;
 
 /// Text as it goes into a CSV cell: with `'` before it if a spreadsheet would run it as a formula.
 ///
@@ -63,7 +63,7 @@ fn unencoded(data_type: &DataType) -> DataType {
 }
 
 /// Any other statement stays as it is.
-pub fn spell_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+pub fn encode_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Copy(mut copy) = plan else {
         return Ok(plan);
     };
@@ -72,7 +72,7 @@ pub fn spell_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<Logica
         Some(given) => given.to_lowercase().parse().map_err(|_| {
             Error::bad_input(format!("escape_formulas is true or false, not {given:?}"))
         })?,
-        None => Notes::of(state.config_options()).escape_formulas,
+        None => SessionOptions::of(state.config_options()).escape_formulas,
     };
     if !matches!(&format[..], "csv" | "json" | "arrow") {
         return Ok(LogicalPlan::Copy(copy));
@@ -94,7 +94,7 @@ pub fn spell_cells(state: &mut SessionState, plan: LogicalPlan) -> Result<Logica
                 _ => value,
             },
             value if is_uuid(field) => cast(value, DataType::Utf8),
-            value if escapes && plain(field.data_type()).is_string() => {
+            value if escapes && decoded_type(field.data_type()).is_string() => {
                 ESCAPE.call([cast(value, DataType::Utf8View)])
             }
             value => value,

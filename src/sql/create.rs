@@ -18,14 +18,17 @@ use datafusion::sql::sqlparser::ast::{
     self, ColumnOption, CreateTable, ObjectType, SelectInto, SetExpr, Visit, Visitor,
 };
 
+use super::Query;
+use super::clause_value::with_plain_text;
 use super::parse::Parsed;
 use super::reload::look_up;
-use super::value::with_plain_text;
-use super::{Query, SqlSession};
+use super::session::SqlSession;
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::provider::{Catalog, Notes, directory_of};
-use crate::table::{Replaced, Rows, TableBuilder};
+use crate::ops::append::append;
+use crate::ops::{Replaced, Rows};
+use crate::provider::{Catalog, SessionOptions, directory_of};
+use crate::table::TableBuilder;
 
 /// The definition of the lasting table that the statement makes, if it does.
 /// Any other statement is left ready for DataFusion.
@@ -142,9 +145,10 @@ impl SqlSession {
             let advice = if table.or_replace { advice } else { "" };
             return Err(Error::bad_input(format!("the table {name} already exists{advice}")));
         }
-        let (notes, runtime) = (Notes::of(state.config_options()), state.runtime_env().clone());
+        let (session_options, runtime) =
+            (SessionOptions::of(state.config_options()), state.runtime_env().clone());
         let noted = |table| {
-            notes.apply(
+            session_options.apply(
                 table,
                 |to: TableBuilder, text| to.message(text),
                 |to, text| to.author(text),
@@ -163,13 +167,13 @@ impl SqlSession {
         }
         let (columns, rows) = fitted(query.dataframe(), columns)?;
         let make = async |table| {
-            let table = noted(table).open_or_new().await?.in_runtime(runtime);
-            if table.head().is_some() {
+            let table = noted(table).open_or_new().await?.context.in_runtime(runtime);
+            if table.head().is_ok() {
                 return Err(Error::conflict("another writer made the table meanwhile"));
             }
             // Unlike an append, an overwrite never joins a table that it hasn't seen.
             let rows = Rows::from_stream(columns, rows.execute_stream().await?);
-            table.load(rows.replacing(Some(Replaced::All))).await.map(drop)
+            append(&table, rows.replacing(Some(Replaced::All))).await.map(drop)
         };
         directory.create(name.table(), make).await?;
         query.finished()

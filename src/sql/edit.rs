@@ -19,16 +19,16 @@ use datafusion::sql::sqlparser::ast::{
     SetExpr, TableFactor, TableWithJoins, UpdateTableFromKind,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
+use ledgerlake_core::event::Operation;
+use ledgerlake_core::schema::{SchemaChange, list_names};
 
-use super::clause::{Ask, Clause};
-use super::first_values::{Given, waits};
+use super::clause::{Clause, ClauseKind};
+use super::null_columns::{Given, waits};
 use super::parse::{Parsed, select_all, version_of};
 use super::reload::look_up;
 use crate::error::{Error, Result};
-use crate::ledger::Operation;
-use crate::provider::{LiveProvider, Work};
-use crate::schema::{SchemaChange, list_names};
-use crate::table::Target;
+use crate::ops::Target;
+use crate::provider::{LiveProvider, WriteKind};
 
 /// What is left of a statement once it is a query.
 pub struct Edit {
@@ -154,7 +154,7 @@ impl Edit {
             if pieces.assignments.is_empty() { Operation::Delete } else { Operation::Update };
         *version = Some(version_of(parsed.clauses.len()));
         parsed.clauses.push(Clause {
-            ask: Ask::Target(operation, edit.position.clone()),
+            kind: ClauseKind::Target(operation, edit.position.clone()),
             span: Span::empty(),
         });
 
@@ -204,7 +204,7 @@ impl Edit {
         &self,
         state: &SessionState,
         query: LogicalPlan,
-    ) -> Result<(LogicalPlan, Arc<Target>, Work)> {
+    ) -> Result<(LogicalPlan, Arc<Target>, WriteKind)> {
         let target = target_of(&query)?;
         let (columns, mut assigned) = (target.schema.declared(), Vec::new());
         let (mut values, mut changes): (Vec<Expr>, _) = (vec![ident(&self.position)], Vec::new());
@@ -216,7 +216,7 @@ impl Edit {
             if assigned.contains(&at) {
                 return Err(Error::bad_input(format!("the column {name:?} is set twice")));
             }
-            let column = target.reading.snapshot.schema.declared().field(at);
+            let column = target.pinned.snapshot.schema.declared().field(at);
             if waits(column) {
                 let typed = Given::by(state, &query)?[1 + number].typed(column)?;
                 let change = SchemaChange::widen(&name[..], typed.data_type().clone());
@@ -232,7 +232,7 @@ impl Edit {
             values.push(value.alias(column.name()));
         }
         let chosen = LogicalPlanBuilder::from(query).project(values)?.build()?;
-        Ok((chosen, target.clone(), Work::Edit(target, assigned)))
+        Ok((chosen, target.clone(), WriteKind::Edit(target, assigned)))
     }
 }
 

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::clause::{Ask, Clause};
+use super::clause::{Clause, ClauseKind};
 use crate::error::{Error, Result};
 
 /// Rewrites `factor` if it calls one of our functions, and returns its clause.
@@ -25,14 +25,17 @@ pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
         return Ok(None);
     };
     let values: Option<Vec<_>> = call.args.iter().map(unnamed).collect();
-    let (table, ask) = match (&function.value.to_ascii_lowercase()[..], values.as_deref()) {
-        ("ledger_events", Some([table])) => (table, Ask::Events),
-        ("ledger_snapshots", Some([table])) => (table, Ask::Snapshots),
-        ("ledger_segments", Some([table])) => (table, Ask::Segments(None)),
-        ("ledger_segments", Some([table, event])) => (table, Ask::Segments(Some((*event).clone()))),
-        ("ledger_changes", Some([table, after, through @ ..])) if through.len() < 2 => {
-            (table, Ask::Changes(Box::new((*after).clone()), through.first().copied().cloned()))
+    let (table, kind) = match (&function.value.to_ascii_lowercase()[..], values.as_deref()) {
+        ("ledger_events", Some([table])) => (table, ClauseKind::Events),
+        ("ledger_snapshots", Some([table])) => (table, ClauseKind::Snapshots),
+        ("ledger_segments", Some([table])) => (table, ClauseKind::Segments(None)),
+        ("ledger_segments", Some([table, event])) => {
+            (table, ClauseKind::Segments(Some((*event).clone())))
         }
+        ("ledger_changes", Some([table, after, through @ ..])) if through.len() < 2 => (
+            table,
+            ClauseKind::Changes(Box::new((*after).clone()), through.first().copied().cloned()),
+        ),
         ("ledger_changes", _) => return Err(usage(&function, ", after_event [, through_event]")),
         ("ledger_events" | "ledger_snapshots", _) => return Err(usage(&function, "")),
         ("ledger_segments", _) => return Err(usage(&function, " [, event]")),
@@ -47,7 +50,7 @@ pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
         columns: Vec::new(),
         at: None,
     });
-    Ok(Some(Clause { ask, span }))
+    Ok(Some(Clause { kind, span }))
 }
 
 fn usage(function: &Ident, more: &str) -> Error {

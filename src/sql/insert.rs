@@ -19,12 +19,12 @@ use datafusion::sql::sqlparser::ast::{self, SetExpr, TableObject};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::clause_value;
 use super::edit::innermost;
-use super::first_values::{Given, holds, waits};
+use super::null_columns::{Given, holds, waits};
 use super::parse::Parsed;
 use super::reload::look_up;
 use super::tokens::syntax_error;
-use super::value;
 use crate::engine::{self, UUID_BYTES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::provider::LiveProvider;
@@ -143,7 +143,7 @@ impl Insert {
     ) -> Result<(LogicalPlan, Vec<Expr>)> {
         let plan_row = |row: &Vec<ast::Expr>| {
             check_width(row.len(), &columns)?;
-            row.iter().map(|cell| value::plan(state, cell, params)).collect()
+            row.iter().map(|cell| clause_value::plan(state, cell, params)).collect()
         };
         let mut values: Vec<Vec<Expr>> = rows.iter().map(plan_row).collect::<Result<_>>()?;
         for (at, column) in columns.iter_mut().enumerate() {

@@ -14,7 +14,7 @@ use super::clause::{self, Clause, misplaced};
 use super::command::Command;
 use super::functions::rewrite_call;
 use super::tokens::{self, syntax_error};
-use crate::depth::check_depth;
+use crate::engine::check_depth;
 use crate::error::{Error, Result};
 
 /// A statement in which a table that had the clause `clauses[n]` has the version `n`.
@@ -30,8 +30,8 @@ pub struct Parsed {
 
 /// Who can plan a statement: this crate alone, or DataFusion with our help.
 pub enum Kind {
-    Ours(Command),
-    Theirs(Box<Parsed>),
+    Command(Command),
+    Statement(Box<Parsed>),
 }
 
 impl Parsed {
@@ -51,7 +51,7 @@ impl Parsed {
         let parameters = tokens::highest_parameter(&tokens);
         let mut parser = Parser::new(&*dialect).with_tokens_with_locations(tokens);
         if let Some(command) = ours(&mut parser)? {
-            return Ok(Kind::Ours(command));
+            return Ok(Kind::Command(command));
         }
         let (tokens, clauses) = clause::extract(parser)?;
         let parser = DFParserBuilder::new(tokens)
@@ -70,12 +70,12 @@ impl Parsed {
         let (Some(mut statement), None) = (statements.pop_front(), statements.front()) else {
             return Err(Error::bad_input("give exactly one SQL statement"));
         };
-        let mut hanger = Hanger { hung: vec![false; clauses.len()], clauses };
-        hanger.statement(&mut statement)?;
-        let Hanger { clauses, hung } = hanger;
+        let mut attacher = ClauseAttacher { hung: vec![false; clauses.len()], clauses };
+        attacher.statement(&mut statement)?;
+        let ClauseAttacher { clauses, hung } = attacher;
         match hung.iter().position(|hung| !hung) {
             Some(stray) => Err(misplaced(clauses[stray].span)),
-            None => Ok(Kind::Theirs(Box::new(Self {
+            None => Ok(Kind::Statement(Box::new(Self {
                 statement,
                 clauses,
                 parameters,
@@ -97,14 +97,14 @@ pub fn clause_number(version: &TableVersion) -> Option<usize> {
     }
 }
 
-struct Hanger {
+struct ClauseAttacher {
     /// Those that left a marker, and after them those of function calls.
     clauses: Vec<Clause>,
     /// For each marker, whether its table was found.
     hung: Vec<bool>,
 }
 
-impl Hanger {
+impl ClauseAttacher {
     fn before_table(&mut self, factor: &mut TableFactor) -> Result<()> {
         let TableFactor::Table { name, version, with_hints, .. } = factor else {
             return Ok(());
@@ -206,7 +206,7 @@ impl Hanger {
     }
 }
 
-impl VisitorMut for Hanger {
+impl VisitorMut for ClauseAttacher {
     type Break = Error;
 
     fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Error> {

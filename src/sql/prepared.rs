@@ -13,9 +13,9 @@ use datafusion::logical_expr::{Deallocate, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
+use super::clause_value::constant;
 use super::insert::Insert;
 use super::parse::Parsed;
-use super::value::constant;
 use crate::engine::cast_to;
 use crate::error::{Error, Result};
 

@@ -8,7 +8,7 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::DataFrame;
 
 use crate::error::Result;
-use crate::table::{Reading, ScanStats};
+use crate::read::{PinnedSnapshot, ScanStats};
 
 /// A statement whose points are resolved and checked, ready to run.
 ///
@@ -34,12 +34,12 @@ use crate::table::{Reading, ScanStats};
 #[must_use = "a query, or a statement that writes rows, runs only when its rows are asked for"]
 pub struct Query {
     frame: DataFrame,
-    readings: Vec<Reading>,
+    snapshots: Vec<PinnedSnapshot>,
 }
 
 impl Query {
-    pub(super) fn new(frame: DataFrame, readings: Vec<Reading>) -> Self {
-        Self { frame, readings }
+    pub(super) fn new(frame: DataFrame, snapshots: Vec<PinnedSnapshot>) -> Self {
+        Self { frame, snapshots }
     }
 
     pub(super) fn without_rows(state: SessionState) -> Result<Self> {
@@ -48,7 +48,7 @@ impl Query {
 
     /// What is left of a query that has been run for a statement without rows.
     pub(super) fn finished(self) -> Result<Self> {
-        Ok(Self { readings: self.readings, ..Self::without_rows(self.frame.into_parts().0)? })
+        Ok(Self { snapshots: self.snapshots, ..Self::without_rows(self.frame.into_parts().0)? })
     }
 
     /// The schema of the result.
@@ -96,6 +96,6 @@ impl Query {
 
     /// One record for each point of each table that the statement reads, with the work done so far.
     pub fn stats(&self) -> Vec<ScanStats> {
-        self.readings.iter().map(Reading::stats).collect()
+        self.snapshots.iter().map(PinnedSnapshot::stats).collect()
     }
 }

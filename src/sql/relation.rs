@@ -14,19 +14,20 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::TableFactor;
+use ledgerlake_core::event::Operation;
 
-use super::clause::{Ask, By, Clause, misplaced};
+use super::clause::{Clause, ClauseKind, PointKind, misplaced};
+use super::clause_value;
 use super::parse::{Parsed, clause_number};
-use super::value;
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::history::Point;
-use crate::ledger::Operation;
+use crate::log::Point;
+use crate::ops::Target;
 use crate::provider::{
-    ChangesProvider, Followed, Follower, Listing, ListingProvider, LiveProvider, PointProvider,
-    TableFactory,
+    ChangesProvider, LiveProvider, LiveSource, LiveTable, MetadataProvider, MetadataTable,
+    PointProvider, TableFactory,
 };
-use crate::table::Target;
+use crate::read::{Feed, PinnedSnapshot};
 
 /// Plans the statement. A clause that planning doesn't reach is an error.
 pub async fn plan(
@@ -38,7 +39,7 @@ pub async fn plan(
         Statement::CreateExternalTable(create)
             if create.file_type.eq_ignore_ascii_case(TableFactory::FILE_TYPE) =>
         {
-            value::with_plain_text(state).statement_to_plan(parsed.statement).await?
+            clause_value::with_plain_text(state).statement_to_plan(parsed.statement).await?
         }
         _ if parsed.clauses.is_empty() => engine::plan_statement(state, parsed.statement).await?,
         _ => plan_with_clauses(state.clone(), parsed, params).await?,
@@ -77,9 +78,9 @@ async fn plan_with_clauses(
 }
 
 #[derive(Debug)]
-enum Wanted {
+enum Relation {
     Rows(Point),
-    Listing(Listing),
+    MetadataTable(MetadataTable),
     Changes { after: Option<u64>, through: Option<u64> },
     Target(Operation, String),
 }
@@ -87,7 +88,7 @@ enum Wanted {
 /// A clause with its value worked out, and what planning finds out about it.
 #[derive(Debug)]
 struct Request {
-    wanted: Wanted,
+    wanted: Relation,
     used: AtomicBool,
     /// Whether it depends on `now()`, or is a time that isn't settled.
     moves: AtomicBool,
@@ -95,28 +96,33 @@ struct Request {
 
 impl Request {
     fn new(state: &SessionState, clause: &Clause, params: Option<&ParamValues>) -> Result<Self> {
-        let point =
-            |by, value| value::point(state, by, value, params).map_err(|error| clause.blame(error));
-        let (wanted, moves) = match &clause.ask {
-            Ask::Rows(by, value) => {
-                point(*by, value).map(|(point, moves)| (Wanted::Rows(point), moves))?
+        let point = |by, value| {
+            clause_value::point(state, by, value, params).map_err(|error| clause.blame(error))
+        };
+        let (wanted, moves) = match &clause.kind {
+            ClauseKind::Rows(by, value) => {
+                point(*by, value).map(|(point, moves)| (Relation::Rows(point), moves))?
             }
-            Ask::Changes(after, through) => {
-                let through = through
-                    .as_ref()
-                    .map(|through| value::event(&value::constant(state, through, params)?));
-                let (after, through) = (value::start(state, after, params)?, through.transpose()?);
-                (Wanted::Changes { after, through }, through.is_none())
+            ClauseKind::Changes(after, through) => {
+                let through = through.as_ref().map(|through| {
+                    clause_value::event(&clause_value::constant(state, through, params)?)
+                });
+                let (after, through) =
+                    (clause_value::start(state, after, params)?, through.transpose()?);
+                (Relation::Changes { after, through }, through.is_none())
             }
-            Ask::Target(operation, position) => {
-                (Wanted::Target(*operation, position.clone()), false)
+            ClauseKind::Target(operation, position) => {
+                (Relation::Target(*operation, position.clone()), false)
             }
-            Ask::Events => (Wanted::Listing(Listing::Events), false),
-            Ask::Snapshots => (Wanted::Listing(Listing::Snapshots), false),
-            Ask::Segments(None) => (Wanted::Listing(Listing::Segments(Point::Latest)), false),
-            Ask::Segments(Some(event)) => {
-                (Wanted::Listing(Listing::Segments(point(By::Event, event)?.0)), false)
+            ClauseKind::Events => (Relation::MetadataTable(MetadataTable::Events), false),
+            ClauseKind::Snapshots => (Relation::MetadataTable(MetadataTable::Snapshots), false),
+            ClauseKind::Segments(None) => {
+                (Relation::MetadataTable(MetadataTable::Segments(Point::Latest)), false)
             }
+            ClauseKind::Segments(Some(event)) => (
+                Relation::MetadataTable(MetadataTable::Segments(point(PointKind::Event, event)?.0)),
+                false,
+            ),
         };
         Ok(Self { wanted, used: false.into(), moves: moves.into() })
     }
@@ -125,39 +131,47 @@ impl Request {
     /// scans with equal names for equal, and merges their subqueries.
     fn provider(
         &self,
-        followed: &Arc<Followed>,
+        live_table: &Arc<LiveTable>,
         name: &TableReference,
     ) -> Result<(Arc<dyn TableProvider>, String)> {
         Ok(match &self.wanted {
-            Wanted::Listing(listing) => (
-                Arc::new(ListingProvider::new(followed.clone(), listing.clone())?),
+            Relation::MetadataTable(listing) => (
+                Arc::new(MetadataProvider::new(live_table.clone(), listing.clone())?),
                 format!("{listing:?} of {name}"),
             ),
-            &Wanted::Changes { after, through } => {
-                let (feed, last) = followed.table.feed(after, through)?;
-                let first = after.map_or(0, |after| after + 1);
+            &Relation::Changes { after, through } => {
+                let feed = Feed::new(&live_table.table.context, after, through)?;
+                let (first, last) = (after.map_or(0, |after| after + 1), feed.last);
                 (
                     Arc::new(ChangesProvider(feed.into())),
                     format!("events {first} to {last} of {name}"),
                 )
             }
-            Wanted::Target(operation, position) => (
-                Arc::new(Target::new(&followed.table, *operation, position.clone(), None)?),
+            Relation::Target(operation, position) => (
+                Arc::new(Target::new(
+                    &live_table.table.context,
+                    *operation,
+                    position.clone(),
+                    None,
+                )?),
                 format!("{name} to {operation}"),
             ),
             // Left to be pinned with the rest, so that a view moves with the branch.
-            Wanted::Rows(Point::Branch(branch)) => (
-                Arc::new(LiveProvider::new(followed.table.on_branch(branch), followed.reloads)?),
+            Relation::Rows(Point::Branch(branch)) => (
+                Arc::new(LiveProvider::new(
+                    live_table.table.on_branch(branch),
+                    live_table.reloads,
+                )?),
                 format!("{name} AS OF BRANCH {branch:?}"),
             ),
-            Wanted::Rows(point) => {
-                let reading = followed.table.reading(point.clone())?;
-                self.moves.fetch_or(!reading.resolved.settled, Ordering::Relaxed);
-                let scan_name = match reading.resolved.as_of_event {
+            Relation::Rows(point) => {
+                let pinned = PinnedSnapshot::at_loaded(&live_table.table.context, point.clone())?;
+                self.moves.fetch_or(!pinned.resolved.settled, Ordering::Relaxed);
+                let scan_name = match pinned.resolved.as_of_event {
                     Some(event) => format!("{name} AS OF EVENT {event}"),
-                    None => format!("{name} AS OF SNAPSHOT '{}'", reading.snapshot.id),
+                    None => format!("{name} AS OF SNAPSHOT '{}'", pinned.snapshot.id),
                 };
-                (Arc::new(PointProvider::new(reading)), scan_name)
+                (Arc::new(PointProvider::new(pinned)), scan_name)
             }
         })
     }
@@ -181,9 +195,9 @@ impl RelationPlanner for VersionedTables {
         };
         let (name, alias) = (context.object_name_to_table_reference(name.clone())?, alias.take());
         // DataFusion finds what the bare name means here, CTEs and catalogs included.
-        let followed = ledger_table(&context.plan(relation)?, &name)?;
+        let live_table = ledger_table(&context.plan(relation)?, &name)?;
         let (provider, scan_name) =
-            request.provider(&followed, &name).map_err(|error| error.within(&name))?;
+            request.provider(&live_table, &name).map_err(|error| error.within(&name))?;
         let scan = LogicalPlanBuilder::scan(
             TableReference::bare(scan_name),
             provider_as_source(provider),
@@ -199,16 +213,16 @@ impl RelationPlanner for VersionedTables {
 
 /// A ledger table is planned as one alias over the scan of its follower. A view or
 /// a CTE of one has more in between.
-fn ledger_table(plan: &LogicalPlan, name: &TableReference) -> Result<Arc<Followed>> {
+fn ledger_table(plan: &LogicalPlan, name: &TableReference) -> Result<Arc<LiveTable>> {
     let provider_of = |plan: &LogicalPlan| match plan {
         LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
         _ => None,
     };
     if let LogicalPlan::SubqueryAlias(alias) = plan
         && let Some(provider) = provider_of(&alias.input)
-        && let Some(follower) = provider.downcast_ref::<Follower>()
+        && let Some(live_source) = provider.downcast_ref::<LiveSource>()
     {
-        return Ok(follower.followed.clone());
+        return Ok(live_source.live_table.clone());
     }
     let what = match provider_of(plan) {
         Some(provider) if provider.is::<PointProvider>() => "is fixed at one point already",

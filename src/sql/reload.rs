@@ -11,10 +11,10 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 
 use crate::error::Result;
-use crate::provider::{Followed, Follower, ListingProvider, LiveProvider};
+use crate::provider::{LiveProvider, LiveSource, LiveTable, MetadataProvider};
 
 #[derive(Default)]
-pub struct Reloads(Vec<Arc<Followed>>);
+pub struct Reloads(Vec<Arc<LiveTable>>);
 
 /// What the session's catalogs have under this name.
 pub async fn look_up(
@@ -36,7 +36,7 @@ impl Reloads {
             if let Some(live) =
                 provider.as_ref().and_then(|provider| provider.downcast_ref::<LiveProvider>())
             {
-                self.once(live.followed().clone()).await?;
+                self.reload(live.live_table().clone()).await?;
             }
         }
         Ok(())
@@ -50,28 +50,33 @@ impl Reloads {
                 && let Ok(provider) = source_as_provider(&scan.source)
             {
                 scanned.extend(
-                    provider.downcast_ref::<Follower>().map(|follower| follower.followed.clone()),
+                    provider
+                        .downcast_ref::<LiveSource>()
+                        .map(|live_source| live_source.live_table.clone()),
                 );
                 scanned.extend(
                     provider
-                        .downcast_ref::<ListingProvider>()
-                        .map(|listing| listing.followed.clone()),
+                        .downcast_ref::<MetadataProvider>()
+                        .map(|listing| listing.live_table.clone()),
                 );
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        for followed in scanned {
-            self.once(followed).await?;
+        for live_table in scanned {
+            self.reload(live_table).await?;
         }
         Ok(())
     }
 
-    async fn once(&mut self, followed: Arc<Followed>) -> Result<()> {
-        if followed.reloads
-            && !self.0.iter().any(|done| done.table.shares_ledger_with(&followed.table))
+    async fn reload(&mut self, live_table: Arc<LiveTable>) -> Result<()> {
+        if live_table.reloads
+            && !self
+                .0
+                .iter()
+                .any(|done| done.table.context.shares_log_with(&live_table.table.context))
         {
-            followed.table.reload().await?;
-            self.0.push(followed);
+            live_table.table.reload().await?;
+            self.0.push(live_table);
         }
         Ok(())
     }

@@ -4,14 +4,14 @@ use datafusion::execution::SessionState;
 use futures::future::BoxFuture;
 
 use crate::error::Result;
-use crate::table::Reading;
+use crate::read::PinnedSnapshot;
 
 pub trait Remote: Send + Sync {
-    /// Does what [`Reading::check`] does.
+    /// Does what [`PinnedSnapshot::check`] does.
     fn check<'a>(
         &'a self,
         state: &'a SessionState,
-        reading: &'a Reading,
+        pinned: &'a PinnedSnapshot,
     ) -> BoxFuture<'a, Result<()>>;
 
     /// The state of one statement, changed so that its plans run there.

@@ -11,11 +11,11 @@ use datafusion::sql::sqlparser::ast::{
     self, Ident, ObjectNamePart, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
 
-use super::clause::{Ask, Clause, misplaced};
+use super::clause::{Clause, ClauseKind, misplaced};
+use super::clause_value;
 use super::parse::{Kind, Parsed, clause_number};
-use super::value;
 use crate::error::{Error, Result};
-use crate::history::Point;
+use crate::log::Point;
 use crate::provider::versioned_name;
 
 /// A statement without version clauses, for an engine with its own SQL front end.
@@ -63,7 +63,7 @@ impl Rewritten {
     /// Parses one statement in the session's dialect, and works out each clause's value with the
     /// session's functions and with `params`. It looks up no table, and does no I/O.
     pub fn new(state: &SessionState, sql: &str, params: Option<ParamValues>) -> Result<Self> {
-        let Kind::Theirs(parsed) = Parsed::read_with(state, sql, |_| Ok(None))? else {
+        let Kind::Statement(parsed) = Parsed::read_with(state, sql, |_| Ok(None))? else {
             return Err(Error::bad_input("that statement needs a SqlSession"));
         };
         let Parsed { mut statement, clauses, .. } = *parsed;
@@ -122,7 +122,7 @@ impl Renamer<'_> {
         else {
             return Ok(());
         };
-        let Ask::Rows(by, value) = &clause.ask else {
+        let ClauseKind::Rows(by, value) = &clause.kind else {
             return Err(Error::bad_input("the ledger_ functions need a SqlSession"));
         };
         let table = object_name_to_table_reference(name.clone(), self.normalizes())?;
@@ -134,7 +134,7 @@ impl Renamer<'_> {
         let (Some(ObjectNamePart::Identifier(last)), None) = (name.0.last_mut(), args) else {
             return Err(misplaced(clause.span));
         };
-        let point = value::point(self.state, *by, value, self.params);
+        let point = clause_value::point(self.state, *by, value, self.params);
         let (point, _) = point.map_err(|error| clause.blame(error))?;
         let versioned = Ident::with_quote('"', versioned_name(table.table(), &point));
         let bare = std::mem::replace(last, versioned);

@@ -25,7 +25,7 @@ pub fn split(mut state: SessionState, script: &str) -> Result<Vec<&str>> {
 
 /// A `SET` that changes how the next statements are parsed, as that of the dialect does.
 fn parser_setting(parsed: &Kind) -> Option<(String, String)> {
-    if let Kind::Theirs(parsed) = parsed
+    if let Kind::Statement(parsed) = parsed
         && let Statement::Statement(statement) = &parsed.statement
         && let ast::Statement::Set(Set::SingleAssignment { variable, values, .. }) = &**statement
     {

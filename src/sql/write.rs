@@ -1,4 +1,4 @@
-//! Gives a planned statement that writes to a ledger table its [`Writer`].
+//! Gives a planned statement that writes to a ledger table its [`TableSink`].
 
 use std::sync::Arc;
 
@@ -7,14 +7,15 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
+use ledgerlake_core::digest::{Digest, Hasher};
+use ledgerlake_core::schema::encode_value;
 
 use super::edit::Edit;
+use crate::context::TableContext;
 use crate::error::Result;
-use crate::history::Point;
-use crate::ledger::{Digest, Hasher};
-use crate::provider::{LiveProvider, Writer};
-use crate::schema::spell_value;
-use crate::table::{AppendableTable, Reading};
+use crate::log::Point;
+use crate::provider::{LiveProvider, TableSink};
+use crate::read::PinnedSnapshot;
 
 /// Changes the statement itself, or the one that it explains.
 pub fn map_statement(
@@ -36,18 +37,18 @@ pub fn map_statement(
     })
 }
 
-/// `plan` is bound, and `readings` are its own. That of an edit's target is added.
+/// `plan` is bound, and `snapshots` are its own. That of an edit's target is added.
 pub fn direct(
     state: &SessionState,
     plan: LogicalPlan,
     edit: Option<&Edit>,
-    readings: &mut Vec<Reading>,
+    snapshots: &mut Vec<PinnedSnapshot>,
     statement: Option<Digest>,
 ) -> Result<LogicalPlan> {
     let (name, input, table, work, target) = match (edit, &plan) {
         (Some(edit), _) => {
             let (chosen, target, work) = edit.finish(state, plan)?;
-            (edit.name.clone(), Arc::new(chosen), target.reading.table.clone(), work, Some(target))
+            (edit.name.clone(), Arc::new(chosen), target.pinned.table.clone(), work, Some(target))
         }
         (
             None,
@@ -68,36 +69,36 @@ pub fn direct(
             (
                 table_name.clone(),
                 input.clone(),
-                live.followed().table.clone(),
+                live.live_table().table.context.clone(),
                 (*op).try_into()?,
                 None,
             )
         }
         _ => return Ok(plan),
     };
-    let (schema, read_at) = (input.schema().inner().clone(), read_at(&table, readings));
-    readings.extend(target.map(|target| Reading::clone(&target.reading)));
-    let writer = Writer { read_at, statement, ..Writer::new(table, work, schema) };
+    let (schema, read_at) = (input.schema().inner().clone(), read_at(&table, snapshots));
+    snapshots.extend(target.map(|target| PinnedSnapshot::clone(&target.pinned)));
+    let writer = TableSink { read_at, statement, ..TableSink::new(table, work, schema) };
     let writer = provider_as_source(Arc::new(writer));
     Ok(LogicalPlan::Dml(DmlStatement::new(name, writer, WriteOp::Insert(InsertOp::Append), input)))
 }
 
 /// The earliest event as of which a state of `table` was read that later events would change.
-fn read_at(table: &AppendableTable, readings: &[Reading]) -> Option<u64> {
-    let moves = |reading: &&Reading| {
-        matches!(reading.resolved.point, Point::Latest | Point::Branch(_))
-            || !reading.resolved.settled
+fn read_at(table: &TableContext, snapshots: &[PinnedSnapshot]) -> Option<u64> {
+    let moves = |pinned: &&PinnedSnapshot| {
+        matches!(pinned.resolved.point, Point::Latest | Point::Branch(_))
+            || !pinned.resolved.settled
     };
-    let own = readings.iter().filter(|reading| reading.table.id() == table.id());
-    own.filter(moves).map(|reading| reading.resolved.ledger_head).min()
+    let own = snapshots.iter().filter(|pinned| pinned.table.id() == table.id());
+    own.filter(moves).map(|pinned| pinned.resolved.ledger_head).min()
 }
 
 /// What stands for a statement beside an idempotency key, as `docs/format.md` gives it.
 pub fn digest(text: &str, params: Option<&ParamValues>) -> Result<Digest> {
     let mut hasher = Hasher::default();
     hasher.update(text.trim().trim_end_matches(';').trim_end().as_bytes());
-    for (name, value) in super::value::by_name(params.cloned()) {
-        hasher.update(&spell_value(&name, value.to_array()?)?);
+    for (name, value) in super::clause_value::by_name(params.cloned()) {
+        hasher.update(&encode_value(&name, value.to_array()?)?);
     }
     Ok(hasher.take())
 }

@@ -10,8 +10,9 @@ use object_store::memory::InMemory;
 use tokio::task::spawn_blocking;
 use url::Url;
 
+use super::cloud::Cloud;
 use super::folder::{Disk, Folder, RealDisk};
-use super::{Store, cloud};
+use super::{Store, clients};
 use crate::error::{Error, Result};
 
 /// Where a table lives: a folder, or a prefix in an object store.
@@ -60,7 +61,12 @@ impl Location {
         prefix: impl Into<object_store::path::Path>,
     ) -> Self {
         let prefix = prefix.into();
-        Self::connected(Store::under(store, prefix.clone(), prefix.as_ref()))
+        Self::connected(Store::new(Cloud::new(
+            store,
+            prefix.clone(),
+            prefix.as_ref(),
+            Default::default(),
+        )))
     }
 
     pub(crate) fn connected(store: Store) -> Self {
@@ -90,12 +96,13 @@ impl Location {
             Place::Connected(store) => return Ok(store),
             Place::Folder(path, disk) => (path, disk),
             Place::Url(text) => {
-                let url = Url::parse(&text).map_err(cloud::bad_url)?;
+                let url = Url::parse(&text).map_err(clients::bad_url)?;
                 if self.is_in_cloud() {
                     return self.connect_to(url, runtime).await;
                 }
-                let path =
-                    url.to_file_path().map_err(|()| cloud::bad_url("it names no local folder"))?;
+                let path = url
+                    .to_file_path()
+                    .map_err(|()| clients::bad_url("it names no local folder"))?;
                 (path, Arc::new(RealDisk))
             }
         };
@@ -106,9 +113,9 @@ impl Location {
         let (runtime, options) =
             (runtime.filter(|_| self.options.is_empty()), self.options.clone());
         match runtime.and_then(|runtime| runtime.object_store_registry.get_store(&url).ok()) {
-            Some(objects) => cloud::in_registered(objects, &url),
+            Some(objects) => clients::in_registered(objects, &url),
             // A new client reads certificates and credentials from files.
-            None => spawn_blocking(move || cloud::connect(&url, &options)).await?,
+            None => spawn_blocking(move || clients::connect(&url, &options)).await?,
         }
     }
 }
@@ -123,7 +130,7 @@ fn folder(path: &Path, disk: Arc<dyn Disk>) -> Result<Store> {
             path.display()
         )));
     }
-    Ok(Store::of_folder(Folder::new(root, disk)))
+    Ok(Store::new(Folder::new(root, disk)))
 }
 
 /// It shows nothing that could be a credential.
@@ -133,7 +140,7 @@ impl fmt::Debug for Location {
         match &self.place {
             Place::Folder(path, _) => location.field("folder", path),
             Place::Url(text) => location.field("url", &super::secrets::bare_url(text)),
-            Place::Connected(store) => location.field("prefix", &store.root),
+            Place::Connected(store) => location.field("prefix", &store.full_path("")),
         };
         location.finish_non_exhaustive()
     }
@@ -146,7 +153,7 @@ impl From<&str> for Location {
         match text.split_once("://") {
             Some((scheme, _)) if is_scheme(scheme) => Self::of(Place::Url(text.to_owned())),
             // With a slash too few it is a mistake, and no folder called `s3:`.
-            _ if text.split_once(":/").is_some_and(|(scheme, _)| cloud::is_scheme(scheme)) => {
+            _ if text.split_once(":/").is_some_and(|(scheme, _)| clients::is_scheme(scheme)) => {
                 Self::of(Place::Url(text.to_owned()))
             }
             _ => PathBuf::from(text).into(),

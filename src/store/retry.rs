@@ -3,8 +3,7 @@
 //! After a broken connection they send again only what HTTP calls idempotent, which a
 //! delete and a conditional put are not. MinIO breaks one after each put that it refuses.
 
-use crate::error::ErrorKind;
-use crate::foreign::{store_kind, was_retried};
+use crate::error::{ErrorKind, store_kind, was_retried};
 
 const SENDS: usize = 4;
 

@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::error::Error;
-use crate::foreign::store_kind;
+use crate::error::{Error, store_kind};
 
 const HIDDEN: &str = "***";
 /// A shorter value is no secret, and hiding it would garble the message.

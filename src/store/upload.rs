@@ -11,7 +11,6 @@ use crate::error::Result;
 /// Objects up to this size go in one request, and larger ones in parts of it.
 /// Unit tests fail each part in turn.
 const PART_BYTES: usize = if cfg!(test) { 2 << 10 } else { 8 << 20 };
-const PARTS_IN_FLIGHT: usize = 4;
 
 /// The size of the part after `sent` others. A store takes 10,000 parts, which must hold the
 /// largest segment, 1 TiB. They grow only late, since some stores want all to have one size.
@@ -36,17 +35,18 @@ struct Parts {
     sending: JoinSet<object_store::Result<()>>,
 }
 
-impl Upload {
-    pub(super) fn new(store: Store, path: Path) -> Self {
-        Self { store, path, held: PutPayloadMut::new(), sent: 0, parts: None }
+impl Store {
+    pub fn upload(&self, path: &str) -> Upload {
+        let (store, path) = (self.clone(), path.into());
+        Upload { store, path, held: PutPayloadMut::new(), sent: 0, parts: None }
     }
+}
 
+impl Upload {
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         while !bytes.is_empty() {
             if self.held.content_length() == part_bytes(self.sent) {
-                // A folder writes one part at a time, so more would only hold memory and threads.
-                let in_flight = if self.store.is_folder() { 1 } else { PARTS_IN_FLIGHT };
-                self.send_held(in_flight).await?;
+                self.send_held(self.store.tuning().parts_in_flight).await?;
             }
             let room = part_bytes(self.sent) - self.held.content_length();
             self.held.push(bytes.split_to(bytes.len().min(room)));
@@ -60,7 +60,13 @@ impl Upload {
         let parts = match self.parts.take() {
             Some(parts) => parts,
             None => Parts {
-                upload: self.store.objects.put_multipart(&self.path).await.map_err(failure)?,
+                upload: self
+                    .store
+                    .backend
+                    .objects()
+                    .put_multipart(&self.path)
+                    .await
+                    .map_err(failure)?,
                 sending: JoinSet::new(),
             },
         };
@@ -88,7 +94,11 @@ impl Upload {
         let stored = match self.parts {
             Some(_) => self.send_held(0).await?.upload.complete().await,
             None => {
-                self.store.objects.put(&self.path, std::mem::take(&mut self.held).freeze()).await
+                self.store
+                    .backend
+                    .objects()
+                    .put(&self.path, std::mem::take(&mut self.held).freeze())
+                    .await
             }
         };
         stored.map(drop).map_err(|error| self.store.failure(error))

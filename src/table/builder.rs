@@ -7,19 +7,16 @@ use std::time::Duration;
 use arrow::datatypes::Schema;
 use chrono::{DateTime, Utc};
 use datafusion::execution::runtime_env::RuntimeEnv;
+use ledgerlake_core::event::CommitInfo;
+use ledgerlake_core::schema::TableSchema;
 
-use super::audit::{Depth, audit, salvage};
-use super::fitness::Fitness;
-use super::ledger::Ledger;
-use super::options::{Clock, Options};
-use super::retention::whole_seconds;
-use super::trust::{Expected, Trust};
-use super::{AppendableTable, Note, Salvaged, Shared, Verified, Verify};
+use super::AppendableTable;
+use crate::audit::{Depth, Salvaged, Verified, salvage, verify};
+use crate::context::{Clock, Options, TableContext, whole_seconds};
 use crate::error::{Error, Result};
-use crate::ledger::{Body, MAIN, Operation, PublicKey, SigningKey};
-use crate::proof::Anchor;
-use crate::schema::TableSchema;
-use crate::segment::Files;
+use crate::evidence::{Anchor, PublicKey, SigningKey};
+use crate::log::{Expected, Trust, Verify};
+use crate::ops;
 use crate::store::{Location, Store};
 
 /// Options for opening or making a table.
@@ -46,9 +43,26 @@ use crate::store::{Location, Store};
 pub struct TableBuilder {
     location: Location,
     options: Options,
-    note: Note,
+    info: CommitInfo,
     expected: Expected,
     runtime: Option<Arc<RuntimeEnv>>,
+}
+
+impl AppendableTable {
+    /// Opens the table and checks its whole chain. Reads are verified at [`Verify::Full`].
+    pub async fn open(location: impl Into<Location>) -> Result<Self> {
+        Self::builder(location).open().await
+    }
+
+    /// Makes an empty table, as its event 0.
+    pub async fn create(location: impl Into<Location>, schema: &Schema) -> Result<Self> {
+        Self::builder(location).create(schema).await
+    }
+
+    /// Opens or makes a table with other than the default options.
+    pub fn builder(location: impl Into<Location>) -> TableBuilder {
+        TableBuilder::from(location)
+    }
 }
 
 impl<L: Into<Location>> From<L> for TableBuilder {
@@ -62,7 +76,7 @@ impl TableBuilder {
         Self {
             location,
             options: Options::default(),
-            note: Note::default(),
+            info: CommitInfo::default(),
             expected: Expected::default(),
             runtime: None,
         }
@@ -159,26 +173,26 @@ impl TableBuilder {
 
     /// The message for this handle's commits, [`create`](Self::create) included.
     pub fn message(mut self, message: impl Into<String>) -> Self {
-        self.note.message = Some(message.into());
+        self.info.message = Some(message.into());
         self
     }
 
     /// The author to name in this handle's commits.
     pub fn author(mut self, author: impl Into<String>) -> Self {
-        self.note.author = Some(author.into());
+        self.info.author = Some(author.into());
         self
     }
 
     /// A key and value to keep in each of this handle's commits.
     pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.note.metadata.insert(key.into(), value.into());
+        self.info.metadata.insert(key.into(), value.into());
         self
     }
 
     /// Refuses a ledger that doesn't extend this anchor, or any other that was given.
     /// The error's [subject](crate::Subject::Ledger) says how it differs.
     pub fn anchor(mut self, anchor: Anchor) -> Self {
-        self.expected.anchors.push(anchor);
+        self.expected.anchors.push(anchor.0);
         self
     }
 
@@ -224,14 +238,14 @@ impl TableBuilder {
     /// # Ok(()) }
     /// ```
     pub fn trust_key(mut self, key: PublicKey) -> Self {
-        self.expected.keys.push(key);
+        self.expected.keys.push(key.0);
         self
     }
 
     /// Signs this handle's commits and anchors. A table that it makes accepts only this key,
     /// until [`AppendableTable::set_keys`] lists others.
     pub fn sign_key(mut self, key: SigningKey) -> Self {
-        self.options.key = Some(key);
+        self.options.key = Some(key.0);
         self
     }
 
@@ -269,58 +283,35 @@ impl TableBuilder {
     /// Opens the table and checks its whole chain.
     pub async fn open(self) -> Result<AppendableTable> {
         let table = self.open_or_new().await?;
-        table.shared.ledger.head()?;
+        table.context.head()?;
         Ok(table)
     }
 
     /// Like [`open`](Self::open), but where there is no table yet, gives a handle
     /// whose first append makes it. Nothing is written until then.
     pub async fn open_or_new(self) -> Result<AppendableTable> {
-        let store = self.connect().await?;
-        let shared = Shared {
-            files: Files::new(store.clone()),
-            fitness: Fitness::new(store.clone(), self.options.max_clock_skew),
-            ledger: Ledger::open(store, self.options.level, self.expected).await?,
-            options: self.options,
-            engine: std::sync::OnceLock::new(),
-        };
-        shared.ledger.with(|history| shared.options.check_guards(history))?;
-        let (table, head) = (shared.ledger.store(), shared.ledger.head().ok());
-        tracing::debug!(target: "ledgerlake::open", %table, head, verify = %shared.options.level);
-        Ok(AppendableTable {
-            runtime: self.runtime,
-            shared: Arc::new(shared),
-            note: Arc::new(self.note),
-            branch: MAIN.into(),
-            fixed_head: None,
-        })
+        let mut context =
+            TableContext::open(self.connect().await?, self.options, self.expected).await?;
+        (context.info, context.runtime) = (self.info.into(), self.runtime);
+        Ok(AppendableTable::of(context))
     }
 
     /// Makes an empty table, as its event 0.
     pub async fn create(self, schema: &Schema) -> Result<AppendableTable> {
         let schema = TableSchema::from_arrow(schema)?;
-        let mut body = Body::draft(Operation::Create, MAIN);
-        body.settings = Some(self.options.settings(&schema)?);
-        body.schema = Some(Arc::new(schema));
+        let settings = self.options.settings(&schema)?;
         let table = self.open_or_new().await?;
-        table.check_vacant().await?;
-        let place = table.shared.ledger.store();
-        let create = table.commit(None, |history| match history.len() {
-            0 => Ok(body.clone()),
-            _ => Err(Error::bad_input(format!("there is already a table at {place}"))),
-        });
-        create.await?;
-        Ok(table)
+        ops::create::create(&table.context, schema, settings).await.map(|()| table)
     }
 
     /// Like [`AppendableTable::verify`], for a table that may be too damaged to open.
     pub async fn verify(self) -> Result<Verified> {
-        audit(&self.connect().await?, &[], self.expected, Depth::Digests).await
+        verify(&self.connect().await?, &[], self.expected, Depth::Digests).await
     }
 
     /// Like [`AppendableTable::verify_deep`], for a table that may be too damaged to open.
     pub async fn verify_deep(self) -> Result<Verified> {
-        audit(&self.connect().await?, &[], self.expected, Depth::Rows).await
+        verify(&self.connect().await?, &[], self.expected, Depth::Rows).await
     }
 
     /// Copies all that is sound in a damaged table to an empty place, and changes nothing here.
@@ -360,6 +351,7 @@ impl TableBuilder {
             return Err(Error::bad_input(format!("{to} isn't empty; salvage to a new place")));
         }
         let trust = Trust::new(std::mem::take(&mut self.expected));
-        salvage(&from, &trust, &self.verification(Verify::OnRead).open_or_new().await?).await
+        salvage(&from, &trust, &self.verification(Verify::OnRead).open_or_new().await?.context)
+            .await
     }
 }

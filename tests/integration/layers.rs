@@ -1,19 +1,10 @@
-//! Imports point down the list of modules in `docs/architecture.md`, and the pure ones are pure.
+//! Imports point down the list of modules in `docs/architecture.md`, and the core is pure.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const IMPURE: [&str; 9] = [
-    "tokio",
-    "futures",
-    "async ",
-    "object_store",
-    "datafusion",
-    "rand::",
-    "::now(",
-    "std::fs",
-    "std::env",
-];
+/// What its list of dependencies can't keep out.
+const IMPURE: [&str; 6] = ["async ", "::now(", "std::fs", "std::env", "std::net", "std::thread"];
 
 fn files(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
@@ -39,18 +30,24 @@ fn each_module_imports_only_those_below_it() {
     };
     for path in fs::read_dir("src").unwrap().map(|entry| entry.unwrap().path()) {
         let module = path.file_stem().unwrap().to_str().unwrap();
-        // The program is a crate of its own, and the trials are tests.
-        if ["lib", "cli", "trials"].contains(&module) {
+        // The program is a crate of its own, and the fault tests may use anything.
+        if ["lib", "cli", "fault_tests"].contains(&module) {
             continue;
         }
         for file in files(path.clone()) {
             let (code, own) = (code(&file), row_of(module));
             for rest in code.split("crate::").skip(1) {
-                let used = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+                let used = rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
                 assert!(used == module || row_of(used) > own, "{file:?} imports {used}");
             }
-            let impure = IMPURE.iter().find(|word| code.contains(*word));
-            assert_eq!(impure.filter(|_| rows[own].contains("pure:")), None, "{file:?}");
         }
+    }
+}
+
+#[test]
+fn the_core_has_no_clock_and_no_files() {
+    for file in files("core/src".into()) {
+        let code = code(&file);
+        assert_eq!(IMPURE.iter().find(|word| code.contains(*word)), None, "{file:?}");
     }
 }

@@ -37,7 +37,6 @@ mod export;
 mod faults;
 mod fine_times;
 mod first_values;
-mod fitness;
 mod format;
 #[cfg(feature = "cli")]
 mod golden;
@@ -55,6 +54,7 @@ mod names;
 mod output;
 mod overtaken;
 mod packs;
+mod preflight;
 #[cfg(feature = "cli")]
 mod program;
 mod provider;

@@ -2,6 +2,8 @@
 
 use std::mem::take;
 
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::arrow::datatypes::SchemaRef;
 use ledgerlake::arrow::ipc::writer::StreamWriter;
@@ -11,9 +13,9 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::grid::Grid;
-use super::{Format, json, text};
+use super::{json, text};
 use crate::failure::Outcome;
-use crate::terminal::harmless;
+use crate::terminal::escape::harmless;
 
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -88,4 +90,28 @@ impl Encoder {
             Self::Arrow(writer) => writer.into_inner()?,
         })
     }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    /// With a header row
+    Csv,
+    /// An array of objects
+    Json,
+    /// An object on each line
+    Jsonl,
+    Parquet,
+    /// An Arrow IPC stream
+    Arrow,
+    /// A read_parquet call for DuckDB
+    Duckdb,
+}
+
+/// Takes the formats of rows, and with `has_duckdb` the one that only `segments` has.
+pub fn format_parser(has_duckdb: bool) -> impl TypedValueParser<Value = Format> {
+    let formats =
+        Format::value_variants().iter().filter(|&&format| has_duckdb || format != Format::Duckdb);
+    PossibleValuesParser::new(formats.filter_map(Format::to_possible_value))
+        .try_map(|name| Format::from_str(&name, true))
 }

@@ -11,17 +11,17 @@ use ledgerlake::arrow::json::writer::{
 };
 use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use super::text::{as_uuids, fixed_time_format, uuid_text};
+use super::values::{as_uuids, fixed_time_format, uuid_text};
 
 pub fn builder() -> WriterBuilder {
-    WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Spellings))
+    WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Encoders))
 }
 
 /// Each value of a column as JSON text.
 pub fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>, ArrowError> {
     let options = EncoderOptions::default()
         .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(Spellings));
+        .with_encoder_factory(Arc::new(Encoders));
     let mut encoder = make_encoder(field, column, &options)?;
     let cell = |row| {
         (!encoder.is_null(row)).then(|| {
@@ -34,9 +34,9 @@ pub fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>,
 }
 
 #[derive(Debug)]
-struct Spellings;
+struct Encoders;
 
-impl EncoderFactory for Spellings {
+impl EncoderFactory for Encoders {
     fn make_default_encoder<'a>(
         &self,
         field: &'a FieldRef,

@@ -1,52 +1,31 @@
 //! Where results go, and in which format.
 
+pub mod columns;
+pub mod commits;
 mod formats;
 mod grid;
 mod json;
 mod sink;
 mod text;
+mod values;
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::ValueEnum;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use ledgerlake::datafusion::common::DFSchema;
 
-use crate::failure::{Failure, Outcome};
-use crate::terminal::{Palette, harmless_lines, is_harmful};
-use formats::Encoder;
-use sink::Sink;
+pub use formats::{Format, format_parser};
 pub use sink::{remove_unfinished, will_replace};
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Table,
-    /// With a header row
-    Csv,
-    /// An array of objects
-    Json,
-    /// An object on each line
-    Jsonl,
-    Parquet,
-    /// An Arrow IPC stream
-    Arrow,
-    /// A read_parquet call for DuckDB
-    Duckdb,
-}
-
-/// Takes the formats of rows, and with `has_duckdb` the one that only `segments` has.
-pub fn formats(has_duckdb: bool) -> impl TypedValueParser<Value = Format> {
-    let formats =
-        Format::value_variants().iter().filter(|&&format| has_duckdb || format != Format::Duckdb);
-    PossibleValuesParser::new(formats.filter_map(Format::to_possible_value))
-        .try_map(|name| Format::from_str(&name, true))
-}
+use crate::failure::{Failure, Outcome};
+use crate::terminal::escape::{Palette, harmless_lines, is_harmful};
+use formats::Encoder;
+use sink::Sink;
 
 /// The last one given counts.
 const FORMULA_FLAGS: [&str; 2] = ["escape_formulas", "no_escape_formulas"];
@@ -54,7 +33,7 @@ const FORMULA_FLAGS: [&str; 2] = ["escape_formulas", "no_escape_formulas"];
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// How to write the result [default: by the name of --output, or else for people]
-    #[arg(long, value_parser = formats(false))]
+    #[arg(long, value_parser = format_parser(false))]
     pub format: Option<Format>,
     /// Write the result to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
@@ -249,4 +228,9 @@ pub fn unique_names(planned: &DFSchema, result: &Schema) -> SchemaRef {
             _ => Field::clone(field),
         });
     Arc::new(Schema::new(fields.collect::<Fields>()))
+}
+
+/// Writes words to standard output.
+pub fn say(words: &str) -> Outcome {
+    Ok(io::stdout().write_all(harmless_lines(words).as_bytes())?)
 }

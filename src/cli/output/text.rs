@@ -2,32 +2,14 @@
 
 use std::borrow::Cow;
 
-use ledgerlake::arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
-use ledgerlake::arrow::datatypes::{DataType, Field, FieldRef, SchemaRef, TimeUnit};
+use ledgerlake::arrow::array::{Array, ArrayRef, RecordBatch};
+use ledgerlake::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use ledgerlake::arrow::error::ArrowError;
 use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::json;
-use crate::terminal::harmless;
-
-/// Arrow drops a fraction's trailing zeros. An instant in UTC microseconds, such
-/// as a commit time, always gets all six digits.
-pub fn fixed_time_format(data_type: &DataType) -> Option<&'static str> {
-    let DataType::Timestamp(TimeUnit::Microsecond, Some(zone)) = data_type else {
-        return None;
-    };
-    ["UTC", "+00:00"].contains(&&**zone).then_some("%Y-%m-%dT%H:%M:%S%.6fZ")
-}
-
-/// The values of a column of UUIDs.
-pub fn as_uuids<'a>(field: &Field, column: &'a dyn Array) -> Option<&'a FixedSizeBinaryArray> {
-    let is_uuid = field.extension_type_name() == Some("arrow.uuid");
-    column.as_fixed_size_binary_opt().filter(|bytes| is_uuid && bytes.value_length() == 16)
-}
-
-pub fn uuid_text(bytes: &[u8]) -> String {
-    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
-}
+use super::values::{as_uuids, fixed_time_format, uuid_text};
+use crate::terminal::escape::harmless;
 
 /// A column's values as text. Lists, structs and maps become JSON.
 fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>, ArrowError> {

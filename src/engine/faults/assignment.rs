@@ -17,15 +17,15 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply_cmp;
 use datafusion::sql::sqlparser::ast;
+use ledgerlake_core::schema::decoded_type;
 
 use super::fractions::{as_double, digits, nearest_doubles};
 use super::times::{places, places_in};
 use super::uuids;
+use crate::engine::ast::{cast_to, taken};
 use crate::engine::function::{Function, map_first, only_value};
-use crate::engine::syntax::{cast_to, taken};
-use crate::engine::walk::{Scope, null_of, project_as};
+use crate::engine::tree_walk::{Scope, null_of, project_as};
 use crate::error::Error;
-use crate::schema::plain;
 
 /// Its third argument is the column's name.
 pub static ASSIGN: Function = Function::conversion("ledgerlake_assign", |call| {
@@ -214,7 +214,7 @@ fn with_leaves_of(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         return Ok(values.clone());
     }
     if parts(from).is_empty() || kept.is_empty() {
-        return leaves(&cast(values, plain(from))?, plain(to));
+        return leaves(&cast(values, decoded_type(from))?, decoded_type(to));
     }
     let (data, mut fields, mut children) = (values.to_data(), Vec::new(), Vec::new());
     for (field, child) in parts(from).iter().zip(data.child_data()) {

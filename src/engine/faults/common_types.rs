@@ -7,10 +7,10 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, LogicalPlan, Operator, Union};
+use ledgerlake_core::schema::decoded_type;
 
 use super::{fractions, intervals, times, uuids};
-use crate::engine::walk::{Operand, Purpose, Scope, columns, is_comparison, project_as};
-use crate::schema::plain;
+use crate::engine::tree_walk::{Operand, Purpose, Scope, columns, is_comparison, project_as};
 
 fn groups(expr: &mut Expr) -> Vec<(Purpose, Vec<&mut Expr>)> {
     let (purpose, operands) = match expr {
@@ -106,7 +106,7 @@ fn align_union(union: &mut Union, scope: &Scope) -> Result<bool> {
     for at in 0..union.schema.fields().len() {
         let operands = values.iter_mut().zip(&union.inputs).map(|(values, input)| Operand {
             expr: &mut values[at],
-            data_type: plain(input.schema().field(at).data_type()).clone(),
+            data_type: decoded_type(input.schema().field(at).data_type()).clone(),
         });
         is_changed |= align_operands(&mut Vec::from_iter(operands), Purpose::Choose, scope)?;
     }

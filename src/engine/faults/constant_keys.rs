@@ -8,7 +8,7 @@ use datafusion::scalar::ScalarValue;
 
 use super::lost_filters::EACH_ROW;
 use crate::engine::function::{Function, field_of};
-use crate::engine::walk::{columns, project_as};
+use crate::engine::tree_walk::{columns, project_as};
 
 /// Any function of constants counts as one, but not a volatile one without arguments.
 pub static VARIES: Function = Function {

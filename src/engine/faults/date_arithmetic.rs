@@ -9,7 +9,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, cast};
 
 use super::intervals::fields_of;
 use super::times::places;
-use crate::engine::walk::Scope;
+use crate::engine::tree_walk::Scope;
 
 fn days_of(date: &mut Expr) -> Expr {
     cast(cast(take(date), DataType::Date32), DataType::Int64)

@@ -4,8 +4,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{self, BinaryExpr, Operator};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, UnaryOperator};
 
-use crate::engine::syntax::{cast_to, taken};
-use crate::engine::walk::refusal;
+use crate::engine::ast::{cast_to, taken};
+use crate::engine::tree_walk::refusal;
 
 /// The last operand, if something that binds less tightly can have got into it, and whether
 /// `AND` is such a thing.

@@ -4,7 +4,7 @@
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use crate::engine::walk::{contains, each_expr, each_part};
+use crate::engine::tree_walk::{contains, each_expr, each_part};
 
 pub fn keep_whole(step: &mut LogicalPlan) -> Result<bool> {
     let is_distinct =

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Query, Select, SelectFlavor, SelectItem, TableFactor,
 };
 
-use crate::engine::walk::{Scope, refusal};
+use crate::engine::tree_walk::{Scope, refusal};
 
 fn refuse_any<const N: usize>(clauses: [(bool, &str, &str); N]) -> Result<()> {
     let given = clauses.into_iter().find(|(is_given, ..)| *is_given);

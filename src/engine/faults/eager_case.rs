@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, lit};
 
-use crate::engine::walk::Scope;
+use crate::engine::tree_walk::Scope;
 
 pub fn keep_lazy(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let Expr::Case(case) = expr else {

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{DdlStatement, DescribeTable, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, DescribeAlias};
 
-use crate::engine::analyzed;
+use crate::engine::rules::analyzed;
 
 /// In place of `statement_to_plan`.
 pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {

@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::engine::function::Function;
-use crate::engine::walk::{columns, each_expr, each_part, project_as};
+use crate::engine::tree_walk::{columns, each_expr, each_part, project_as};
 
 pub static NULLABLE: Function = Function {
     returns: |given, _| Ok(Field::clone(&given[0]).with_nullable(true)),

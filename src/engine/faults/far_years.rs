@@ -15,9 +15,9 @@ use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, LogicalPla
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
 use super::times::unit_of;
+use crate::engine::ast::{cast_to, taken};
 use crate::engine::function::VEIL;
-use crate::engine::syntax::{cast_to, taken};
-use crate::engine::walk::{
+use crate::engine::tree_walk::{
     Scope, contains, each_expr, input_schema, is_comparison, refusal, without_casts,
 };
 

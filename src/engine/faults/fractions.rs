@@ -15,9 +15,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
 use datafusion::sql::sqlparser::ast;
 
+use crate::engine::ast::{cast_to, taken};
 use crate::engine::function::{Function, field_of, map_first};
-use crate::engine::syntax::{cast_to, taken};
-use crate::engine::walk::{Operand, Purpose, Scope, is_constant};
+use crate::engine::tree_walk::{Operand, Purpose, Scope, is_constant};
 
 pub static TO_DOUBLE: Function = Function::strict(
     "ledgerlake_to_double",
@@ -249,7 +249,8 @@ pub fn round_to_nearest_float(expr: &mut Expr, scope: &Scope) -> Result<bool> {
 /// Arrow divides two doubles, which rounds once only while both are exact.
 pub fn nearest_doubles(decimals: &ArrayRef) -> Result<ArrayRef> {
     let doubles = cast_array(decimals, &DataType::Float64)?;
-    let scale = digits(crate::schema::plain(decimals.data_type())).map_or(0, |(_, scale)| scale);
+    let scale = digits(ledgerlake_core::schema::decoded_type(decimals.data_type()))
+        .map_or(0, |(_, scale)| scale);
     let exact_below = if (0..=22).contains(&scale) { 10f64.powi(15 - scale as i32) } else { 0.0 };
     if doubles.as_primitive::<Float64Type>().values().iter().all(|it| it.abs() < exact_below) {
         return Ok(doubles);

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, SortExpr};
 
 use super::fractions::item;
 use super::times::{DAY, NANOSECONDS, count_nanoseconds, places};
-use crate::engine::walk::{Operand, Purpose, Scope, refusal};
+use crate::engine::tree_walk::{Operand, Purpose, Scope, refusal};
 
 fn is_interval(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Interval(_))

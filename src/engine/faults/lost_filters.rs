@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 
 use crate::engine::function::Function;
-use crate::engine::walk::refusal;
+use crate::engine::tree_walk::refusal;
 
 /// Gives its argument, which the optimiser then never works out beforehand.
 pub static EACH_ROW: Function =

@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, lit};
 
-use crate::engine::walk::{each_expr, each_part};
+use crate::engine::tree_walk::{each_expr, each_part};
 
 pub fn put_constants_last(step: &mut LogicalPlan) -> Result<bool> {
     if !matches!(step, LogicalPlan::Filter(_) | LogicalPlan::Join(_)) {

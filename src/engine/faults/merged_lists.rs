@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 
 use crate::engine::function::VEIL;
-use crate::engine::walk::{contains, each_expr, each_part, without_casts};
+use crate::engine::tree_walk::{contains, each_expr, each_part, without_casts};
 
 pub fn veil(step: &mut LogicalPlan) -> Result<bool> {
     match step {

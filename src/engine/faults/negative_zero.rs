@@ -13,11 +13,11 @@ use datafusion::logical_expr::expr::{AggregateFunctionParams, WindowFunctionPara
 use datafusion::logical_expr::{
     BinaryExpr, Distinct, Expr, GroupingSet, LogicalPlan, SortExpr, cast, lit,
 };
+use ledgerlake_core::schema::decoded_type;
 
 use super::assignment::parts;
 use crate::engine::function::{Function, map_first};
-use crate::engine::walk::{Scope, columns, is_comparison, is_constant, project_as};
-use crate::schema::plain;
+use crate::engine::tree_walk::{Scope, columns, is_comparison, is_constant, project_as};
 
 pub static UNSIGNED: Function = Function::strict(
     "ledgerlake_unsigned_zeros",
@@ -37,7 +37,7 @@ pub fn without_signs(values: &ArrayRef) -> Result<ArrayRef> {
 }
 
 fn has_floats(data_type: &DataType) -> bool {
-    let data_type = plain(data_type);
+    let data_type = decoded_type(data_type);
     data_type.is_floating() || parts(data_type).iter().any(|part| has_floats(part.data_type()))
 }
 

@@ -7,7 +7,7 @@ use arrow::array::Array;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-use crate::engine::walk::{Scope, or_null, without_casts};
+use crate::engine::tree_walk::{Scope, or_null, without_casts};
 
 fn may_match_all(pattern: &Expr) -> bool {
     let text = without_casts(pattern).as_literal().and_then(|pattern| pattern.try_as_str()?);

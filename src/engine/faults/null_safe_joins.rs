@@ -12,10 +12,10 @@ use datafusion::common::NullEquality;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, JoinType, LogicalPlan, Operator};
+use ledgerlake_core::schema::decoded_type;
 
 use super::negative_zero::without_signs;
 use crate::engine::function::{Function, map_first};
-use crate::schema::plain;
 
 pub static KEY: Function = Function {
     is_strict: false,
@@ -27,7 +27,7 @@ pub static KEY: Function = Function {
 };
 
 fn keys(values: &ArrayRef) -> Result<ArrayRef> {
-    let values = arrow::compute::cast(values, plain(values.data_type()))?;
+    let values = arrow::compute::cast(values, decoded_type(values.data_type()))?;
     let values = without_signs(&values)?;
     let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
     Ok(Arc::new(converter.convert_columns(&[values])?.try_into_binary()?))

@@ -12,7 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use crate::engine::function::{Function, map_first};
-use crate::engine::walk::{Scope, columns, each_expr, each_part, project_as};
+use crate::engine::tree_walk::{Scope, columns, each_expr, each_part, project_as};
 
 /// A struct whose fields are null wherever it is.
 pub static NULL_FIELDS: Function = Function::strict(

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use crate::engine::walk::Scope;
+use crate::engine::tree_walk::Scope;
 
 /// For what is refused while the statement is still being planned.
 #[derive(Debug)]

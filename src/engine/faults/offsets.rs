@@ -4,7 +4,7 @@
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use crate::engine::walk::without_casts;
+use crate::engine::tree_walk::without_casts;
 
 /// Low enough that offsets can be added to it.
 const ALL_ROWS: i64 = 1 << 62;

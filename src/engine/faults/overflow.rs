@@ -16,11 +16,11 @@ use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, Operator, ScalarFunctionArgs, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
+use ledgerlake_core::schema::check_precision;
 
 use crate::engine::function::{Function, field_of};
-use crate::engine::walk::Scope;
+use crate::engine::tree_walk::Scope;
 use crate::error::Error;
-use crate::schema::check_precision;
 
 /// Works from left to right. Its first argument has the operators, so `'+*', a, b, c` is `(a + b) * c`.
 pub static CHECKED: Function = Function::strict("ledgerlake_checked", result, run);

@@ -16,8 +16,7 @@ use datafusion::physical_expr::expressions::{
     CastExpr, Column, DynamicFilterPhysicalExpr, InListExpr, NegativeExpr, TryCastExpr,
 };
 use datafusion::physical_expr::utils::reassign_expr_columns;
-
-use crate::schema::plain;
+use ledgerlake_core::schema::decoded_type;
 
 pub fn prunes_soundly(filter: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
     let unsound = reassign_expr_columns(filter.clone(), schema)
@@ -38,7 +37,7 @@ pub fn may_come_from_aggregate(filter: &Arc<dyn PhysicalExpr>, config: &ConfigOp
 
 fn misleads(node: &Arc<dyn PhysicalExpr>, schema: &Schema) -> datafusion::error::Result<bool> {
     let is_float = |expr: &Arc<dyn PhysicalExpr>| {
-        expr.data_type(schema).map_or(true, |data_type| plain(&data_type).is_floating())
+        expr.data_type(schema).map_or(true, |data_type| decoded_type(&data_type).is_floating())
     };
     let is_dictionary = |expr: &Arc<dyn PhysicalExpr>| {
         matches!(expr.data_type(schema), Ok(DataType::Dictionary(..)))
@@ -46,7 +45,8 @@ fn misleads(node: &Arc<dyn PhysicalExpr>, schema: &Schema) -> datafusion::error:
     let cast = (node.downcast_ref::<CastExpr>().map(|cast| (cast.expr(), cast.cast_type())))
         .or(node.downcast_ref::<TryCastExpr>().map(|cast| (cast.expr(), cast.cast_type())));
     Ok(if let Some((input, to)) = cast {
-        is_pruned_through(input) && !keeps_order(plain(&input.data_type(schema)?), plain(to))
+        is_pruned_through(input)
+            && !keeps_order(decoded_type(&input.data_type(schema)?), decoded_type(to))
     } else if let Some(negative) = node.downcast_ref::<NegativeExpr>() {
         // The least integer is its own negative.
         is_pruned_through(negative.arg())

@@ -21,7 +21,7 @@ use datafusion::logical_expr::{
 use super::fractions::digits;
 use crate::engine::function::{Function, field_of};
 use crate::engine::origins::{Origin, origins, origins_at};
-use crate::engine::walk::{Scope, input_schema};
+use crate::engine::tree_walk::{Scope, input_schema};
 
 /// The least for a quotient. With more, the product of two would have no room before the point.
 const PLACES: i8 = 12;
@@ -110,7 +110,7 @@ fn has_decimal(
     let walked = expr.apply(|part| {
         let is_found = match part {
             Expr::BinaryExpr(_) => false,
-            _ if !crate::schema::plain(&part.get_type(schema)?).is_decimal() => {
+            _ if !ledgerlake_core::schema::decoded_type(&part.get_type(schema)?).is_decimal() => {
                 return Ok(TreeNodeRecursion::Jump);
             }
             Expr::Literal(..) => literals,

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, cast, lit};
 
 use crate::engine::function::OPAQUE;
-use crate::engine::walk::Scope;
+use crate::engine::tree_walk::Scope;
 
 /// `ceil(9.5)` needs a digit more than 9.5 has, and would fail.
 pub fn make_room(expr: &mut Expr, scope: &Scope) -> Result<bool> {

@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, when};
 use datafusion::sql::sqlparser::ast;
 
-use crate::engine::syntax::taken;
+use crate::engine::ast::taken;
 
 /// A longer list is still looked up by hash, for the rows that have no null.
 const SHORT_LIST: usize = 16;

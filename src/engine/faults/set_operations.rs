@@ -10,7 +10,7 @@ use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{Distinct, Expr, ExprFunctionExt, JoinType, LogicalPlan, Window};
 use datafusion::prelude::ident;
 
-use crate::engine::walk::{columns, project_as};
+use crate::engine::tree_walk::{columns, project_as};
 
 pub fn count_repeats(step: &mut LogicalPlan) -> Result<bool> {
     let LogicalPlan::Join(join) = step else {

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{BinaryExpr, ColumnarValue, Expr, Operator, Scalar
 
 use super::overflow::too_large;
 use crate::engine::function::{Function, field_of};
-use crate::engine::walk::Scope;
+use crate::engine::tree_walk::Scope;
 use crate::error::Error;
 
 /// It holds every integer of up to 64 bits.

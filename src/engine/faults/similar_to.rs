@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, lit};
 
-use crate::engine::walk::{Scope, refusal};
+use crate::engine::tree_walk::{Scope, refusal};
 
 pub fn anchor(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let Expr::SimilarTo(test) = expr else {

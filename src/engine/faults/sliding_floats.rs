@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, WindowFunctionDefinition,
 };
 
-use crate::engine::walk::Scope;
+use crate::engine::tree_walk::Scope;
 
 const PREFIX: &str = "ledgerlake_sliding_";
 

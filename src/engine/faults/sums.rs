@@ -9,11 +9,11 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, UInt64Type, i256};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Window, cast};
+use ledgerlake_core::schema::check_precision;
 
 use super::overflow::too_large;
 use crate::engine::function::{Function, field_of, map_first};
-use crate::engine::walk::{Scope, columns, null_of, project_as};
-use crate::schema::check_precision;
+use crate::engine::tree_walk::{Scope, columns, null_of, project_as};
 
 /// A cast that can't fail, and so is much quicker than Arrow's.
 pub static WIDEN: Function = Function::strict(

@@ -15,10 +15,10 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::SimplifyContext;
+use ledgerlake_core::schema::decoded_type;
 
 use crate::engine::function::{Function, field_of, map_first};
-use crate::engine::walk::{Operand, Purpose, Scope, is_constant};
-use crate::schema::plain;
+use crate::engine::tree_walk::{Operand, Purpose, Scope, is_constant};
 
 const COUNT: DataType = DataType::Decimal128(38, 0);
 pub const DAY: i128 = 86_400 * 1_000_000_000;
@@ -56,7 +56,7 @@ pub fn unit_of(text: &str) -> TimeUnit {
 }
 
 fn nanoseconds(values: &ArrayRef) -> Result<ArrayRef> {
-    let counts: Decimal128Array = match plain(values.data_type()) {
+    let counts: Decimal128Array = match decoded_type(values.data_type()) {
         &(DataType::Timestamp(unit, _) | DataType::Duration(unit)) => {
             let (counts, each) = (cast(values, &DataType::Int64)?, 10i128.pow(9 - places(unit)));
             counts.as_primitive::<Int64Type>().unary(|count| count as i128 * each)
@@ -73,14 +73,14 @@ fn nanoseconds(values: &ArrayRef) -> Result<ArrayRef> {
 fn times_at(given: &[Expr], count: &Expr, context: &SimplifyContext) -> Result<PreimageResult> {
     let data_type = context.get_data_type(&given[0])?;
     let (&DataType::Timestamp(unit, _), Some(&ScalarValue::Decimal128(Some(count), _, 0))) =
-        (plain(&data_type), count.as_literal())
+        (decoded_type(&data_type), count.as_literal())
     else {
         return Ok(PreimageResult::None);
     };
     let each = 10i128.pow(9 - places(unit));
     let first_from = |count: i128| {
         let steps = i64::try_from((count + each - 1).div_euclid(each)).ok()?;
-        ScalarValue::from(steps).cast_to(plain(&data_type)).ok()?.cast_to(&data_type).ok()
+        ScalarValue::from(steps).cast_to(decoded_type(&data_type)).ok()?.cast_to(&data_type).ok()
     };
     let range = first_from(count).zip(first_from(count + 1));
     Ok(match range.and_then(|(first, end)| Interval::try_new(first, end).ok()) {

@@ -5,11 +5,11 @@
 use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr, TryCast};
+use ledgerlake_core::schema::decoded_type;
 
 use super::fractions::digits;
 use crate::engine::function::OPAQUE;
-use crate::engine::walk::{Scope, is_constant};
-use crate::schema::plain;
+use crate::engine::tree_walk::{Scope, is_constant};
 
 pub fn keep(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
@@ -18,7 +18,7 @@ pub fn keep(expr: &mut Expr, scope: &Scope) -> Result<bool> {
         return Ok(false);
     };
     let is_hidden = !is_constant(value)
-        && changes_comparisons(&scope.type_of(value)?, plain(field.data_type()));
+        && changes_comparisons(&scope.type_of(value)?, decoded_type(field.data_type()));
     if is_hidden {
         OPAQUE.wrap(expr);
     }

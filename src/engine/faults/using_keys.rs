@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::sql::sqlparser::ast::{self, JoinConstraint, TableFactor, TableWithJoins};
 
-use crate::engine::walk::refusal;
+use crate::engine::tree_walk::refusal;
 
 fn by_name(join: &mut ast::Join) -> Option<&mut JoinConstraint> {
     use ast::JoinOperator::*;

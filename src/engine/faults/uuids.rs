@@ -13,12 +13,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
+use ledgerlake_core::schema::{EXTENSION_NAME, UUID, decoded_type, uuid_bytes};
 
 use crate::engine::function::{Function, field_of, map_first};
 use crate::engine::origins::origins;
-use crate::engine::walk::{Operand, Purpose, Scope, columns, project_as};
+use crate::engine::tree_walk::{Operand, Purpose, Scope, columns, project_as};
 use crate::error::Error;
-use crate::schema::{EXTENSION_NAME, UUID, plain, uuid_bytes};
 
 pub const BYTES: DataType = DataType::FixedSizeBinary(16);
 
@@ -51,7 +51,7 @@ pub fn is_uuid(field: &Field) -> bool {
 }
 
 fn parse_or_null(values: &ArrayRef) -> Result<ArrayRef> {
-    if !plain(values.data_type()).is_string() {
+    if !decoded_type(values.data_type()).is_string() {
         return Ok(cast(values, &BYTES)?);
     }
     let texts = cast(values, &DataType::Utf8View)?;
@@ -97,8 +97,9 @@ impl ExprPlanner for Planner {
             for (expr, own, other) in
                 [(&mut raw.left, &left, &right), (&mut raw.right, &right, &left)]
             {
-                let may_be_text = plain(own).is_string() || matches!(expr, Expr::Placeholder(_));
-                if may_be_text && *plain(other) == BYTES {
+                let may_be_text =
+                    decoded_type(own).is_string() || matches!(expr, Expr::Placeholder(_));
+                if may_be_text && *decoded_type(other) == BYTES {
                     *expr = Expr::Cast(Cast::new_from_field(take(expr).into(), field().into()));
                 }
             }
@@ -144,7 +145,7 @@ pub fn convert(expr: &mut Expr, scope: &Scope) -> Result<bool> {
 
 /// Whether it gives 16 bytes that it takes from a UUID.
 fn comes_from_uuid(expr: &Expr, step: &LogicalPlan) -> Result<bool> {
-    let schema = crate::engine::walk::input_schema(step)?;
+    let schema = crate::engine::tree_walk::input_schema(step)?;
     let mut is_found = false;
     expr.apply(|part| {
         if !matches!(part.get_type(&schema), Ok(BYTES)) {

@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use super::assignment::assigned;
 use super::common_types::align_group;
 use crate::engine::rules::retype_expr;
-use crate::engine::walk::{Purpose, Scope};
+use crate::engine::tree_walk::{Purpose, Scope};
 
 /// Puts each list into a `FROM`, where the planner below gets to see it.
 pub fn make_relations(body: &mut SetExpr) -> Result<()> {

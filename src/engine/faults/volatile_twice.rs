@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::constant_keys::VARIES;
 use super::lost_filters::EACH_ROW;
-use crate::engine::walk::{contains, refusal};
+use crate::engine::tree_walk::{contains, refusal};
 
 pub const WAY: &str = "keep its rows with CREATE TEMPORARY TABLE first";
 

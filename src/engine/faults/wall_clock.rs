@@ -17,7 +17,7 @@ use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit, wh
 use super::times::places;
 use crate::engine::function::{Function, map_first};
 use crate::engine::origins::origins;
-use crate::engine::walk::{Scope, input_schema, refusal};
+use crate::engine::tree_walk::{Scope, input_schema, refusal};
 
 /// What a clock in the time's zone shows.
 pub static WALL_CLOCK: Function = Function::strict(

@@ -1,7 +1,7 @@
 //! Some rows of delimited text, split into cells.
 
 use crate::error::{Error, Result};
-use crate::import::BATCH_BYTES;
+use crate::import::batches::BATCH_BYTES;
 
 /// Rows, with the text of all their cells in one piece.
 #[derive(Default)]

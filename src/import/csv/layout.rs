@@ -4,7 +4,7 @@ use super::records::Dialect;
 use super::sample::Sample;
 use crate::error::{Error, Result};
 use crate::import::names::Names;
-use crate::import::rules::Rules;
+use crate::import::read_options::ReadOptions;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -27,7 +27,7 @@ pub fn find(
     is_whole: bool,
     is_tsv: bool,
     names: &Names,
-    rules: &Rules,
+    rules: &ReadOptions,
 ) -> Result<Layout> {
     // Excel reads the delimiter from such a line.
     let told = match start.as_bytes() {

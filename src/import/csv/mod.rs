@@ -2,9 +2,9 @@
 
 mod block;
 mod layout;
+mod reader;
 mod records;
 mod sample;
-mod sheet;
 mod sums;
 mod totals;
 
@@ -13,13 +13,13 @@ use arrow::datatypes::{DataType, Field, Schema};
 
 pub use block::Block;
 pub use layout::Layout;
-pub use sheet::Sheet;
+pub use reader::CsvReader;
 pub use totals::Totals;
 
-use super::at_line;
+use super::batches::at_line;
 use super::names::Names;
-use super::seen::Members;
-use super::values::{Evidence, Misfit, Parser, PlainColumn, Vocabulary, Written, quoted};
+use super::observed_schema::ObservedFields;
+use super::values::{FastColumn, ParseFailure, ParseOptions, Parser, Profile, Written, quoted};
 use crate::error::{Error, Result};
 use block::Rows;
 
@@ -33,8 +33,8 @@ pub struct Source {
 }
 
 /// `columns` has the place in `names` of each of the sheet's names.
-pub fn sources(sheet: &Sheet, columns: &[usize], names: &Names) -> Vec<Source> {
-    let positions = (0..sheet.header.len()).filter(|&position| sheet.header[position].is_some());
+pub fn sources(reader: &CsvReader, columns: &[usize], names: &Names) -> Vec<Source> {
+    let positions = (0..reader.header.len()).filter(|&position| reader.header[position].is_some());
     let source = |(position, &column)| Source {
         position,
         name: names.name(column).to_owned(),
@@ -45,9 +45,9 @@ pub fn sources(sheet: &Sheet, columns: &[usize], names: &Names) -> Vec<Source> {
 
 /// What a block's values show.
 pub struct Observed {
-    pub seen: Members,
+    pub seen: ObservedFields,
     /// For each source, its values if they are plain.
-    plain: Vec<Option<PlainColumn>>,
+    plain: Vec<Option<FastColumn>>,
 }
 
 /// `width` counts the columns without a name too.
@@ -55,29 +55,29 @@ pub fn observe(
     rows: &Rows<'_>,
     sources: &[Source],
     width: usize,
-    words: &Vocabulary,
+    words: &ParseOptions,
 ) -> Result<Observed> {
-    let mut observed = Observed { seen: Members::default(), plain: Vec::new() };
+    let mut observed = Observed { seen: ObservedFields::default(), plain: Vec::new() };
     let mut named = sources.iter().peekable();
     for column in 0..width {
         let Some(source) = named.next_if(|source| source.position == column) else {
             check_empty(rows, column)?;
             continue;
         };
-        let mut evidence = Evidence::new(source.known.as_ref());
-        let read = || PlainColumn::read(rows.len(), |row| rows.bytes(row, column), words);
-        let plain = (!evidence.is_closed()).then(read).flatten();
+        let mut profile = Profile::new(source.known.as_ref());
+        let read = || FastColumn::read(rows.len(), |row| rows.bytes(row, column), words);
+        let plain = (!profile.is_closed()).then(read).flatten();
         let observe = |row| {
             if let Some((text, is_quoted)) = rows.cell(row, column) {
-                evidence.observe(text, Written::InCell { is_quoted }, rows.line(row), words);
+                profile.observe(text, Written::InCell { is_quoted }, rows.line(row), words);
             }
         };
         match &plain {
             Some(plain) => plain.examples.iter().copied().for_each(observe),
             None => (0..rows.len()).for_each(observe),
         };
-        evidence.count_typed(plain.as_ref().map_or(0, PlainColumn::others));
-        observed.seen.push(source.name.clone(), evidence.into());
+        profile.count_typed(plain.as_ref().map_or(0, FastColumn::others));
+        observed.seen.push(source.name.clone(), profile.into());
         observed.plain.push(plain);
     }
     Ok(observed)
@@ -114,7 +114,7 @@ impl Observed {
                 let (text, is_quoted) = rows.cell(row, source.position)?;
                 (is_quoted || !parser.words.is_given_null(text)).then_some(text)
             }));
-            parser.parse(&cells, to).map_err(|Misfit { row, problem }| {
+            parser.parse(&cells, to).map_err(|ParseFailure { row, problem }| {
                 at_line(
                     rows.line(row),
                     Error::bad_input(format!("column {:?}: {problem}", source.name)),
@@ -123,7 +123,7 @@ impl Observed {
         };
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for ((source, to), plain) in sources.iter().zip(types).zip(&self.plain) {
-            let quick = plain.as_ref().and_then(|plain| plain.to_array(to, parser.ways));
+            let quick = plain.as_ref().and_then(|plain| plain.to_array(to, parser.locale));
             let values = quick.map_or_else(|| parse(source, to), Ok)?;
             fields.push(Field::new(&source.name, values.data_type().clone(), true));
             columns.push(values);

@@ -4,12 +4,12 @@
 //! tell `""` from nothing, drops blank lines, and accepts quotes that are open or misplaced.
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use ledgerlake_core::schema::MAX_COLUMNS;
 
 use super::block::Block;
 use crate::error::{Error, Result};
+use crate::import::batches::{MAX_ROW_BYTES, at_line, row_too_long};
 use crate::import::encoding::Text;
-use crate::import::{MAX_ROW_BYTES, at_line, row_too_long};
-use crate::schema::MAX_COLUMNS;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Dialect {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use super::block::Block;
 use super::records::{Dialect, Records};
 use crate::error::{Error, Result};
-use crate::import::at_line;
+use crate::import::batches::at_line;
 use crate::import::names::Names;
-use crate::import::rules::Rules;
+use crate::import::read_options::ReadOptions;
 use crate::import::values::{is_name, is_typed};
 
 const SAMPLE_ROWS: usize = 100;
@@ -50,7 +50,13 @@ impl Row {
 }
 
 impl Sample {
-    pub fn take(start: &str, is_whole: bool, delimiter: u8, from: u64, rules: &Rules) -> Self {
+    pub fn take(
+        start: &str,
+        is_whole: bool,
+        delimiter: u8,
+        from: u64,
+        rules: &ReadOptions,
+    ) -> Self {
         let split = |skips_spaces| {
             let dialect = Dialect { delimiter, skips_spaces, quote: rules.quote };
             let (mut records, mut block) =

@@ -11,7 +11,7 @@ use arrow::datatypes::DataType;
 
 use super::sums::{Match, Sum};
 use crate::error::{Error, Result};
-use crate::import::at_line;
+use crate::import::batches::at_line;
 use crate::import::values::is_typed;
 
 /// They only tip the balance for a row whose numbers say too little.

@@ -11,16 +11,16 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{DataType, Schema};
 use arrow::json::ReaderBuilder;
+use ledgerlake_core::schema::cast_losslessly;
 
 pub use objects::Objects;
 pub use observer::check_key_count;
 
-use super::BATCH_BYTES;
+use super::batches::BATCH_BYTES;
 use super::names::Names;
-use super::seen::{Leaves, Members};
-use super::values::{Parser, Vocabulary};
+use super::observed_schema::{Leaves, ObservedFields};
+use super::values::{ParseOptions, Parser};
 use crate::error::{Error, Result};
-use crate::schema::cast_losslessly;
 use objects::BARE;
 use observer::Observer;
 
@@ -51,9 +51,9 @@ impl Block {
     }
 
     /// What its values show, under the file's own names.
-    pub fn observe(&self, names: &Names, words: &Vocabulary) -> Result<Members> {
+    pub fn observe(&self, names: &Names, words: &ParseOptions) -> Result<ObservedFields> {
         let (mut seen, mut observer, mut start) =
-            (Members::default(), Observer::new(names, words), 0);
+            (ObservedFields::default(), Observer::new(names, words), 0);
         for &(line, end) in &self.rows {
             observer.row(line, &self.text[start..end], &mut seen)?;
             start = end;
@@ -62,7 +62,7 @@ impl Block {
     }
 
     /// Its rows with the nesting that was `seen` in them, and text for each single value.
-    pub fn decode(&self, seen: &Members) -> Result<RecordBatch> {
+    pub fn decode(&self, seen: &ObservedFields) -> Result<RecordBatch> {
         let schema = Arc::new(Schema::new(seen.fields(Leaves::AsText)));
         if schema.fields().is_empty() {
             let options = RecordBatchOptions::new().with_row_count(Some(self.rows.len()));

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 
 use crate::error::{Error, Result};
+use crate::import::batches::{MAX_ROW_BYTES, at_line, row_too_long};
 use crate::import::encoding::Text;
-use crate::import::{MAX_ROW_BYTES, at_line, row_too_long};
 
 /// Python writes these without quotes, which neither serde nor Arrow reads. They are passed on
 /// as strings that start with [`BARE`].

@@ -7,21 +7,21 @@ use std::borrow::Cow;
 use std::fmt;
 
 use arrow::datatypes::DataType;
+use ledgerlake_core::schema::{MAX_COLUMNS, Shape};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::objects::{BARE, malformed};
 use crate::error::{Error, Result};
-use crate::import::at_line;
+use crate::import::batches::at_line;
 use crate::import::names::Names;
-use crate::import::seen::{Members, Seen, mixed};
-use crate::import::values::{Evidence, Vocabulary, Written};
-use crate::schema::{MAX_COLUMNS, Shape};
+use crate::import::observed_schema::{ObservedField, ObservedFields, mixed};
+use crate::import::values::{ParseOptions, Profile, Written};
 
 pub struct Observer<'a> {
     names: &'a Names,
-    words: &'a Vocabulary,
+    words: &'a ParseOptions,
     line: u64,
     keys: usize,
 }
@@ -51,12 +51,12 @@ fn inner(outer: Option<&DataType>) -> Option<&DataType> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(names: &'a Names, words: &'a Vocabulary) -> Self {
+    pub fn new(names: &'a Names, words: &'a ParseOptions) -> Self {
         Self { names, words, line: 0, keys: 0 }
     }
 
     /// `members` has the file's own names.
-    pub fn row(&mut self, line: u64, json: &str, members: &mut Members) -> Result<()> {
+    pub fn row(&mut self, line: u64, json: &str, members: &mut ObservedFields) -> Result<()> {
         let (entries, names) = (serde_json::from_str(json), self.names);
         self.line = line;
         self.object(entries.map_err(|error| malformed(line, &error))?, members, &|it| {
@@ -68,14 +68,14 @@ impl<'a> Observer<'a> {
     fn object<'t>(
         &mut self,
         entries: Entries<'_>,
-        members: &mut Members,
+        members: &mut ObservedFields,
         known: &dyn Fn(&str) -> Option<&'t DataType>,
     ) -> Result<()> {
         let (mut next, mut is_in_order) = (0, true);
         for (Text(name), value) in &entries.0 {
             let position = members.position(name, next).unwrap_or_else(|| {
                 self.keys += 1;
-                members.push(name.to_string(), Evidence::new(known(name)).into())
+                members.push(name.to_string(), Profile::new(known(name)).into())
             });
             check_key_count(self.keys)?;
             (next, is_in_order) = (position + 1, is_in_order && position >= next);
@@ -87,43 +87,49 @@ impl<'a> Observer<'a> {
         if is_in_order { Ok(()) } else { entries.check_keys() }
     }
 
-    fn value(&mut self, json: &str, seen: &mut Seen, known: Option<&DataType>) -> Result<()> {
+    fn value(
+        &mut self,
+        json: &str,
+        seen: &mut ObservedField,
+        known: Option<&DataType>,
+    ) -> Result<()> {
         let opening = json.bytes().next();
         if seen.is_empty() {
-            let within = || Box::new(Evidence::new(inner(known)).into());
+            let within = || Box::new(Profile::new(inner(known)).into());
             match (opening, known) {
-                (Some(b'{'), Some(DataType::Map(..))) => *seen = Seen::Map(within()),
-                (Some(b'{'), _) => *seen = Seen::Struct(Members::default()),
-                (Some(b'['), _) => *seen = Seen::List(within()),
+                (Some(b'{'), Some(DataType::Map(..))) => *seen = ObservedField::Map(within()),
+                (Some(b'{'), _) => *seen = ObservedField::Struct(ObservedFields::default()),
+                (Some(b'['), _) => *seen = ObservedField::List(within()),
                 _ => {}
             }
         }
         match (opening, seen) {
             (Some(b'n'), _) => Ok(()),
-            (Some(b'{'), Seen::Struct(members)) => {
+            (Some(b'{'), ObservedField::Struct(members)) => {
                 self.object(parsed(json)?, members, &|name| match known? {
                     DataType::Struct(fields) => Some(fields.find(name)?.1.data_type()),
                     _ => None,
                 })
             }
-            (Some(b'{'), Seen::Map(values)) => {
+            (Some(b'{'), ObservedField::Map(values)) => {
                 let entries: Entries<'_> = parsed(json)?;
                 entries.check_keys()?;
                 let mut entries = entries.0.into_iter();
                 entries.try_for_each(|(_, value)| self.value(value.get(), values, inner(known)))
             }
-            (Some(b'['), Seen::List(item)) => {
+            (Some(b'['), ObservedField::List(item)) => {
                 let items: Vec<&RawValue> = parsed(json)?;
                 items.into_iter().try_for_each(|value| self.value(value.get(), item, inner(known)))
             }
-            (Some(b'{' | b'['), _) | (_, Seen::List(_) | Seen::Struct(_) | Seen::Map(_)) => {
+            (Some(b'{' | b'['), _)
+            | (_, ObservedField::List(_) | ObservedField::Struct(_) | ObservedField::Map(_)) => {
                 Err(mixed())
             }
-            (_, Seen::Values(evidence)) => self.scalar(json, evidence),
+            (_, ObservedField::Values(profile)) => self.scalar(json, profile),
         }
     }
 
-    fn scalar(&self, json: &str, evidence: &mut Evidence) -> Result<()> {
+    fn scalar(&self, json: &str, profile: &mut Profile) -> Result<()> {
         let string = match json.strip_prefix('"').and_then(|json| json.strip_suffix('"')) {
             Some(string) if string.contains('\\') => Some(parsed::<Text<'_>>(json)?.0),
             string => string.map(Cow::from),
@@ -133,8 +139,8 @@ impl<'a> Observer<'a> {
             Some((_, Some(constant))) => (constant, Written::Plainly),
             None => (json, Written::Plainly),
         };
-        evidence.note_scalar();
-        evidence.observe(text, written, self.line, self.words);
+        profile.note_scalar();
+        profile.observe(text, written, self.line, self.words);
         Ok(())
     }
 }

@@ -8,6 +8,9 @@ use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{
     DataType, Field, FieldRef, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit,
 };
+use ledgerlake_core::schema::{
+    ADJUSTED_TO_UTC, Categories, EXTENSION_NAME, JSON, UUID, decoded_type, normalize_extension,
+};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
@@ -19,10 +22,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::Type;
 
 use crate::error::{Error, Result};
-use crate::import::{BATCH_ROWS, decoding};
-use crate::schema::{
-    ADJUSTED_TO_UTC, Categories, EXTENSION_NAME, JSON, UUID, normalize_extension, plain,
-};
+use crate::import::batches::{BATCH_ROWS, decoding};
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const NANOS_A_DAY: i128 = 86_400_000_000_000;
@@ -56,7 +56,7 @@ pub fn columns_of(
     let fields = map_leaves(metadata.schema().fields(), &mut |field| {
         let leaf = Leaf { file: &file, footer, position: leaves.next().unwrap_or(0) };
         let described = footer.file_metadata().schema_descr().column(leaf.position);
-        let typed = decoding(|| match plain(field.data_type()).clone() {
+        let typed = decoding(|| match decoded_type(field.data_type()).clone() {
             DataType::Timestamp(TimeUnit::Nanosecond, zone)
                 if described.physical_type() == PhysicalType::INT96
                     && int96 == Int96Unit::ToBeFound

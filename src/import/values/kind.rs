@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::moment::Moment;
+use super::datetime::ParsedTime;
 use super::number::Number;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -93,7 +93,7 @@ impl Numbers {
 
 impl Kind {
     /// With `has_zone`, the user has given one for the timestamps that lack it.
-    pub fn of_moment(moment: &Moment, has_zone: bool) -> Self {
+    pub fn of_moment(moment: &ParsedTime, has_zone: bool) -> Self {
         let nanos = moment.nanos.is_some_and(|nanos| nanos % 1_000 != 0);
         match (moment.date, moment.nanos) {
             (None, _) => Self::Time { nanos },

@@ -10,39 +10,39 @@ use arrow::array::{
 };
 use arrow::datatypes::{self as types, DataType, DecimalType, TimeUnit};
 use chrono::{DateTime, NaiveDate, Utc};
+use ledgerlake_core::schema::advise_widening;
 
 use super::amount::Amount;
+use super::datetime::{ParsedTime, has_short_year};
 use super::kind::BOOLEANS;
-use super::moment::{Moment, has_short_year};
+use super::locale::{Locale, ParseOptions, quoted};
 use super::number::{Number, is_infinite, is_nan};
-use super::{Vocabulary, Ways, quoted};
 use crate::import::DecimalMark;
-use crate::schema::advise_widening;
 
 /// `None` is a cell with nothing in it.
 type Cells<'a> = [Option<&'a str>];
 
 #[derive(Clone, Copy)]
 pub struct Parser<'a> {
-    pub words: &'a Vocabulary,
-    pub ways: Ways,
+    pub words: &'a ParseOptions,
+    pub locale: Locale,
 }
 
-pub struct Misfit {
+pub struct ParseFailure {
     pub row: usize,
     pub problem: String,
 }
 
 impl Parser<'_> {
     /// `to` has no dictionary or run-end encoding.
-    pub fn parse(&self, cells: &Cells<'_>, to: &DataType) -> Result<ArrayRef, Misfit> {
+    pub fn parse(&self, cells: &Cells<'_>, to: &DataType) -> Result<ArrayRef, ParseFailure> {
         self.column(cells, to).map_err(|row| {
             let text = cells[row].unwrap_or_default();
             let advice = self.advice(text.trim(), to).map(str::to_owned);
             let advice = advice.or_else(|| advise_widening(to, self.places(&cells[row..])?));
             let advice = advice.map(|advice| format!("; {advice}"));
             let (value, advice) = (quoted(text), advice.unwrap_or_default());
-            Misfit {
+            ParseFailure {
                 row,
                 problem: format!("it holds {to}, which can't take the value {value}{advice}"),
             }
@@ -52,7 +52,7 @@ impl Parser<'_> {
     /// The error is the first row that doesn't fit.
     fn column(&self, cells: &Cells<'_>, to: &DataType) -> Result<ArrayRef, usize> {
         use DataType as T;
-        let is_text = |text: &&str| self.ways.quotes_make_text || !self.words.is_given_null(text);
+        let is_text = |text: &&str| self.locale.quotes_make_text || !self.words.is_given_null(text);
         let texts = || cells.iter().map(|cell| cell.filter(is_text));
         macro_rules! each {
             ($type:ident, $parse:expr) => {
@@ -161,7 +161,7 @@ impl Parser<'_> {
     /// Reads a number in the file's way. `take` also gets its plain spelling.
     #[inline]
     fn number<V>(&self, text: &str, take: impl Fn(&Number<'_>, &str) -> Option<V>) -> Option<V> {
-        let plain = match (Number::parse(text), self.ways.mark) {
+        let plain = match (Number::parse(text), self.locale.mark) {
             (Some(number), None | Some(DecimalMark::Point)) => return take(&number, text),
             (Some(number), _) if !number.has_point() => Cow::from(text),
             (_, mark) => Amount::split(text).respelled(mark?)?.into(),
@@ -196,16 +196,16 @@ impl Parser<'_> {
     }
 
     #[inline]
-    fn moment(&self, text: &str) -> Option<Moment> {
+    fn moment(&self, text: &str) -> Option<ParsedTime> {
         // As a new column this would be a number, but here the type is known.
-        let compact = || Moment::in_format(text, "%Y%m%d").filter(|_| is_eight_digits(text));
-        Moment::parse(text, self.ways.order, self.words.date_format.as_ref()).or_else(compact)
+        let compact = || ParsedTime::in_format(text, "%Y%m%d").filter(|_| is_eight_digits(text));
+        ParsedTime::parse(text, self.locale.order, self.words.date_format.as_ref()).or_else(compact)
     }
 
     #[inline]
     fn date(&self, text: &str) -> Option<NaiveDate> {
         match self.moment(text)? {
-            Moment { date, nanos: None | Some(0), offset: None } => date,
+            ParsedTime { date, nanos: None | Some(0), offset: None } => date,
             _ => None,
         }
     }
@@ -215,8 +215,8 @@ impl Parser<'_> {
         let moment = self.moment(text)?;
         let instant: DateTime<Utc> = match (to, moment) {
             (DataType::Timestamp(_, Some(_)), _) => moment.instant(self.words.zone)?,
-            (DataType::Timestamp(..), Moment { offset: None, .. }) => moment.local()?.and_utc(),
-            (_, Moment { date: None, nanos, .. }) => DateTime::from_timestamp_nanos(nanos?),
+            (DataType::Timestamp(..), ParsedTime { offset: None, .. }) => moment.local()?.and_utc(),
+            (_, ParsedTime { date: None, nanos, .. }) => DateTime::from_timestamp_nanos(nanos?),
             _ => return None,
         };
         let nanos_each = match unit {

@@ -9,11 +9,12 @@ use arrow::datatypes::{DataType, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::execution::SessionState;
 use futures::TryStreamExt;
+use ledgerlake_core::digest::Digest;
 
-use super::{Receipt, Recording, Run, sealed, start};
+use super::run::{Run, start};
+use super::{Receipt, Recording, session};
 use crate::engine::{with_rules, without_rules};
 use crate::error::Result;
-use crate::ledger::Digest;
 use crate::table::AppendableTable;
 
 /// The run that stands for the receipt's, of whichever release it is.
@@ -22,11 +23,11 @@ pub async fn rerun(
     receipt: &Receipt,
     tables: &[AppendableTable],
 ) -> Result<Run> {
-    let today = with_rules(sealed::state(host.clone(), receipt, tables)?);
+    let today = with_rules(session::state(host.clone(), receipt, tables)?);
     if receipt.engine.get("ledgerlake").is_none_or(|version| version != "0.1.0") {
         return start(&today, receipt).await;
     }
-    let as_then = sealed::state(without_rules(host), receipt, tables)?;
+    let as_then = session::state(without_rules(host), receipt, tables)?;
     let then = async {
         let mut recording = Recording::new(start(&as_then, receipt).await?, receipt.clone(), true)?;
         values(&mut recording).await

@@ -3,34 +3,36 @@
 //! Each table is read as of the last event of the receipt's anchor. So its newest state, its
 //! tags and its branches all mean what they meant then, whatever has been committed since.
 
+mod determinism;
 mod first_release;
-mod in_turn;
 mod parameters;
 mod record;
 mod recording;
-mod repeatable;
-mod sealed;
+mod run;
+mod session;
+mod single_partition;
 
 use std::collections::BTreeMap;
 
 use chrono::SubsecRound;
-use datafusion::common::{DFSchemaRef, ParamValues, TableReference};
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::physical_plan::execute_stream;
+use datafusion::common::{ParamValues, TableReference};
+use datafusion::execution::SessionState;
+use ledgerlake_core::digest::Digest;
 
 pub use parameters::ReceiptParameter;
 pub use record::{Receipt, ReceiptPoint, ReceiptTable};
 pub use recording::Recording;
 
 use super::reload::look_up;
-use super::{SqlSession, bind, relation};
+use super::session::SqlSession;
 use crate::engine::with_rules;
 use crate::error::{Damage, Mismatch, Result, Subject};
-use crate::history::Point;
-use crate::ledger::Digest;
+use crate::log::Point;
 use crate::provider::LiveProvider;
-use crate::table::{AppendableTable, Reading};
-use repeatable::{not_a_ledger_table, parse_query, refusal};
+use crate::read::PinnedSnapshot;
+use crate::table::AppendableTable;
+use determinism::{not_a_ledger_table, parse_query};
+use run::start;
 
 impl SqlSession {
     /// Runs a query so that it can be [reproduced](Self::reproduce), and makes a receipt for it.
@@ -61,7 +63,7 @@ impl SqlSession {
         for (name, table) in named_tables(&host, sql).await? {
             let (location, branch) = (table.location(), table.branch().to_owned());
             let anchor = table.anchor()?;
-            tables.push(table.as_at(&anchor).await?);
+            tables.push(AppendableTable::of(table.context.as_at(&anchor.0).await?));
             entries.push(ReceiptTable { name, location, branch, anchor });
         }
         let started = host.execution_props().query_execution_start_time;
@@ -75,10 +77,10 @@ impl SqlSession {
             rows: 0,
             result_sha256: Digest([0; 32]),
             engine: record::engine(),
-            settings: sealed::settings(&host),
+            settings: session::settings(&host),
         };
-        let run = start(&with_rules(sealed::state(host, &receipt, &tables)?), &receipt).await?;
-        receipt.points = run.2.iter().map(|reading| describe(reading, &receipt, &tables)).collect();
+        let run = start(&with_rules(session::state(host, &receipt, &tables)?), &receipt).await?;
+        receipt.points = run.2.iter().map(|pinned| describe(pinned, &receipt, &tables)).collect();
         check_nothing_missed(&run.2, &receipt).await?;
         Recording::new(run, receipt, false)
     }
@@ -101,7 +103,7 @@ impl SqlSession {
             fixed.push(find(entry, likely).await.map_err(|error| error.within(&entry.name))?);
         }
         let run = first_release::rerun(self.context.state(), receipt, &fixed).await?;
-        let read: Vec<_> = run.2.iter().map(|reading| describe(reading, receipt, &fixed)).collect();
+        let read: Vec<_> = run.2.iter().map(|pinned| describe(pinned, receipt, &fixed)).collect();
         let untagged = |point: &ReceiptPoint| ReceiptPoint { tag: None, ..point.clone() };
         let recorded: Vec<_> = receipt.points.iter().map(untagged).collect();
         let is_shared = |point: &&ReceiptPoint| read.contains(point) && recorded.contains(point);
@@ -125,9 +127,9 @@ async fn named_tables(host: &SessionState, sql: &str) -> Result<Vec<(String, App
         };
         let live =
             provider.downcast_ref::<LiveProvider>().ok_or_else(|| not_a_ledger_table(&name))?;
-        live.followed().reload_if_asked().await?;
+        live.live_table().reload_if_asked().await?;
         let full = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
-        let table = live.followed().table.clone();
+        let table = live.live_table().table.clone();
         tables.insert(TableReference::from(full), (name.to_quoted_string(), table));
     }
     Ok(tables.into_values().collect())
@@ -137,9 +139,11 @@ async fn named_tables(host: &SessionState, sql: &str) -> Result<Vec<(String, App
 async fn find(entry: &ReceiptTable, tables: Vec<&AppendableTable>) -> Result<AppendableTable> {
     let (id, mut refusal) = (entry.anchor.table_id(), None);
     for table in tables {
-        if table.id().is_some_and(|own| own.to_string() == id) {
+        if table.context.id().is_some_and(|own| own.to_string() == id) {
             match table.check_anchor(&entry.anchor).await {
-                Ok(()) => return table.as_at(&entry.anchor).await,
+                Ok(()) => {
+                    return table.context.as_at(&entry.anchor.0).await.map(AppendableTable::of);
+                }
                 Err(error) => refusal = refusal.or(Some(error)),
             }
         }
@@ -150,9 +154,9 @@ async fn find(entry: &ReceiptTable, tables: Vec<&AppendableTable>) -> Result<App
 
 /// A receipt can be made from a stale handle or copy, and its anchor is then sound but short.
 /// A time that was past must not be answered without the events before it.
-async fn check_nothing_missed(readings: &[Reading], receipt: &Receipt) -> Result<()> {
-    for Reading { table, resolved, .. } in readings {
-        let place = table.location();
+async fn check_nothing_missed(snapshots: &[PinnedSnapshot], receipt: &Receipt) -> Result<()> {
+    for PinnedSnapshot { table, resolved, .. } in snapshots {
+        let place = table.store();
         match resolved.point {
             Point::Time(time) if !resolved.settled && time <= receipt.now => {
                 if let Some(event) = table.missed_by(time).await? {
@@ -176,38 +180,26 @@ async fn check_nothing_missed(readings: &[Reading], receipt: &Receipt) -> Result
     Ok(())
 }
 
-fn describe(reading: &Reading, receipt: &Receipt, tables: &[AppendableTable]) -> ReceiptPoint {
+fn describe(
+    pinned: &PinnedSnapshot,
+    receipt: &Receipt,
+    tables: &[AppendableTable],
+) -> ReceiptPoint {
     let mut named = receipt.tables.iter().zip(tables);
-    let entry = named.find(|(_, table)| table.shares_ledger_with(&reading.table));
+    let entry = named.find(|(_, table)| table.context.shares_log_with(&pinned.table));
     ReceiptPoint {
         table: entry.map(|(entry, _)| entry.name.clone()).unwrap_or_default(),
         // These words are stored and compared, so they can't be those of messages.
-        point: match &reading.resolved.point {
-            Point::Latest => format!("branch {}", reading.table.branch()),
+        point: match &pinned.resolved.point {
+            Point::Latest => format!("branch {}", pinned.table.branch),
             Point::Branch(name) => format!("branch {name}"),
             Point::Tag(name) => format!("tag {name}"),
             Point::Snapshot(id) => format!("snapshot {id}"),
             Point::Event(event) => format!("event {event}"),
-            Point::Time(time) => format!("time {}", record::spell_time(time)),
+            Point::Time(time) => format!("time {}", record::format_time(time)),
         },
-        snapshot_id: reading.snapshot.id,
-        settled: reading.resolved.settled,
+        snapshot_id: pinned.snapshot.id,
+        settled: pinned.resolved.settled,
         tag: None,
     }
-}
-
-type Run = (SendableRecordBatchStream, DFSchemaRef, Vec<Reading>);
-
-/// `state` is sealed.
-async fn start(state: &SessionState, receipt: &Receipt) -> Result<Run> {
-    let params = parameters::values(&receipt.parameters)?;
-    let plan =
-        relation::plan(state, parse_query(state, &receipt.statement)?, Some(&params)).await?;
-    repeatable::check(&plan)?;
-    let (plan, readings) = bind::bind(plan, None).await?;
-    let steps = state.create_physical_plan(&plan).await?;
-    if let Some(step) = in_turn::parallel_step(&steps)? {
-        return Err(refusal(format_args!("its step {step} would run on several cores")));
-    }
-    Ok((execute_stream(steps, state.task_ctx())?, plan.schema().clone(), readings))
 }

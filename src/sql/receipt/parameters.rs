@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
 use datafusion::common::{ParamValues, ScalarValue};
+use ledgerlake_core::schema::{format_value_type, parse_value_type};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::schema::{parse_value_type, spell_value_type};
-use crate::sql::value::by_name;
+use crate::sql::clause_value::by_name;
 
 /// A value that a [`Receipt`](crate::Receipt)'s statement was given.
 ///
@@ -29,7 +29,7 @@ impl ReceiptParameter {
     fn of(name: String, given: &ScalarValue) -> Result<Self> {
         let text = given.cast_to(&DataType::Utf8).ok();
         let value = text.as_ref().and_then(ScalarValue::try_as_str).flatten().map(str::to_owned);
-        let data_type = spell_value_type(&given.data_type()).unwrap_or_default();
+        let data_type = format_value_type(&given.data_type()).unwrap_or_default();
         let parameter = Self { name, data_type, value };
         if parameter.scalar().is_ok_and(|again| again == *given) {
             return Ok(parameter);

@@ -6,12 +6,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use ledgerlake_core::digest::Digest;
+use ledgerlake_core::event::{Time, refuse_repeated_keys};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::ReceiptParameter;
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::{Digest, Time, refuse_repeated_keys};
-use crate::proof::Anchor;
+use crate::evidence::Anchor;
 
 pub const FORMAT: u64 = 1;
 
@@ -107,10 +108,10 @@ pub fn engine() -> BTreeMap<String, String> {
 }
 
 fn write_time<S: Serializer>(time: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&spell_time(time))
+    serializer.serialize_str(&format_time(time))
 }
 
-pub fn spell_time(time: &DateTime<Utc>) -> String {
+pub fn format_time(time: &DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Micros, true)
 }
 

@@ -11,15 +11,17 @@ use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{Stream, StreamExt, TryStreamExt};
+use ledgerlake_core::digest::{Digest, Hasher};
+use ledgerlake_core::schema::{encode_result, encode_rows};
 
 use super::Receipt;
+use super::determinism::refusal;
 use super::record::engine;
-use super::repeatable::refusal;
 use crate::error::{Error, ErrorKind, Result};
-use crate::history::Point;
-use crate::ledger::{Digest, Hasher};
-use crate::schema::{spell_result, spell_rows};
-use crate::table::{AppendableTable, Reading, ScanStats};
+use crate::log::Point;
+use crate::ops::refs::check_new_tag;
+use crate::read::{PinnedSnapshot, ScanStats};
+use crate::table::AppendableTable;
 
 /// A query that is being recorded or reproduced, as a stream of its rows.
 ///
@@ -32,7 +34,7 @@ pub struct Recording {
     batches: SendableRecordBatchStream,
     schema: DFSchemaRef,
     /// One for each of the receipt's points, unless it is reproduced.
-    readings: Vec<Reading>,
+    snapshots: Vec<PinnedSnapshot>,
     receipt: Receipt,
     is_reproduction: bool,
     hasher: Hasher,
@@ -43,14 +45,14 @@ pub struct Recording {
 
 impl Recording {
     pub(super) fn new(
-        (batches, schema, readings): (SendableRecordBatchStream, DFSchemaRef, Vec<Reading>),
+        (batches, schema, snapshots): (SendableRecordBatchStream, DFSchemaRef, Vec<PinnedSnapshot>),
         receipt: Receipt,
         is_reproduction: bool,
     ) -> Result<Self> {
         let mut hasher = Hasher::default();
-        hasher.update(&spell_result(batches.schema().fields()).map_err(refusal)?);
+        hasher.update(&encode_result(batches.schema().fields()).map_err(refusal)?);
         let (rows, outcome) = (0, None);
-        Ok(Self { batches, schema, readings, receipt, is_reproduction, hasher, rows, outcome })
+        Ok(Self { batches, schema, snapshots, receipt, is_reproduction, hasher, rows, outcome })
     }
 
     /// The schema of the batches.
@@ -65,7 +67,7 @@ impl Recording {
 
     /// One record for each point that the statement reads, with the work done so far.
     pub fn stats(&self) -> Vec<ScanStats> {
-        self.readings.iter().map(Reading::stats).collect()
+        self.snapshots.iter().map(PinnedSnapshot::stats).collect()
     }
 
     /// Has [`finish`](Self::finish) tag each snapshot that was read, so that it outlives `expire`.
@@ -98,16 +100,16 @@ impl Recording {
             return Err(Error::bad_input("inputs are tagged when a receipt is made"));
         }
         let (mut tables, mut tags) = (HashMap::<_, Vec<Digest>>::new(), Vec::new());
-        for reading in &self.readings {
-            let (table, id) = (reading.table.unfixed(), reading.snapshot.id);
-            let seen = tables.entry(table.id()).or_default();
+        for pinned in &self.snapshots {
+            let (table, id) = (AppendableTable::of(pinned.table.unfixed()), pinned.snapshot.id);
+            let seen = tables.entry(table.context.id()).or_default();
             seen.extend((!seen.contains(&id)).then_some(id));
             let tag = match seen.iter().position(|other| *other == id) {
                 None | Some(0) => name.to_owned(),
                 Some(earlier) => format!("{name}-{}", earlier + 1),
             };
             if !has_tag(&table, &tag, id) {
-                table.check_new_tag(&tag, reading.resolved.node)?;
+                check_new_tag(&table.context, &tag, pinned.resolved.made_by)?;
             }
             tags.push(tag);
         }
@@ -119,9 +121,9 @@ impl Recording {
     pub async fn finish(mut self) -> Result<Receipt> {
         while self.try_next().await?.is_some() {}
         self.outcome.take().transpose()?;
-        let points = self.readings.iter().zip(&self.receipt.points);
-        for (reading, point) in points.filter(|_| !self.is_reproduction) {
-            let (table, id) = (reading.table.unfixed(), point.snapshot_id);
+        let points = self.snapshots.iter().zip(&self.receipt.points);
+        for (pinned, point) in points.filter(|_| !self.is_reproduction) {
+            let (table, id) = (AppendableTable::of(pinned.table.unfixed()), point.snapshot_id);
             let Some(tag) = point.tag.as_ref().filter(|tag| !has_tag(&table, tag, id)) else {
                 continue;
             };
@@ -186,7 +188,7 @@ impl Stream for Recording {
         let outcome = match ready!(self.batches.poll_next_unpin(context)) {
             Some(Ok(batch)) => {
                 self.rows += batch.num_rows() as u64;
-                spell_rows(&batch, |row| self.hasher.update(row));
+                encode_rows(&batch, |row| self.hasher.update(row));
                 return Some(Ok(batch)).into();
             }
             Some(Err(error)) => Err(explained(error)),

@@ -16,7 +16,7 @@ pub struct OpenFile {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Step<'a> {
+pub enum DiskOp<'a> {
     MakeFolder(&'a Path),
     /// Fails if the name is taken.
     Create(&'a Path),
@@ -33,29 +33,29 @@ pub enum Step<'a> {
 
 pub trait Disk: fmt::Debug + Send + Sync {
     /// Returns the file if the step creates one.
-    fn take(&self, step: Step<'_>) -> io::Result<Option<File>>;
+    fn take(&self, step: DiskOp<'_>) -> io::Result<Option<File>>;
 }
 
 #[derive(Debug)]
 pub struct RealDisk;
 
 impl Disk for RealDisk {
-    fn take(&self, step: Step<'_>) -> io::Result<Option<File>> {
+    fn take(&self, step: DiskOp<'_>) -> io::Result<Option<File>> {
         match step {
-            Step::Create(path) => return File::create_new(path).map(Some),
-            Step::MakeFolder(path) => fs::create_dir(path)?,
-            Step::Write(open, offset, payload) => {
+            DiskOp::Create(path) => return File::create_new(path).map(Some),
+            DiskOp::MakeFolder(path) => fs::create_dir(path)?,
+            DiskOp::Write(open, offset, payload) => {
                 let mut file = &open.file;
                 file.seek(SeekFrom::Start(offset))?;
                 payload.iter().try_for_each(|bytes| file.write_all(bytes))?;
             }
-            Step::Sync(open) => open.file.sync_all()?,
-            Step::Link(file, name) => fs::hard_link(file, name)?,
-            Step::Rename(file, name) => fs::rename(file, name)?,
-            Step::Remove(path) => fs::remove_file(path)?,
+            DiskOp::Sync(open) => open.file.sync_all()?,
+            DiskOp::Link(file, name) => fs::hard_link(file, name)?,
+            DiskOp::Rename(file, name) => fs::rename(file, name)?,
+            DiskOp::Remove(path) => fs::remove_file(path)?,
             // Only Unix can open a folder to sync it.
-            Step::SyncFolder(path) if cfg!(unix) => File::open(path)?.sync_all()?,
-            Step::SyncFolder(_) => {}
+            DiskOp::SyncFolder(path) if cfg!(unix) => File::open(path)?.sync_all()?,
+            DiskOp::SyncFolder(_) => {}
         }
         Ok(None)
     }

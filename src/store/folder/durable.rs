@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use object_store::PutPayload;
 
-use super::disk::{Disk, OpenFile, Step};
+use super::disk::{Disk, DiskOp, OpenFile};
 
 /// A table's folders, and which of them are known to be durable.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ impl Folders {
         self.disk.clone()
     }
 
-    pub fn take(&self, step: Step<'_>) -> io::Result<()> {
+    pub fn take(&self, step: DiskOp<'_>) -> io::Result<()> {
         self.disk.take(step).map(drop)
     }
 
@@ -42,7 +42,7 @@ impl Folders {
             return Ok(());
         };
         self.ensure(parent)?;
-        match self.take(Step::MakeFolder(folder)) {
+        match self.take(DiskOp::MakeFolder(folder)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists && !folder.is_dir() => {
                 return Err(error);
             }
@@ -63,7 +63,7 @@ impl Folders {
     /// a file system that is only read may have no way to sync.
     fn sync_unless_foreign(&self, folder: &Path) -> io::Result<()> {
         use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
-        match self.take(Step::SyncFolder(folder)) {
+        match self.take(DiskOp::SyncFolder(folder)) {
             Err(error)
                 if !folder.starts_with(&self.root)
                     && matches!(
@@ -82,7 +82,7 @@ impl Folders {
     pub fn settle(&self, file: &Path) -> io::Result<()> {
         use io::ErrorKind::{InvalidInput, NotFound, ReadOnlyFilesystem};
         let settled = fs::metadata(file).and_then(|found| match has_second_name(&found) {
-            true => self.take(Step::SyncFolder(folder_of(file))),
+            true => self.take(DiskOp::SyncFolder(folder_of(file))),
             false => Ok(()),
         });
         match settled {
@@ -136,7 +136,7 @@ impl StagedFile {
 
     fn at(staged: PathBuf, target: &Path, folders: &Arc<Folders>) -> io::Result<Self> {
         folders.ensure(folder_of(target))?;
-        let file = folders.disk.take(Step::Create(&staged))?.ok_or(io::ErrorKind::Unsupported)?;
+        let file = folders.disk.take(DiskOp::Create(&staged))?.ok_or(io::ErrorKind::Unsupported)?;
         Ok(Self {
             folders: folders.clone(),
             open: OpenFile { file, path: staged },
@@ -148,11 +148,11 @@ impl StagedFile {
 
     pub fn write_at(&self, offset: u64, payload: &PutPayload) -> io::Result<()> {
         let _turn = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
-        self.folders.take(Step::Write(&self.open, offset, payload))
+        self.folders.take(DiskOp::Write(&self.open, offset, payload))
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        self.folders.take(Step::Sync(&self.open))
+        self.folders.take(DiskOp::Sync(&self.open))
     }
 
     pub fn metadata(&self) -> io::Result<fs::Metadata> {
@@ -162,16 +162,16 @@ impl StagedFile {
     pub fn publish(&self) -> io::Result<()> {
         self.sync()?;
         if self.open.path != self.target {
-            self.folders.take(Step::Rename(&self.open.path, &self.target))?;
+            self.folders.take(DiskOp::Rename(&self.open.path, &self.target))?;
         }
         self.gone.store(true, Ordering::Relaxed);
-        self.folders.take(Step::SyncFolder(folder_of(&self.target)))
+        self.folders.take(DiskOp::SyncFolder(folder_of(&self.target)))
     }
 
     /// Fails with `AlreadyExists` if the name is taken: a link, unlike a rename,
     /// never replaces a file.
     pub fn link(&self) -> io::Result<()> {
-        self.folders.take(Step::Link(&self.open.path, &self.target))
+        self.folders.take(DiskOp::Link(&self.open.path, &self.target))
     }
 
     /// For a file that holds `bytes` and has been synced. See [`link`](Self::link) and
@@ -184,7 +184,7 @@ impl StagedFile {
                 && fs::read(&self.target).is_ok_and(|found| found == bytes)
         };
         self.link().or_else(|error| if is_linked() { Ok(()) } else { Err(error) })?;
-        let synced = self.folders.take(Step::SyncFolder(folder_of(&self.target)));
+        let synced = self.folders.take(DiskOp::SyncFolder(folder_of(&self.target)));
         self.gone.store(synced.is_err(), Ordering::Relaxed);
         synced
     }
@@ -192,7 +192,7 @@ impl StagedFile {
     pub fn discard(&self) -> io::Result<()> {
         match self.gone.swap(true, Ordering::Relaxed) {
             true => Ok(()),
-            false => self.folders.take(Step::Remove(&self.open.path)),
+            false => self.folders.take(DiskOp::Remove(&self.open.path)),
         }
     }
 }

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use ledgerlake_core::event::Segment;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
@@ -17,9 +18,10 @@ use object_store::{
     UploadPart,
 };
 
+use super::disk::DiskOp;
 use super::durable::StagedFile;
-use super::{Folder, Step, blocking, listing, read_range, store_error};
-use crate::ledger::Segment;
+use super::files::{Folder, blocking, read_range, store_error};
+use super::listing;
 
 const STORED: PutResult = PutResult { e_tag: None, version: None };
 
@@ -74,9 +76,6 @@ impl ObjectStore for Folder {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        if options.range.is_some() {
-            return Err(self.unsupported(location));
-        }
         let name = location.clone();
         let get = move |path: &std::path::Path| {
             let (found, payload) = if options.head {
@@ -89,7 +88,9 @@ impl ObjectStore for Folder {
                 return Err(io::ErrorKind::NotFound.into());
             }
             let meta = listing::describe(name, &found)?;
-            Ok(GetResult { payload, range: 0..meta.size, meta, attributes: Default::default() })
+            let range = options.range.map_or(Ok(0..meta.size), |range| range.as_range(meta.size));
+            let range = range.map_err(io::Error::other)?;
+            Ok(GetResult { payload, range, meta, attributes: Default::default() })
         };
         self.read(location, get).await
     }
@@ -107,7 +108,7 @@ impl ObjectStore for Folder {
         let delete = move |location: Path| {
             let folders = folders.clone();
             blocking(root.join(location.as_ref()), move |path| {
-                folders.take(Step::Remove(path)).map(|()| location)
+                folders.take(DiskOp::Remove(path)).map(|()| location)
             })
         };
         locations.and_then(delete).boxed()

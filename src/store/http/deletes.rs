@@ -12,8 +12,8 @@ use object_store::client::{
     HttpClient, HttpError, HttpRequest, HttpRequestBody, HttpResponse, HttpService,
 };
 
-use super::has_parameter;
-use crate::foreign::is_transient;
+use super::wire::has_parameter;
+use crate::error::is_transient;
 
 /// One service's way to delete in batches.
 #[async_trait]

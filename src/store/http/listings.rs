@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::path::Path;
 
-use super::{has_parameter, text_of};
+use super::wire::{has_parameter, text_of};
 
 /// The element of an entry, the one inside that has its key, and how such a key ends.
 /// The first two are those of S3 and GCS, and the others Azure's.

@@ -7,9 +7,10 @@ mod listings;
 #[cfg(feature = "s3")]
 mod s3;
 mod timeouts;
+mod wire;
 
 use object_store::ClientOptions;
-use object_store::client::{HttpClient, HttpConnector, HttpRequest};
+use object_store::client::{HttpClient, HttpConnector};
 
 /// For one store.
 #[derive(Clone, Debug, Default)]
@@ -33,14 +34,4 @@ impl HttpConnector for Connector {
         let client = s3::adapt(client, &self.signer);
         Ok(HttpClient::new(deletes::SingleDeletes::new(client, deletes::Azure)))
     }
-}
-
-fn has_parameter(request: &HttpRequest, parameter: &str) -> bool {
-    request.uri().query().is_some_and(|query| query.split('&').any(|given| given == parameter))
-}
-
-/// The text of the first element of this name, if it is there and well formed.
-fn text_of(xml: &str, name: &str) -> Option<String> {
-    let (_, rest) = xml.split_once(&format!("<{name}>"))?;
-    Some(quick_xml::escape::unescape(rest.split('<').next()?).ok()?.into_owned())
 }

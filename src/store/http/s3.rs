@@ -18,7 +18,7 @@ use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, Htt
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::deletes::{Batches, SingleDeletes, delete_request};
-use super::{has_parameter, text_of};
+use super::wire::{has_parameter, text_of};
 
 /// What a signature wants encoded in a path.
 const ENCODED: &AsciiSet =

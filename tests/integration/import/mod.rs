@@ -3,8 +3,8 @@
 mod containers;
 mod earlier_loads;
 mod layouts;
+mod locales;
 mod random;
-mod spellings;
 mod totals;
 
 use std::fs;

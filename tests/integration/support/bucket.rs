@@ -47,10 +47,12 @@ pub fn refusal(status: u16, code: &str, message: &str) -> Answer {
     Answer::new(status, format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>"))
 }
 
+type Stored<Key> = Arc<Mutex<BTreeMap<Key, Vec<u8>>>>;
+
 #[derive(Clone, Default)]
 pub struct Bucket {
-    objects: Arc<Mutex<BTreeMap<String, Vec<u8>>>>,
-    parts: Arc<Mutex<BTreeMap<(String, u32), Vec<u8>>>>,
+    objects: Stored<String>,
+    parts: Stored<(String, u32)>,
 }
 
 impl Bucket {

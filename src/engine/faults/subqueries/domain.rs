@@ -16,9 +16,9 @@ use datafusion::logical_expr::{
 };
 use datafusion::prelude::ident;
 
-use super::{Names, filtered, joined, outer_columns};
+use super::plans::{Names, filtered, joined, outer_columns};
 use crate::engine::faults::volatile_twice::{WAY, is_volatile};
-use crate::engine::walk::{columns, each_expr, each_part, project_as, refusal};
+use crate::engine::tree_walk::{columns, each_expr, each_part, project_as, refusal};
 
 /// Each column of the domain, and the outer column whose values it has.
 type Keys = Vec<(Expr, Column)>;

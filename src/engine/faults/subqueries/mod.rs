@@ -8,67 +8,26 @@
 
 mod domain;
 mod outer;
+mod plans;
 mod quantified;
 
 use std::mem::take;
 use std::sync::Arc;
 
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Expr, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, SubqueryAlias,
+    Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, SubqueryAlias,
 };
 
 pub use outer::ONLY_ROW;
+pub use plans::{Names, is_correlated};
 
-use crate::engine::walk::{columns, contains, each_expr, project_as, refusal};
+use crate::engine::tree_walk::{columns, contains, each_expr, project_as, refusal};
 use outer::Outer;
-
-/// For the tables and columns that the joins add.
-#[derive(Default)]
-pub struct Names(usize);
-
-impl Names {
-    fn next(&mut self) -> String {
-        self.0 += 1;
-        format!("__subquery_{}", self.0)
-    }
-}
-
-pub fn is_correlated(plan: &LogicalPlan) -> bool {
-    matches!(plan.exists(|step| Ok(step.contains_outer_reference())), Ok(true))
-}
-
-/// Those of `schema` that `plan` refers to from inside.
-fn outer_columns(plan: &LogicalPlan, schema: &DFSchema) -> Vec<Column> {
-    let column = |reference| match reference {
-        Expr::OuterReferenceColumn(_, column) if schema.has_column(&column) => Some(column),
-        _ => None,
-    };
-    let mut found = Vec::from_iter(plan.all_out_ref_exprs().into_iter().filter_map(column));
-    found.sort();
-    found.dedup();
-    found
-}
-
-fn filtered(rows: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    match conjunction(conditions) {
-        Some(condition) => Filter::try_new(condition, rows.into()).map(LogicalPlan::Filter),
-        None => Ok(rows),
-    }
-}
-
-fn joined(
-    left: LogicalPlan,
-    kind: JoinType,
-    right: LogicalPlan,
-    on: Vec<Expr>,
-) -> Result<LogicalPlan> {
-    let always = on.is_empty().then(|| datafusion::prelude::lit(true));
-    LogicalPlanBuilder::from(left).join_on(right, kind, on.into_iter().chain(always))?.build()
-}
+use plans::{filtered, outer_columns};
 
 fn needs_join(expr: &Expr) -> bool {
     contains(expr, |part| match part {

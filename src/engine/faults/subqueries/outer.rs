@@ -15,10 +15,10 @@ use datafusion::logical_expr::{
 use datafusion::prelude::ident;
 
 use super::domain::{self, for_each_outer_row, or_default};
+use super::plans::{Names, filtered, is_correlated, joined};
 use super::quantified::{Any, is_in_brackets, unselected};
-use super::{Names, filtered, is_correlated, joined};
 use crate::engine::function::Function;
-use crate::engine::walk::{columns, each_part, or_null};
+use crate::engine::tree_walk::{columns, each_part, or_null};
 use crate::error::Error;
 
 /// A subquery's first value, given the count of its rows.
@@ -175,7 +175,7 @@ impl<'a> Outer<'a> {
         rows: LogicalPlan,
         values: &mut [Expr],
     ) -> Result<(LogicalPlan, Vec<Expr>)> {
-        let mut needed = super::outer_columns(&rows, self.rows.schema());
+        let mut needed = super::plans::outer_columns(&rows, self.rows.schema());
         needed.extend(domain::outer_columns_of(values, self.rows.schema()));
         let is_plain = needed.iter().all(|column| self.base.schema().has_column(column));
         let outer = if is_plain { &self.base } else { &self.rows };

@@ -12,9 +12,9 @@ use datafusion::logical_expr::{
     scalar_subquery,
 };
 
-use super::{filtered, is_correlated};
+use super::plans::{filtered, is_correlated};
 use crate::engine::faults::volatile_twice::{WAY, is_volatile};
-use crate::engine::walk::refusal;
+use crate::engine::tree_walk::refusal;
 
 /// `x IN ((SELECT …))`, which the simplifier takes for the same without the brackets.
 pub fn is_in_brackets(expr: &Expr) -> bool {

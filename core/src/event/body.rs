@@ -1,0 +1,139 @@
+//! What an event says: its place in the ledger, its writer's record, and its actions.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use super::{
+    Action, CommitInfo, Operation, PublicKey, Replacement, Rewrite, Segment, Settings, SortKey,
+    Time,
+};
+use crate::digest::{Digest, Id};
+use crate::schema::TableSchema;
+
+/// The branch that every table has.
+pub const MAIN: &str = "main";
+
+#[derive(Clone, Debug)]
+pub struct Body {
+    pub table: Id,
+    pub event: u64,
+    pub prev: Option<Digest>,
+    /// Lets a writer recognise its own event.
+    pub commit: Id,
+    pub time: Time,
+    /// A public key. It stays text, since reading one costs more than the rest of an event.
+    pub signer: Option<Box<str>>,
+    pub writer_features: Vec<String>,
+    pub operation: Operation,
+    pub branch: SmolStr,
+    pub info: CommitInfo,
+    pub actions: Vec<Action>,
+}
+
+/// What the first action that matches the pattern gives.
+macro_rules! find {
+    ($body:expr, $pattern:pat => $found:expr) => {
+        $body.actions.iter().find_map(|action| match action {
+            $pattern => Some($found),
+            _ => None,
+        })
+    };
+}
+
+impl Body {
+    /// A body that has no place in a ledger yet.
+    pub fn draft(operation: Operation, branch: &str, actions: Vec<Action>) -> Self {
+        Self {
+            table: Id::default(),
+            event: 0,
+            prev: None,
+            commit: Id::default(),
+            time: Time::default(),
+            signer: None,
+            writer_features: Vec::new(),
+            operation,
+            branch: branch.into(),
+            info: CommitInfo::default(),
+            actions,
+        }
+    }
+
+    pub fn makes_snapshot(&self) -> bool {
+        find!(self, Action::SetSchema(_) | Action::Replace(..) | Action::Add(_) => ()).is_some()
+    }
+
+    pub fn settings(&self) -> Option<&Settings> {
+        find!(self, Action::Create(settings) => settings)
+    }
+
+    pub fn schema(&self) -> Option<&Arc<TableSchema>> {
+        find!(self, Action::SetSchema(schema) => schema)
+    }
+
+    /// Empty unless it sets them.
+    pub fn keys(&self) -> &[PublicKey] {
+        find!(self, Action::SetKeys(keys) => &keys[..]).unwrap_or_default()
+    }
+
+    pub fn retention_seconds(&self) -> Option<u64> {
+        find!(self, &Action::SetRetention { seconds } => seconds)
+    }
+
+    /// The tag that is made or deleted, or the branch that is published.
+    pub fn name(&self) -> Option<&str> {
+        use Action::{CreateTag, DeleteTag, Publish};
+        find!(self, Publish { name, .. } | CreateTag { name, .. } | DeleteTag { name } => &name[..])
+    }
+
+    /// The event that made the snapshot that a branch or a tag is pointed at.
+    pub fn target(&self) -> Option<u64> {
+        use Action::{CreateBranch, CreateTag, Publish, Rollback};
+        find!(
+            self,
+            Rollback { target } | CreateBranch { target } | Publish { target, .. } | CreateTag { target, .. } => *target
+        )
+    }
+
+    pub fn reclaimed(&self) -> &[Id] {
+        find!(self, Action::Reclaim { segments, .. } => &segments[..]).unwrap_or_default()
+    }
+
+    pub fn rewrite(&self) -> Option<&Rewrite> {
+        find!(self, Action::Replace(rewrite, _) => rewrite)
+    }
+
+    /// Empty unless it is a compaction that sorted.
+    pub fn sorted_by(&self) -> &[SortKey] {
+        find!(self, Action::Replace(Rewrite::Compact { sorted_by }, _) => &sorted_by[..])
+            .unwrap_or_default()
+    }
+
+    pub fn updated_rows(&self) -> Option<u64> {
+        find!(self, &Action::Replace(Rewrite::Update { rows }, _) => rows)
+    }
+
+    /// The append whose rows it takes out.
+    pub fn reverted(&self) -> Option<u64> {
+        find!(self, &Action::Replace(Rewrite::Revert { append }, _) => append)
+    }
+
+    pub fn replacements(&self) -> &[Replacement] {
+        find!(self, Action::Replace(_, replacements) => &replacements[..]).unwrap_or_default()
+    }
+
+    /// The segments that it puts at the end, whose rows are new.
+    pub fn appended(&self) -> &[Arc<Segment>] {
+        find!(self, Action::Add(segments) => &segments[..]).unwrap_or_default()
+    }
+
+    /// Every segment that it brings into the table.
+    pub fn added(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.replacements().iter().flat_map(|replacement| &replacement.add).chain(self.appended())
+    }
+
+    /// Every segment that it takes out of its branch.
+    pub fn removed(&self) -> impl Iterator<Item = Id> {
+        self.replacements().iter().flat_map(|replacement| replacement.remove.iter().copied())
+    }
+}

@@ -1,0 +1,108 @@
+//! What an event says about itself, beside what it does.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+
+/// What an event did. `EventInfo` has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// Made an empty table.
+    Create,
+    /// Added rows. As event 0 it also made the table.
+    Append,
+    /// Rewrote small segments as large ones, keeping the rows.
+    Compact,
+    /// Gave up segment files, and with them the points that read them.
+    Reclaim,
+    /// Changed the columns, without rewriting any data.
+    Alter,
+    /// Pointed a branch at an earlier, or any other, snapshot.
+    Rollback,
+    /// Started a branch at a snapshot.
+    CreateBranch,
+    /// Ended a branch.
+    DeleteBranch,
+    /// Moved `main` forward to a branch.
+    Publish,
+    /// Gave a snapshot a fixed name.
+    CreateTag,
+    /// Took a tag away.
+    DeleteTag,
+    /// In a salvaged copy, took lost segments out of a branch, or made them again.
+    Salvage,
+    /// Replaced the keys that may write.
+    SetKeys,
+    /// Took out the rows that passed a filter.
+    Delete,
+    /// Changed values in the rows that passed a filter.
+    Update,
+    /// Took out all rows, or those that passed a filter, and added others.
+    Overwrite,
+    /// Took out the rows of an earlier append.
+    Revert,
+    /// Raised the minimum retention.
+    SetRetention,
+}
+
+impl Operation {
+    /// Whether it takes rows out or changes them.
+    #[doc(hidden)]
+    pub fn is_edit(self) -> bool {
+        matches!(self, Self::Delete | Self::Update | Self::Overwrite | Self::Revert)
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The writer's own record of a commit.
+#[derive(Clone, Debug, Default)]
+pub struct CommitInfo {
+    pub author: Option<String>,
+    pub message: Option<String>,
+    pub metadata: BTreeMap<String, String>,
+    pub idempotency: Option<Box<Idempotency>>,
+    pub inputs: Vec<InputInfo>,
+}
+
+/// What lets a repeat of a write be told from another write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Idempotency {
+    pub key: String,
+    pub input_sha256: Digest,
+}
+
+/// A file that an append took its rows from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InputInfo {
+    /// Its name, under the folder that was given, if any. `-` is standard input.
+    pub name: String,
+    /// The SHA-256 of the file as it was stored, compressed or not.
+    pub sha256: Digest,
+    /// How many rows it gave.
+    pub rows: u64,
+    /// The options that were given for reading it, spelled as the program's flags without their
+    /// dashes, such as `null=NA`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    /// What else was worked out or taken from earlier loads, such as `decimal-mark=comma`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inferred: Vec<String>,
+}
+
+impl InputInfo {
+    #[doc(hidden)]
+    pub fn new(name: String, sha256: Digest, rows: u64) -> Self {
+        Self { name, sha256, rows, options: Vec::new(), inferred: Vec::new() }
+    }
+}

@@ -1,0 +1,31 @@
+//! Events, their hashes and the chain between them, as `docs/format.md` gives them.
+
+mod action;
+mod body;
+mod chain;
+mod format1;
+mod info;
+mod json;
+mod keys;
+mod limits;
+mod pack;
+mod row_set;
+mod seal;
+mod segment;
+mod stored;
+mod text;
+mod time;
+
+pub use action::{Action, Replacement, Rewrite, Settings, SortKey};
+pub use body::{Body, MAIN};
+pub use chain::{Link, unlinked};
+pub use info::{CommitInfo, Idempotency, InputInfo, Operation};
+pub use json::refuse_repeated_keys;
+pub use keys::{PublicKey, Signature, SigningKey};
+pub use limits::{MAX_EVENT_BYTES, MAX_INPUTS, MAX_LISTED_RUNS, check_key, check_limits};
+pub use pack::Pack;
+pub use row_set::RowSet;
+pub use seal::{Seal, unseal};
+pub use segment::Segment;
+pub use stored::Event;
+pub use time::Time;

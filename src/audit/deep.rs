@@ -1,0 +1,281 @@
+//! Decodes segments, to check what the ledger says of their rows.
+//!
+//! Digests show that a file is the one that its writer meant. They don't show that the
+//! writer told the truth about it, and queries trust counts and bounds without looking.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
+use futures::{StreamExt, TryStreamExt};
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::{Operation, Replacement, Segment};
+use ledgerlake_core::history::{History, LiveSegment};
+use ledgerlake_core::schema::{BoundsCollector, TableSchema, conform, encode_rows};
+use ledgerlake_core::state::NodeId;
+
+use crate::error::{ErrorKind, Result};
+use crate::read::RowReader;
+use crate::runtime::{Meter, cores};
+use crate::scan::Scan;
+use crate::segment::{Files, leaves_of};
+
+/// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) decoded.
+///
+/// [`Verified`](crate::Verified) has an example.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeepCheck {
+    /// How many rows were counted, and held against their bounds.
+    pub rows: u64,
+    /// How many compactions were shown to have kept their rows.
+    pub compactions: u64,
+    /// How many couldn't be checked in full, since some of their files were reclaimed.
+    pub compactions_unchecked: u64,
+    /// How many segments that a delete or an update wrote again were shown to have kept their other rows.
+    pub rewrites: u64,
+    /// How many couldn't be checked, since the old file or the new was reclaimed.
+    pub rewrites_unchecked: u64,
+}
+
+/// For each segment that was checked, its size or what is wrong with it.
+pub type Outcomes = HashMap<Id, Result<u64>>;
+
+/// Checks the segments whose digests were right, and changes the outcome of those that fail.
+pub async fn check(files: &Files, history: &History, outcomes: &mut Outcomes) -> DeepCheck {
+    let rows = check_segments(files, history, outcomes).await;
+    let (compactions, compactions_unchecked) = check_compactions(files, history, outcomes).await;
+    let (rewrites, rewrites_unchecked) = check_edits(files, history, outcomes).await;
+    DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
+}
+
+fn is_sound(outcomes: &Outcomes, live: &LiveSegment) -> bool {
+    matches!(outcomes.get(&live.record.id), Some(Ok(_)))
+}
+
+fn records(segments: &[LiveSegment]) -> Vec<Arc<Segment>> {
+    segments.iter().map(|live| live.record.clone()).collect()
+}
+
+/// Gives how many rows they have.
+async fn check_segments(files: &Files, history: &History, outcomes: &mut Outcomes) -> u64 {
+    let all = history.segments().filter_map(|record| LiveSegment::of(history.state(), record.id));
+    let segments: Vec<_> = all.filter(|live| is_sound(outcomes, live)).collect();
+    let rows = segments.iter().map(|live| live.record.rows).fold(0, u64::saturating_add);
+    let job = |live: LiveSegment| (vec![live.record.clone()], check_segment(files.clone(), live));
+    run(segments.into_iter().map(job).collect(), outcomes).await;
+    rows
+}
+
+/// Gives how many were checked in full, and how many weren't.
+async fn check_compactions(
+    files: &Files,
+    history: &History,
+    outcomes: &mut Outcomes,
+) -> (u64, u64) {
+    let (mut jobs, mut checked, mut unchecked) = (Vec::new(), 0, 0);
+    for node in history.tree().all() {
+        let body = history.made_by(node);
+        let sides = body.replacements().iter().filter(|_| body.operation == Operation::Compact);
+        let sides = sides.map(|replacement| Compaction::of(history, node, replacement));
+        let (whole, partial): (Vec<_>, Vec<_>) = sides.partition(|rewrite| {
+            rewrite.inputs.iter().chain(&rewrite.outputs).all(|live| is_sound(outcomes, live))
+        });
+        checked += u64::from(partial.is_empty() && !whole.is_empty());
+        unchecked += u64::from(!partial.is_empty());
+        for rewrite in whole {
+            jobs.push((records(&rewrite.outputs), rewrite.check(files.clone())));
+        }
+    }
+    run(jobs, outcomes).await;
+    (checked, unchecked)
+}
+
+/// Gives how many segments that edits wrote again were checked, and how many weren't.
+async fn check_edits(files: &Files, history: &History, outcomes: &mut Outcomes) -> (u64, u64) {
+    let (mut jobs, mut unchecked) = (Vec::new(), 0);
+    for node in history.tree().all() {
+        let replacements = history.made_by(node).replacements().iter();
+        for step in replacements.filter_map(|replacement| history.segment_edit(node, replacement)) {
+            if !step.new.iter().chain([&step.old]).all(|live| is_sound(outcomes, live)) {
+                unchecked += 1;
+                continue;
+            }
+            let (blamed, reader) = (records(&step.new), RowReader::new(files.clone(), None));
+            jobs.push((blamed, async move { reader.compare(&step).await.map(|_| None) }));
+        }
+    }
+    let checked = jobs.len() as u64;
+    run(jobs, outcomes).await;
+    (checked, unchecked)
+}
+
+/// What a job found wrong with its segments, in words.
+type Finding = Result<Option<String>>;
+
+async fn run(
+    jobs: Vec<(Vec<Arc<Segment>>, impl Future<Output = Finding> + Send + 'static)>,
+    outcomes: &mut Outcomes,
+) {
+    let (blamed, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+    let bytes = |records: &Vec<Arc<Segment>>| records.iter().map(|record| record.size).sum::<u64>();
+    let sizes: Vec<_> = blamed.iter().map(bytes).collect();
+    let (meter, mut sizes) = (Meter::start("decode", sizes.iter().sum()), sizes.into_iter());
+    let findings = futures::stream::iter(jobs).map(SpawnedTask::spawn).buffered(cores());
+    let findings: Vec<_> =
+        findings.inspect(|_| meter.add(sizes.next().unwrap_or(0))).collect().await;
+    for (blamed, finding) in blamed.into_iter().zip(findings) {
+        let problem = match finding.unwrap_or_else(|panic| Err(panic.into())) {
+            Ok(None) => continue,
+            Ok(Some(problem)) => problem,
+            Err(error) if error.kind() == ErrorKind::BadInput => {
+                format!("can't be decoded: {error}")
+            }
+            // A file that has gone since it was hashed may be an input, and may be reclaimed.
+            Err(error) => {
+                let named = error.damage().first().and_then(|piece| Segment::id_of(&piece.subject));
+                outcomes.extend(
+                    named.or(blamed.first().map(|record| record.id)).map(|id| (id, Err(error))),
+                );
+                continue;
+            }
+        };
+        outcomes
+            .extend(blamed.iter().map(|record| (record.id, Err(record.damage(&*problem).into()))));
+    }
+}
+
+/// Folds the rows of `segments`, in written form under `schema`, away from the async threads.
+async fn fold_rows<T: Send + 'static>(
+    files: &Files,
+    schema: &TableSchema,
+    segments: Vec<LiveSegment>,
+    mut total: T,
+    add: fn(&mut T, &RecordBatch) -> Result<()>,
+) -> Result<T> {
+    // The scan would take a column whose bounds are equal for a constant, and not read it.
+    let unbounded = |live: LiveSegment| LiveSegment {
+        record: Arc::new(Segment { bounds: Vec::new(), ..*live.record }),
+        ..live
+    };
+    let schema = Arc::new(schema.unencoded()?);
+    let scan = Scan::in_order(
+        files.clone(),
+        schema.clone(),
+        segments.into_iter().map(unbounded).collect(),
+    );
+    let mut batches = scan.into_stream()?;
+    while let Some(batch) = batches.try_next().await? {
+        let (schema, bytes) = (schema.clone(), batch.get_array_memory_size() as u64);
+        let work = move || add(&mut total, &conform(&batch, &schema)?).map(|()| total);
+        total = files.store().compute(bytes, work).await?;
+    }
+    Ok(total)
+}
+
+async fn check_segment(files: Files, live: LiveSegment) -> Finding {
+    let (record, schema) = (live.record.clone(), live.schema.clone());
+    let leaves: Vec<_> = schema.walk().filter(|column| column.leaf_type().is_some()).collect();
+    let collectors: Vec<_> = leaves
+        .iter()
+        .map(|leaf| {
+            let is_bounded = record.bounds_of(leaf.id).is_some() && schema.can_have_bounds(leaf);
+            is_bounded.then(|| BoundsCollector::new(leaf.id))
+        })
+        .collect();
+    let (rows, collectors) =
+        fold_rows(&files, &schema, vec![live], (0, collectors), |(rows, collectors), batch| {
+            *rows += batch.num_rows() as u64;
+            let mut bounded = collectors.iter_mut().zip(leaves_of(batch)?);
+            bounded.try_for_each(|(collector, leaf)| {
+                collector.as_mut().map_or(Ok(()), |bounds| Ok(bounds.update(&leaf)?))
+            })
+        })
+        .await?;
+    let mut problems = Vec::new();
+    if rows != record.rows {
+        problems.push(format!("has {rows} rows, but {} are on record", record.rows));
+    }
+    for (leaf, collector) in leaves.into_iter().zip(collectors) {
+        if let (Some(found), Some(recorded), Some(data_type)) =
+            (collector, record.bounds_of(leaf.id), leaf.leaf_type())
+            && let Some(problem) = found.contradiction(recorded, data_type)?
+        {
+            problems.push(format!("has {problem} in column {:?}", schema.dotted_name(leaf.id)));
+        }
+    }
+    Ok((!problems.is_empty()).then(|| problems.join(", and ")))
+}
+
+/// One replacement of a compaction.
+struct Compaction {
+    event: u64,
+    keeps_order: bool,
+    schema: Arc<TableSchema>,
+    inputs: Vec<LiveSegment>,
+    outputs: Vec<LiveSegment>,
+}
+
+/// Digests of rows in their order, and in any order. The key is secret and new, so that
+/// no one can choose rows whose hashes have a given sum.
+#[derive(Clone)]
+struct Tally {
+    key: [u8; 32],
+    keeps_order: bool,
+    in_order: blake3::Hasher,
+    sum: u128,
+}
+
+impl Compaction {
+    fn of(history: &History, node: NodeId, replacement: &Replacement) -> Self {
+        let body = history.made_by(node);
+        Self {
+            event: body.event,
+            keeps_order: body.sorted_by().is_empty(),
+            schema: history.schema(node).clone(),
+            inputs: replacement
+                .remove
+                .iter()
+                .filter_map(|&id| LiveSegment::of(history.state(), id))
+                .collect(),
+            outputs: replacement
+                .add
+                .iter()
+                .filter_map(|added| LiveSegment::of(history.state(), added.id))
+                .collect(),
+        }
+    }
+
+    async fn check(self, files: Files) -> Finding {
+        let empty = Tally {
+            key: rand::random(),
+            keeps_order: self.keeps_order,
+            in_order: blake3::Hasher::new(),
+            sum: 0,
+        };
+        let tally = |segments| fold_rows(&files, &self.schema, segments, empty.clone(), Tally::add);
+        let (before, after) = futures::try_join!(tally(self.inputs), tally(self.outputs))?;
+        let is_same =
+            (before.in_order.finalize(), before.sum) == (after.in_order.finalize(), after.sum);
+        let order = if self.keeps_order { ", in their order" } else { "" };
+        Ok((!is_same)
+            .then(|| format!("doesn't hold the rows that event {} compacted{order}", self.event)))
+    }
+}
+
+impl Tally {
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut rows = Vec::new();
+        encode_rows(batch, |row| match self.keeps_order {
+            true => rows.extend(row),
+            false => {
+                let hash = blake3::keyed_hash(&self.key, row);
+                let half = std::array::from_fn(|at| hash.as_bytes()[at]);
+                self.sum = self.sum.wrapping_add(u128::from_le_bytes(half));
+            }
+        });
+        self.in_order.update(&rows);
+        Ok(())
+    }
+}

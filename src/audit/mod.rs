@@ -1,0 +1,14 @@
+//! Checking everything that is on record, saving what is sound, and handing a point to an auditor.
+
+mod chain;
+mod deep;
+mod export;
+mod recover;
+mod repair;
+mod salvage;
+mod verify;
+
+pub use deep::DeepCheck;
+pub use export::{Exported, export};
+pub use salvage::{Salvaged, salvage};
+pub use verify::{Depth, Verified, verify, verify_open};

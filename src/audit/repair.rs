@@ -1,0 +1,138 @@
+//! Adds the events that make a recovered history a sound table's.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::{
+    Action, Body, CommitInfo, Event, MAIN, Operation, Replacement, Rewrite, Segment,
+};
+use ledgerlake_core::history::{LiveSegment, RefLog};
+use ledgerlake_core::state::NodeId;
+
+use super::recover::Recovered;
+use crate::context::TableContext;
+use crate::error::{Error, Result};
+use crate::ops::MAX_FILES_RECLAIMED;
+use crate::scan::Scan;
+use crate::segment::{WriteOptions, Written};
+use crate::transaction::stamp;
+
+pub struct Repair<'a> {
+    pub copy: &'a TableContext,
+    pub ledger: &'a mut Recovered,
+    pub lost: Vec<Id>,
+}
+
+impl Repair<'_> {
+    /// Gives how many rows `main` has lost, and the events as of which it can't be read.
+    pub async fn record(mut self) -> Result<(u64, Vec<RangeInclusive<u64>>)> {
+        let (history, mut rows_lost) = (&self.ledger.history, 0);
+        let (last_kept, left_out) =
+            (history.next_event() - 1, self.ledger.length - history.next_event());
+        let lost: HashSet<_> = self.lost.iter().copied().collect();
+        let list = |names: &RefLog| -> Vec<_> {
+            names.all_at(history.next_event()).map(|(name, node)| (name.to_owned(), node)).collect()
+        };
+        let (branches, mut tags) = (list(history.branches()), list(history.tags()));
+        tags.retain(|&(_, node)| lost.iter().any(|&id| history.tree().holds(node, id)));
+        let note = format!(
+            "salvaged through event {2}; segments lost: {0}; later events left out: {1}",
+            lost.len(),
+            left_out,
+            last_kept
+        );
+        for (branch, head) in branches {
+            let replace = self.replacements(head, &lost).await?;
+            let rows_before = self.ledger.history.tree()[head].rows;
+            if !replace.is_empty() || (branch == MAIN && left_out > 0) {
+                self.add(
+                    Operation::Salvage,
+                    &branch,
+                    Action::Replace(Rewrite::Salvage, replace),
+                    &note,
+                )?;
+            }
+            let history = &self.ledger.history;
+            if let Some(main) = history.state().branch(MAIN).filter(|_| branch == MAIN) {
+                rows_lost = rows_before - history.tree()[main].rows;
+            }
+        }
+        for (name, _) in tags {
+            self.add(Operation::DeleteTag, MAIN, Action::DeleteTag { name }, &note)?;
+        }
+        let stretches = self.ledger.history.loss_from(&self.lost).events.into_iter();
+        let lost_events =
+            stretches.map(|events| *events.start()..=last_kept.min(*events.end())).collect();
+        for ids in std::mem::take(&mut self.lost).chunks(MAX_FILES_RECLAIMED) {
+            self.add(
+                Operation::Reclaim,
+                MAIN,
+                Action::Reclaim { segments: ids.to_vec(), lost: true },
+                &note,
+            )?;
+        }
+        Ok((rows_lost, lost_events))
+    }
+
+    fn add(
+        &mut self,
+        operation: Operation,
+        branch: &str,
+        action: Action,
+        note: &str,
+    ) -> Result<()> {
+        let (history, copy) = (&mut self.ledger.history, self.copy);
+        let mut info = CommitInfo::clone(&copy.info);
+        info.message.get_or_insert_with(|| note.to_owned());
+        let body = Body { info, ..Body::draft(operation, branch, vec![action]) };
+        let body = stamp(copy, body, history.state(), copy.now())?;
+        history.state().check(&body).map_err(Error::bad_input)?;
+        let (event, stored) = Event::encode(body, copy.options().key.as_ref())?;
+        self.ledger.stored.push(stored.into());
+        Ok(history.push(event)?)
+    }
+
+    /// Takes the lost segments out of a snapshot. Where a compaction made one, and its
+    /// inputs are sound, it is made again from those.
+    async fn replacements(&self, head: NodeId, lost: &HashSet<Id>) -> Result<Vec<Replacement>> {
+        let history = &self.ledger.history;
+        let (mut replace, mut dropped, mut handled) = (Vec::new(), Vec::new(), HashSet::new());
+        for id in history.snapshot(head).segments.into_iter().map(|live| live.record.id) {
+            if !lost.contains(&id) || handled.contains(&id) {
+                continue;
+            }
+            let is_sound =
+                |id: &Id| !lost.contains(id) && history.state().reclaimed_by(*id).is_none();
+            let origin = history.compacted_into(id).filter(|origin| {
+                origin.remove.iter().all(is_sound)
+                    && origin.add.iter().all(|output| history.tree().holds(head, output.id))
+            });
+            let Some(origin) = origin else {
+                dropped.push(id);
+                continue;
+            };
+            let remove: Vec<_> = origin.add.iter().map(|output| output.id).collect();
+            handled.extend(remove.iter().copied());
+            let inputs = origin
+                .remove
+                .iter()
+                .filter_map(|&id| LiveSegment::of(history.state(), id))
+                .collect();
+            replace.push(Replacement::of(remove, self.rewrite(head, inputs).await?));
+        }
+        replace.extend((!dropped.is_empty()).then_some(Replacement::of(dropped, Vec::new())));
+        Ok(replace)
+    }
+
+    async fn rewrite(&self, head: NodeId, inputs: Vec<LiveSegment>) -> Result<Vec<Arc<Segment>>> {
+        let (history, files) = (&self.ledger.history, self.copy.files());
+        let schema = history.schema(head);
+        let scan = Scan::in_order(files.clone(), Arc::new(schema.unencoded()?), inputs);
+        let options = self.copy.write_options(history.state().settings(), schema);
+        let options = Arc::new(WriteOptions { is_rewrite: true, ..options });
+        let Written { segments, last } = files.write(scan.into_stream()?, &options).await?;
+        last.finish().await.map(|()| segments)
+    }
+}

@@ -1,0 +1,166 @@
+//! Copies the sound part of a damaged table to a new place.
+//!
+//! The copy starts with the same events, so each point that survives has its old number,
+//! id and rows. Further events then put on record what was lost. Event 0 is written
+//! last: until then the copy is no table, and can't pass for a shorter one.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::{Event, Segment};
+
+use super::deep::{self, Outcomes};
+use super::recover::{Recovered, recover, unless_damaged};
+use super::repair::Repair;
+use crate::context::TableContext;
+use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::log::{EventInfo, SegmentInfo, Trust, create_event, no_such_table};
+use crate::segment::{Files, Recheck};
+use crate::store::{CONCURRENT_REQUESTS, Store};
+use crate::transaction::check_writer;
+
+/// What [`TableBuilder::salvage`](crate::TableBuilder::salvage) saved, and what it couldn't.
+///
+/// [`TableBuilder::salvage`](crate::TableBuilder::salvage) has an example.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Salvaged {
+    /// How many events, from event 0 on, the copy shares with the damaged table.
+    pub events_kept: u64,
+    /// Those of them whose own object was damaged, and that were taken from a pack.
+    pub mended_events: Vec<u64>,
+    /// How many events lay at or after a break in the chain, and were left out with their rows.
+    pub events_left_out: u64,
+    /// The sound files that those events added and didn't take out again. They lie in the
+    /// copy's `stranded` folder, and are no part of the table until you append them.
+    pub stranded: Vec<SegmentInfo>,
+    /// How many segments were copied.
+    pub segments_copied: u64,
+    /// The segments of the kept events that were not.
+    pub damage: Vec<Damage>,
+    /// How many rows `main` has lost with them.
+    pub rows_lost: u64,
+    /// The kept events as of which the copy can't be read for want of them.
+    pub lost_events: Vec<RangeInclusive<u64>>,
+    /// The events that put the loss on record in the copy. None if nothing was lost.
+    pub new_events: Vec<EventInfo>,
+}
+
+/// `copy` is a handle on the new place.
+pub async fn salvage(from: &Store, trust: &Trust, copy: &TableContext) -> Result<Salvaged> {
+    let (to, files) = (copy.store(), Files::new(from.clone()));
+    let pinned = trust.read_pin().await?;
+    let mut ledger = recover(from).await?;
+    if ledger.history.next_event() == 0 {
+        let lost =
+            Damage::event(0, "is lost, and with it the table's columns: nothing can be salvaged");
+        return Err(if ledger.length == 0 { no_such_table(from) } else { lost.into() });
+    }
+    ledger.history.state().check_writable()?;
+    trust.check(&ledger.history, &pinned)?;
+    copy.preflight().check(copy.now()).await?;
+    let (sound, lost, damage) = sort_segments(&files, &ledger).await?;
+    if !lost.is_empty() || ledger.length > ledger.history.next_event() {
+        check_writer(copy, ledger.history.state(), &[])
+            .map_err(|error| error.within("the loss can't be recorded"))?;
+    }
+    let mut done = Salvaged {
+        events_kept: ledger.history.next_event(),
+        mended_events: std::mem::take(&mut ledger.mended),
+        events_left_out: ledger.length - ledger.history.next_event(),
+        segments_copied: sound.len() as u64,
+        damage,
+        ..Salvaged::default()
+    };
+    let written = async {
+        files.copy_all(sound, to).await.map_err(|(_, error)| error)?;
+        done.stranded = copy_stranded(&files, &ledger.left_out, to).await?;
+        (done.rows_lost, done.lost_events) =
+            Repair { copy, ledger: &mut ledger, lost }.record().await?;
+        write_ledger(to, &ledger).await
+    };
+    written.await.map_err(|error| {
+        error.within(format_args!("the copy at {to} is unfinished; delete it and try again"))
+    })?;
+    copy.log().reload().await?;
+    copy.log().pack_all().await;
+    done.new_events = copy.log().events_through(copy.head()?).split_off(done.events_kept as usize);
+    Ok(done)
+}
+
+/// The unreclaimed segments that pass a deep check, and the others with what is wrong.
+async fn sort_segments(
+    files: &Files,
+    ledger: &Recovered,
+) -> Result<(Vec<Arc<Segment>>, Vec<Id>, Vec<Damage>)> {
+    let history = &ledger.history;
+    let reclaims = ledger
+        .left_out
+        .iter()
+        .flat_map(|event| event.body.reclaimed().iter().map(|&id| (id, event.body.event)));
+    let reclaimed_later: HashMap<_, _> = reclaims.collect();
+    let all = history.segments();
+    let kept: Vec<_> =
+        all.filter(|record| history.state().reclaimed_by(record.id).is_none()).cloned().collect();
+    let mut outcomes: Outcomes = files.check_whole(kept.clone(), Recheck::WithTail).collect().await;
+    deep::check(files, history, &mut outcomes).await;
+    let (mut sound, mut lost, mut damage) = (Vec::new(), Vec::new(), Vec::new());
+    for record in kept {
+        match outcomes.remove(&record.id) {
+            Some(Err(error)) if error.kind() != ErrorKind::Integrity => return Err(error),
+            Some(Err(error)) => {
+                lost.push(record.id);
+                match reclaimed_later.get(&record.id) {
+                    Some(event) => damage.push(
+                        record.damage(format!("was reclaimed by event {event}, after the break")),
+                    ),
+                    None => damage.extend_from_slice(error.damage()),
+                }
+            }
+            _ => sound.push(record),
+        }
+    }
+    Ok((sound, lost, damage))
+}
+
+/// Nothing tells which branch or columns these belong to, but they may be the only
+/// files that still hold their rows, those of earlier events too if they were compacted.
+async fn copy_stranded(
+    files: &Files,
+    left_out: &[Arc<Event>],
+    to: &Store,
+) -> Result<Vec<SegmentInfo>> {
+    let bodies = || left_out.iter().map(|event| &event.body);
+    let gone: HashSet<_> =
+        bodies().flat_map(|body| body.removed().chain(body.reclaimed().iter().copied())).collect();
+    let mut stranded = Vec::new();
+    for body in bodies() {
+        for (position, record) in body.added().enumerate() {
+            if gone.contains(&record.id) || record.check().is_err() {
+                continue;
+            }
+            let path =
+                format!("stranded/{:012}-{position:05}-{}.parquet", body.event, body.operation);
+            let info = SegmentInfo { path: to.full_path(&path), ..SegmentInfo::of(record, to) };
+            stranded
+                .extend(unless_damaged(files.copy(record.clone(), to, path).await)?.map(|()| info));
+        }
+    }
+    Ok(stranded)
+}
+
+async fn write_ledger(to: &Store, ledger: &Recovered) -> Result<()> {
+    let write = async |number: u64| {
+        let stored = ledger.stored[number as usize].clone();
+        match create_event(to, number, stored, async { Ok(()) }).await? {
+            true => Ok(()),
+            false => Err(Error::conflict(format!("another writer made event {number} there"))),
+        }
+    };
+    let later = futures::stream::iter(1..ledger.history.next_event()).map(Ok);
+    later.try_for_each_concurrent(CONCURRENT_REQUESTS, write).await?;
+    write(0).await
+}

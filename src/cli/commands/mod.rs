@@ -1,0 +1,13 @@
+//! The commands, other than `sql` and `cluster`.
+
+pub mod append;
+pub mod changes;
+pub mod demo;
+pub mod duckdb;
+pub mod evidence;
+pub mod history;
+pub mod inspect;
+pub mod keys;
+pub mod log;
+pub mod verify;
+pub mod write;

@@ -1,0 +1,107 @@
+//! `sql --receipt`, and `reproduce`.
+
+use std::future::ready;
+use std::path::{Path, PathBuf};
+
+use futures::StreamExt;
+use ledgerlake::datafusion::common::TableReference;
+use ledgerlake::{ErrorKind, Receipt, Recording, SqlSession};
+
+use super::runner::{Runner, context, write_rows, write_stats};
+use super::tables::{name_and_location, open_all};
+use crate::failure::{Failure, Outcome};
+use crate::flags::common::Level;
+use crate::flags::trust::read;
+use crate::flags::units::count;
+use crate::output::{Output, OutputArgs, unique_names};
+use crate::terminal::stderr::note;
+
+#[derive(clap::Args)]
+pub struct Record {
+    /// Run the last statement so that it can be reproduced, and write its receipt to this file
+    #[arg(long, value_name = "FILE")]
+    pub receipt: Option<PathBuf>,
+    /// Give the snapshots that it read this tag, so that they outlive `expire`
+    #[arg(long, value_name = "NAME", requires = "receipt")]
+    pub tag_inputs: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Reproduce {
+    /// The receipt; - is standard input
+    receipt: PathBuf,
+    /// Where one of its tables is now, if it has moved; may be repeated
+    #[arg(long = "table", short, value_name = "[NAME=]TABLE")]
+    tables: Vec<String>,
+    /// Write its points and work to standard error as one JSON line
+    #[arg(long)]
+    stats: bool,
+    #[command(flatten)]
+    level: Level,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Record {
+    /// Call this before the work, so that an unwritable path fails first.
+    pub fn open(&self, output: &Output) -> Outcome<Option<Output>> {
+        let file = self.receipt.as_deref().map(|path| Output::of_text(Some(path))).transpose()?;
+        if file.as_ref().is_some_and(|file| file.shares_place_with(output)) {
+            return Err(Failure::Usage("the receipt and the result need a place each".to_owned()));
+        }
+        Ok(file)
+    }
+
+    pub async fn run(&self, runner: &Runner, sql: &str, output: &mut Output) -> Outcome<Receipt> {
+        let mut recording = runner.session.record(sql, runner.params.clone()).await?;
+        self.tag_inputs.iter().try_for_each(|name| recording.tag_inputs(name))?;
+        show(recording, output, runner.stats).await
+    }
+}
+
+async fn show(mut recording: Recording, output: &mut Output, stats: bool) -> Outcome<Receipt> {
+    let schema = unique_names(recording.planned_schema(), &recording.schema());
+    // A result that differs is shown whole, since that is how to find out why.
+    let differs = |error: &ledgerlake::Error| error.kind() == ErrorKind::OtherResult;
+    let rows = (&mut recording).filter(|next| ready(!next.as_ref().is_err_and(differs)));
+    match write_rows(rows, Some(schema), output).await {
+        // The digest is of all the rows, whether or not anyone reads them.
+        Ok(_) | Err(Failure::ClosedPipe) => {}
+        Err(failure) => return Err(failure),
+    }
+    if stats {
+        write_stats(recording.stats())?;
+    }
+    Ok(recording.finish().await?)
+}
+
+pub async fn reproduce(args: Reproduce) -> Outcome {
+    let (mut output, receipt): (_, Receipt) = (args.output.open()?, read(&args.receipt)?);
+    let name_of = |name| TableReference::parse_str(name).table().to_owned();
+    let mut places: Vec<_> =
+        receipt.tables.iter().map(|table| (name_of(&table.name), &table.location[..])).collect();
+    for given in &args.tables {
+        let (name, location) = name_and_location(given)?;
+        let is_only = places.len() == 1 && location == given;
+        let is_meant = |(own, _): &&mut (String, _)| is_only || own.eq_ignore_ascii_case(&name);
+        if places.iter_mut().filter(is_meant).map(|place| place.1 = location).count() == 0 {
+            let names: Vec<_> = places.iter().map(|(name, _)| format!("{name:?}")).collect();
+            return Err(Failure::Usage(format!(
+                "the receipt has no table {name:?}, but {}",
+                names.join(", ")
+            )));
+        }
+    }
+    let anchors = receipt.tables.iter().map(|table| table.anchor.clone()).collect();
+    let tables = open_all(&args.level, &places, anchors).await.inspect_err(|_| {
+        let is_gone = |place: &str| !place.contains("://") && !Path::new(place).exists();
+        if let Some((name, _)) = places.iter().find(|(_, place)| is_gone(place)) {
+            note(&format!("note: if {name} has moved, say where to with --table {name}=TABLE"));
+        }
+    })?;
+    let recording = SqlSession::new(context(None)?).reproduce(&receipt, &tables).await?;
+    show(recording, &mut output, args.stats).await?;
+    output.close()?;
+    note(&format!("ok: reproduced {}, bit for bit", count(receipt.rows, "row")));
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! What a handle was opened with, and what that asks of its table.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use chrono::{DateTime, Utc};
+use ledgerlake_core::event::{Settings, SigningKey};
+use ledgerlake_core::schema::{BoundsPolicy, TableSchema};
+use ledgerlake_core::state::TableState;
+
+use crate::error::{Error, Result};
+use crate::log::Verify;
+
+const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
+const DEFAULT_MAX_CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
+
+/// Rounded up, so that no less is kept than was asked for.
+pub fn whole_seconds(age: Duration) -> u64 {
+    age.as_secs().saturating_add((age.subsec_nanos() > 0).into())
+}
+
+#[derive(Clone)]
+pub struct Clock(pub Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>);
+
+impl Clock {
+    pub fn now(&self) -> DateTime<Utc> {
+        self.0()
+    }
+}
+
+impl fmt::Debug for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Clock")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub clock: Clock,
+    pub level: Verify,
+    pub segment_bytes: u64,
+    pub key: Option<SigningKey>,
+    pub max_clock_skew: Duration,
+    pub bounds: Option<Vec<String>>,
+    pub append_only: bool,
+    pub retention_seconds: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            level: Verify::default(),
+            segment_bytes: DEFAULT_SEGMENT_BYTES,
+            max_clock_skew: DEFAULT_MAX_CLOCK_SKEW,
+            bounds: None,
+            append_only: false,
+            retention_seconds: 0,
+            key: None,
+            clock: Clock(Arc::new(|| SystemTime::now().into())),
+        }
+    }
+}
+
+impl Options {
+    /// The settings for a table that this handle makes.
+    pub fn settings(&self, schema: &TableSchema) -> Result<Settings> {
+        let chosen = self.bounds.as_ref().map(|names| BoundsPolicy::for_names(names, schema));
+        let (append_only, retention_seconds) = (self.append_only, self.retention_seconds);
+        Ok(Settings {
+            bounds: chosen.transpose()?.unwrap_or_default(),
+            append_only,
+            retention_seconds,
+        })
+    }
+
+    /// Whether this handle would have given the table these bounds, or doesn't mind.
+    pub fn accepts(&self, settings: &Settings, schema: &TableSchema) -> bool {
+        self.bounds.is_none()
+            || self.settings(schema).is_ok_and(|own| own.bounds == settings.bounds)
+    }
+
+    /// Refuses a table that lacks a guard which this handle asks for.
+    pub fn check_guards(&self, state: &TableState) -> Result<()> {
+        let problem = match state.next_event() {
+            0 => return Ok(()),
+            _ if self.append_only && !state.settings().append_only => {
+                "isn't append-only, which is fixed when a table is made"
+            }
+            _ if self.retention_seconds > state.retention_seconds() => {
+                "has a lower minimum retention; raise that first"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::bad_input(format!("the table exists, and {problem}")))
+    }
+}

@@ -1,0 +1,223 @@
+//! A table's log and files, as one handle sees them.
+//!
+//! A handle's newest state, its tags and its branches are those that it has seen. A time is
+//! different: it has one answer, so the events that the handle hasn't seen count too.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::{CommitInfo, MAIN, Settings};
+use ledgerlake_core::proof::Anchor;
+use ledgerlake_core::schema::TableSchema;
+
+use super::options::Options;
+use super::preflight::{Now, Preflight};
+use crate::error::Result;
+use crate::log::{Expected, Log, Point, Resolved};
+use crate::segment::{Files, WriteOptions};
+use crate::store::Store;
+
+/// Clones are cheap, and share their log.
+#[derive(Clone)]
+pub struct TableContext {
+    shared: Arc<Shared>,
+    /// For its commits. An idempotency key is set only for the one commit of a statement.
+    pub info: Arc<CommitInfo>,
+    pub branch: Arc<str>,
+    /// Set in a clone that only reads, as if this event were the newest.
+    fixed_head: Option<Arc<u64>>,
+    /// The embedder's resources, for work that isn't part of a query.
+    pub runtime: Option<Arc<RuntimeEnv>>,
+}
+
+struct Shared {
+    log: Log,
+    files: Files,
+    preflight: Preflight,
+    options: Options,
+    engine: OnceLock<SessionContext>,
+}
+
+impl TableContext {
+    /// There need be no table yet.
+    pub async fn open(store: Store, options: Options, expected: Expected) -> Result<Self> {
+        let shared = Shared {
+            files: Files::new(store.clone()),
+            preflight: Preflight::new(store.clone(), options.max_clock_skew),
+            log: Log::open(store, options.level, expected).await?,
+            options,
+            engine: OnceLock::new(),
+        };
+        shared.log.state(|state| shared.options.check_guards(state))?;
+        let (table, head) = (shared.log.store(), shared.log.head().ok());
+        tracing::debug!(target: "ledgerlake::open", %table, head, verify = %shared.options.level);
+        let (shared, info) = (Arc::new(shared), Arc::default());
+        Ok(Self { shared, info, branch: MAIN.into(), fixed_head: None, runtime: None })
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.shared.log
+    }
+
+    pub fn store(&self) -> &Store {
+        self.shared.log.store()
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.shared.files
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.shared.options
+    }
+
+    pub fn preflight(&self) -> &Preflight {
+        &self.shared.preflight
+    }
+
+    pub fn now(&self) -> Now {
+        Now { time: self.options().clock.now(), read: Instant::now() }
+    }
+
+    /// The session for work that doesn't come from a user's own. It has one
+    /// partition, so that no operator reorders rows.
+    pub fn engine(&self) -> &SessionContext {
+        self.shared.engine.get_or_init(|| {
+            let context =
+                SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+            crate::engine::protect(&context);
+            context
+        })
+    }
+
+    /// The newest event that it has seen.
+    pub fn head(&self) -> Result<u64> {
+        self.fixed_head.as_deref().map_or_else(|| self.log().head(), |&head| Ok(head))
+    }
+
+    /// `None` until a new table's first commit.
+    pub fn id(&self) -> Option<Id> {
+        self.log().state(|state| Some(state.newest()?.table))
+    }
+
+    pub fn with_info(&self, change: impl FnOnce(&mut CommitInfo)) -> Self {
+        let mut table = self.clone();
+        change(Arc::make_mut(&mut table.info));
+        table
+    }
+
+    pub fn on_branch(&self, branch: &str) -> Self {
+        Self { branch: branch.into(), ..self.clone() }
+    }
+
+    /// A clone for a statement, which has its session's resources.
+    pub fn in_runtime(&self, runtime: Arc<RuntimeEnv>) -> Self {
+        Self { runtime: Some(runtime), ..self.clone() }
+    }
+
+    /// A clone that reads what this handle read when `anchor` was its own.
+    pub async fn as_at(&self, anchor: &Anchor) -> Result<Self> {
+        self.log().check_extends(anchor).await?;
+        Ok(Self { fixed_head: Some(anchor.last_event().into()), ..self.clone() })
+    }
+
+    pub fn has_fixed_head(&self) -> bool {
+        self.fixed_head.is_some()
+    }
+
+    /// Undoes [`as_at`](Self::as_at).
+    pub fn unfixed(&self) -> Self {
+        Self { fixed_head: None, ..self.clone() }
+    }
+
+    /// Whether both read the same states.
+    pub fn is(&self, other: &Self) -> bool {
+        self.shares_log_with(other) && self.branch == other.branch
+    }
+
+    /// Whether both are clones of one handle. One whose head is fixed counts as a new handle.
+    pub fn shares_log_with(&self, other: &Self) -> bool {
+        let fixed = |table: &Self| table.fixed_head.as_ref().map(Arc::as_ptr);
+        Arc::ptr_eq(&self.shared, &other.shared) && fixed(self) == fixed(other)
+    }
+
+    /// The first event past this handle's head, if the store has one from `time` or earlier.
+    pub async fn missed_by(&self, time: DateTime<Utc>) -> Result<Option<u64>> {
+        let next = self.head()? + 1;
+        let is_missed =
+            self.log().reach(next).await? && self.log().event(next).await?.body.time.utc() <= time;
+        Ok(is_missed.then_some(next))
+    }
+
+    pub async fn resolve(&self, point: Point) -> Result<Resolved> {
+        self.load(&point).await?;
+        self.resolve_loaded(point)
+    }
+
+    /// See [`Log::load`].
+    pub async fn load(&self, point: &Point) -> Result<()> {
+        if self.has_fixed_head() { Ok(()) } else { self.log().load(point).await }
+    }
+
+    pub fn resolve_loaded(&self, point: Point) -> Result<Resolved> {
+        let mut resolved = self.log().resolve(point, &self.branch, self.head()?)?;
+        if !resolved.settled && !self.has_fixed_head() {
+            let newest = self.log().state(|state| state.next_event() - 1);
+            resolved = self.log().resolve(resolved.point, &self.branch, newest)?;
+        }
+        if matches!(resolved.point, Point::Time(time) if !resolved.settled && time > self.now().time)
+        {
+            tracing::warn!(
+                "{} is still in the future; this is the state after event {}, which may yet change",
+                resolved.point,
+                resolved.ledger_head
+            );
+        }
+        Ok(resolved)
+    }
+
+    /// For a caller who may not have loaded a time.
+    pub fn resolve_offline(&self, point: Point) -> Result<Resolved> {
+        let resolved = self.resolve_loaded(point)?;
+        if !resolved.settled {
+            tracing::warn!(
+                "{} was looked up without asking the store for events after event {}; resolve_fresh asks",
+                resolved.point,
+                resolved.ledger_head
+            );
+        }
+        Ok(resolved)
+    }
+
+    pub fn write_options(&self, settings: &Settings, schema: &Arc<TableSchema>) -> WriteOptions {
+        WriteOptions {
+            bounded: settings.bounds.select(schema),
+            schema: schema.clone(),
+            target_bytes: self.options().segment_bytes,
+            is_rewrite: false,
+            is_first: false,
+            pool: self.runtime.as_ref().map(|runtime| runtime.memory_pool.clone()),
+        }
+    }
+
+    /// How to write rows that come from other segments.
+    pub fn rewrite_options(&self, schema: &Arc<TableSchema>) -> WriteOptions {
+        let options = self.log().state(|state| self.write_options(state.settings(), schema));
+        WriteOptions { is_rewrite: true, ..options }
+    }
+}
+
+impl fmt::Debug for TableContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AppendableTable")
+            .field("location", &self.store().to_string())
+            .field("branch", &self.branch)
+            .field("head", &self.head().ok())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,214 @@
+//! One append of files, from their paths to its event.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use ledgerlake_core::digest::{Digest, Hasher};
+use ledgerlake_core::event::{Idempotency, InputInfo};
+use ledgerlake_core::history::History;
+use tokio::task::spawn_blocking;
+
+use super::files;
+use super::input::{Input, Tap};
+use super::load::{Load, StopReason};
+use super::notices::Notices;
+use super::options::ImportOptions;
+use super::plan::{Plan, Reach};
+use super::read_options::ReadOptions;
+use super::recorded_settings::{RecordedSettings, Setting};
+use crate::context::TableContext;
+use crate::error::{Error, Result};
+use crate::log::{EventInfo, Point};
+use crate::ops::Replaced;
+use crate::ops::append::{append, dry_run};
+use crate::runtime::Meter;
+use crate::transaction::{has_key, repeat};
+
+pub struct Import<'a> {
+    table: &'a TableContext,
+    inputs: Arc<[Input]>,
+    rules: Arc<ReadOptions>,
+    replaced: Option<Replaced>,
+    /// With the digest of each file.
+    idempotency: Option<(Idempotency, Arc<[Digest]>)>,
+}
+
+pub enum Started<'a> {
+    Repeat(Box<EventInfo>),
+    New(Import<'a>),
+}
+
+impl<'a> Import<'a> {
+    pub fn start(
+        table: &'a TableContext,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: ImportOptions,
+        replaced: Option<Replaced>,
+    ) -> BoxFuture<'a, Result<Started<'a>>> {
+        let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        let open = move || -> Result<_> {
+            let inputs = files::inputs(&paths, &options)?;
+            let idempotency = options.key.clone().map(|key| keyed(key, &inputs)).transpose()?;
+            Ok((inputs, options, idempotency))
+        };
+        Box::pin(async move {
+            let (inputs, options, mut idempotency) = spawn_blocking(open).await??;
+            if let Some(((idempotency, _), replaced)) = idempotency.as_mut().zip(replaced.as_ref())
+            {
+                idempotency.input_sha256 = replaced.qualifier()?(idempotency.input_sha256);
+            }
+            // The files of a repeat need no longer fit the table.
+            if let Some((idempotency, _)) = &idempotency
+                && has_key(table, &idempotency.key).await?
+                && let Some(original) = repeat(table, idempotency).await?
+            {
+                return check_repeat(&original, &options)
+                    .map(|()| Started::Repeat(original.into()));
+            }
+            let formats = inputs.iter().filter_map(|input| input.format).collect();
+            let mut recorded = RecordedSettings::default();
+            if let Ok(head) = table.resolve(Point::Latest).await {
+                table
+                    .log()
+                    .history(|history| {
+                        history
+                            .inputs(head.node)
+                            .for_each(|(input, _)| recorded.add(input, &formats))
+                    })
+                    .await?;
+            }
+            let rules = ReadOptions::new(options, recorded, replaced.is_some())?.into();
+            Ok(Started::New(Self { table, inputs: inputs.into(), rules, replaced, idempotency }))
+        })
+    }
+
+    async fn plan(&self, reach: Reach) -> Result<Plan> {
+        let head = self.table.head().ok().map(|_| self.table.resolve_loaded(Point::Latest));
+        let known = head.transpose()?.map(|head| head.schema);
+        let (inputs, rules) = (self.inputs.clone(), self.rules.clone());
+        spawn_blocking(move || Plan::make(&inputs, known, &rules, reach)).await?
+    }
+
+    /// Gives the load that succeeded. If it `commits`, also any event, and otherwise how many
+    /// rows it would replace.
+    pub async fn run(&self, commits: bool) -> Result<(Arc<Load>, Option<EventInfo>, u64)> {
+        // What the first rows leave open, later ones may settle.
+        let mut plan = match self.plan(Reach::Start).await {
+            Err(_) => self.plan(Reach::Whole).await?,
+            Ok(plan) => plan,
+        };
+        loop {
+            let (idempotency, digests) = self.idempotency.clone().unzip();
+            let load = Load::new(self.inputs.clone(), self.rules.clone(), digests, plan);
+            let rows = load
+                .rows()
+                .add_columns(self.rules.options.add_columns)
+                .strict(self.rules.options.strict)
+                .allow_empty(self.rules.options.allow_empty)
+                .replacing(self.replaced.clone())
+                .of_files(load.read.clone(), idempotency);
+            let outcome = match commits {
+                true => append(self.table, rows).await.map(|event| (event, 0)),
+                false => dry_run(self.table, rows).await.map(|replaced| (None, replaced)),
+            };
+            match outcome {
+                Ok((event, replaced)) => {
+                    event.iter().try_for_each(|event| check_repeat(event, &self.rules.options))?;
+                    for setting in &self.rules.inherited {
+                        tracing::info!("--{setting} holds, as it did for earlier loads");
+                    }
+                    load.notices().tell(|note| tracing::info!("{note}"));
+                    let read = load.read.lock().clone();
+                    self.warn_of_doubles(&read, event.as_ref()).await;
+                    return Ok((load, event, replaced));
+                }
+                Err(error)
+                    if load.stop_reason().is_some() && load.files.plan.reach == Reach::Start =>
+                {
+                    plan = self.plan(Reach::Whole).await?;
+                    if plan.reads_like(&load.files.plan)
+                        && load.stop_reason() == Some(StopReason::Failed)
+                    {
+                        return Err(error);
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// For those of the files whose rows are in this branch already, the event, other than `own`.
+    async fn earlier_appends(
+        &self,
+        read: &[InputInfo],
+        own: Option<u64>,
+    ) -> Result<HashMap<Digest, u64>> {
+        let wanted: HashSet<_> = read.iter().map(|input| input.sha256).collect();
+        let head = self.table.resolve(Point::Latest).await?.node;
+        let mut stands = HashMap::new();
+        let find = |history: &History| {
+            let inputs = history.inputs(head).map(|(input, event)| (input.sha256, event));
+            inputs
+                .filter(|&(sha256, event)| Some(event) != own && wanted.contains(&sha256))
+                .filter(|&(_, event)| {
+                    *stands
+                        .entry(event)
+                        .or_insert_with(|| history.taken_back(event, head).is_none())
+                })
+                .collect()
+        };
+        self.table.log().history(find).await
+    }
+
+    async fn warn_of_doubles(&self, read: &[InputInfo], own: Option<&EventInfo>) {
+        let mut earlier =
+            self.earlier_appends(read, own.map(|own| own.event)).await.unwrap_or_default();
+        earlier.retain(|_, _| self.replaced.is_none());
+        let (mut warnings, mut firsts) = (Notices::default(), HashMap::new());
+        for (input, read) in self.inputs.iter().zip(read).filter(|(_, read)| read.rows > 0) {
+            let first = *firsts.entry((read.sha256, &input.path_columns)).or_insert(input);
+            let warning = match earlier.get(&read.sha256) {
+                Some(event) => format!("event {event} already appended the same bytes"),
+                None if !std::ptr::eq(first, input) => format!("it has the same bytes as {first}"),
+                None => continue,
+            };
+            warnings.add(input, [warning]);
+        }
+        warnings.tell(|warning| tracing::warn!("{warning}"));
+    }
+}
+
+/// The same bytes give other rows under other options. Release 0.1 didn't record those.
+fn check_repeat(event: &EventInfo, options: &ImportOptions) -> Result<()> {
+    let mine: Vec<_> = options.settings().iter().map(Setting::to_string).collect();
+    let recorded =
+        event.inputs.iter().find(|input| !input.inferred.is_empty() || !input.options.is_empty());
+    let Some(theirs) = recorded.map(|input| &input.options).filter(|theirs| **theirs != mine)
+    else {
+        return Ok(());
+    };
+    let flags: Vec<_> = theirs.iter().map(|option| format!("--{option}")).collect();
+    Err(Error::conflict(format!(
+        "event {} used the idempotency key for these files with {}, and a key is used only once",
+        event.event,
+        if flags.is_empty() { "no flags for reading them".to_owned() } else { flags.join(" ") }
+    )))
+}
+
+/// Hashes the files. The key's digest is that of a line for each: its own digest in hex, and
+/// then any columns of its path as JSON.
+fn keyed(key: String, inputs: &[Input]) -> Result<(Idempotency, Arc<[Digest]>)> {
+    let meter = Arc::new(Meter::start("survey", inputs.iter().map(|input| input.size).sum()));
+    let (mut all, mut digests) = (Hasher::default(), Vec::new());
+    for input in inputs {
+        let sha256 =
+            input.tap(&meter, true).and_then(Tap::finish).map_err(|error| error.within(input))?;
+        let columns = (!input.path_columns.is_empty())
+            .then(|| serde_json::json!(input.path_columns).to_string());
+        all.update(format!("{sha256}{}\n", columns.unwrap_or_default()).as_bytes());
+        digests.push(sha256);
+    }
+    Ok((Idempotency { key, input_sha256: all.take() }, digests.into()))
+}

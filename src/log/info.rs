@@ -1,0 +1,309 @@
+//! Events, snapshots, names and segments as users see them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use ledgerlake_core::digest::Digest;
+use ledgerlake_core::event::{Body, InputInfo, Operation, Segment};
+use ledgerlake_core::history::History;
+use ledgerlake_core::state::{Node, NodeId};
+
+use crate::evidence::PublicKey;
+use crate::log::{Point, Resolved};
+use crate::store::Store;
+
+/// One event of a table's ledger.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::{EventInfo, Operation};
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.with_message("a typo").delete("qty = 70").await?;
+///
+/// let log = trades.log();
+/// assert_eq!((log[1].operation, log[1].deleted_records), (Operation::Delete, 1));
+/// assert_eq!(EventInfo::to_batch(&log)?.num_rows(), 2);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EventInfo {
+    /// Its number, counted from 0.
+    pub event: u64,
+    /// The SHA-256 of its body, which the next event links to.
+    pub hash: Digest,
+    /// When it was committed, to the microsecond. Always later than the event before.
+    pub time: DateTime<Utc>,
+    /// What it did.
+    pub operation: Operation,
+    /// The branch that it is on.
+    pub branch: String,
+    /// The snapshot that was current on that branch afterwards.
+    pub snapshot_id: Option<Digest>,
+    /// What the writer said about it.
+    pub message: Option<String>,
+    /// Who the writer said they were.
+    pub author: Option<String>,
+    /// The writer's own keys and values.
+    pub metadata: BTreeMap<String, String>,
+    /// How many rows it brought that are new. A compaction brings none.
+    pub added_records: u64,
+    /// How many rows it took out. A rollback, which makes no snapshot, counts none.
+    pub deleted_records: u64,
+    /// How many rows it updated.
+    pub updated_records: u64,
+    /// How many rows that snapshot has.
+    pub total_records: Option<u64>,
+    /// How many segments it added.
+    pub added_segments: u64,
+    /// How many segments it took out of its branch.
+    pub removed_segments: u64,
+    /// The tag that it made or deleted, or the branch that it published.
+    pub name: Option<String>,
+    /// The snapshot that it pointed a branch or a tag at.
+    pub target_snapshot_id: Option<Digest>,
+    /// The key that it was made under.
+    pub idempotency_key: Option<String>,
+    /// The files that its append took the rows from, if it was given files.
+    pub inputs: Vec<InputInfo>,
+    /// The append that it reverted.
+    pub reverted_event: Option<u64>,
+    /// The minimum retention, if it set one.
+    pub min_retention: Option<Duration>,
+    /// Whether it made the table append-only.
+    pub append_only: bool,
+    /// The key that signed it.
+    pub signer: Option<PublicKey>,
+    /// The keys that may write after it, if it set them.
+    pub keys: Vec<PublicKey>,
+    /// Set if an append returns this event without having made it.
+    pub repeat: Option<Repeat>,
+}
+
+/// An append that wrote nothing, since it had been made before under its
+/// [idempotency key](crate::Rows::idempotency_key).
+///
+/// [`Rows::idempotency_key`](crate::Rows::idempotency_key) has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Repeat {
+    /// The event that has since undone the original, such as a rollback. After a
+    /// salvage some of the rows may be left. Another key appends all of them again.
+    pub undone_by: Option<u64>,
+}
+
+/// One snapshot of a table.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
+/// trades.rollback(0).await?;
+///
+/// let rows: Vec<_> = trades.snapshots().iter().map(|made| made.total_records).collect();
+/// assert_eq!(rows, [2, 3]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SnapshotInfo {
+    /// The hash of the event that made it.
+    pub snapshot_id: Digest,
+    /// The snapshot that its branch had before.
+    pub parent_snapshot_id: Option<Digest>,
+    /// The event that made it.
+    pub event: u64,
+    /// When that was committed.
+    pub time: DateTime<Utc>,
+    /// What that event did.
+    pub operation: Operation,
+    /// How many rows are new in it.
+    pub added_records: u64,
+    /// How many rows it has.
+    pub total_records: u64,
+    /// False once any of its files is reclaimed. It says nothing about damage.
+    pub readable: bool,
+    /// The branch that it was made on.
+    pub branch: String,
+}
+
+/// A branch or a tag.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// use ledgerlake::Point;
+///
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.create_tag("q1-close", Point::Latest).await?;
+///
+/// assert_eq!((&*trades.tags()[0].name, &*trades.branches()[0].name), ("q1-close", "main"));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NameInfo {
+    /// The name.
+    pub name: String,
+    /// The snapshot that it stands for.
+    pub snapshot_id: Digest,
+    /// The event that made that snapshot.
+    pub event: u64,
+    /// How many rows that has.
+    pub total_records: u64,
+}
+
+/// What a point stands for.
+///
+/// [`AppendableTable::resolve`](crate::AppendableTable::resolve) has an example.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PointInfo {
+    /// An event or a snapshot id, which names the same rows whatever is committed later. For an
+    /// event that the handle hasn't seen, it is that event's own time.
+    pub point: Point,
+    /// The event asked for, or one that gives the same read. `None` for a snapshot
+    /// that was never on `main`.
+    pub as_of_event: Option<u64>,
+    /// The hash of the event that made the snapshot.
+    pub snapshot_id: Digest,
+    /// False for a time after the newest event, which a commit in flight may yet precede.
+    pub settled: bool,
+    /// The newest event that was taken into account.
+    pub ledger_head: u64,
+    /// How many rows the snapshot has.
+    pub total_records: u64,
+}
+
+impl PointInfo {
+    pub(super) fn of(history: &History, resolved: &Resolved, seen: u64) -> Self {
+        let Resolved { node, as_of_event, settled, ledger_head, .. } = *resolved;
+        let (snapshot_id, total_records) = (history.tree()[node].id, history.tree()[node].rows);
+        let point = match as_of_event {
+            Some(event) if event <= seen => Point::Event(event),
+            Some(event) => Point::Time(history.events()[event as usize].body.time.utc()),
+            None => Point::Snapshot(snapshot_id.to_string()),
+        };
+        Self { point, as_of_event, snapshot_id, settled, ledger_head, total_records }
+    }
+}
+
+impl SnapshotInfo {
+    pub(super) fn of(history: &History, node: NodeId) -> Self {
+        let (tree, body) = (history.tree(), history.made_by(node));
+        Self {
+            snapshot_id: tree[node].id,
+            parent_snapshot_id: tree[node].parent.map(|parent| tree[parent].id),
+            event: body.event,
+            time: body.time.utc(),
+            operation: body.operation,
+            added_records: added_records(body),
+            total_records: tree[node].rows,
+            readable: history.state().is_readable(node),
+            branch: body.branch.to_string(),
+        }
+    }
+}
+
+impl NameInfo {
+    pub(super) fn of(name: &str, snapshot: &Node) -> Self {
+        let &Node { id: snapshot_id, event, rows: total_records, .. } = snapshot;
+        Self { name: name.to_owned(), snapshot_id, event, total_records }
+    }
+}
+
+fn added_records(body: &Body) -> u64 {
+    body.appended().iter().map(|segment| segment.rows).sum()
+}
+
+/// One Parquet file of a table.
+///
+/// ```
+/// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+/// # use ledgerlake::arrow::datatypes as arrow_schema;
+/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+/// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+/// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+/// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
+///
+/// assert_eq!(trades.segments_as_of(1).await?.len(), 2);
+/// assert_eq!(trades.plan(1, "qty > 100").await?.iter().map(|file| file.rows).sum::<u64>(), 1);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SegmentInfo {
+    /// An absolute path, a URL, or the object's path in a store of your own.
+    pub path: String,
+    /// How many rows it holds.
+    pub rows: u64,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The SHA-256 of the whole file.
+    pub sha256: Digest,
+}
+
+impl EventInfo {
+    pub(super) fn of(history: &History, number: u64) -> Self {
+        let event = &history.events()[number as usize];
+        let body = &event.body;
+        let settings = body.settings();
+        let retention =
+            settings.map(|first| first.retention_seconds).filter(|&seconds| seconds > 0);
+        let (removed, kept) = history.state().row_counts(body.replacements());
+        let target = body.target().and_then(|event| history.tree().made_by(event));
+        let current = history.branches().at(&body.branch, number);
+        Self {
+            event: number,
+            hash: event.hash,
+            time: body.time.utc(),
+            operation: body.operation,
+            branch: body.branch.to_string(),
+            snapshot_id: current.map(|node| history.tree()[node].id),
+            message: body.info.message.clone(),
+            author: body.info.author.clone(),
+            metadata: body.info.metadata.clone(),
+            added_records: added_records(body),
+            deleted_records: removed - kept,
+            updated_records: body.updated_rows().unwrap_or(0),
+            reverted_event: body.reverted(),
+            min_retention: body.retention_seconds().or(retention).map(Duration::from_secs),
+            append_only: settings.is_some_and(|settings| settings.append_only),
+            name: body.name().map(str::to_owned),
+            idempotency_key: body
+                .info
+                .idempotency
+                .as_ref()
+                .map(|idempotency| idempotency.key.clone()),
+            inputs: body.info.inputs.clone(),
+            signer: history.signer_of(body).cloned().map(PublicKey),
+            keys: PublicKey::all(body.keys()),
+            repeat: None,
+            target_snapshot_id: target.map(|node| history.tree()[node].id),
+            total_records: current.map(|node| history.tree()[node].rows),
+            added_segments: body.added().count() as u64,
+            removed_segments: body.removed().count() as u64,
+        }
+    }
+}
+
+impl SegmentInfo {
+    pub(crate) fn of(record: &Segment, store: &Store) -> Self {
+        Self {
+            path: store.full_path(&record.path()),
+            rows: record.rows,
+            size: record.size,
+            sha256: record.sha256,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Pack objects.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use ledgerlake_core::event::{Event, Pack};
+
+use crate::error::Result;
+use crate::runtime::runs;
+use crate::store::Store;
+
+/// A pack is read whole. Events too large for this are read from their own objects.
+pub const MAX_PACK_BYTES: u64 = 256 << 20;
+
+pub const PACKS: &str = "_packs";
+
+/// Each with its size, in event order, and a large pack before the small ones in it.
+pub async fn list_packs(store: &Store) -> Result<Vec<(Pack, u64)>> {
+    let objects = store.list(PACKS).await?;
+    let sized = objects
+        .iter()
+        .filter_map(|object| Some((Pack::at(object.location.as_ref())?, object.size)));
+    let mut packs: Vec<_> = sized.collect();
+    packs.sort_unstable_by_key(|(pack, _)| (pack.events().start, Reverse(pack.events().end)));
+    Ok(packs)
+}
+
+/// Those that start at event `first` or later, in any order.
+pub async fn list_packs_from(store: &Store, first: u64) -> Result<Vec<Pack>> {
+    let after = (first > 0).then(|| format!("{PACKS}/{first:012}"));
+    let listed = store.list_after(PACKS, after, Pack::at, |packs| !packs.is_empty());
+    Ok(listed.await?.into_iter().filter(|pack| pack.events().start >= first).collect())
+}
+
+/// `None` if it is gone, as when a writer has just replaced it with a large one.
+pub async fn read_pack(store: &Store, pack: Pack) -> Result<Option<Bytes>> {
+    match store.get(&pack.path()).await? {
+        None => Ok(None),
+        Some(object) if object.meta.size > MAX_PACK_BYTES => {
+            Err(pack.damage("it is larger than any pack can be").into())
+        }
+        Some(object) => store.bytes_of(object).await.map(Some),
+    }
+}
+
+/// The events of each pack, in order. One that is gone has none.
+pub fn read_packs(
+    store: &Store,
+    packs: Vec<(Pack, u64)>,
+) -> BoxStream<'static, (Pack, Result<Vec<Arc<Event>>>)> {
+    let read = |store: Store, pack: Pack| async move {
+        let Some(stored) = read_pack(&store, pack).await? else {
+            return Ok(Vec::new());
+        };
+        store.compute(stored.len() as u64, move || Ok(pack.decode(&stored)?)).await
+    };
+    // Packs are read whole, so no more are under way at once than would make two of the largest.
+    let groups =
+        runs(packs.into_iter().map(|listed| (listed, listed.1)), usize::MAX, MAX_PACK_BYTES);
+    let store = store.clone();
+    futures::stream::iter(groups).flat_map(move |group| store.each(group.into_iter(), read)).boxed()
+}

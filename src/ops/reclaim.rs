@@ -1,0 +1,140 @@
+//! Deleting segment files on purpose, on the record.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event::{Action, MAIN, Operation, Segment};
+use ledgerlake_core::history::History;
+
+use super::orphans::{Unreferenced, check_kept};
+use crate::context::TableContext;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::EventInfo;
+use crate::transaction::{Attempts, Transaction};
+
+/// Files that were given up on purpose, and the points that went with them.
+///
+/// [`Expired`](crate::Expired) has an example.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Reclaimed {
+    /// The event that records it. `None` in a dry run, or if there was nothing to reclaim.
+    pub event: Option<EventInfo>,
+    /// How many files it names.
+    pub files: u64,
+    /// Their size in bytes.
+    pub bytes: u64,
+    /// The events as of which the table could be read before, and now can't.
+    pub lost_events: Vec<RangeInclusive<u64>>,
+    /// The ids of the snapshots that could be read before, and now can't.
+    pub lost_snapshots: Vec<Digest>,
+}
+
+/// So many ids fit in one event. The next expiry takes the rest.
+pub const MAX_FILES_RECLAIMED: usize = 1_000_000;
+
+/// What reclaiming would do after the newest event.
+struct Assessment {
+    newest: Option<u64>,
+    files: Vec<Id>,
+    /// The segments that stay, and stand for the rows of those that go.
+    kept: Vec<Arc<Segment>>,
+    report: Reclaimed,
+}
+
+/// Takes the strays, and those of `segments` that may be reclaimed now.
+fn assess(history: &History, mut segments: Vec<Id>, unreferenced: &Unreferenced) -> Assessment {
+    let strays = &unreferenced.strays;
+    segments.retain(|&id| !history.state().is_needed(id));
+    // A slow writer may have committed its file since the listing.
+    segments.extend(strays.keys().filter(|&&id| history.tree().segment(id).is_none()));
+    segments.retain(|&id| history.state().reclaimed_by(id).is_none());
+    segments.truncate(MAX_FILES_RECLAIMED);
+    let size = |id: &Id| {
+        history.tree().segment(*id).map(|segment| segment.size).or(strays.get(id).copied())
+    };
+    let loss = history.loss_from(&segments);
+    let report = Reclaimed {
+        event: None,
+        files: segments.len() as u64,
+        bytes: segments.iter().filter_map(size).fold(0, u64::saturating_add),
+        lost_events: loss.events,
+        lost_snapshots: loss.snapshots.into_iter().map(|node| history.tree()[node].id).collect(),
+    };
+    let left =
+        unreferenced.leftovers.iter().filter_map(|file| Segment::id_at(file.location.as_ref()));
+    let kept = history.counterparts(&segments.iter().copied().chain(left).collect());
+    Assessment { newest: history.next_event().checked_sub(1), files: segments, kept, report }
+}
+
+/// For a failure to delete files after `event`.
+pub fn unfinished(error: Error, event: &EventInfo) -> Error {
+    error.within(format_args!(
+        "event {} reclaimed the files, but deleting them failed; expire will finish it",
+        event.event
+    ))
+}
+
+/// Refuses to give up the states that ended `age` ago, if the table keeps those.
+pub fn check_age(table: &TableContext, age: Duration) -> Result<()> {
+    table.log().state(|state| state.check_age(age)).map_err(Error::bad_input)
+}
+
+/// Reclaims the strays, and those of `candidates` that nothing needs.
+///
+/// The event comes first. A crash before the deletes then only leaves files behind, and a race
+/// with another writer is settled by the ledger.
+pub async fn reclaim(
+    table: &TableContext,
+    candidates: impl Fn(&History) -> Vec<Id>,
+    unreferenced: &Unreferenced,
+) -> Result<Reclaimed> {
+    let (mut checked, mut attempts) = (HashSet::new(), Attempts::default());
+    // Another writer's event may change what goes, and so what must be checked.
+    loop {
+        let assess = |history: &History| assess(history, candidates(history), unreferenced);
+        let Assessment { newest, files, mut kept, report } = table.log().history(assess).await?;
+        kept.retain(|record| checked.insert(record.id));
+        check_counterparts(table, kept).await?;
+        if files.is_empty() {
+            return Ok(report);
+        }
+        let mut transaction = Transaction::after(table, newest, Operation::Reclaim, MAIN);
+        transaction.reads.needed_segments = true;
+        transaction.push(Action::Reclaim { segments: files.clone(), lost: false });
+        match transaction.commit().await {
+            Err(broken) if broken.kind() == ErrorKind::BadInput && !attempts.is_first() => {
+                return Err(Error::conflict(format!(
+                    "another writer got in first, and now {broken}"
+                )));
+            }
+            Err(lost) if lost.kind() == ErrorKind::Conflict => attempts.back_off().await?,
+            committed => {
+                let event = committed?;
+                table.files().delete(files).await.map_err(|error| unfinished(error, &event))?;
+                return Ok(Reclaimed { event: Some(event), ..report });
+            }
+        }
+    }
+}
+
+/// What [`reclaim`] would do or refuse.
+pub async fn dry_run(
+    table: &TableContext,
+    candidates: impl Fn(&History) -> Vec<Id>,
+    unreferenced: &Unreferenced,
+) -> Result<Reclaimed> {
+    let due =
+        table.log().history(|history| assess(history, candidates(history), unreferenced)).await?;
+    check_counterparts(table, due.kept).await.map(|()| due.report)
+}
+
+async fn check_counterparts(table: &TableContext, kept: Vec<Arc<Segment>>) -> Result<()> {
+    check_kept(table, kept).await.map_err(|error| match error.damage() {
+        [] => error,
+        _ => error.within("nothing was reclaimed, since salvage may need those files"),
+    })
+}

@@ -1,0 +1,82 @@
+//! Rollback, branches and tags: events that point a name at a snapshot and make none.
+
+use ledgerlake_core::event::{Action, MAIN, Operation};
+
+use crate::context::TableContext;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::{EventInfo, Point};
+use crate::read::PinnedSnapshot;
+use crate::transaction::{Transaction, check_may_do};
+
+pub async fn rollback(table: &TableContext, point: Point) -> Result<EventInfo> {
+    table.resolve(Point::Latest).await?;
+    check_may_do(table, Operation::Rollback)?;
+    let action = |target| Action::Rollback { target };
+    point_at(table, point, (Operation::Rollback, &table.branch), action).await
+}
+
+pub async fn create_tag(table: &TableContext, name: &str, point: Point) -> Result<EventInfo> {
+    let action = |target| Action::CreateTag { name: name.to_owned(), target };
+    point_at(table, point, (Operation::CreateTag, MAIN), action).await
+}
+
+/// Refuses what [`create_tag`] would, as far as the handle knows. `target` made the snapshot.
+pub fn check_new_tag(table: &TableContext, name: &str, target: u64) -> Result<()> {
+    let newest = table.log().next_event().checked_sub(1);
+    let transaction = Transaction::after(table, newest, Operation::CreateTag, MAIN);
+    transaction.with(Action::CreateTag { name: name.to_owned(), target }).check()
+}
+
+pub async fn delete_tag(table: &TableContext, name: &str) -> Result<EventInfo> {
+    let head = table.resolve(Point::Tag(name.to_owned())).await?.ledger_head;
+    let transaction = Transaction::after(table, Some(head), Operation::DeleteTag, MAIN);
+    transaction.with(Action::DeleteTag { name: name.to_owned() }).commit().await
+}
+
+pub async fn create_branch(table: &TableContext, name: &str, point: Point) -> Result<EventInfo> {
+    point_at(table, point, (Operation::CreateBranch, name), |target| Action::CreateBranch {
+        target,
+    })
+    .await
+}
+
+pub async fn delete_branch(table: &TableContext, name: &str) -> Result<EventInfo> {
+    let head = table.resolve(Point::Branch(name.to_owned())).await?.ledger_head;
+    let transaction = Transaction::after(table, Some(head), Operation::DeleteBranch, name);
+    transaction.with(Action::DeleteBranch).commit().await
+}
+
+pub async fn publish(table: &TableContext, branch: &str) -> Result<EventInfo> {
+    if branch == MAIN {
+        return Err(Error::bad_input(format!("{MAIN} is what other branches are published to")));
+    }
+    let head = table.resolve(Point::Branch(branch.to_owned())).await?;
+    let transaction = Transaction::after(table, Some(head.ledger_head), Operation::Publish, MAIN);
+    let action = Action::Publish { name: branch.to_owned(), target: head.made_by };
+    transaction.with(action).commit().await.map_err(|error| {
+        let rule = table.log().state(|state| state.check_publish(branch, Some(head.node)));
+        with_cause(
+            error,
+            rule.map_err(|broken| Error::conflict(format!("can't publish: {broken}"))),
+        )
+    })
+}
+
+async fn point_at(
+    table: &TableContext,
+    point: Point,
+    (operation, branch): (Operation, &str),
+    action: impl FnOnce(u64) -> Action,
+) -> Result<EventInfo> {
+    let transaction = Transaction::after(table, Some(table.head()?), operation, branch);
+    let target = PinnedSnapshot::at(table, point).await?;
+    target.check().await?;
+    let committed = transaction.with(action(target.resolved.made_by)).commit().await;
+    committed.map_err(|error| with_cause(error, target.check_unreclaimed()))
+}
+
+/// Where a commit was refused, a check that fails says better why.
+fn with_cause(error: Error, check: Result<()>) -> Error {
+    let is_refusal = matches!(error.kind(), ErrorKind::Conflict | ErrorKind::BadInput);
+    check.err().filter(|_| is_refusal).unwrap_or(error)
+}

@@ -1,0 +1,101 @@
+//! A table's history as tables. They come from the ledger alone, so they work
+//! when the segments are damaged or gone.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::LiveTable;
+use crate::engine::forward_async;
+use crate::error::Result;
+use crate::log::{EventInfo, Point, SegmentInfo, SnapshotInfo};
+use crate::read::PinnedSnapshot;
+
+#[derive(Clone, Debug)]
+pub enum MetadataTable {
+    Events,
+    Snapshots,
+    Segments(Point),
+}
+
+/// Its rows are taken at each scan, so that a view of it moves with the handle.
+#[derive(Debug)]
+pub struct MetadataProvider {
+    pub live_table: Arc<LiveTable>,
+    pub listing: MetadataTable,
+    schema: SchemaRef,
+}
+
+impl MetadataProvider {
+    pub fn new(live_table: Arc<LiveTable>, listing: MetadataTable) -> Result<Self> {
+        let empty = match &listing {
+            MetadataTable::Events => EventInfo::to_batch(&[])?,
+            MetadataTable::Snapshots => SnapshotInfo::to_batch(&[])?,
+            MetadataTable::Segments(point) => {
+                live_table.table.schema(point.clone()).and(segments(&[], Vec::new()))?
+            }
+        };
+        Ok(Self { live_table, listing, schema: empty.schema() })
+    }
+
+    fn rows(&self) -> Result<RecordBatch> {
+        let table = &self.live_table.table;
+        match &self.listing {
+            MetadataTable::Events => EventInfo::to_batch(&table.log()),
+            MetadataTable::Snapshots => SnapshotInfo::to_batch(&table.snapshots()),
+            MetadataTable::Segments(point) => {
+                let table = &table.context;
+                let pinned = PinnedSnapshot::unchecked(table, table.resolve_loaded(point.clone())?);
+                let live = &pinned.snapshot.segments;
+                let reclaimed = table.log().state(|state| {
+                    live.iter().map(|live| state.reclaimed_by(live.record.id).is_some()).collect()
+                });
+                segments(&pinned.describe(live), reclaimed)
+            }
+        }
+    }
+
+    async fn plan_scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        Ok(MemorySourceConfig::try_new_exec(
+            &[vec![self.rows()?]],
+            self.schema(),
+            projection.cloned(),
+        )?)
+    }
+}
+
+fn segments(files: &[SegmentInfo], reclaimed: Vec<bool>) -> Result<RecordBatch> {
+    let listed = SegmentInfo::to_batch(files)?;
+    let columns = listed
+        .schema_ref()
+        .fields()
+        .iter()
+        .zip(listed.columns())
+        .map(|(field, column)| (&field.name()[..], column.clone()));
+    Ok(RecordBatch::try_from_iter(
+        columns.chain([("reclaimed", Arc::new(BooleanArray::from(reclaimed)) as _)]),
+    )?)
+}
+
+impl TableProvider for MetadataProvider {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    forward_async!(MetadataProvider, scan => plan_scan);
+}

@@ -1,0 +1,42 @@
+//! A segment that fails its check may have been reclaimed by an event that the handle hasn't seen.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use ledgerlake_core::digest::Id;
+
+use super::RowReader;
+use crate::context::TableContext;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::Log;
+
+/// If it was, `refuse` gives the error.
+pub async fn diagnose(
+    log: &Log,
+    segment: Id,
+    error: Error,
+    refuse: impl Fn(&Log, Id) -> Result<()>,
+) -> Error {
+    if error.kind() != ErrorKind::Integrity {
+        return error;
+    }
+    let looked = log.catch_up().await;
+    match (log.state(|state| state.reclaimed_by(segment)), looked) {
+        (Some(_), _) => refuse(log, segment).err().unwrap_or(error),
+        (None, Err(unseen)) if unseen.kind() == ErrorKind::NewerFormat => unseen,
+        (None, _) => error,
+    }
+}
+
+/// For segments of any snapshots.
+pub fn diagnosing_reader(
+    table: &TableContext,
+    refuse: impl Fn(&Log, Id) -> Result<()> + Send + Sync + 'static,
+) -> RowReader {
+    let shared = Arc::new((table.clone(), refuse));
+    let on_error = move |segment, error| {
+        let shared = shared.clone();
+        async move { diagnose(shared.0.log(), segment, error, &shared.1).await }.boxed()
+    };
+    RowReader::new(table.files().clone(), Some(Arc::new(on_error)))
+}

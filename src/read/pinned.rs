@@ -1,0 +1,169 @@
+//! A point pinned for reading: its snapshot, its checks and its stats.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt};
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::history::{LiveSegment, Snapshot};
+use serde::Serialize;
+
+use super::diagnose::diagnose;
+use super::stale_names::warn_of_stale_names;
+use crate::context::TableContext;
+use crate::error::{Error, Result};
+use crate::log::{Log, Point, Resolved, SegmentInfo, Verify};
+use crate::runtime::cores;
+use crate::scan::{Layout, Scan, ScanMetrics};
+use crate::segment::Recheck;
+
+/// Each holds a row group in memory.
+const MAX_SEGMENTS_AHEAD: usize = 4;
+
+/// Which point a read saw, and what it took. The counts grow until the last row is read.
+///
+/// [`ScanStream`](crate::ScanStream) has an example.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ScanStats {
+    /// Where the table lives.
+    pub table: String,
+    /// The event asked for, or one that gives the same read. `None` for a snapshot
+    /// that was never on `main`.
+    pub as_of_event: Option<u64>,
+    /// The hash of the event that made the snapshot.
+    pub snapshot_id: Digest,
+    /// False for a time after the newest event, which a commit in flight may yet precede.
+    pub settled: bool,
+    /// The newest event that was taken into account: the handle's, or for a later time the store's.
+    pub ledger_head: u64,
+    /// The newest event that an anchor vouches for. Later ones are only self-consistent.
+    pub anchored_through: Option<u64>,
+    /// How many segments the snapshot has.
+    pub segments_total: u64,
+    /// How many of them weren't opened for decoding.
+    pub segments_skipped: u64,
+    /// How many were.
+    pub segments_scanned: u64,
+    /// How many bytes of segments were hashed, whole or block by block.
+    pub bytes_verified: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct PinnedSnapshot {
+    pub table: TableContext,
+    pub resolved: Resolved,
+    pub snapshot: Arc<Snapshot>,
+    work: Arc<ScanMetrics>,
+}
+
+impl PinnedSnapshot {
+    /// Resolves `point`, and refuses it if it is known to be reclaimed.
+    pub async fn at(table: &TableContext, point: Point) -> Result<Self> {
+        Self::readable(table, table.resolve(point).await?)
+    }
+
+    /// The same for a point that has been [loaded](TableContext::load).
+    pub fn at_loaded(table: &TableContext, point: Point) -> Result<Self> {
+        Self::readable(table, table.resolve_loaded(point)?)
+    }
+
+    pub fn readable(table: &TableContext, resolved: Resolved) -> Result<Self> {
+        let pinned = Self::unchecked(table, resolved);
+        pinned.check_unreclaimed().map(|()| pinned)
+    }
+
+    pub fn unchecked(table: &TableContext, resolved: Resolved) -> Self {
+        let snapshot = table.log().snapshot(&resolved);
+        Self { table: table.clone(), snapshot, resolved, work: Arc::default() }
+    }
+
+    /// The same point, with its counts at zero.
+    pub fn recounted(&self) -> Self {
+        Self { work: Arc::default(), ..self.clone() }
+    }
+
+    pub fn level(&self) -> Verify {
+        self.table.options().level
+    }
+
+    /// What must hold before a query's first row, at the handle's level.
+    pub async fn check(&self) -> Result<()> {
+        self.check_unreclaimed()?;
+        match self.level() {
+            Verify::Full => self.hash_segments(Recheck::IfTouched).await,
+            Verify::OnRead => Ok(()),
+        }
+    }
+
+    /// Reads and hashes the chain and the snapshot again, trusting no earlier check.
+    pub async fn check_afresh(&self) -> Result<()> {
+        self.table.log().confirm_all().await?;
+        self.hash_segments(Recheck::Always).await
+    }
+
+    pub fn check_unreclaimed(&self) -> Result<()> {
+        self.table.log().check_readable(&self.resolved, &self.snapshot)
+    }
+
+    async fn hash_segments(&self, recheck: Recheck) -> Result<()> {
+        let records = self.snapshot.segments.iter().map(|live| live.record.clone());
+        let mut checks = self.table.files().check_whole(records.collect(), recheck);
+        while let Some((id, hashed)) = checks.next().await {
+            match hashed {
+                Ok(bytes) => self.work.note_verified(bytes),
+                Err(error) => return Err(self.diagnose(id, error).await),
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn diagnose(&self, segment: Id, error: Error) -> Error {
+        diagnose(self.table.log(), segment, error, |_: &Log, _| self.check_unreclaimed()).await
+    }
+
+    /// A scan of all columns of some of the snapshot's segments, in order.
+    pub fn scan(self: &Arc<Self>, segments: Vec<LiveSegment>) -> Scan {
+        let total = self.snapshot.segments.len();
+        let event = self.resolved.as_of_event.map(|event| ("as_of_event", event.to_string()));
+        let description = event.into_iter().chain([
+            ("snapshot_id", format!("{:.12}", self.snapshot.id)),
+            ("verify", self.level().to_string()),
+            ("segments_total", total.to_string()),
+            ("segments_skipped", (total - segments.len()).to_string()),
+        ]);
+        let pinned = self.clone();
+        Scan {
+            layout: Layout::Ordered(1 + cores().min(MAX_SEGMENTS_AHEAD)),
+            description: description.collect(),
+            work: self.work.clone(),
+            diagnose: Arc::new(move |segment, error| {
+                let pinned = pinned.clone();
+                async move { pinned.diagnose(segment, error).await }.boxed()
+            }),
+            ..Scan::in_order(self.table.files().clone(), self.snapshot.schema.clone(), segments)
+        }
+    }
+
+    /// For a user, who may hand them to another tool.
+    pub fn describe(&self, segments: &[LiveSegment]) -> Vec<SegmentInfo> {
+        warn_of_stale_names(&self.snapshot.schema, segments);
+        let store = self.table.store();
+        segments.iter().map(|live| SegmentInfo::of(&live.record, store)).collect()
+    }
+
+    pub fn stats(&self) -> ScanStats {
+        let (total, scanned) = (self.snapshot.segments.len() as u64, self.work.segments_opened());
+        ScanStats {
+            table: self.table.store().to_string(),
+            as_of_event: self.resolved.as_of_event,
+            snapshot_id: self.snapshot.id,
+            settled: self.resolved.settled,
+            ledger_head: self.resolved.ledger_head,
+            anchored_through: self.table.log().trust.anchored_through(),
+            segments_total: total,
+            segments_skipped: total - scanned,
+            segments_scanned: scanned,
+            bytes_verified: self.work.bytes_verified(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What a handle can show others, and check for itself.
+
+use std::path::Path;
+
+use super::AppendableTable;
+use crate::audit::{self, Depth, Exported, Verified};
+use crate::error::Result;
+use crate::evidence::{Anchor, Proof};
+use crate::log::Point;
+
+impl AppendableTable {
+    /// Reads and hashes every event, pack and unreclaimed segment in the store,
+    /// also those of commits that this handle hasn't seen.
+    ///
+    /// Any damage is an error. [`Error::damage`] lists all of it, and the points
+    /// that each piece [spoils](crate::Damage::spoils).
+    pub async fn verify(&self) -> Result<Verified> {
+        audit::verify_open(self.context.log(), Depth::Digests).await
+    }
+
+    /// Like [`verify`](Self::verify), and also decodes every segment. That shows a
+    /// writer that recorded wrong counts or bounds, and a rewrite that changed other rows
+    /// than it says.
+    pub async fn verify_deep(&self) -> Result<Verified> {
+        audit::verify_open(self.context.log(), Depth::Rows).await
+    }
+
+    /// The anchor of the events that this handle has seen, signed if it
+    /// [has a key](crate::TableBuilder::sign_key).
+    pub fn anchor(&self) -> Result<Anchor> {
+        let anchor = self.context.log().anchor(self.context.head()?);
+        Ok(Anchor(self.context.options().key.iter().fold(anchor, |anchor, key| anchor.signed(key))))
+    }
+
+    /// Like [`TableBuilder::anchor`](crate::TableBuilder::anchor), for a handle that is open.
+    /// The anchor may be newer than the handle, which doesn't move.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// let earlier = trades.anchor()?;
+    /// trades.append(record_batch!(("qty", Int64, [70]))?).await?;
+    /// trades.check_anchor(&earlier).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn check_anchor(&self, anchor: &Anchor) -> Result<()> {
+        self.context.log().accept(&anchor.0).await
+    }
+
+    /// Proves that `event` is in the ledger that `anchor` covers.
+    pub fn prove_event(&self, event: u64, anchor: &Anchor) -> Result<Proof> {
+        self.context.log().prove_event(event, &anchor.0).map(Proof::new)
+    }
+
+    /// Proves that `newer` extends `older`.
+    pub fn prove_extension(&self, older: &Anchor, newer: &Anchor) -> Result<Proof> {
+        self.context.log().prove_extension(&older.0, &newer.0).map(Proof::new)
+    }
+
+    /// Writes what an auditor needs to check `point` against `anchor`, with Python alone.
+    ///
+    /// That is the point's segments, the ledger through the anchor, the rows as one Parquet
+    /// file, and the checker. The point is resolved as of the anchor's last event, and a
+    /// time must be settled by then. `folder` must be new or empty, and a failure leaves it so.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, Location};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let folder = scratch.path().join("q1");
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+    ///
+    /// assert_eq!(trades.export(0, &trades.anchor()?, &folder).await?.rows, 2);
+    /// assert!(folder.join("check.py").exists());
+    /// # Ok(()) }
+    /// ```
+    pub async fn export(
+        &self,
+        point: impl Into<Point>,
+        anchor: &Anchor,
+        folder: impl AsRef<Path>,
+    ) -> Result<Exported> {
+        audit::export(&self.context, point.into(), &anchor.0, folder.as_ref()).await
+    }
+}

@@ -1,0 +1,288 @@
+//! A handle's operations.
+
+use std::time::Duration;
+
+use ledgerlake_core::schema::SchemaChange;
+
+use super::AppendableTable;
+use crate::context::whole_seconds;
+use crate::error::Result;
+use crate::evidence::PublicKey;
+use crate::log::{EventInfo, Point};
+use crate::ops::compact::{CompactOptions, Compacted};
+use crate::ops::expire::{ExpireOptions, Expired};
+use crate::ops::{self, Replaced, Rows};
+use crate::read::Filter;
+use crate::transaction::made;
+
+impl AppendableTable {
+    /// Adds rows as one event, streaming them into segments of the target size.
+    ///
+    /// Columns are matched by name, in any order, and a nullable one that is
+    /// missing is filled with nulls. Values of another type are converted only
+    /// if none of them changes. A column of the type `Null` takes the type that the rows have for it,
+    /// in an event of its own. After an error of any kind but
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) no row has been added, though
+    /// the columns may have been changed; the error then says so.
+    /// If the future is dropped, all the rows are added or none.
+    pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
+        made(ops::append::append(&self.context, rows.into()).await?)
+    }
+
+    /// Takes out the rows for which `filter` is true and appends `rows`, as one event.
+    ///
+    /// Each of `rows` must pass the filter too, so doing it again gives the same table. With
+    /// nothing to take out or to add, there is no event. To replace rows with none, or with rows
+    /// that lack a column, is refused as a likely mistake: see [`Rows::strict`]. Otherwise it is like
+    /// [`delete`](Self::delete) and [`append`](Self::append).
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, Location};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("day", Int64, [1, 2, 2]))?).await?;
+    ///
+    /// let event = trades.replace_where("day = 2", record_batch!(("day", Int64, [2]))?).await?;
+    /// assert_eq!(event.and_then(|event| event.total_records), Some(2));
+    /// assert!(trades.replace_where("day = 2", record_batch!(("day", Int64, [3]))?).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    pub async fn replace_where(
+        &self,
+        filter: impl Into<Filter>,
+        rows: impl Into<Rows>,
+    ) -> Result<Option<EventInfo>> {
+        let rows = rows.into().replacing(Some(Replaced::Where(filter.into())));
+        ops::append::append(&self.context, rows).await
+    }
+
+    /// Takes out the rows for which `filter` is true, as one event. If there are none, there is no event.
+    ///
+    /// Earlier points keep the rows until they [expire](Self::expire). It is a conflict if another
+    /// writer has meanwhile touched the same segments, or added rows that might match, even if
+    /// this handle has seen none that do.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, Location};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50, -1]))?).await?;
+    ///
+    /// assert_eq!(trades.delete("qty < 0").await?.map(|event| event.deleted_records), Some(1));
+    /// assert_eq!(trades.delete("qty < 0").await?, None);
+    /// # Ok(()) }
+    /// ```
+    pub async fn delete(&self, filter: impl Into<Filter>) -> Result<Option<EventInfo>> {
+        ops::delete::delete(&self.context, filter.into()).await
+    }
+
+    /// Takes out the rows that the append `event` brought, as one event, and keeps all others.
+    ///
+    /// That works after compactions that kept the order, and after deletes. It is refused
+    /// if a sort has mixed the rows with others, or an update has changed any of them.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, CompactOptions, Location};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// let bad = trades.append(record_batch!(("qty", Int64, [-1, -2]))?).await?;
+    /// trades.append(record_batch!(("qty", Int64, [70]))?).await?;
+    /// trades.compact(CompactOptions::new()).await?;
+    ///
+    /// assert_eq!(trades.revert(bad.event).await?.total_records, Some(1));
+    /// # Ok(()) }
+    /// ```
+    pub async fn revert(&self, event: u64) -> Result<EventInfo> {
+        ops::revert::revert(&self.context, event).await
+    }
+
+    /// Makes the changes in order, as one event. No data is rewritten, and
+    /// earlier points keep their own names and types.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
+    /// use ledgerlake::{AppendableTable, Location, SchemaChange};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let schema = Schema::new(vec![Field::new("qty", DataType::Int32, false)]);
+    /// let trades = AppendableTable::create(Location::memory(), &schema).await?;
+    /// trades.alter([SchemaChange::widen("qty", DataType::Int64), SchemaChange::rename("qty", "shares")]).await?;
+    ///
+    /// assert_eq!(trades.schema(0)?.field(0).name(), "qty");
+    /// assert_eq!(trades.schema(1)?.field(0).name(), "shares");
+    ///
+    /// trades.alter([SchemaChange::make_nullable("shares")]).await?;
+    /// assert!(trades.schema(2)?.field(0).is_nullable());
+    /// # Ok(()) }
+    /// ```
+    pub async fn alter(
+        &self,
+        changes: impl IntoIterator<Item = SchemaChange>,
+    ) -> Result<EventInfo> {
+        let changes = Vec::from_iter(changes);
+        ops::alter::alter(&self.context, &changes).await
+    }
+
+    /// Streams each run of small neighbouring segments into large ones, as one
+    /// event. The rows stay the same, and so does their order unless a sort is asked for.
+    pub async fn compact(&self, options: CompactOptions) -> Result<Compacted> {
+        ops::compact::compact(&self.context, options).await
+    }
+
+    /// Reclaims the files that no branch head, no tag and no recent state needs.
+    ///
+    /// The ledger is never shortened, and an expired point is refused. This also
+    /// finishes deletes that were interrupted, and removes the stray files that hold no rows
+    /// of their own. It deletes nothing if a segment that took the place of one is damaged.
+    pub async fn expire(&self, options: ExpireOptions) -> Result<Expired> {
+        ops::expire::expire(&self.context, options).await
+    }
+
+    /// Points this handle's branch at any readable point, schema included.
+    ///
+    /// Nothing is erased. Earlier events and times read as before, and the
+    /// abandoned snapshots can still be read by id.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, Location};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// let good = trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.append(record_batch!(("qty", Int64, [-1]))?).await?;
+    ///
+    /// let rollback = trades.rollback(good.event).await?;
+    /// assert_eq!((rollback.event, rollback.snapshot_id), (2, good.snapshot_id));
+    /// # Ok(()) }
+    /// ```
+    pub async fn rollback(&self, point: impl Into<Point>) -> Result<EventInfo> {
+        ops::refs::rollback(&self.context, point.into()).await
+    }
+
+    /// Gives the snapshot at `point` a fixed name, which keeps its files from being
+    /// reclaimed. The name can never be used for another snapshot, even once deleted.
+    pub async fn create_tag(&self, name: &str, point: impl Into<Point>) -> Result<EventInfo> {
+        ops::refs::create_tag(&self.context, name, point.into()).await
+    }
+
+    /// Takes a tag away, so that its files may be reclaimed.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.create_tag("draft", 0).await?;
+    /// trades.delete_tag("draft").await?;
+    /// assert!(trades.schema(ledgerlake::Point::Tag("draft".into())).is_err());
+    /// # Ok(()) }
+    /// ```
+    pub async fn delete_tag(&self, name: &str) -> Result<EventInfo> {
+        ops::refs::delete_tag(&self.context, name).await
+    }
+
+    /// Starts a branch at `point`. Write to it with [`on_branch`](Self::on_branch).
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, Location, Point};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    ///
+    /// trades.create_branch("staging", Point::Latest).await?;
+    /// trades.on_branch("staging").append(record_batch!(("qty", Int64, [70]))?).await?;
+    /// // Audit `Point::Branch("staging".into())` here.
+    /// assert_eq!(trades.publish("staging").await?.total_records, Some(2));
+    /// # Ok(()) }
+    /// ```
+    pub async fn create_branch(&self, name: &str, point: impl Into<Point>) -> Result<EventInfo> {
+        ops::refs::create_branch(&self.context, name, point.into()).await
+    }
+
+    /// Ends a branch. Its snapshots can be read by id until they expire.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.create_branch("trial", 0).await?;
+    /// let trial = trades.on_branch("trial");
+    /// trades.delete_branch(trial.branch()).await?;
+    /// assert!(trial.append(record_batch!(("qty", Int64, [70]))?).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    pub async fn delete_branch(&self, name: &str) -> Result<EventInfo> {
+        ops::refs::delete_branch(&self.context, name).await
+    }
+
+    /// Moves `main` forward to the head of `branch`, as this handle has seen it.
+    ///
+    /// It is a conflict if `main` has moved since the branch was made or last
+    /// published, or if the branch has commits that this handle hasn't seen.
+    pub async fn publish(&self, branch: &str) -> Result<EventInfo> {
+        ops::refs::publish(&self.context, branch).await
+    }
+
+    /// Replaces the keys that may write, in an event signed by one of those that could.
+    ///
+    /// A table that wasn't signed is signed from this event on, and the handle's own key
+    /// must then be among `keys`. It can never be made unsigned again.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, Location, SigningKey};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let (old, new) = (SigningKey::generate("2025")?, SigningKey::generate("2026")?);
+    /// let rows = record_batch!(("qty", Int64, [50]))?;
+    /// let trades = AppendableTable::builder(Location::memory()).sign_key(old).open_or_new().await?;
+    /// trades.append(rows.clone()).await?;
+    ///
+    /// trades.set_keys([new.public_key().clone()]).await?;
+    /// assert_eq!(trades.keys(), [new.public_key().clone()]);
+    /// assert!(trades.append(rows).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    pub async fn set_keys(&self, keys: impl IntoIterator<Item = PublicKey>) -> Result<EventInfo> {
+        let keys = keys.into_iter().map(|key| key.0).collect();
+        ops::settings::set_keys(&self.context, keys).await
+    }
+
+    /// Raises the [minimum retention](Self::min_retention). It can never be lowered again.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, ExpireOptions, Location};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    ///
+    /// trades.retain_at_least(Duration::from_secs(30 * 86_400)).await?;
+    /// assert!(trades.expire(ExpireOptions::older_than(Duration::ZERO)).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    pub async fn retain_at_least(&self, age: Duration) -> Result<EventInfo> {
+        ops::settings::set_retention(&self.context, whole_seconds(age)).await
+    }
+}

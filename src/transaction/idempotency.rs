@@ -1,0 +1,68 @@
+//! Writes that happen once however often they are tried, by idempotency key.
+
+use ledgerlake_core::event::{Idempotency, check_key};
+
+use crate::context::TableContext;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::{EventInfo, Repeat};
+
+/// Whether any event in the store has this key.
+pub async fn has_key(table: &TableContext, key: &str) -> Result<bool> {
+    check_key(key).map_err(Error::bad_input)?;
+    table.log().catch_up().await?;
+    Ok(table.log().state(|state| state.event_with_key(key).is_some()))
+}
+
+/// Does `work`, whose one commit then has the key, unless some event has it already.
+pub async fn idempotent<F: Future<Output = Result<Option<EventInfo>>>>(
+    table: &TableContext,
+    key: Option<Idempotency>,
+    work: impl FnOnce(TableContext) -> F,
+) -> Result<Option<EventInfo>> {
+    let Some(key) = key else {
+        return work(table.clone()).await;
+    };
+    if has_key(table, &key.key).await? {
+        return repeat(table, &key).await;
+    }
+    let outcome = work(table.with_info(|info| info.idempotency = Some(key.clone().into()))).await;
+    unless_repeated(table, outcome, &key).await
+}
+
+/// Another try of the same write may have got in first.
+pub async fn unless_repeated(
+    table: &TableContext,
+    outcome: Result<Option<EventInfo>>,
+    key: &Idempotency,
+) -> Result<Option<EventInfo>> {
+    match outcome {
+        Err(lost) if matches!(lost.kind(), ErrorKind::Conflict | ErrorKind::BadInput) => {
+            repeat(table, key).await?.map(Some).ok_or(lost)
+        }
+        outcome => outcome,
+    }
+}
+
+/// The known event that this write would repeat. The handle moves on to it, as to a commit of its
+/// own. It is a conflict if that event is another write.
+pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<EventInfo>> {
+    let log = table.log();
+    let Some(event) = log.state(|state| state.event_with_key(&mine.key)) else {
+        return Ok(None);
+    };
+    let theirs = &log.event(event).await?.body;
+    let other = match theirs.info.idempotency.as_deref() == Some(mine) {
+        true if *theirs.branch == *table.branch => None,
+        true => Some(format!("on the branch {:?}", theirs.branch)),
+        false => Some("for other input".to_owned()),
+    };
+    if let Some(other) = other {
+        return Err(Error::conflict(format!(
+            "event {event} used the idempotency key {:?} {other}, and a key is used only once",
+            mine.key
+        )));
+    }
+    log.advance_to(event);
+    let repeat = Some(Repeat { undone_by: log.history(|history| history.undone_by(event)).await? });
+    Ok(Some(EventInfo { repeat, ..log.event_info(event).await? }))
+}

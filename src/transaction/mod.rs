@@ -1,0 +1,19 @@
+//! How any change gets into the ledger.
+//!
+//! An operation fills in a [`Transaction`]: the state that it started from, what it read, and its
+//! actions. The one commit loop then checks it against the events that it missed, and creates
+//! the next event. An operation thus knows nothing of races or stores.
+
+mod attempts;
+mod commit;
+mod conflicts;
+mod draft;
+mod idempotency;
+mod stamp;
+
+pub use attempts::Attempts;
+pub use commit::made;
+pub use conflicts::as_conflict;
+pub use draft::Transaction;
+pub use idempotency::{has_key, idempotent, repeat, unless_repeated};
+pub use stamp::{check_may_do, check_writer, stamp};
