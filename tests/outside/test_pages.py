@@ -17,8 +17,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README, INDEX = ROOT / "README.md", ROOT / "docs/README.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 DUCKDB = "import duckdb, sys; print(*duckdb.sql(sys.argv[2]).fetchall()[0])"
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def snippets(page):
@@ -89,7 +94,7 @@ class Reader:
             server.communicate()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each(PAGES)
 def test_a_page_runs_and_prints_what_it_shows(program, page):
     reader = Reader(program)
     try:
@@ -103,7 +108,7 @@ def test_a_page_runs_and_prints_what_it_shows(program, page):
         reader.close()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each(PAGES)
 def test_the_other_snippets_are_part_of_what_is_run(page):
     examples = bare("".join(path.read_text() for path in (ROOT / "examples").glob("*.rs")))
     commands = (ROOT / ".ci/run").read_text().splitlines()
@@ -117,14 +122,14 @@ def test_the_other_snippets_are_part_of_what_is_run(page):
         elif language == "json":
             assert any(re.search(pattern(snippet.strip()), text) for text in golden), snippet
         elif language == "python":
-            assert page.name in ("README.md", "python.md")
+            assert page in (README, ROOT / "docs/python.md")
         elif language == "text":
             assert page.name == "format.md"
         else:
             assert language in ("console", "sql"), snippet
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each([*PAGES, ROOT / "CHANGELOG.md"])
 def test_each_link_leads_somewhere(page):
     for file, heading in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -133,4 +138,9 @@ def test_each_link_leads_somewhere(page):
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
             assert heading in anchors, (file, heading)
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+
+
+def test_the_index_lists_each_page():
+    assert "(docs/README.md)" in README.read_text()
+    index = INDEX.read_text()
+    assert [p.name for p in PAGES if p not in (README, INDEX) and f"({p.name})" not in index] == []
