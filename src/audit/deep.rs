@@ -13,7 +13,7 @@ use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Operation, Replacement, Segment};
 use ledgerlake_core::history::{History, LiveSegment};
 use ledgerlake_core::schema::{BoundsCollector, TableSchema, conform, encode_rows};
-use ledgerlake_core::state::NodeId;
+use ledgerlake_core::state::SnapshotIndex;
 
 use crate::error::{ErrorKind, Result};
 use crate::read::RowReader;
@@ -76,7 +76,7 @@ async fn check_compactions(
 ) -> (u64, u64) {
     let (mut jobs, mut checked, mut unchecked) = (Vec::new(), 0, 0);
     for node in history.tree().all() {
-        let body = history.made_by(node);
+        let body = history.body_of(node);
         let sides = body.replacements().iter().filter(|_| body.operation == Operation::Compact);
         let sides = sides.map(|replacement| Compaction::of(history, node, replacement));
         let (whole, partial): (Vec<_>, Vec<_>) = sides.partition(|rewrite| {
@@ -96,7 +96,7 @@ async fn check_compactions(
 async fn check_edits(files: &Files, history: &History, outcomes: &mut Outcomes) -> (u64, u64) {
     let (mut jobs, mut unchecked) = (Vec::new(), 0);
     for node in history.tree().all() {
-        let replacements = history.made_by(node).replacements().iter();
+        let replacements = history.body_of(node).replacements().iter();
         for step in replacements.filter_map(|replacement| history.segment_edit(node, replacement)) {
             if !step.new.iter().chain([&step.old]).all(|live| is_sound(outcomes, live)) {
                 unchecked += 1;
@@ -228,8 +228,8 @@ struct Tally {
 }
 
 impl Compaction {
-    fn of(history: &History, node: NodeId, replacement: &Replacement) -> Self {
-        let body = history.made_by(node);
+    fn of(history: &History, node: SnapshotIndex, replacement: &Replacement) -> Self {
+        let body = history.body_of(node);
         Self {
             event: body.event,
             keeps_order: body.sorted_by().is_empty(),

@@ -9,7 +9,7 @@ use ledgerlake_core::event::{
     Action, Body, CommitInfo, Event, MAIN, Operation, Replacement, Rewrite, Segment,
 };
 use ledgerlake_core::history::{LiveSegment, RefLog};
-use ledgerlake_core::state::NodeId;
+use ledgerlake_core::state::SnapshotIndex;
 
 use super::recover::Recovered;
 use crate::context::TableContext;
@@ -96,7 +96,11 @@ impl Repair<'_> {
 
     /// Takes the lost segments out of a snapshot. Where a compaction made one, and its
     /// inputs are sound, it is made again from those.
-    async fn replacements(&self, head: NodeId, lost: &HashSet<Id>) -> Result<Vec<Replacement>> {
+    async fn replacements(
+        &self,
+        head: SnapshotIndex,
+        lost: &HashSet<Id>,
+    ) -> Result<Vec<Replacement>> {
         let history = &self.ledger.history;
         let (mut replace, mut dropped, mut handled) = (Vec::new(), Vec::new(), HashSet::new());
         for id in history.snapshot(head).segments.into_iter().map(|live| live.record.id) {
@@ -126,7 +130,11 @@ impl Repair<'_> {
         Ok(replace)
     }
 
-    async fn rewrite(&self, head: NodeId, inputs: Vec<LiveSegment>) -> Result<Vec<Arc<Segment>>> {
+    async fn rewrite(
+        &self,
+        head: SnapshotIndex,
+        inputs: Vec<LiveSegment>,
+    ) -> Result<Vec<Arc<Segment>>> {
         let (history, files) = (&self.ledger.history, self.copy.files());
         let schema = history.schema(head);
         let scan = Scan::in_order(files.clone(), Arc::new(schema.unencoded()?), inputs);

@@ -2,8 +2,8 @@
 //!
 //! The client resolves each point and skips segments by the ledger's bounds, as it does alone.
 //! `split` cuts what is `eligible` out of the plan, as `job`s. In each, a scan has become a
-//! `remote`: the paths, sizes, digests and columns of its segments. The scheduler deals those
-//! into partitions (`dealt`), and an executor's `task` reads its share through the verifying
+//! `remote_table`: the paths, sizes, digests and columns of its segments. The scheduler deals those
+//! into partitions (`partitioned_scan`), and an executor's `task` reads its share through the verifying
 //! reader. No plan in between holds a stock Parquet scan, so none can run unverified.
 
 mod address;

@@ -136,7 +136,7 @@ impl TableContext {
     }
 
     /// Whether both read the same states.
-    pub fn is(&self, other: &Self) -> bool {
+    pub fn reads_same_as(&self, other: &Self) -> bool {
         self.shares_log_with(other) && self.branch == other.branch
     }
 
@@ -149,8 +149,8 @@ impl TableContext {
     /// The first event past this handle's head, if the store has one from `time` or earlier.
     pub async fn missed_by(&self, time: DateTime<Utc>) -> Result<Option<u64>> {
         let next = self.head()? + 1;
-        let is_missed =
-            self.log().reach(next).await? && self.log().event(next).await?.body.time.utc() <= time;
+        let is_missed = self.log().ensure_loaded(next).await?
+            && self.log().event(next).await?.body.time.utc() <= time;
         Ok(is_missed.then_some(next))
     }
 

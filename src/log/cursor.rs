@@ -39,7 +39,8 @@ impl Cursor {
         let Some((event, hash)) = self.event.zip(self.hash) else {
             return Ok(());
         };
-        let found = if log.reach(event).await? { Some(log.event(event).await?) } else { None };
+        let found =
+            if log.ensure_loaded(event).await? { Some(log.event(event).await?) } else { None };
         match found {
             Some(found) if found.hash == hash => Ok(()),
             Some(found) => {

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use ledgerlake_core::digest::Digest;
 use ledgerlake_core::event::{Body, InputInfo, Operation, Segment};
 use ledgerlake_core::history::History;
-use ledgerlake_core::state::{Node, NodeId};
+use ledgerlake_core::state::{Node, SnapshotIndex};
 
 use crate::evidence::PublicKey;
 use crate::log::{Point, Resolved};
@@ -199,8 +199,8 @@ impl PointInfo {
 }
 
 impl SnapshotInfo {
-    pub(super) fn of(history: &History, node: NodeId) -> Self {
-        let (tree, body) = (history.tree(), history.made_by(node));
+    pub(super) fn of(history: &History, node: SnapshotIndex) -> Self {
+        let (tree, body) = (history.tree(), history.body_of(node));
         Self {
             snapshot_id: tree[node].id,
             parent_snapshot_id: tree[node].parent.map(|parent| tree[parent].id),

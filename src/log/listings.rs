@@ -11,6 +11,11 @@ impl Log {
         self.history(|history| EventInfo::of(history, event)).await
     }
 
+    /// The event since which the rows of this one are no longer all in its branch.
+    pub async fn undone_by(&self, event: u64) -> Result<Option<u64>> {
+        self.history(|history| history.undone_by(event)).await
+    }
+
     /// `head` is the handle's.
     pub fn point_info(&self, resolved: &Resolved, head: u64) -> PointInfo {
         self.loaded(|history| PointInfo::of(history, resolved, head))

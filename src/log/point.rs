@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::{DateTime, SecondsFormat, Utc};
 use ledgerlake_core::schema::TableSchema;
-use ledgerlake_core::state::NodeId;
+use ledgerlake_core::state::SnapshotIndex;
 
 use crate::error::{Error, Result};
 
@@ -90,7 +90,7 @@ impl fmt::Display for Point {
 #[derive(Clone, Debug)]
 pub struct Resolved {
     pub point: Point,
-    pub node: NodeId,
+    pub node: SnapshotIndex,
     /// The event that made the snapshot.
     pub made_by: u64,
     pub schema: Arc<TableSchema>,

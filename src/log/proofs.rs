@@ -12,13 +12,13 @@ impl Log {
 
     /// Refuses an anchor that the ledger doesn't extend. It may be newer than the known events.
     pub async fn check_extends(&self, anchor: &Anchor) -> Result<()> {
-        self.reach(anchor.last_event()).await?;
+        self.ensure_loaded(anchor.last_event()).await?;
         self.history(|history| self.trust.check_extends(history, anchor)).await?
     }
 
     /// The same for one that the reader vouches for.
     pub async fn accept(&self, anchor: &Anchor) -> Result<()> {
-        self.reach(anchor.last_event()).await?;
+        self.ensure_loaded(anchor.last_event()).await?;
         self.history(|history| self.trust.accept(history, anchor)).await?
     }
 

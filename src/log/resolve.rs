@@ -8,7 +8,7 @@ use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::MAIN;
 use ledgerlake_core::history::{Change, History, Snapshot};
 use ledgerlake_core::schema::TableSchema;
-use ledgerlake_core::state::NodeId;
+use ledgerlake_core::state::SnapshotIndex;
 
 use super::{Log, Point, Resolved};
 use crate::error::{Error, Result};
@@ -113,7 +113,7 @@ fn event_at(history: &History, time: DateTime<Utc>, head: u64) -> Result<u64> {
     })
 }
 
-fn find_snapshot(history: &History, id: &str, head: u64) -> Result<NodeId> {
+fn find_snapshot(history: &History, id: &str, head: u64) -> Result<SnapshotIndex> {
     let (prefix, tree) = (id.to_ascii_lowercase(), history.tree());
     let known = tree.all().take_while(|&node| tree[node].event <= head);
     let mut ranked: Vec<_> =

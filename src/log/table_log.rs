@@ -9,7 +9,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Digest;
 use ledgerlake_core::event::{Event, Pack, Seal, unseal};
 use ledgerlake_core::history::{History, Snapshot};
-use ledgerlake_core::state::{NodeId, TableState};
+use ledgerlake_core::state::{SnapshotIndex, TableState};
 use lru::LruCache;
 
 use super::Verify;
@@ -25,7 +25,7 @@ const SNAPSHOTS_KEPT: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 pub struct Log {
     store: Store,
     known: RwLock<Known>,
-    snapshots: Mutex<LruCache<NodeId, Arc<Snapshot>>>,
+    snapshots: Mutex<LruCache<SnapshotIndex, Arc<Snapshot>>>,
     pub trust: Trust,
     pub(super) packing: Mutex<Packing>,
     /// Held while committing, so that one handle's writers don't race each other.
@@ -118,7 +118,7 @@ impl Log {
     }
 
     /// Looks for the event in the store unless it is known, and says whether it is now.
-    pub async fn reach(&self, event: u64) -> Result<bool> {
+    pub async fn ensure_loaded(&self, event: u64) -> Result<bool> {
         if event >= self.next_event() {
             self.catch_up().await?;
         }
@@ -141,7 +141,7 @@ impl Log {
         known.head = known.head.max(Some(event));
     }
 
-    pub(super) fn snapshots(&self) -> MutexGuard<'_, LruCache<NodeId, Arc<Snapshot>>> {
+    pub(super) fn snapshots(&self) -> MutexGuard<'_, LruCache<SnapshotIndex, Arc<Snapshot>>> {
         self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -11,7 +11,7 @@ use crate::transaction::Transaction;
 pub async fn alter(table: &TableContext, changes: &[SchemaChange]) -> Result<EventInfo> {
     let base = table.resolve(Point::Latest).await?;
     let last_id = table.log().state(|state| state.last_column_id());
-    let mut transaction = Transaction::on(table, &base, Operation::Alter);
+    let mut transaction = Transaction::on_snapshot(table, &base, Operation::Alter);
     transaction.push(Action::SetSchema(base.schema.changed(changes, last_id)?.into()));
     transaction.may_renumber_above(last_id);
     transaction.commit().await

@@ -30,7 +30,7 @@ struct Append {
 
 /// Only an overwrite can find nothing to do.
 pub async fn append(table: &TableContext, mut rows: Rows) -> Result<Option<EventInfo>> {
-    Transaction::after(table, None, Operation::Append, MAIN).check_info()?;
+    Transaction::new(table, None, Operation::Append, MAIN).check_info()?;
     let (key, given, digest) = (rows.key.take(), rows.input_sha256, RowsDigest::default());
     if key.is_some() && given.is_none() {
         rows.batches = digest.follow(rows.batches, table.store());
@@ -49,12 +49,17 @@ pub async fn append(table: &TableContext, mut rows: Rows) -> Result<Option<Event
         return repeat(table, &keyed(key)).await;
     }
     let (append, mut transaction) = Append::begin(table, &mut rows).await?;
-    let filled = append.fill(&mut transaction, rows).await;
-    let Some(key) = key.filter(|_| filled.is_ok()).map(keyed) else {
-        return transaction.finish(filled).await;
-    };
-    transaction.info().idempotency = Some(key.clone().into());
-    unless_repeated(table, transaction.finish(filled).await, &key).await
+    let mut filled = append.write(&mut transaction, rows).await;
+    let key = key.filter(|_| filled.is_ok()).map(keyed);
+    if let (Ok(()), Some(overwrite)) = (&filled, &append.overwrite) {
+        filled = overwrite.remove_replaced_rows(&mut transaction).await;
+    }
+    transaction.info().idempotency = key.clone().map(Box::new);
+    let outcome = transaction.finish(filled).await;
+    match key {
+        Some(key) => unless_repeated(table, outcome, &key).await,
+        None => outcome,
+    }
 }
 
 /// Reads the rows, and checks all that an append would check before it writes. Gives how
@@ -94,10 +99,9 @@ impl Append {
         let operation =
             if rows.replaced.is_some() { Operation::Overwrite } else { Operation::Append };
         let mut transaction = match &base {
-            Some(base) if base.schema == schema => Transaction::on(table, base, operation),
-            Some(base) => {
-                Transaction::on(table, base, operation).with(Action::SetSchema(schema.clone()))
-            }
+            Some(base) if base.schema == schema => Transaction::on_snapshot(table, base, operation),
+            Some(base) => Transaction::on_snapshot(table, base, operation)
+                .with(Action::SetSchema(schema.clone())),
             None => create::begin(table, Operation::Append, schema.clone(), settings),
         };
         (transaction.reads.rows_at, transaction.reads.absence) =
@@ -114,7 +118,7 @@ impl Append {
         Ok((Self { options: options.into(), overwrite, strictness }, transaction))
     }
 
-    async fn fill(&self, transaction: &mut Transaction, rows: Rows) -> Result<()> {
+    async fn write(&self, transaction: &mut Transaction, rows: Rows) -> Result<()> {
         let table = &transaction.table().clone();
         // A short append leaves this to its commit, where it costs no round trip of its own.
         let checked = rows.batches.enumerate().then(|(position, batch)| async move {
@@ -127,10 +131,7 @@ impl Append {
         self.check_has_rows(!segments.is_empty()).await?;
         transaction.info().inputs = rows.inputs.lock().clone();
         transaction.push(Action::Add(segments));
-        match &self.overwrite {
-            Some(overwrite) => overwrite.make_way(transaction).await,
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     async fn check_has_rows(&self, has_rows: bool) -> Result<()> {

@@ -110,7 +110,7 @@ pub async fn compact(table: &TableContext, options: CompactOptions) -> Result<Co
     let base = Arc::new(base.map_err(|error| as_conflict(table, error))?);
     let sorted_by = sort::keys(&options.sort_by, &base.snapshot.schema)?;
     check_may_do(table, Operation::Compact)?;
-    let mut transaction = Transaction::on(table, &base.resolved, Operation::Compact);
+    let mut transaction = Transaction::on_snapshot(table, &base.resolved, Operation::Compact);
     let mut inputs = Vec::new();
     let filled = match rewrite(&mut transaction, &base, &options, &sorted_by).await {
         Ok(replacements) if replacements.is_empty() => {

@@ -22,7 +22,7 @@ pub(super) fn begin(
     schema: Arc<TableSchema>,
     settings: Settings,
 ) -> Transaction {
-    let transaction = Transaction::after(table, None, operation, MAIN);
+    let transaction = Transaction::new(table, None, operation, MAIN);
     transaction.with(Action::Create(settings)).with(Action::SetSchema(schema))
 }
 
@@ -34,7 +34,7 @@ pub(super) async fn check_vacant(table: &TableContext) -> Result<()> {
     let Some(path) = table.files().find_unmarked().await? else {
         return Ok(());
     };
-    if table.log().reach(0).await? {
+    if table.log().ensure_loaded(0).await? {
         return Ok(());
     }
     Err(Error::bad_input(format!(

@@ -87,7 +87,7 @@ impl Overwrite {
     }
 
     /// Writes again what is left of the old segments.
-    pub async fn make_way(&self, transaction: &mut Transaction) -> Result<()> {
+    pub async fn remove_replaced_rows(&self, transaction: &mut Transaction) -> Result<()> {
         let Some(target) = &self.target else {
             return Ok(());
         };

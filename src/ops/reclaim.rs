@@ -102,7 +102,7 @@ pub async fn reclaim(
         if files.is_empty() {
             return Ok(report);
         }
-        let mut transaction = Transaction::after(table, newest, Operation::Reclaim, MAIN);
+        let mut transaction = Transaction::new(table, newest, Operation::Reclaim, MAIN);
         transaction.reads.needed_segments = true;
         transaction.push(Action::Reclaim { segments: files.clone(), lost: false });
         match transaction.commit().await {

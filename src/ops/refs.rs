@@ -23,13 +23,13 @@ pub async fn create_tag(table: &TableContext, name: &str, point: Point) -> Resul
 /// Refuses what [`create_tag`] would, as far as the handle knows. `target` made the snapshot.
 pub fn check_new_tag(table: &TableContext, name: &str, target: u64) -> Result<()> {
     let newest = table.log().next_event().checked_sub(1);
-    let transaction = Transaction::after(table, newest, Operation::CreateTag, MAIN);
+    let transaction = Transaction::new(table, newest, Operation::CreateTag, MAIN);
     transaction.with(Action::CreateTag { name: name.to_owned(), target }).check()
 }
 
 pub async fn delete_tag(table: &TableContext, name: &str) -> Result<EventInfo> {
     let head = table.resolve(Point::Tag(name.to_owned())).await?.ledger_head;
-    let transaction = Transaction::after(table, Some(head), Operation::DeleteTag, MAIN);
+    let transaction = Transaction::new(table, Some(head), Operation::DeleteTag, MAIN);
     transaction.with(Action::DeleteTag { name: name.to_owned() }).commit().await
 }
 
@@ -42,7 +42,7 @@ pub async fn create_branch(table: &TableContext, name: &str, point: Point) -> Re
 
 pub async fn delete_branch(table: &TableContext, name: &str) -> Result<EventInfo> {
     let head = table.resolve(Point::Branch(name.to_owned())).await?.ledger_head;
-    let transaction = Transaction::after(table, Some(head), Operation::DeleteBranch, name);
+    let transaction = Transaction::new(table, Some(head), Operation::DeleteBranch, name);
     transaction.with(Action::DeleteBranch).commit().await
 }
 
@@ -51,7 +51,7 @@ pub async fn publish(table: &TableContext, branch: &str) -> Result<EventInfo> {
         return Err(Error::bad_input(format!("{MAIN} is what other branches are published to")));
     }
     let head = table.resolve(Point::Branch(branch.to_owned())).await?;
-    let transaction = Transaction::after(table, Some(head.ledger_head), Operation::Publish, MAIN);
+    let transaction = Transaction::new(table, Some(head.ledger_head), Operation::Publish, MAIN);
     let action = Action::Publish { name: branch.to_owned(), target: head.made_by };
     transaction.with(action).commit().await.map_err(|error| {
         let rule = table.log().state(|state| state.check_publish(branch, Some(head.node)));
@@ -68,7 +68,7 @@ async fn point_at(
     (operation, branch): (Operation, &str),
     action: impl FnOnce(u64) -> Action,
 ) -> Result<EventInfo> {
-    let transaction = Transaction::after(table, Some(table.head()?), operation, branch);
+    let transaction = Transaction::new(table, Some(table.head()?), operation, branch);
     let target = PinnedSnapshot::at(table, point).await?;
     target.check().await?;
     let committed = transaction.with(action(target.resolved.made_by)).commit().await;

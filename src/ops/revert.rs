@@ -11,14 +11,14 @@ use futures::StreamExt;
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Body, Operation, Replacement, Rewrite, RowSet};
 use ledgerlake_core::history::{History, SegmentEdit};
-use ledgerlake_core::state::NodeId;
+use ledgerlake_core::state::SnapshotIndex;
 
 use super::edit::Target;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::log::EventInfo;
 use crate::read::{RowReader, diagnosing_reader};
-use crate::transaction::{Transaction, as_conflict, made};
+use crate::transaction::{Transaction, as_conflict, expect_event};
 
 const POSITIONS_AT_A_TIME: u64 = 1 << 16;
 
@@ -47,14 +47,19 @@ pub async fn revert(table: &TableContext, event: u64) -> Result<EventInfo> {
         let positions: ArrayRef = Arc::new(UInt64Array::from_iter_values(piece));
         Ok(RecordBatch::try_from_iter([("position", positions)])?)
     });
-    let mut transaction = Transaction::on(table, &target.pinned.resolved, Operation::Revert);
+    let mut transaction =
+        Transaction::on_snapshot(table, &target.pinned.resolved, Operation::Revert);
     let rewrite = |_| Rewrite::Revert { append: event };
     let filled = target.fill(&mut transaction, chosen.boxed(), &[], rewrite).await;
-    made(transaction.finish(filled).await?)
+    expect_event(transaction.finish(filled).await?)
 }
 
 /// The rows of `append` in each segment of `head` that has any.
-async fn follow(table: &TableContext, append: u64, head: NodeId) -> Result<HashMap<Id, RowSet>> {
+async fn follow(
+    table: &TableContext,
+    append: u64,
+    head: SnapshotIndex,
+) -> Result<HashMap<Id, RowSet>> {
     let (log, made) = (table.log(), table.log().event(append).await?);
     if made.body.operation != Operation::Append {
         return Err(Error::bad_input(format!(
@@ -97,7 +102,12 @@ impl Trail<'_> {
     }
 
     /// Follows the rows through one replacement of the event that made `node`.
-    async fn pass(&mut self, node: NodeId, body: &Body, replacement: &Replacement) -> Result<()> {
+    async fn pass(
+        &mut self,
+        node: SnapshotIndex,
+        body: &Body,
+        replacement: &Replacement,
+    ) -> Result<()> {
         if !replacement.remove.iter().any(|id| self.holders.contains_key(id)) {
             return Ok(());
         }

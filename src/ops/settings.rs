@@ -8,7 +8,7 @@ use crate::log::EventInfo;
 use crate::transaction::Transaction;
 
 pub async fn set_keys(table: &TableContext, keys: Vec<PublicKey>) -> Result<EventInfo> {
-    let transaction = Transaction::after(table, Some(table.head()?), Operation::SetKeys, MAIN);
+    let transaction = Transaction::new(table, Some(table.head()?), Operation::SetKeys, MAIN);
     if keys.is_empty() {
         return Err(Error::bad_input("a signed table needs at least one key"));
     }
@@ -16,6 +16,6 @@ pub async fn set_keys(table: &TableContext, keys: Vec<PublicKey>) -> Result<Even
 }
 
 pub async fn set_retention(table: &TableContext, seconds: u64) -> Result<EventInfo> {
-    let transaction = Transaction::after(table, Some(table.head()?), Operation::SetRetention, MAIN);
+    let transaction = Transaction::new(table, Some(table.head()?), Operation::SetRetention, MAIN);
     transaction.with(Action::SetRetention { seconds }).commit().await
 }

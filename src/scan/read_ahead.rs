@@ -50,7 +50,7 @@ impl ReadAhead {
 
     /// Waits for the window of the segment at `position`, and starts the next. Returns
     /// how many bytes were hashed for it, so that only what a query uses is counted.
-    pub async fn reach(&self, position: usize) -> u64 {
+    pub async fn ensure_loaded(&self, position: usize) -> u64 {
         let (record, reached) = &self.records[position];
         let window = self.windows.partition_point(|(window, _)| window[0] <= position) - 1;
         let is_early = self.opened.fetch_add(1, Ordering::Relaxed) < self.opened_alone;

@@ -144,7 +144,7 @@ impl AsyncFileReader for Reader {
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
         Box::pin(async move {
             self.reads.work.note_opened(self.segment.record().id);
-            self.count(self.reads.ahead.reach(self.position).await);
+            self.count(self.reads.ahead.ensure_loaded(self.position).await);
             let footer = self.segment.metadata().await;
             let presented =
                 footer.and_then(|footer| self.view.present(self.segment.record(), footer));

@@ -102,7 +102,7 @@ impl Pins {
                 (
                     find_or_add(
                         &mut self.newest,
-                        |known| known.table.is(&live_table.table.context),
+                        |known| known.table.reads_same_as(&live_table.table.context),
                         newest,
                     )?,
                     schema.clone(),

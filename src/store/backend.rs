@@ -110,7 +110,7 @@ pub fn unfit(place: &dyn fmt::Display, why: &str) -> Error {
 }
 
 /// Whether the object has these bytes. `None` if there is none.
-pub async fn holds(
+pub async fn content_matches(
     objects: &dyn ObjectStore,
     path: &object_store::path::Path,
     bytes: &Bytes,

@@ -13,7 +13,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use url::Url;
 
-use super::backend::{Backend, Claim, Probe, Tuning, holds, unfit};
+use super::backend::{Backend, Claim, Probe, Tuning, content_matches, unfit};
 use super::retry::persist;
 use super::secrets::Secrets;
 use crate::error::{Error, ErrorKind, Result, http_status, proves_not_applied};
@@ -116,7 +116,7 @@ impl Backend for Cloud {
             let is_refused = sends == 1 && proves_not_applied(&failure);
             let (taken, failure) = (is_taken(&failure), self.failure(failure));
             let is_lasting = !taken && failure.kind() != ErrorKind::Unavailable;
-            match holds(self.objects(), &path, &bytes).await {
+            match content_matches(self.objects(), &path, &bytes).await {
                 Ok(Some(true)) => return Ok(Claim::Won),
                 Ok(Some(false)) => return Ok(Claim::Lost),
                 _ if is_refused => return Err(failure),

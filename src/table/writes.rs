@@ -13,7 +13,7 @@ use crate::ops::compact::{CompactOptions, Compacted};
 use crate::ops::expire::{ExpireOptions, Expired};
 use crate::ops::{self, Replaced, Rows};
 use crate::read::Filter;
-use crate::transaction::made;
+use crate::transaction::expect_event;
 
 impl AppendableTable {
     /// Adds rows as one event, streaming them into segments of the target size.
@@ -26,7 +26,7 @@ impl AppendableTable {
     /// the columns may have been changed; the error then says so.
     /// If the future is dropped, all the rows are added or none.
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
-        made(ops::append::append(&self.context, rows.into()).await?)
+        expect_event(ops::append::append(&self.context, rows.into()).await?)
     }
 
     /// Takes out the rows for which `filter` is true and appends `rows`, as one event.

@@ -39,7 +39,7 @@ impl Transaction {
 
     /// For one that has something to do.
     pub async fn commit(self) -> Result<EventInfo> {
-        made(self.finish(Ok(())).await?)
+        expect_event(self.finish(Ok(())).await?)
     }
 
     pub async fn abandon(self) {
@@ -72,8 +72,7 @@ impl Transaction {
         };
         // Format 1 has no event for both, so the columns go first, if the rows could follow.
         self.body.actions.retain(|action| !matches!(action, Action::SetSchema(_)));
-        let mut alter =
-            Self::after(&self.table, self.base.head, Operation::Alter, &self.body.branch);
+        let mut alter = Self::new(&self.table, self.base.head, Operation::Alter, &self.body.branch);
         alter.base = self.base.clone();
         alter.body.info = CommitInfo { idempotency: None, ..alter.body.info };
         alter.push(Action::SetSchema(schema.clone()));
@@ -103,12 +102,12 @@ impl Transaction {
             ready
         };
         // All run to their end, or a file might appear after it was cleared away.
-        let (ready, committed) = join(tidied, self.contend(ready.clone(), next)).await;
+        let (ready, committed) = join(tidied, self.commit_loop(ready.clone(), next)).await;
         preflight.delete_probes().await;
         ready.and(committed)
     }
 
-    async fn contend(
+    async fn commit_loop(
         &self,
         ready: impl Future<Output = Result<()>> + Clone + Send,
         next: Option<&Self>,
@@ -198,6 +197,6 @@ impl Transaction {
 }
 
 /// The event of a transaction that always has something to do.
-pub fn made(committed: Option<EventInfo>) -> Result<EventInfo> {
+pub fn expect_event(committed: Option<EventInfo>) -> Result<EventInfo> {
     committed.ok_or_else(|| Error::new(ErrorKind::Other, "a commit made no event"))
 }

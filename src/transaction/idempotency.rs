@@ -63,6 +63,6 @@ pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<E
         )));
     }
     log.advance_to(event);
-    let repeat = Some(Repeat { undone_by: log.history(|history| history.undone_by(event)).await? });
+    let repeat = Some(Repeat { undone_by: log.undone_by(event).await? });
     Ok(Some(EventInfo { repeat, ..log.event_info(event).await? }))
 }

@@ -7,13 +7,13 @@
 mod attempts;
 mod commit;
 mod conflicts;
-mod draft;
 mod idempotency;
+mod staged;
 mod stamp;
 
 pub use attempts::Attempts;
-pub use commit::made;
+pub use commit::expect_event;
 pub use conflicts::as_conflict;
-pub use draft::Transaction;
 pub use idempotency::{has_key, idempotent, repeat, unless_repeated};
+pub use staged::Transaction;
 pub use stamp::{check_may_do, check_writer, stamp};

@@ -1,5 +1,7 @@
 //! What an event says: its place in the ledger, its writer's record, and its actions.
 
+use std::collections::HashSet;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
@@ -31,7 +33,7 @@ pub struct Body {
     pub actions: Vec<Action>,
 }
 
-/// What the first action that matches the pattern gives.
+/// What the one action that matches the pattern gives.
 macro_rules! find {
     ($body:expr, $pattern:pat => $found:expr) => {
         $body.actions.iter().find_map(|action| match action {
@@ -56,6 +58,15 @@ impl Body {
             branch: branch.into(),
             info: CommitInfo::default(),
             actions,
+        }
+    }
+
+    /// Refuses actions that can't stand together. No kind of action is there twice.
+    pub fn check_actions(&self) -> Result<(), String> {
+        let kinds: HashSet<_> = self.actions.iter().map(discriminant).collect();
+        match kinds.len() == self.actions.len() {
+            true => Ok(()),
+            false => Err("it has two actions of one kind".to_owned()),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::digest::{Digest, Id};
 use crate::error::{Error, Result};
 use crate::event::{MAIN, Operation};
 use crate::schema::TableSchema;
-use crate::state::NodeId;
+use crate::state::SnapshotIndex;
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -95,7 +95,7 @@ impl History {
     fn change(
         &self,
         event: u64,
-        (from, to): (Option<NodeId>, Option<NodeId>),
+        (from, to): (Option<SnapshotIndex>, Option<SnapshotIndex>),
         schema: &TableSchema,
     ) -> Change {
         let (path, hash) = (self.tree().path(from, to), self.events()[event as usize].hash);
@@ -105,7 +105,7 @@ impl History {
         };
         // Such a column is back by the end, so all its values go, or come, here.
         if path.iter().any(|&(node, _)| self.drops_any_of(node, schema)) {
-            let side = |comes: bool, state: Option<NodeId>| {
+            let side = |comes: bool, state: Option<SnapshotIndex>| {
                 let segments = state.into_iter().flat_map(|node| self.snapshot(node).segments);
                 segments.filter_map(move |live| whole(comes, live))
             };
@@ -116,7 +116,7 @@ impl History {
                 is_net: true,
             };
         }
-        let turned = |&(node, is_done): &(NodeId, bool)| {
+        let turned = |&(node, is_done): &(SnapshotIndex, bool)| {
             self.parts_of(node)
                 .into_iter()
                 .map(move |part| Part { comes: part.comes == is_done, ..part })
@@ -141,7 +141,7 @@ impl History {
         (is_lost, parts.iter().map(Part::rows).fold(0, u64::saturating_add))
     }
 
-    fn drops_any_of(&self, node: NodeId, wanted: &TableSchema) -> bool {
+    fn drops_any_of(&self, node: SnapshotIndex, wanted: &TableSchema) -> bool {
         let (old, new) =
             (self.tree()[node].parent.map(|parent| self.schema(parent)), self.schema(node));
         old.filter(|old| !Arc::ptr_eq(old, new)).is_some_and(|old| {
@@ -152,8 +152,8 @@ impl History {
     }
 
     /// What the event that made `node` did to the rows.
-    fn parts_of(&self, node: NodeId) -> Vec<Part> {
-        let (body, schema) = (self.made_by(node), self.schema(node));
+    fn parts_of(&self, node: SnapshotIndex) -> Vec<Part> {
+        let (body, schema) = (self.body_of(node), self.schema(node));
         let part = |comes, source| Part { comes, schema: schema.clone(), source };
         let whole =
             |comes, id: Id| Some(part(comes, Source::Whole(LiveSegment::of(self.state(), id)?)));

@@ -6,7 +6,7 @@ use super::{History, LiveSegment};
 use crate::digest::Id;
 use crate::event::{Replacement, Rewrite, RowSet};
 use crate::schema::TableSchema;
-use crate::state::NodeId;
+use crate::state::SnapshotIndex;
 
 /// One segment that an edit wrote again. The rows that it kept are in their old order.
 #[derive(Debug)]
@@ -24,8 +24,12 @@ pub struct SegmentEdit {
 
 impl History {
     /// `None` unless `replacement`, which the event that made `node` has, is such an edit.
-    pub fn segment_edit(&self, node: NodeId, replacement: &Replacement) -> Option<SegmentEdit> {
-        let body = self.made_by(node);
+    pub fn segment_edit(
+        &self,
+        node: SnapshotIndex,
+        replacement: &Replacement,
+    ) -> Option<SegmentEdit> {
+        let body = self.body_of(node);
         let rewrite = body.rewrite().filter(|rewrite| rewrite.is_edit())?;
         let ([old], [_, ..]) = (&replacement.remove[..], &replacement.add[..]) else {
             return None;
@@ -48,7 +52,7 @@ impl History {
 
     /// The replacement that made this segment, if it kept all its rows as they were.
     pub fn compacted_into(&self, id: Id) -> Option<&Replacement> {
-        let body = self.made_by(self.tree().added_by(id)?);
+        let body = self.body_of(self.tree().added_by(id)?);
         let mut all = body.replacements().iter().filter(|_| !body.operation.is_edit());
         all.find(|replacement| replacement.add.iter().any(|segment| segment.id == id))
     }

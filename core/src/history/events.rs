@@ -8,7 +8,7 @@ use crate::digest::Id;
 use crate::error::Result;
 use crate::event::{Action, Body, Event, MAIN, Segment};
 use crate::schema::TableSchema;
-use crate::state::{NodeId, SnapshotTree, TableState};
+use crate::state::{SnapshotIndex, SnapshotTree, TableState};
 
 /// A checked run of events from event 0 on. It only ever grows, so it can
 /// answer for any earlier length of the ledger too.
@@ -78,7 +78,7 @@ impl History {
         &self.tags
     }
 
-    pub fn first_on_main(&self, node: NodeId) -> Option<u64> {
+    pub fn first_on_main(&self, node: SnapshotIndex) -> Option<u64> {
         self.first_on_main[node.0]
     }
 
@@ -93,11 +93,11 @@ impl History {
     }
 
     /// What the event that made the snapshot says.
-    pub fn made_by(&self, node: NodeId) -> &Body {
+    pub fn body_of(&self, node: SnapshotIndex) -> &Body {
         self.body(self.tree()[node].event)
     }
 
-    pub fn schema(&self, node: NodeId) -> &Arc<TableSchema> {
+    pub fn schema(&self, node: SnapshotIndex) -> &Arc<TableSchema> {
         &self.tree()[node].schema
     }
 
@@ -107,15 +107,19 @@ impl History {
     }
 
     /// The snapshots after `ancestor` that `node` grew through, ending with itself.
-    pub fn line(&self, ancestor: NodeId, node: NodeId) -> Vec<NodeId> {
+    pub fn line(&self, ancestor: SnapshotIndex, node: SnapshotIndex) -> Vec<SnapshotIndex> {
         self.tree().path(Some(ancestor), Some(node)).into_iter().map(|(node, _)| node).collect()
     }
 
     /// The segments that only one of two snapshots holds, each with whether that is `to`.
-    pub(super) fn difference(&self, from: Option<NodeId>, to: Option<NodeId>) -> Vec<(Id, bool)> {
+    pub(super) fn difference(
+        &self,
+        from: Option<SnapshotIndex>,
+        to: Option<SnapshotIndex>,
+    ) -> Vec<(Id, bool)> {
         let (mut counts, mut touched) = (HashMap::<Id, i64>::new(), Vec::new());
         for (node, is_done) in self.tree().path(from, to) {
-            let (body, sign) = (self.made_by(node), if is_done { 1 } else { -1 });
+            let (body, sign) = (self.body_of(node), if is_done { 1 } else { -1 });
             let added = body.added().map(|segment| (segment.id, sign));
             for (id, change) in body.removed().map(|id| (id, -sign)).chain(added) {
                 *counts.entry(id).or_default() += change;

@@ -11,11 +11,11 @@ use super::History;
 use crate::digest::Id;
 use crate::error::{Error, ReclaimInfo, Result};
 use crate::event::{MAIN, Segment};
-use crate::state::NodeId;
+use crate::state::SnapshotIndex;
 
 /// What reclaiming some files would make unreadable.
 pub struct Loss {
-    pub snapshots: Vec<NodeId>,
+    pub snapshots: Vec<SnapshotIndex>,
     /// The stretches of `main`'s log.
     pub events: Vec<RangeInclusive<u64>>,
 }
@@ -100,7 +100,7 @@ impl History {
     fn count_held(&self, files: &HashSet<Id>) -> Vec<usize> {
         let mut held = Vec::with_capacity(self.tree().all().len());
         for node in self.tree().all() {
-            let (body, is_one) = (self.made_by(node), |id: &Id| files.contains(id));
+            let (body, is_one) = (self.body_of(node), |id: &Id| files.contains(id));
             let inherited = self.tree()[node].parent.map_or(0, |parent| held[parent.0]);
             let added = body.added().map(|segment| segment.id).filter(is_one).count();
             held.push(inherited + added - body.removed().filter(is_one).count());
@@ -110,7 +110,7 @@ impl History {
 
     pub fn loss_from(&self, files: &[Id]) -> Loss {
         let held = self.count_held(&files.iter().copied().collect());
-        let is_lost = |node: &NodeId| self.state().is_readable(*node) && held[node.0] > 0;
+        let is_lost = |node: &SnapshotIndex| self.state().is_readable(*node) && held[node.0] > 0;
         let steps = self.branches().log(MAIN).windows(2);
         let steps = steps.filter(|step| step[0].1.as_ref().is_some_and(is_lost));
         let mut events: Vec<_> = steps.map(|step| step[0].0..=step[1].0 - 1).collect();

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::error::Error;
-use crate::state::NodeId;
+use crate::state::SnapshotIndex;
 
 /// How many other names an error suggests.
 const SUGGESTIONS: usize = 5;
 
 /// From this event on, the name stands for this snapshot, or for nothing.
-pub type Entry = (u64, Option<NodeId>);
+pub type Entry = (u64, Option<SnapshotIndex>);
 
 #[derive(Default)]
 pub struct RefLog {
@@ -19,7 +19,7 @@ pub struct RefLog {
 
 impl RefLog {
     /// Pointing a name where it already points is no move, and isn't logged.
-    pub(super) fn point(&mut self, name: &str, event: u64, node: Option<NodeId>) {
+    pub(super) fn point(&mut self, name: &str, event: u64, node: Option<SnapshotIndex>) {
         match self.logs.get_mut(name) {
             Some(log) if log.last().is_some_and(|last| last.1 == node) => {}
             Some(log) => log.push((event, node)),
@@ -41,17 +41,17 @@ impl RefLog {
         Some(log[log.partition_point(|&(since, _)| since <= event).checked_sub(1)?])
     }
 
-    pub fn at(&self, name: &str, event: u64) -> Option<NodeId> {
+    pub fn at(&self, name: &str, event: u64) -> Option<SnapshotIndex> {
         self.entry_at(name, event)?.1
     }
 
     /// Every name that stood for something just after `event`, in order.
-    pub fn all_at(&self, event: u64) -> impl Iterator<Item = (&str, NodeId)> {
+    pub fn all_at(&self, event: u64) -> impl Iterator<Item = (&str, SnapshotIndex)> {
         self.logs.keys().filter_map(move |name| Some((&name[..], self.at(name, event)?)))
     }
 
     /// What `name` stood for just after `event`, or an error that says what exists instead.
-    pub fn find(&self, sort: &str, name: &str, event: u64) -> Result<NodeId, Error> {
+    pub fn find(&self, sort: &str, name: &str, event: u64) -> Result<SnapshotIndex, Error> {
         let mut message = match self.entry_at(name, event) {
             Some((_, Some(node))) => return Ok(node),
             Some((deleted, None)) => format!("the {sort} {name:?} was deleted by event {deleted}"),

@@ -7,7 +7,7 @@ use super::History;
 use crate::digest::{Digest, Id};
 use crate::event::Segment;
 use crate::schema::TableSchema;
-use crate::state::{NodeId, TableState};
+use crate::state::{SnapshotIndex, TableState};
 
 /// A segment, with the schema that it was written under.
 #[derive(Clone, Debug)]
@@ -34,12 +34,12 @@ pub struct Snapshot {
 
 impl History {
     /// Takes time in proportion to the snapshot's ancestry.
-    pub fn snapshot(&self, node: NodeId) -> Snapshot {
+    pub fn snapshot(&self, node: SnapshotIndex) -> Snapshot {
         // Everything is gathered last to first, then unwound as a stack.
         let mut pending = Vec::new();
         let mut successors = HashMap::new();
         for ancestor in self.tree().ancestry(node) {
-            let (body, schema) = (self.made_by(ancestor), self.schema(ancestor));
+            let (body, schema) = (self.body_of(ancestor), self.schema(ancestor));
             pending.extend(body.appended().iter().rev().map(|record| (record, schema)));
             for replacement in body.replacements() {
                 for (position, id) in replacement.remove.iter().enumerate() {

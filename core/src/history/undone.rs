@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use super::History;
 use super::ref_log::Entry;
 use crate::event::{Body, InputInfo, MAIN, Operation};
-use crate::state::NodeId;
+use crate::state::SnapshotIndex;
 
 impl History {
     /// Each input that went into a snapshot and wasn't reverted, newest first, with the event
     /// that appended it.
-    pub fn inputs(&self, node: NodeId) -> impl Iterator<Item = (&InputInfo, u64)> {
-        let bodies = self.tree().ancestry(node).map(|node| self.made_by(node));
+    pub fn inputs(&self, node: SnapshotIndex) -> impl Iterator<Item = (&InputInfo, u64)> {
+        let bodies = self.tree().ancestry(node).map(|node| self.body_of(node));
         let mut reverted = HashSet::new();
         let bodies = bodies.filter(move |body| {
             reverted.extend(body.reverted());
@@ -42,11 +42,11 @@ impl History {
 
     /// The event on the way to `head` that reverted `append`, or took out the last segment with
     /// its rows, or in a salvage any.
-    pub fn taken_back(&self, append: u64, head: NodeId) -> Option<u64> {
+    pub fn taken_back(&self, append: u64, head: SnapshotIndex) -> Option<u64> {
         let made = self.tree().made_by(append)?;
         let mut holders: HashSet<_> =
-            self.made_by(made).appended().iter().map(|new| new.id).collect();
-        let mut later = self.line(made, head).into_iter().map(|node| self.made_by(node));
+            self.body_of(made).appended().iter().map(|new| new.id).collect();
+        let mut later = self.line(made, head).into_iter().map(|node| self.body_of(node));
         let takes_back = |body: &&Body| {
             let mut has_lost = false;
             for step in body.replacements() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{NodeId, TableState};
+use super::{SnapshotIndex, TableState};
 use crate::digest::Id;
 use crate::event::{Action, Body, Operation, PublicKey};
 
@@ -89,7 +89,11 @@ impl TableState {
         }
     }
 
-    pub(super) fn check_guards(&self, body: &Body, head: Option<NodeId>) -> Result<(), String> {
+    pub(super) fn check_guards(
+        &self,
+        body: &Body,
+        head: Option<SnapshotIndex>,
+    ) -> Result<(), String> {
         self.check_allowed(body.operation)?;
         if let Some((head, new)) = head.zip(body.schema()).filter(|_| self.settings().append_only) {
             let old = &self.snapshots()[head].schema;

@@ -10,4 +10,4 @@ mod tree;
 
 pub use guards::before;
 pub use table_state::TableState;
-pub use tree::{Node, NodeId, SnapshotTree};
+pub use tree::{Node, SnapshotIndex, SnapshotTree};

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::{NodeId, TableState};
+use super::{SnapshotIndex, TableState};
 use crate::digest::Id;
 use crate::event::{Action, Body, MAIN, Operation, Replacement, Rewrite, check_limits};
 use crate::schema::check_evolution;
@@ -22,6 +22,7 @@ impl TableState {
     /// Checks `body` as the next event.
     pub fn check(&self, body: &Body) -> Verdict {
         check_limits(body)?;
+        body.check_actions()?;
         self.check_keys(body)?;
         if let Some(event) =
             body.info.idempotency.as_ref().and_then(|it| self.event_with_key(&it.key))
@@ -64,7 +65,7 @@ impl TableState {
         })
     }
 
-    fn check_target(&self, event: u64) -> Result<NodeId, String> {
+    fn check_target(&self, event: u64) -> Result<SnapshotIndex, String> {
         let node = self.snapshots().made_by(event);
         let node = node.ok_or_else(|| format!("event {event} made no snapshot"))?;
         require(self.is_readable(node), || {
@@ -73,7 +74,7 @@ impl TableState {
         Ok(node)
     }
 
-    fn check_segments(&self, body: &Body, head: Option<NodeId>) -> Verdict {
+    fn check_segments(&self, body: &Body, head: Option<SnapshotIndex>) -> Verdict {
         let snapshots = self.snapshots();
         let room = MAX_TABLE_ROWS - head.map_or(0, |head| snapshots[head].rows);
         let (mut added, mut seen) = (0, HashSet::new());
@@ -114,7 +115,7 @@ impl TableState {
         &self,
         rewrite: &Rewrite,
         all: &[Replacement],
-        head: Option<NodeId>,
+        head: Option<SnapshotIndex>,
     ) -> Verdict {
         let (removed, added) = self.row_counts(all);
         match rewrite {
@@ -164,7 +165,7 @@ impl TableState {
     }
 
     /// The snapshot that the append made, if `head` grew from it.
-    pub fn revertible(&self, event: u64, head: NodeId) -> Result<NodeId, String> {
+    pub fn revertible(&self, event: u64, head: SnapshotIndex) -> Result<SnapshotIndex, String> {
         let snapshots = self.snapshots();
         match snapshots
             .made_by(event)
@@ -196,7 +197,7 @@ impl TableState {
 
     /// A mere fast-forward isn't enough. After a rollback `main` is an ancestor of
     /// the branch again, and publishing would bring back what was rolled back.
-    pub fn check_publish(&self, branch: &str, target: Option<NodeId>) -> Verdict {
+    pub fn check_publish(&self, branch: &str, target: Option<SnapshotIndex>) -> Verdict {
         let fork = self.branches.get(branch).and_then(|own| Some((own.fork?, own.head)));
         let (Some(((forked_at, base), head)), Some((moved_at, main))) = (fork, self.main()) else {
             return Err(format!("{branch:?} is no branch that can be published"));
@@ -214,7 +215,7 @@ impl TableState {
         })
     }
 
-    fn check_new_tag(&self, name: &str, target: Option<NodeId>) -> Verdict {
+    fn check_new_tag(&self, name: &str, target: Option<SnapshotIndex>) -> Verdict {
         match self.tags.get(name) {
             Some(tag) if tag.exists => Err(format!("the tag {name:?} already exists")),
             Some(tag) if Some(tag.snapshot) != target => Err(format!(

@@ -9,26 +9,26 @@ use std::ops::Range;
 
 /// A snapshot's place in the order in which they were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct NodeId(pub(crate) usize);
+pub struct SnapshotIndex(pub(crate) usize);
 
 /// A snapshot, ordered by its chain, which is named after its first snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
-    pub chain: NodeId,
-    pub node: NodeId,
+    pub chain: SnapshotIndex,
+    pub node: SnapshotIndex,
 }
 
 /// Snapshots of one chain.
 pub type Span = Range<Place>;
 
 /// A value for some snapshots.
-pub type Marks<T> = BTreeMap<Place, T>;
+pub type SnapshotMap<T> = BTreeMap<Place, T>;
 
 /// A set of snapshots, as the end of each of its spans by its start. No two of them overlap.
 #[derive(Default)]
-pub struct Stretches(BTreeMap<Place, Place>);
+pub struct SpanSet(BTreeMap<Place, Place>);
 
-impl Stretches {
+impl SpanSet {
     pub fn insert(&mut self, mut span: Span) {
         while let Some((&start, &end)) =
             self.0.range(..=span.end).next_back().filter(|(_, end)| **end >= span.start)

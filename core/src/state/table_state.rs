@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::spans::{Marks, Stretches};
-use super::tree::{NodeId, SnapshotTree};
+use super::spans::{SnapshotMap, SpanSet};
+use super::tree::{SnapshotIndex, SnapshotTree};
 use crate::digest::Id;
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::event::{Action, Body, Event, Link, MAIN, PublicKey, Settings, Time};
@@ -19,11 +19,11 @@ pub struct TableState {
     /// The deleted ones too, since a name is never given to another snapshot.
     pub(super) tags: HashMap<String, Tag>,
     /// How many branches and tags point at each snapshot.
-    pub(super) refs: Marks<u64>,
+    pub(super) refs: SnapshotMap<u64>,
     /// When a branch last jumped away from each snapshot, as by a rollback.
-    pub(super) left_at: Marks<Time>,
+    pub(super) left_at: SnapshotMap<Time>,
     /// The snapshots that hold a reclaimed segment.
-    pub(super) unreadable: Stretches,
+    pub(super) unreadable: SpanSet,
     /// The event that reclaimed each file.
     reclaimed: HashMap<Id, u64>,
     /// The event that has each idempotency key.
@@ -36,15 +36,15 @@ pub struct TableState {
 }
 
 pub(super) struct Branch {
-    pub head: NodeId,
+    pub head: SnapshotIndex,
     /// The event that last pointed it elsewhere.
     pub moved_at: u64,
     /// The event that made or last published it, and its head then. `main` has none.
-    pub fork: Option<(u64, NodeId)>,
+    pub fork: Option<(u64, SnapshotIndex)>,
 }
 
 pub(super) struct Tag {
-    pub snapshot: NodeId,
+    pub snapshot: SnapshotIndex,
     pub first_given_at: u64,
     pub exists: bool,
 }
@@ -111,7 +111,7 @@ impl TableState {
     }
 
     /// Points the event's branch at a snapshot, or ends it.
-    fn move_branch(&mut self, body: &Body, to: Option<NodeId>) {
+    fn move_branch(&mut self, body: &Body, to: Option<SnapshotIndex>) {
         let (name, moved_at) = (&body.branch[..], body.event);
         self.count_refs(self.branch(name), to);
         match (self.branches.get_mut(name), to) {
@@ -124,7 +124,7 @@ impl TableState {
         }
     }
 
-    fn jump(&mut self, body: &Body, to: Option<NodeId>) {
+    fn jump(&mut self, body: &Body, to: Option<SnapshotIndex>) {
         let left = self.branch(&body.branch).map(|left| self.snapshots.place(left));
         self.left_at.extend(left.map(|place| (place, body.time)));
         self.move_branch(body, to);
@@ -134,7 +134,7 @@ impl TableState {
         self.branches.get_mut(name).into_iter().for_each(|it| it.fork = Some((event, it.head)));
     }
 
-    fn count_refs(&mut self, from: Option<NodeId>, to: Option<NodeId>) {
+    fn count_refs(&mut self, from: Option<SnapshotIndex>, to: Option<SnapshotIndex>) {
         if let Some(to) = to {
             *self.refs.entry(self.snapshots.place(to)).or_default() += 1;
         }
@@ -163,16 +163,16 @@ impl TableState {
     }
 
     /// The head of the branch.
-    pub fn branch(&self, name: &str) -> Option<NodeId> {
+    pub fn branch(&self, name: &str) -> Option<SnapshotIndex> {
         self.branches.get(name).map(|branch| branch.head)
     }
 
-    pub fn tag(&self, name: &str) -> Option<NodeId> {
+    pub fn tag(&self, name: &str) -> Option<SnapshotIndex> {
         self.tags.get(name).filter(|tag| tag.exists).map(|tag| tag.snapshot)
     }
 
     /// The branch heads and the tagged snapshots. No reclaim may touch them.
-    pub fn referenced(&self) -> impl Iterator<Item = NodeId> {
+    pub fn referenced(&self) -> impl Iterator<Item = SnapshotIndex> {
         self.refs.keys().map(|place| place.node)
     }
 
@@ -182,7 +182,7 @@ impl TableState {
     }
 
     /// Whether the snapshot still has all its files.
-    pub fn is_readable(&self, node: NodeId) -> bool {
+    pub fn is_readable(&self, node: SnapshotIndex) -> bool {
         !self.unreadable.contains(self.snapshots.place(node))
     }
 
@@ -211,7 +211,7 @@ impl TableState {
     }
 
     /// The event that last pointed `main` elsewhere, and its head.
-    pub(super) fn main(&self) -> Option<(u64, NodeId)> {
+    pub(super) fn main(&self) -> Option<(u64, SnapshotIndex)> {
         self.branches.get(MAIN).map(|main| (main.moved_at, main.head))
     }
 

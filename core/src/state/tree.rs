@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
-pub use super::spans::NodeId;
+pub use super::spans::SnapshotIndex;
 use super::spans::{Place, Span};
 use crate::digest::{Digest, Id};
 use crate::event::{Event, Operation, Segment, Time};
@@ -20,22 +20,22 @@ pub struct Node {
     pub event: u64,
     pub time: Time,
     pub operation: Operation,
-    pub parent: Option<NodeId>,
+    pub parent: Option<SnapshotIndex>,
     pub schema: Arc<TableSchema>,
     pub rows: u64,
     depth: usize,
     /// An ancestor, placed so that any other is a logarithmic number of hops
     /// away (Myers' skew-binary jump pointers).
-    jump: NodeId,
-    chain: NodeId,
+    jump: SnapshotIndex,
+    chain: SnapshotIndex,
     has_child: bool,
 }
 
 /// Where a segment came in, and where it went out: once on each line of descent.
 struct Lifetime {
     record: Arc<Segment>,
-    added: NodeId,
-    removed: Vec<NodeId>,
+    added: SnapshotIndex,
+    removed: Vec<SnapshotIndex>,
 }
 
 #[derive(Default)]
@@ -43,27 +43,33 @@ pub struct SnapshotTree {
     nodes: Vec<Node>,
     segments: HashMap<Id, Lifetime>,
     /// Each chain but the first, by the snapshot that it grew from.
-    forks: BTreeSet<(Place, NodeId)>,
+    forks: BTreeSet<(Place, SnapshotIndex)>,
 }
 
-impl Index<NodeId> for SnapshotTree {
+impl Index<SnapshotIndex> for SnapshotTree {
     type Output = Node;
 
-    fn index(&self, node: NodeId) -> &Node {
+    fn index(&self, node: SnapshotIndex) -> &Node {
         &self.nodes[node.0]
     }
 }
 
 impl SnapshotTree {
     /// Every snapshot, in the order made.
-    pub fn all(&self) -> impl DoubleEndedIterator<Item = NodeId> + ExactSizeIterator + use<> {
-        (0..self.nodes.len()).map(NodeId)
+    pub fn all(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = SnapshotIndex> + ExactSizeIterator + use<> {
+        (0..self.nodes.len()).map(SnapshotIndex)
     }
 
     /// Adds the snapshot that a checked event makes. `None` if it has no schema,
     /// which the rules don't allow.
-    pub(super) fn grow(&mut self, parent: Option<NodeId>, event: &Event) -> Option<NodeId> {
-        let (node, body) = (NodeId(self.nodes.len()), &event.body);
+    pub(super) fn grow(
+        &mut self,
+        parent: Option<SnapshotIndex>,
+        event: &Event,
+    ) -> Option<SnapshotIndex> {
+        let (node, body) = (SnapshotIndex(self.nodes.len()), &event.body);
         let schema = body.schema().or(parent.map(|parent| &self[parent].schema))?.clone();
         let mut rows = parent.map_or(0, |parent| self[parent].rows);
         for id in body.removed() {
@@ -94,7 +100,7 @@ impl SnapshotTree {
         Some(node)
     }
 
-    fn chain_below(&mut self, parent: NodeId, child: NodeId) -> NodeId {
+    fn chain_below(&mut self, parent: SnapshotIndex, child: SnapshotIndex) -> SnapshotIndex {
         if !std::mem::replace(&mut self.nodes[parent.0].has_child, true) {
             return self[parent].chain;
         }
@@ -102,7 +108,7 @@ impl SnapshotTree {
         child
     }
 
-    fn jump_below(&self, parent: NodeId) -> NodeId {
+    fn jump_below(&self, parent: SnapshotIndex) -> SnapshotIndex {
         let near = &self[self[parent].jump];
         if self[parent].depth - near.depth == near.depth - self[near.jump].depth {
             near.jump
@@ -112,7 +118,7 @@ impl SnapshotTree {
     }
 
     /// Whether `node` is `ancestor` or grew from it.
-    pub fn descends(&self, mut node: NodeId, ancestor: NodeId) -> bool {
+    pub fn descends(&self, mut node: SnapshotIndex, ancestor: SnapshotIndex) -> bool {
         if node < ancestor {
             return false;
         }
@@ -125,13 +131,17 @@ impl SnapshotTree {
     }
 
     /// `node`, its parent, and so on to the first snapshot.
-    pub fn ancestry(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+    pub fn ancestry(&self, node: SnapshotIndex) -> impl Iterator<Item = SnapshotIndex> {
         std::iter::successors(Some(node), |&node| self[node].parent)
     }
 
     /// The way between two snapshots: those to undo, newest first, and then those to do, each
     /// marked `true`. `None` lies before the first snapshot.
-    pub fn path(&self, mut from: Option<NodeId>, mut to: Option<NodeId>) -> Vec<(NodeId, bool)> {
+    pub fn path(
+        &self,
+        mut from: Option<SnapshotIndex>,
+        mut to: Option<SnapshotIndex>,
+    ) -> Vec<(SnapshotIndex, bool)> {
         let (mut undone, mut done) = (Vec::new(), Vec::new());
         // A parent is older than its children, so the younger steps back until they meet.
         while from != to {
@@ -145,8 +155,8 @@ impl SnapshotTree {
     }
 
     /// The snapshot that this event made, if it made one.
-    pub fn made_by(&self, event: u64) -> Option<NodeId> {
-        self.nodes.binary_search_by_key(&event, |node| node.event).ok().map(NodeId)
+    pub fn made_by(&self, event: u64) -> Option<SnapshotIndex> {
+        self.nodes.binary_search_by_key(&event, |node| node.event).ok().map(SnapshotIndex)
     }
 
     /// A segment that some snapshot has held.
@@ -155,21 +165,21 @@ impl SnapshotTree {
     }
 
     /// The first snapshot that held the segment.
-    pub fn added_by(&self, id: Id) -> Option<NodeId> {
+    pub fn added_by(&self, id: Id) -> Option<SnapshotIndex> {
         self.segments.get(&id).map(|lifetime| lifetime.added)
     }
 
     /// The snapshots that took the segment out.
-    pub fn removals(&self, id: Id) -> &[NodeId] {
+    pub fn removals(&self, id: Id) -> &[SnapshotIndex] {
         self.segments.get(&id).map_or(&[], |lifetime| &lifetime.removed)
     }
 
-    pub fn holds(&self, node: NodeId, segment: Id) -> bool {
+    pub fn holds(&self, node: SnapshotIndex, segment: Id) -> bool {
         self.added_by(segment).is_some_and(|added| self.descends(node, added))
             && !self.removals(segment).iter().any(|&removal| self.descends(node, removal))
     }
 
-    pub(super) fn place(&self, node: NodeId) -> Place {
+    pub(super) fn place(&self, node: SnapshotIndex) -> Place {
         Place { chain: self[node].chain, node }
     }
 
@@ -181,8 +191,10 @@ impl SnapshotTree {
             let start = self.place(pending.pop()?);
             let mut removals = self.removals(segment).iter().map(|&node| self.place(node));
             let end = removals.find(|removal| removal.chain == start.chain);
-            let end = end.unwrap_or(Place { node: NodeId(self.nodes.len()), ..start });
-            pending.extend(self.forks.range((start, NodeId(0))..(end, NodeId(0))).map(|it| it.1));
+            let end = end.unwrap_or(Place { node: SnapshotIndex(self.nodes.len()), ..start });
+            pending.extend(
+                self.forks.range((start, SnapshotIndex(0))..(end, SnapshotIndex(0))).map(|it| it.1),
+            );
             Some(start..end)
         })
     }

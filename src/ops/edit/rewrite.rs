@@ -44,7 +44,8 @@ pub async fn edit(
 ) -> Result<Option<EventInfo>> {
     let rewrite =
         |rows| if assigned.is_empty() { Rewrite::Delete } else { Rewrite::Update { rows } };
-    let mut transaction = Transaction::on(table, &target.pinned.resolved, target.operation);
+    let mut transaction =
+        Transaction::on_snapshot(table, &target.pinned.resolved, target.operation);
     transaction.reads.rows_at = read_at;
     let filled = target.fill(&mut transaction, chosen, assigned, rewrite).await;
     transaction.finish(filled).await

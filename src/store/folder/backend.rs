@@ -15,7 +15,7 @@ use super::durable::{StagedFile, staged_for};
 use super::files::{Folder, blocking};
 use super::listing;
 use crate::error::{Error, Result, proves_not_applied};
-use crate::store::backend::{Backend, Claim, Probe, Tuning, holds, unfit};
+use crate::store::backend::{Backend, Claim, Probe, Tuning, content_matches, unfit};
 
 #[async_trait]
 impl Backend for Folder {
@@ -85,7 +85,7 @@ impl Backend for Folder {
         else {
             return Ok(Claim::Won);
         };
-        match holds(self, &path, &bytes).await {
+        match content_matches(self, &path, &bytes).await {
             Ok(Some(false)) => Ok(Claim::Lost),
             Ok(None) if proves_not_applied(&failure) => Err(failure.into()),
             // Our own file is there but not synced, or a link over a network may yet be made.

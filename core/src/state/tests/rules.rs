@@ -62,6 +62,15 @@ fn no_changed_byte_of_an_event_is_believed() {
 }
 
 #[test]
+fn an_event_has_each_kind_of_action_once() {
+    let ledger = three(Settings::default());
+    let mut body = ledger.next(MAIN, Action::Add(vec![segment(4, 1)]));
+    ledger.state().check(&body).unwrap();
+    body.actions.push(Action::Add(vec![segment(5, 1)]));
+    assert_eq!(ledger.state().check(&body).unwrap_err(), "it has two actions of one kind");
+}
+
+#[test]
 fn a_segment_comes_once_and_goes_once() {
     let mut ledger = three(Settings::default());
     refuses(&mut ledger, MAIN, Action::Add(vec![segment(2, 10)]), "added a second time");

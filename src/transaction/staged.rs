@@ -55,7 +55,7 @@ pub struct ReadSet {
 
 impl Transaction {
     /// For a change to `branch` that knows the events through `head`.
-    pub fn after(
+    pub fn new(
         table: &TableContext,
         head: Option<u64>,
         operation: Operation,
@@ -73,8 +73,8 @@ impl Transaction {
     }
 
     /// For a change to the rows or columns at `base`, which is the head of the handle's branch.
-    pub fn on(table: &TableContext, base: &Resolved, operation: Operation) -> Self {
-        let mut transaction = Self::after(table, Some(base.ledger_head), operation, &table.branch);
+    pub fn on_snapshot(table: &TableContext, base: &Resolved, operation: Operation) -> Self {
+        let mut transaction = Self::new(table, Some(base.ledger_head), operation, &table.branch);
         transaction.base.schema = Some(base.schema.clone());
         transaction
     }
