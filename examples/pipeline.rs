@@ -27,7 +27,8 @@ async fn catch_up(trades: &Location, journal: &Location, most: usize) -> Result<
     let journal = AppendableTable::builder(journal).open_or_new().await?;
     let (mut rows, mut done) = (Vec::new(), 0);
 
-    let saved = journal.log().into_iter().rev().find_map(|mut event| event.metadata.remove(CURSOR));
+    let saved =
+        journal.log().await?.into_iter().rev().find_map(|mut event| event.metadata.remove(CURSOR));
     let saved: Cursor = saved.map_or(Ok(Cursor::default()), |text| text.parse())?;
     let mut changes = trades.changes(saved, None).await?;
     while done < most {

@@ -77,7 +77,7 @@ pub async fn run(bench: &mut Bench) -> Result {
         let (megabytes, written_rows) = if scale > 1.0 { write(&file, scale)? } else { small };
         let cost = empty(&table).and_then(|()| measure("append rows.csv", &table))?;
         row(&format!("SF{scale}"), [megabytes, cost.ms, cost.megabytes]);
-        let rows = data::writer(&*table).await?.log()[0].added_records;
+        let rows = data::writer(&*table).await?.log().await?[0].added_records;
         assert_eq!(rows, written_rows, "SF{scale}");
         if scale > 1.0 {
             bench.report.add(

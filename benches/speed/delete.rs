@@ -19,7 +19,7 @@ pub async fn statement(table: &Path, sql: &str) -> Result<EventInfo> {
     let (table, session) = (data::writer(table).await?, SqlSession::new(SessionContext::new()));
     session.context().register_table("t", table.provider()?)?;
     session.sql(sql).await?.collect().await?;
-    Ok(table.log().pop().ok_or("there is no table")?)
+    Ok(table.log().await?.pop().ok_or("there is no table")?)
 }
 
 pub async fn run(bench: &mut Bench) -> Result {

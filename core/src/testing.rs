@@ -34,7 +34,9 @@ pub fn segment(number: u64, rows: u64) -> Arc<Segment> {
         block_size: 1 << 16,
         tail_offset: 0,
         tail_sha256: digest,
-        bounds: Vec::new(),
+        bounds_sha256: Some(digest),
+        columns_sha256: Some(digest),
+        bounds: Default::default(),
     })
 }
 
@@ -51,7 +53,7 @@ pub fn replace(rewrite: Rewrite, removed: &[u64], (new, rows): (u64, u64)) -> Ac
 fn operation_of(action: &Action) -> Operation {
     match action {
         Action::Create(_) => Operation::Create,
-        Action::SetSchema(_) => Operation::Alter,
+        Action::SetSchema(_) | Action::SetProperties(_) => Operation::Alter,
         Action::Replace(Rewrite::Compact { .. }, _) => Operation::Compact,
         Action::Replace(Rewrite::Salvage, _) => Operation::Salvage,
         Action::Replace(Rewrite::Delete, _) => Operation::Delete,
@@ -61,7 +63,7 @@ fn operation_of(action: &Action) -> Operation {
         Action::Add(_) => Operation::Append,
         Action::Rollback { .. } => Operation::Rollback,
         Action::CreateBranch { .. } => Operation::CreateBranch,
-        Action::DeleteBranch => Operation::DeleteBranch,
+        Action::DeleteBranch {} => Operation::DeleteBranch,
         Action::Publish { .. } => Operation::Publish,
         Action::CreateTag { .. } => Operation::CreateTag,
         Action::DeleteTag { .. } => Operation::DeleteTag,
@@ -92,6 +94,7 @@ impl Ledger {
         let now = DateTime::from_timestamp(event.cast_signed(), 0).unwrap();
         Body {
             event,
+            tree: self.state().merkle_root(),
             prev: self.state().newest().map(|newest| newest.hash),
             time: Time::after(None, now).unwrap(),
             ..Body::draft(operation_of(&action), branch, vec![action])

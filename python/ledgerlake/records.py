@@ -19,7 +19,7 @@ class ScanStats(TypedDict):
 
 class InputInfo(TypedDict):
     name: str
-    sha256: str
+    sha256: str | None
     rows: int
     options: list[str]
     inferred: list[str]

@@ -218,7 +218,8 @@ impl Table {
 
     /// The events that this handle has seen, oldest first, as dicts.
     fn log<'py>(&self, py: Python<'py>) -> Object<'py> {
-        py.detach(|| self.0.log()).record(py)
+        let table = self.0.clone();
+        wait(py, async move { table.log().await })?.record(py)
     }
 
     /// Every snapshot that this handle has seen made, oldest first, as dicts.

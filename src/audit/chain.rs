@@ -9,7 +9,7 @@ use ledgerlake_core::event::{Event, Link, Pack, Segment};
 use ledgerlake_core::history::History;
 
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::log::{Pinned, Trust, cut_off, decode_events, forked, list_events};
+use crate::log::{Pinned, Trust, bounds_lines, cut_off, decode_events, forked, list_events};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -97,6 +97,23 @@ impl Audit {
                 Err(cut_off(pack, self.next).into())
             }
             None => Ok(()),
+        }
+    }
+
+    /// The copy for the newest run of events may have grown since they were read.
+    pub fn check_bounds(&self, run: Pack, copy: &[u8]) -> Result<()> {
+        let Some(events) =
+            self.history.events().get(run.events().start as usize..run.events().end as usize)
+        else {
+            return Ok(());
+        };
+        let added = events.iter().flat_map(|event| event.body.added());
+        let known: HashSet<_> = added.filter_map(|record| record.bounds_sha256).collect();
+        match bounds_lines(copy).all(|(digest, _)| known.contains(&digest)) {
+            true => Ok(()),
+            false => {
+                Err(Damage::copy(run.bounds_path(), "it has a line that is no segment's").into())
+            }
         }
     }
 

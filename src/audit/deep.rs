@@ -10,13 +10,14 @@ use arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Operation, Replacement, Segment};
+use ledgerlake_core::event::{Replacement, Segment};
 use ledgerlake_core::history::{History, LiveSegment};
 use ledgerlake_core::schema::{BoundsCollector, TableSchema, conform, encode_rows};
 use ledgerlake_core::state::SnapshotIndex;
 
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::read::RowReader;
+use crate::read::check_no_nulls;
 use crate::runtime::{Meter, cores};
 use crate::scan::Scan;
 use crate::segment::{Files, leaves_of};
@@ -45,9 +46,36 @@ pub type Outcomes = HashMap<Id, Result<u64>>;
 /// Checks the segments whose digests were right, and changes the outcome of those that fail.
 pub async fn check(files: &Files, history: &History, outcomes: &mut Outcomes) -> DeepCheck {
     let rows = check_segments(files, history, outcomes).await;
+    check_required_columns(files, history, outcomes).await;
     let (compactions, compactions_unchecked) = check_compactions(files, history, outcomes).await;
     let (rewrites, rewrites_unchecked) = check_edits(files, history, outcomes).await;
     DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
+}
+
+/// An event that makes a column NOT NULL claims that the segments which it keeps have no null there.
+async fn check_required_columns(files: &Files, history: &History, outcomes: &mut Outcomes) {
+    let tree = history.tree();
+    for (node, parent) in tree.all().filter_map(|node| Some((node, tree[node].parent?))) {
+        let (old, new) = (&tree[parent].schema, &tree[node].schema);
+        if Arc::ptr_eq(old, new) || !new.walk().any(|column| old.loses_nulls(column)) {
+            continue;
+        }
+        let mut segments = history.snapshot(node).segments;
+        segments.retain(|live| is_sound(outcomes, live));
+        for live in segments {
+            let scan = Scan::in_order(files.clone(), new.clone(), vec![live.clone()]);
+            let contradict = |error: Error| match error.kind() {
+                ErrorKind::BadInput => {
+                    let problem = format!("contradicts event {}: {error}", tree[node].event);
+                    live.record.damage(problem).into()
+                }
+                _ => error,
+            };
+            if let Err(error) = check_no_nulls(scan, old, new).await {
+                outcomes.insert(live.record.id, Err(contradict(error)));
+            }
+        }
+    }
 }
 
 fn is_sound(outcomes: &Outcomes, live: &LiveSegment) -> bool {
@@ -77,7 +105,7 @@ async fn check_compactions(
     let (mut jobs, mut checked, mut unchecked) = (Vec::new(), 0, 0);
     for node in history.tree().all() {
         let body = history.body_of(node);
-        let sides = body.replacements().iter().filter(|_| body.operation == Operation::Compact);
+        let sides = body.replacements().iter().filter(|_| body.is_compaction());
         let sides = sides.map(|replacement| Compaction::of(history, node, replacement));
         let (whole, partial): (Vec<_>, Vec<_>) = sides.partition(|rewrite| {
             rewrite.inputs.iter().chain(&rewrite.outputs).all(|live| is_sound(outcomes, live))
@@ -154,16 +182,11 @@ async fn fold_rows<T: Send + 'static>(
     mut total: T,
     add: fn(&mut T, &RecordBatch) -> Result<()>,
 ) -> Result<T> {
-    // The scan would take a column whose bounds are equal for a constant, and not read it.
-    let unbounded = |live: LiveSegment| LiveSegment {
-        record: Arc::new(Segment { bounds: Vec::new(), ..*live.record }),
-        ..live
-    };
     let schema = Arc::new(schema.unencoded()?);
     let scan = Scan::in_order(
         files.clone(),
         schema.clone(),
-        segments.into_iter().map(unbounded).collect(),
+        segments.iter().map(LiveSegment::without_bounds).collect(),
     );
     let mut batches = scan.into_stream()?;
     while let Some(batch) = batches.try_next().await? {
@@ -194,6 +217,9 @@ async fn check_segment(files: Files, live: LiveSegment) -> Finding {
         })
         .await?;
     let mut problems = Vec::new();
+    if !files.reader(record.clone()).keeps_commitments().await? {
+        problems.push("has other columns than its event commits to".to_owned());
+    }
     if rows != record.rows {
         problems.push(format!("has {rows} rows, but {} are on record", record.rows));
     }

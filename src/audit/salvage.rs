@@ -87,7 +87,7 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &TableContext) -> Result
     })?;
     copy.log().reload().await?;
     copy.log().pack_all().await;
-    done.new_events = copy.log().events_through(copy.head()?).split_off(done.events_kept as usize);
+    done.new_events = copy.log().event_infos(done.events_kept..copy.head()? + 1).await?;
     Ok(done)
 }
 

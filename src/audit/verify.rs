@@ -9,7 +9,9 @@ use ledgerlake_core::event::Segment;
 use super::chain::Audit;
 use super::deep::{self, DeepCheck, Outcomes};
 use crate::error::{Error, Result, Spoiled, Subject};
-use crate::log::{Expected, Log, Trust, list_packs, no_such_table, read_packs};
+use crate::log::{
+    Expected, Log, Trust, list_bounds, list_packs, no_such_table, read_bounds, read_packs,
+};
 use crate::segment::{Files, Recheck};
 use crate::store::{Store, is_temporary};
 
@@ -79,12 +81,18 @@ pub async fn verify(
     let (mut audit, files) = (Audit::default(), Files::new(store.clone()));
     // Packs first: each is made after its events, so a later listing has those.
     let packs = list_packs(store).await?;
+    let bounds = list_bounds(store).await?;
     let listed = store.list("data").await?;
     audit.read_ledger(store, seen).await?;
     let mut copies = read_packs(store, packs.clone());
     while let Some((pack, events)) = copies.next().await {
         let checked = events.and_then(|events| audit.check_copies(pack, &events));
         checked.or_else(|error| audit.note(error))?;
+    }
+    for run in bounds {
+        let copy = read_bounds(store, run).await?;
+        copy.map_or(Ok(()), |copy| audit.check_bounds(run, &copy))
+            .or_else(|error| audit.note(error))?;
     }
     audit.hold_against(&trust, &pinned)?;
     let history = &audit.history;

@@ -28,6 +28,9 @@ pub async fn on_executors(
     state: &SessionState,
     pinned: &PinnedSnapshot,
 ) -> Result<()> {
+    // Plans are cut for the cluster where nothing can be awaited.
+    let ids = Vec::from_iter(pinned.snapshot.segments.iter().map(|live| live.record.id));
+    pinned.table.log().load_bounds(ids).await;
     if pinned.level() != Verify::Full {
         return pinned.check().await;
     }

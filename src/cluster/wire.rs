@@ -179,7 +179,9 @@ impl Segment {
             block_size: self.block_size,
             tail_offset: self.tail_offset,
             tail_sha256: Digest(self.tail_sha256[..].try_into().map_err(malformed)?),
-            bounds: Vec::new(),
+            bounds_sha256: None,
+            columns_sha256: None,
+            bounds: Default::default(),
         };
         record.check().map_err(malformed)?;
         Ok(record.into())

@@ -37,7 +37,6 @@ pub struct TableContext {
 
 struct Shared {
     log: Log,
-    files: Files,
     preflight: Preflight,
     options: Options,
     engine: OnceLock<SessionContext>,
@@ -47,7 +46,6 @@ impl TableContext {
     /// There need be no table yet.
     pub async fn open(store: Store, options: Options, expected: Expected) -> Result<Self> {
         let shared = Shared {
-            files: Files::new(store.clone()),
             preflight: Preflight::new(store.clone(), options.max_clock_skew),
             log: Log::open(store, options.level, expected).await?,
             options,
@@ -69,7 +67,7 @@ impl TableContext {
     }
 
     pub fn files(&self) -> &Files {
-        &self.shared.files
+        self.shared.log.files()
     }
 
     pub fn options(&self) -> &Options {

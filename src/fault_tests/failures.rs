@@ -14,6 +14,7 @@ use super::disk::FaultyDisk;
 use super::faults::{Fault, Faults};
 use super::objects::Failing;
 use super::operations::{Objects, State, Work, ids, in_memory, table_of, write_out, writer};
+use crate::log::list_bounds;
 use crate::{ErrorKind, ExpireOptions, Location, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -69,8 +70,10 @@ impl Site {
         outcome
     }
 
+    /// Without the copies of bounds, which `verify` doesn't count.
     async fn file_count(&self) -> usize {
-        self.location.connect(None).await.unwrap().list("").await.unwrap().len()
+        let store = self.location.connect(None).await.unwrap();
+        store.list("").await.unwrap().len() - list_bounds(&store).await.unwrap().len()
     }
 }
 

@@ -32,6 +32,7 @@ pub enum Work {
     AppendAndPack,
     AppendNewColumn,
     Alter,
+    Convert,
     Compact,
     Sort,
     CompactAndReclaim,
@@ -66,7 +67,7 @@ pub fn writer(location: &Location) -> TableBuilder {
 }
 
 impl Work {
-    pub const ALL: [Self; 23] = {
+    pub const ALL: [Self; 24] = {
         use Work::*;
         [
             Create,
@@ -77,6 +78,7 @@ impl Work {
             AppendAndPack,
             AppendNewColumn,
             Alter,
+            Convert,
             Compact,
             Sort,
             CompactAndReclaim,
@@ -97,11 +99,7 @@ impl Work {
 
     /// For work that makes two events, the work that makes only the first.
     pub fn first_half(self) -> Option<Self> {
-        match self {
-            Self::AppendNewColumn => Some(Self::Alter),
-            Self::CompactAndReclaim => Some(Self::Compact),
-            _ => None,
-        }
+        (self == Self::CompactAndReclaim).then_some(Self::Compact)
     }
 
     /// The table that it starts from.
@@ -124,6 +122,10 @@ impl Work {
             Self::Expire => {
                 let all = ExpireOptions::older_than(Duration::ZERO).stray_grace(Duration::ZERO);
                 return table.expire(all).await.map(drop);
+            }
+            Self::Convert => {
+                let doubled = SchemaChange::set_type_using("id", DataType::Int64, "id * 2");
+                table.alter([doubled]).await
             }
             Self::Delete => return table.delete("id % 2 = 0").await.map(drop),
             Self::ReplaceWhere => {
@@ -227,6 +229,8 @@ impl State {
         Ok(Self {
             events: table
                 .log()
+                .await
+                .unwrap()
                 .iter()
                 .map(|event| (event.operation, event.total_records))
                 .collect(),

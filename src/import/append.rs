@@ -1,6 +1,6 @@
 //! One append of files, from their paths to its event.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -57,7 +57,7 @@ impl<'a> Import<'a> {
             let (inputs, options, mut idempotency) = spawn_blocking(open).await??;
             if let Some(((idempotency, _), replaced)) = idempotency.as_mut().zip(replaced.as_ref())
             {
-                idempotency.input_sha256 = replaced.qualifier()?(idempotency.input_sha256);
+                idempotency.input_sha256 = idempotency.input_sha256.map(replaced.qualifier()?);
             }
             // The files of a repeat need no longer fit the table.
             if let Some((idempotency, _)) = &idempotency
@@ -145,21 +145,28 @@ impl<'a> Import<'a> {
         read: &[InputInfo],
         own: Option<u64>,
     ) -> Result<HashMap<Digest, u64>> {
-        let wanted: HashSet<_> = read.iter().map(|input| input.sha256).collect();
-        let head = self.table.resolve(Point::Latest).await?.node;
-        let mut stands = HashMap::new();
-        let find = |history: &History| {
-            let inputs = history.inputs(head).map(|(input, event)| (input.sha256, event));
-            inputs
-                .filter(|&(sha256, event)| Some(event) != own && wanted.contains(&sha256))
-                .filter(|&(_, event)| {
-                    *stands
-                        .entry(event)
-                        .or_insert_with(|| history.taken_back(event, head).is_none())
-                })
-                .collect()
+        let (log, head) = (self.table.log(), self.table.resolve(Point::Latest).await?.node);
+        let sizes: HashSet<_> = read.iter().map(|input| input.rows).collect();
+        let alike = |history: &History| {
+            let inputs = history.inputs(head).filter(|(input, _)| sizes.contains(&input.rows));
+            BTreeSet::from_iter(inputs.map(|(_, event)| event).filter(|&event| Some(event) != own))
         };
-        self.table.log().history(find).await
+        let events = log.history(alike).await?;
+        log.load_masks(events.clone()).await?;
+        let wanted: HashSet<_> = read.iter().filter_map(|input| input.sha256).collect();
+        let find = |history: &History| {
+            let mut found = HashMap::new();
+            for event in events.into_iter().rev() {
+                let digests =
+                    history.commit_info(event).inputs.into_iter().filter_map(|input| input.sha256);
+                let same: Vec<_> = digests.filter(|digest| wanted.contains(digest)).collect();
+                if !same.is_empty() && history.taken_back(event, head).is_none() {
+                    found.extend(same.into_iter().map(|digest| (digest, event)));
+                }
+            }
+            found
+        };
+        log.history(find).await
     }
 
     async fn warn_of_doubles(&self, read: &[InputInfo], own: Option<&EventInfo>) {
@@ -169,7 +176,7 @@ impl<'a> Import<'a> {
         let (mut warnings, mut firsts) = (Notices::default(), HashMap::new());
         for (input, read) in self.inputs.iter().zip(read).filter(|(_, read)| read.rows > 0) {
             let first = *firsts.entry((read.sha256, &input.path_columns)).or_insert(input);
-            let warning = match earlier.get(&read.sha256) {
+            let warning = match read.sha256.and_then(|digest| earlier.get(&digest)) {
                 Some(event) => format!("event {event} already appended the same bytes"),
                 None if !std::ptr::eq(first, input) => format!("it has the same bytes as {first}"),
                 None => continue,
@@ -210,5 +217,5 @@ fn keyed(key: String, inputs: &[Input]) -> Result<(Idempotency, Arc<[Digest]>)> 
         all.update(format!("{sha256}{}\n", columns.unwrap_or_default()).as_bytes());
         digests.push(sha256);
     }
-    Ok((Idempotency { key, input_sha256: all.take() }, digests.into()))
+    Ok((Idempotency { key, input_sha256: Some(all.take()) }, digests.into()))
 }

@@ -43,6 +43,15 @@ enum Source {
 }
 
 impl Input {
+    /// Its name for the ledger. A folder named `key=value` holds a value of its rows, which is left out.
+    pub fn recorded_name(&self) -> String {
+        let hide = |part: &str| match part.split_once('=') {
+            Some((key, _)) if !key.is_empty() && part.ends_with('/') => format!("{key}=*/"),
+            _ => part.to_owned(),
+        };
+        self.name.split_inclusive('/').map(hide).collect()
+    }
+
     pub fn open(
         path: &Path,
         name: String,

@@ -171,7 +171,7 @@ impl Load {
         tally.notices.add(input, notices.into_iter().chain(findings.notices));
         let (given, inferred) =
             (self.files.rules.options.settings(), self.inferred(file, findings.settings));
-        let mut read = InputInfo::new(input.name.clone(), sha256, rows);
+        let mut read = InputInfo::new(input.recorded_name(), sha256, rows);
         read.options = given.iter().map(Setting::to_string).collect();
         read.inferred = inferred.difference(&given).map(Setting::to_string).collect();
         self.read.lock().push(read);

@@ -8,7 +8,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::event::{Event, Pack, unlinked, unseal};
 
-use super::packs::PACKS;
+use super::packs::{BOUNDS, PACKS};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::store::{Claim, Store, staged_for};
 use object_store::ObjectMeta;
@@ -45,16 +45,19 @@ pub async fn list_events(store: &Store, first: u64) -> Result<Vec<u64>> {
     Ok(numbers)
 }
 
-/// The temporary files that writers have left for packs, and for events before `end`.
+/// The temporary files that writers have left for copies, and for events before `end`.
 /// That of a later event may still have to show that the event isn't durable.
 pub async fn list_staged(store: &Store, end: u64) -> Result<Vec<ObjectMeta>> {
     let is_left = |target: &str| {
-        Pack::at(target).is_some() || event_number(target).is_some_and(|number| number < end)
+        Pack::at(target).or(Pack::of_bounds_at(target)).is_some()
+            || event_number(target).is_some_and(|number| number < end)
     };
     let mut files = Vec::new();
-    for path in [store.list_staged(LEDGER).await?, store.list_staged(PACKS).await?].concat() {
-        if staged_for(&path).is_some_and(is_left) {
-            files.extend(store.head(&path).await?);
+    for prefix in [LEDGER, PACKS, BOUNDS] {
+        for path in store.list_staged(prefix).await? {
+            if staged_for(&path).is_some_and(is_left) {
+                files.extend(store.head(&path).await?);
+            }
         }
     }
     Ok(files)

@@ -25,7 +25,7 @@ use crate::store::Store;
 /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
 /// trades.with_message("a typo").delete("qty = 70").await?;
 ///
-/// let log = trades.log();
+/// let log = trades.log().await?;
 /// assert_eq!((log[1].operation, log[1].deleted_records), (Operation::Delete, 1));
 /// assert_eq!(EventInfo::to_batch(&log)?.num_rows(), 2);
 /// # Ok(()) }
@@ -285,7 +285,7 @@ impl EventInfo {
                 .idempotency
                 .as_ref()
                 .map(|idempotency| idempotency.key.clone()),
-            inputs: body.info.inputs.clone(),
+            inputs: history.commit_info(number).inputs,
             signer: history.signer_of(body).cloned().map(PublicKey),
             keys: PublicKey::all(body.keys()),
             repeat: None,

@@ -1,6 +1,8 @@
 //! Lists of the whole past, for the handle's methods that give them without awaiting.
 
-use ledgerlake_core::event::PublicKey;
+use std::ops::Range;
+
+use ledgerlake_core::event::{Body, CommitInfo, PublicKey};
 use ledgerlake_core::history::{History, RefLog};
 
 use super::{EventInfo, Log, NameInfo, PointInfo, Resolved, SnapshotInfo};
@@ -8,7 +10,29 @@ use crate::error::Result;
 
 impl Log {
     pub async fn event_info(&self, event: u64) -> Result<EventInfo> {
+        self.load_masks([event]).await?;
         self.history(|history| EventInfo::of(history, event)).await
+    }
+
+    pub async fn event_infos(&self, events: Range<u64>) -> Result<Vec<EventInfo>> {
+        self.load_masks(events.clone()).await?;
+        self.history(|history| events.map(|event| EventInfo::of(history, event)).collect()).await
+    }
+
+    /// An event's record, with the digests of its inputs as far as they can still be told.
+    pub async fn commit_info(&self, event: u64) -> Result<CommitInfo> {
+        self.load_masks([event]).await?;
+        self.history(|history| history.commit_info(event)).await
+    }
+
+    /// Loads what it takes to unmask the digests in these events.
+    pub async fn load_masks(&self, events: impl IntoIterator<Item = u64>) -> Result<()> {
+        let touched = |history: &History| {
+            let bodies = events.into_iter().map(|event| history.body(event));
+            Vec::from_iter(bodies.filter(|body| body.info.has_digests()).flat_map(Body::touched))
+        };
+        self.load_bounds(self.history(touched).await?).await;
+        Ok(())
     }
 
     /// The event since which the rows of this one are no longer all in its branch.
@@ -19,10 +43,6 @@ impl Log {
     /// `head` is the handle's.
     pub fn point_info(&self, resolved: &Resolved, head: u64) -> PointInfo {
         self.loaded(|history| PointInfo::of(history, resolved, head))
-    }
-
-    pub fn events_through(&self, head: u64) -> Vec<EventInfo> {
-        self.loaded(|history| (0..=head).map(|event| EventInfo::of(history, event)).collect())
     }
 
     pub fn snapshots_through(&self, head: u64) -> Vec<SnapshotInfo> {

@@ -3,6 +3,7 @@
 //! Only this module knows how a state is found. Others ask [`Log`], and await what may have to be
 //! read. Today it replays the whole ledger on opening and keeps it, but its callers don't rely on that.
 
+mod bounds;
 mod cursor;
 mod events;
 mod info;
@@ -17,6 +18,7 @@ mod resolve;
 mod table_log;
 mod trust;
 
+pub use bounds::{bounds_lines, list_bounds, read_bounds};
 pub use cursor::Cursor;
 pub use events::{
     create_event, decode_events, event_path, list_events, list_staged, list_tables, read_events,

@@ -1,4 +1,4 @@
-//! Writers make packs as they go.
+//! Writers make packs and copies of bounds as they go.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -23,6 +23,12 @@ impl Log {
     pub async fn pack_after(&self, event: u64) {
         if Pack::is_due_after(event) {
             self.pack_or_warn(event, PACKS_AT_A_TIME).await;
+        } else if self.needs_early_copy(event)
+            && let Err(error) = self.write_bounds(Pack::small_around(event)).await
+        {
+            tracing::warn!(
+                "event {event} is committed, but its bounds couldn't be copied: {error}"
+            );
         }
     }
 
@@ -34,7 +40,12 @@ impl Log {
 
     /// Packs are only copies, so a failure costs later readers some time and no more.
     async fn pack_or_warn(&self, event: u64, at_most: usize) {
-        if let Err(error) = self.pack_through(event, at_most).await {
+        let first = if self.packing().is_caught_up { Pack::start_of_recent(event) } else { 0 };
+        let (packed, copied) = futures::join!(
+            self.pack_through(first, event, at_most),
+            self.copy_bounds(first, event, at_most)
+        );
+        if let Err(error) = packed.and(copied) {
             self.packing().is_caught_up = false;
             tracing::warn!("event {event} is committed, but couldn't be packed: {error}");
         }
@@ -51,9 +62,8 @@ impl Log {
         self.loaded(bytes) <= MAX_PACK_BYTES
     }
 
-    async fn pack_through(&self, event: u64, at_most: usize) -> Result<()> {
-        let first = if self.packing().is_caught_up { Pack::start_of_recent(event) } else { 0 };
-        let newest = Some(Pack::small_ending_with(event)).filter(|&pack| self.fits(pack));
+    async fn pack_through(&self, first: u64, event: u64, at_most: usize) -> Result<()> {
+        let newest = Some(Pack::small_around(event)).filter(|&pack| self.fits(pack));
         let (listed, newest) = futures::try_join!(
             list_packs_from(self.store(), first),
             self.read_whole(newest.map_or(0..0, Pack::events))

@@ -16,6 +16,7 @@ use crate::store::Store;
 pub const MAX_PACK_BYTES: u64 = 256 << 20;
 
 pub const PACKS: &str = "_packs";
+pub const BOUNDS: &str = "_bounds";
 
 /// Each with its size, in event order, and a large pack before the small ones in it.
 pub async fn list_packs(store: &Store) -> Result<Vec<(Pack, u64)>> {

@@ -161,6 +161,7 @@ mod tests {
         for (event, actions) in (0..).zip([create, vec![Action::Add(Vec::new())]]) {
             let previous = history.state().newest();
             let mut body = Body { event, ..Body::draft(Operation::Append, MAIN, actions) };
+            body.tree = history.state().merkle_root();
             body.prev = previous.map(|previous| previous.hash);
             body.time = Time::after(previous.map(|it| it.time), DateTime::UNIX_EPOCH).unwrap();
             let hash = Digest::parse(format!("abababab{event}{:055}", 0)).unwrap();

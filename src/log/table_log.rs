@@ -17,13 +17,14 @@ use super::events::{decode_events, list_events, read_events};
 use super::replay::{Opened, read_ledger};
 use super::trust::{Expected, Trust};
 use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::segment::Files;
 use crate::store::Store;
 
 /// Enough for a join of a few points, queried again and again.
 const SNAPSHOTS_KEPT: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 pub struct Log {
-    store: Store,
+    files: Files,
     known: RwLock<Known>,
     snapshots: Mutex<LruCache<SnapshotIndex, Arc<Snapshot>>>,
     pub trust: Trust,
@@ -67,7 +68,7 @@ impl Log {
         let Opened { history, damaged_packs } = read_ledger(&store, level).await?;
         trust.check(&history, &pinned).map_err(|error| error.within(&store))?;
         let ledger = Self {
-            store,
+            files: Files::new(store),
             trust,
             known: RwLock::new(Known { head: history.next_event().checked_sub(1), history }),
             snapshots: Mutex::new(LruCache::new(SNAPSHOTS_KEPT)),
@@ -78,7 +79,11 @@ impl Log {
     }
 
     pub fn store(&self) -> &Store {
-        &self.store
+        self.files.store()
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
     }
 
     /// Looks at the state after the newest known event, which may be later than `head`.
@@ -133,7 +138,7 @@ impl Log {
     /// The newest event that reads take into account.
     pub fn head(&self) -> Result<u64> {
         let head = self.known.read().unwrap_or_else(PoisonError::into_inner).head;
-        head.ok_or_else(|| no_such_table(&self.store))
+        head.ok_or_else(|| no_such_table(self.store()))
     }
 
     pub fn advance_to(&self, event: u64) {
@@ -181,9 +186,9 @@ impl Log {
     pub async fn catch_up(&self) -> Result<()> {
         let known = self.next_event();
         let (listed, ()) =
-            futures::try_join!(list_events(&self.store, known), self.confirm_newest())?;
+            futures::try_join!(list_events(self.store(), known), self.confirm_newest())?;
         let end = listed.last().map_or(known, |newest| newest + 1);
-        let mut events = decode_events(&self.store, known..end);
+        let mut events = decode_events(self.store(), known..end);
         while let Some((_, event)) = events.next().await {
             self.absorb(event?)?;
         }
@@ -208,7 +213,7 @@ impl Log {
     /// Reads known events from their own objects, and refuses any that has changed.
     pub fn read_seen(&self, numbers: Range<u64>) -> impl Stream<Item = Result<(u64, Bytes)>> {
         let read = |number, stored: Bytes| Ok((unseal(number, &stored)?.seal(number)?, stored));
-        read_events(&self.store, numbers, read).map(|(number, found)| {
+        read_events(self.store(), numbers, read).map(|(number, found)| {
             let (seal, stored) = found?;
             self.check_seal(number, &seal, &stored).map(|()| (number, stored))
         })

@@ -43,7 +43,7 @@ pub async fn append(table: &TableContext, mut rows: Rows) -> Result<Option<Event
     let qualifier = replaced.map(|replaced| replaced.qualifier()).transpose()?;
     let of_rows = || qualifier.into_iter().fold(digest.finish(), |rows, qualify| qualify(rows));
     // It is known once the rows are read.
-    let keyed = |key| Idempotency { key, input_sha256: given.unwrap_or_else(of_rows) };
+    let keyed = |key| Idempotency { key, input_sha256: Some(given.unwrap_or_else(of_rows)) };
     if let Some(key) = key.clone().filter(|_| is_repeat) {
         while given.is_none() && rows.batches.try_next().await?.is_some() {}
         return repeat(table, &keyed(key)).await;
@@ -54,7 +54,10 @@ pub async fn append(table: &TableContext, mut rows: Rows) -> Result<Option<Event
     if let (Ok(()), Some(overwrite)) = (&filled, &append.overwrite) {
         filled = overwrite.remove_replaced_rows(&mut transaction).await;
     }
-    transaction.info().idempotency = key.clone().map(Box::new);
+    // A statement's key is there already.
+    if let Some(key) = &key {
+        transaction.info().idempotency = Some(key.clone().into());
+    }
     let outcome = transaction.finish(filled).await;
     match key {
         Some(key) => unless_repeated(table, outcome, &key).await,

@@ -16,6 +16,7 @@ use crate::log::{EventInfo, Point};
 use crate::read::PinnedSnapshot;
 use crate::runtime::{Meter, share};
 use crate::transaction::{Transaction, as_conflict, check_may_do};
+use ledgerlake_core::schema::TableSchema;
 
 const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
 
@@ -113,13 +114,13 @@ pub async fn compact(table: &TableContext, options: CompactOptions) -> Result<Co
     let mut transaction = Transaction::on_snapshot(table, &base.resolved, Operation::Compact);
     let mut inputs = Vec::new();
     let filled = match rewrite(&mut transaction, &base, &options, &sorted_by).await {
-        Ok(replacements) if replacements.is_empty() => {
+        Ok((_, replacements)) if replacements.is_empty() => {
             transaction.abandon().await;
             return Ok(Compacted::default());
         }
-        rewritten => rewritten.map(|replacements| {
+        rewritten => rewritten.map(|(kind, replacements)| {
             inputs.extend(replacements.iter().flat_map(|replacement| &replacement.remove));
-            transaction.push(Action::Replace(Rewrite::Compact { sorted_by }, replacements));
+            transaction.push(Action::Replace(kind, replacements));
         }),
     };
     let (event, mut reclaimed) = (transaction.finish(filled).await?, Reclaimed::default());
@@ -141,20 +142,21 @@ async fn rewrite(
     base: &Arc<PinnedSnapshot>,
     options: &CompactOptions,
     sorted_by: &[SortKey],
-) -> Result<Vec<Replacement>> {
+) -> Result<(Rewrite, Vec<Replacement>)> {
     let (table, segments) = (&base.table, &base.snapshot.segments);
     let mut write = table.rewrite_options(&base.snapshot.schema);
     write.target_bytes = options.target_bytes.unwrap_or(write.target_bytes);
     let write = Arc::new(write);
+    let target_size = (!sorted_by.is_empty()).then_some(write.target_bytes);
+    let kind = Rewrite::Compact { sorted_by: sorted_by.to_vec(), target_size };
     let is_small = |live: &LiveSegment| live.record.size < write.target_bytes / 2;
+    let keeps_dropped = |live: &LiveSegment| has_dropped_column(live, &base.snapshot.schema);
     // An append that raced with the last sort is in its snapshot, but wasn't sorted.
     let last = &table.log().event(base.resolved.made_by).await?.body;
-    let is_sorted = !sorted_by.is_empty()
-        && last.sorted_by() == sorted_by
-        && last.added().count() == segments.len();
     let runs: Vec<_> = if sorted_by.is_empty() {
-        segments.chunk_by(|a, b| is_small(a) && is_small(b)).filter(|run| run.len() > 1).collect()
-    } else if is_sorted && has_size(segments, write.target_bytes) {
+        let runs = segments.chunk_by(|a, b| is_small(a) && is_small(b));
+        runs.filter(|run| run.len() > 1 || keeps_dropped(&run[0])).collect()
+    } else if last.rewrite() == Some(&kind) && last.added().count() == segments.len() {
         Vec::new()
     } else {
         segments.chunks(usize::MAX).collect()
@@ -172,21 +174,13 @@ async fn rewrite(
         let rows =
             rows.inspect_ok(|batch| meter.add(share(bytes, batch.num_rows() as u64, all_rows)));
         let added = transaction.write(rows.boxed(), &write).await?;
-        // Large rows can keep segments far from any target, however often they are sorted.
-        if !(is_sorted
-            && run.iter().map(|live| live.record.rows).eq(added.iter().map(|new| new.rows)))
-        {
-            replacements
-                .push(Replacement::of(run.iter().map(|live| live.record.id).collect(), added));
-        }
+        replacements.push(Replacement::of(run.iter().map(|live| live.record.id).collect(), added));
     }
-    Ok(replacements)
+    Ok((kind, replacements))
 }
 
-/// Whether the segments are within a quarter of the target. The last may be smaller. An event
-/// doesn't record the target that its segments were made for.
-fn has_size(segments: &[LiveSegment], target_bytes: u64) -> bool {
-    let sizes = || segments.iter().map(|live| live.record.size);
-    sizes().rev().skip(1).all(|size| size >= target_bytes - target_bytes / 4)
-        && sizes().all(|size| size.saturating_sub(target_bytes) <= target_bytes / 4)
+/// Whether the file has a column, or a field, that the table no longer has.
+fn has_dropped_column(live: &LiveSegment, schema: &Arc<TableSchema>) -> bool {
+    !Arc::ptr_eq(&live.schema, schema)
+        && live.schema.walk().any(|column| schema.column(column.id).is_none())
 }

@@ -3,6 +3,7 @@
 pub mod alter;
 pub mod append;
 pub mod compact;
+mod convert;
 pub mod create;
 pub mod delete;
 mod edit;

@@ -17,6 +17,7 @@ use crate::context::TableContext;
 use crate::error::{ErrorKind, Result};
 use crate::segment::Recheck;
 use crate::store::is_temporary;
+use ledgerlake_core::history::History;
 
 const PARQUET_END: &[u8] = b"PAR1";
 
@@ -64,34 +65,52 @@ impl Unreferenced {
     }
 }
 
-/// False for a file that was never finished, and for the twin of a segment that is sound or
-/// reclaimed. A write that is run again gives the same bytes, so its first try is such a twin.
+/// False for a file that was never finished, and for the twin of a sound segment. A write that is
+/// run again gives the same bytes but for its secrets, so its first try is such a twin.
 async fn may_be_last_copy(table: &TableContext, id: Id, size: u64) -> Result<bool> {
-    let (log, files) = (table.log(), table.files());
+    let (log, path) = (table.log(), Segment::path_of(id));
+    let read_from = async |start: u64| -> Result<_> {
+        let range = start..size;
+        Ok(log.store().get_ranges(&path, &[range]).await?.unwrap_or_default().concat())
+    };
     let Some(start) = size.checked_sub(PARQUET_END.len() as u64) else {
         return Ok(false);
     };
-    let (path, range) = (Segment::path_of(id), start..size);
-    let end = log.store().get_ranges(&path, &[range]).await?;
-    if end.is_none_or(|end| end.concat() != PARQUET_END) {
+    if read_from(start).await? != PARQUET_END {
         return Ok(false);
     }
-    let mut twins: Vec<Arc<Segment>> = log
-        .history(|history| {
-            history.segments().filter(|record| record.size == size).cloned().collect()
-        })
-        .await?;
-    if !twins.is_empty() {
-        let digest = files.digest(id, size).await?;
-        twins.retain(|record| Some(record.sha256) == digest);
-    }
-    let Some(twin) = twins.pop() else {
+    let alike = |history: &History| -> Vec<Arc<Segment>> {
+        let is_alike = |record: &&Arc<Segment>| {
+            record.size == size && history.state().reclaimed_by(record.id).is_none()
+        };
+        history.segments().filter(is_alike).cloned().collect()
+    };
+    let alike = log.history(alike).await?;
+    let Some(start) = alike.iter().map(|record| record.tail_offset).min() else {
         return Ok(true);
     };
-    match check_kept(table, vec![twin]).await {
-        Err(error) if error.kind() == ErrorKind::Integrity => Ok(true),
-        checked => checked.map(|()| false),
+    let end = read_from(start).await?;
+    log.load_bounds(Vec::from_iter(alike.iter().map(|record| record.id))).await;
+    // The bounds spare opening each segment of that size.
+    for record in alike.into_iter().filter(|record| has_bounds_of(&end, record)) {
+        let tail = end.get((record.tail_offset - start) as usize..).unwrap_or_default();
+        let is_sound_twin = async {
+            let is_twin = table.files().reader(record.clone()).has_twin_tail(tail).await?;
+            check_kept(table, Vec::from_iter(is_twin.then_some(record))).await.map(|()| is_twin)
+        };
+        match is_sound_twin.await {
+            Ok(true) => return Ok(false),
+            Err(error) if error.kind() != ErrorKind::Integrity => return Err(error),
+            _ => {}
+        }
     }
+    Ok(true)
+}
+
+fn has_bounds_of(file_end: &[u8], record: &Segment) -> bool {
+    let text = record.bounds_text().unwrap_or_default();
+    let after_salt = text.split_once(',').map_or("", |(_, bounds)| bounds);
+    memchr::memmem::find(file_end, after_salt.as_bytes()).is_some()
 }
 
 /// Hashes each of these segments afresh, unless some event has reclaimed it.

@@ -100,7 +100,7 @@ pub async fn reclaim(
         kept.retain(|record| checked.insert(record.id));
         check_counterparts(table, kept).await?;
         if files.is_empty() {
-            return Ok(report);
+            return table.log().scrub_bounds().await.map(|()| report);
         }
         let mut transaction = Transaction::new(table, newest, Operation::Reclaim, MAIN);
         transaction.reads.needed_segments = true;
@@ -114,7 +114,9 @@ pub async fn reclaim(
             Err(lost) if lost.kind() == ErrorKind::Conflict => attempts.back_off().await?,
             committed => {
                 let event = committed?;
-                table.files().delete(files).await.map_err(|error| unfinished(error, &event))?;
+                let (deleted, scrubbed) =
+                    futures::join!(table.files().delete(files), table.log().scrub_bounds());
+                deleted.and(scrubbed).map_err(|error| unfinished(error, &event))?;
                 return Ok(Reclaimed { event: Some(event), ..report });
             }
         }

@@ -43,7 +43,7 @@ pub async fn create_branch(table: &TableContext, name: &str, point: Point) -> Re
 pub async fn delete_branch(table: &TableContext, name: &str) -> Result<EventInfo> {
     let head = table.resolve(Point::Branch(name.to_owned())).await?.ledger_head;
     let transaction = Transaction::new(table, Some(head), Operation::DeleteBranch, name);
-    transaction.with(Action::DeleteBranch).commit().await
+    transaction.with(Action::DeleteBranch {}).commit().await
 }
 
 pub async fn publish(table: &TableContext, branch: &str) -> Result<EventInfo> {

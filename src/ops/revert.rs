@@ -61,7 +61,7 @@ async fn follow(
     head: SnapshotIndex,
 ) -> Result<HashMap<Id, RowSet>> {
     let (log, made) = (table.log(), table.log().event(append).await?);
-    if made.body.operation != Operation::Append {
+    if !made.body.is_append() {
         return Err(Error::bad_input(format!(
             "only an append can be reverted, and the operation of event {append} is {}; roll back, or correct the rows in SQL",
             made.body.operation

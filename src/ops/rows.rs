@@ -126,7 +126,8 @@ impl Rows {
     ///
     /// A key is for the whole table, and for ever. If an event has it already, the append
     /// writes nothing and returns that event, marked as a [`Repeat`](crate::Repeat). The
-    /// rows must then be the same, though in any batches; others are a conflict.
+    /// rows must then be the same, though in any batches; others are a conflict. That can be
+    /// told only until a segment of that event is reclaimed.
     ///
     /// ```
     /// use ledgerlake::arrow::array::record_batch;
@@ -156,11 +157,11 @@ impl Rows {
     ) -> Self {
         let (key, input_sha256) =
             idempotency.map(|idempotency| (idempotency.key, idempotency.input_sha256)).unzip();
-        Self { key, input_sha256, inputs, ..self }
+        Self { key, input_sha256: input_sha256.flatten(), inputs, ..self }
     }
 
     /// Whether to add the columns and struct fields that the table lacks, instead of
-    /// refusing them. That is an event of its own, made once the rows are written.
+    /// refusing them. They are added by the same event as the rows.
     ///
     /// ```
     /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};

@@ -43,10 +43,10 @@ impl MetadataProvider {
         Ok(Self { live_table, listing, schema: empty.schema() })
     }
 
-    fn rows(&self) -> Result<RecordBatch> {
+    async fn rows(&self) -> Result<RecordBatch> {
         let table = &self.live_table.table;
         match &self.listing {
-            MetadataTable::Events => EventInfo::to_batch(&table.log()),
+            MetadataTable::Events => EventInfo::to_batch(&table.log().await?),
             MetadataTable::Snapshots => SnapshotInfo::to_batch(&table.snapshots()),
             MetadataTable::Segments(point) => {
                 let table = &table.context;
@@ -68,7 +68,7 @@ impl MetadataProvider {
         _: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         Ok(MemorySourceConfig::try_new_exec(
-            &[vec![self.rows()?]],
+            &[vec![self.rows().await?]],
             self.schema(),
             projection.cloned(),
         )?)

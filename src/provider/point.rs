@@ -113,9 +113,16 @@ impl PointProvider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let scan = self.narrowed(session, projection, filters, limit)?;
+        self.check_columns(projection.map(Vec::as_slice))?;
         if !self.checked {
             self.pinned.check().await?;
+        }
+        if !filters.is_empty() {
+            self.pinned.load_bounds(&self.pinned.snapshot.segments).await;
+        }
+        let scan = self.narrowed(session, projection, filters, limit)?;
+        if projection.is_none_or(|columns| !columns.is_empty()) {
+            self.pinned.load_bounds(&scan.segments).await;
         }
         Ok(scan.into_plan()?)
     }

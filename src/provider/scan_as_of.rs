@@ -94,6 +94,7 @@ impl AppendableTable {
         let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
         let (session, plan) =
             self.frame(&pinned, ScanOptions::new().filter(filter)).await?.into_parts();
+        pinned.load_bounds(&pinned.snapshot.segments).await;
         let mut segments = Vec::new();
         session.optimize(&plan)?.apply(|node| {
             if let LogicalPlan::TableScan(scan) = node {

@@ -55,7 +55,8 @@ impl SessionOptions {
             info.author = given(&self.author).map(str::to_owned).or(info.author.take());
         });
         let key = given(&self.idempotency_key).zip(statement);
-        let key = key.map(|(key, input_sha256)| Idempotency { key: key.to_owned(), input_sha256 });
+        let key = key
+            .map(|(key, digest)| Idempotency { key: key.to_owned(), input_sha256: Some(digest) });
         let done = idempotent(&table, key, work).await?;
         if let Some(EventInfo { event, repeat: Some(repeat), .. }) = &done {
             tracing::info!("event {event} already ran this statement; nothing was written");

@@ -101,6 +101,15 @@ impl PinnedSnapshot {
         self.hash_segments(Recheck::Always).await
     }
 
+    /// Gives these of its segments their bounds, for pruning and for statistics.
+    pub async fn load_bounds(&self, segments: &[LiveSegment]) {
+        let lacking = segments.iter().filter(|live| live.record.lacks_bounds());
+        let ids: Vec<_> = lacking.map(|live| live.record.id).collect();
+        if !ids.is_empty() {
+            self.work.note_verified(self.table.log().load_bounds(ids).await);
+        }
+    }
+
     pub fn check_unreclaimed(&self) -> Result<()> {
         self.table.log().check_readable(&self.resolved, &self.snapshot)
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
-use ledgerlake_core::digest::{Digest, Id};
-use ledgerlake_core::event::Segment;
+use ledgerlake_core::digest::{Digest, Hasher, Id};
+use ledgerlake_core::event::{Segment, SegmentBounds, columns_root};
 use ledgerlake_core::schema::{BoundsCollector, ColumnId, TableSchema};
 use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::dictionary::DistinctValues;
@@ -18,6 +19,10 @@ use super::leaf::{Chunk, Part, leaves_of};
 use super::sink::{BLOCK_BYTES, HashingSink};
 use crate::error::{Error, Result};
 use crate::runtime::in_parallel;
+
+/// The keys of ours in a segment's footer.
+pub const BOUNDS_KEY: &str = "ledgerlake.bounds";
+pub const SEED_KEY: &str = "ledgerlake.seed";
 
 const ROW_GROUP_ROWS: usize = 1 << 18;
 /// A row group is held in memory until it is complete.
@@ -43,6 +48,8 @@ struct Leaf {
     /// The open row group has them, if there is one.
     bounds: Option<BoundsCollector>,
     distinct: Option<DistinctValues>,
+    /// The digest of its chunk in each finished row group.
+    chunks: Vec<Digest>,
 }
 
 #[derive(Default)]
@@ -66,6 +73,7 @@ impl Encoder {
         let leaves = schema.walk().filter_map(|column| {
             Some(Leaf {
                 id: column.id,
+                chunks: Vec::new(),
                 distinct: DistinctValues::for_type(column.leaf_type()?),
                 bounds: bounded.contains(&column.id).then(|| BoundsCollector::new(column.id)),
             })
@@ -186,7 +194,18 @@ impl Encoder {
             chunk.append_to_row_group(&mut output)?;
             leaf.bounds = bounds;
         }
-        output.close()?;
+        let closed = output.close()?;
+        self.file.flush()?;
+        let jobs = closed.columns().iter().map(|chunk| {
+            let (start, length) = chunk.byte_range();
+            (self.file.inner().bytes_in(start..start + length), length as usize)
+        });
+        let digests = in_parallel(jobs.collect(), |parts| {
+            let mut hasher = Hasher::default();
+            parts.iter().for_each(|part| hasher.update(part));
+            Ok(hasher.take())
+        })?;
+        self.leaves.iter_mut().zip(digests).for_each(|(leaf, digest)| leaf.chunks.push(digest));
         Ok(())
     }
 
@@ -196,12 +215,20 @@ impl Encoder {
         self.file.flush()?;
         let block_digests = self.file.inner_mut().start_tail();
         self.file.write_all(&block_digests)?;
-        let mut sink = self.file.into_inner()?;
-        let digests = sink.finish();
+        let [salt, seed] = rand::random::<[[u8; 32]; 2]>().map(Digest);
+        let columns =
+            columns_root(seed, self.leaves.iter().map(|leaf| (leaf.id, &leaf.chunks[..])));
         let collectors = self.leaves.into_iter().filter_map(|leaf| leaf.bounds);
         let mut bounds: Vec<_> = collectors.map(BoundsCollector::finish).collect();
         bounds.sort_by_key(|bounds| bounds.id);
-        let rows = self.rows;
+        let (rows, bounds) = (self.rows, SegmentBounds { salt: Some(salt), bounds });
+        let text = bounds.to_text();
+        let bounds_sha256 = Some(Digest::of(text.as_bytes()));
+        for (key, value) in [(BOUNDS_KEY, text), (SEED_KEY, seed.to_string())] {
+            self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
+        }
+        let mut sink = self.file.into_inner()?;
+        let digests = sink.finish();
         let record = move |sha256| Segment {
             id,
             size: digests.size,
@@ -210,7 +237,9 @@ impl Encoder {
             block_size: BLOCK_BYTES,
             tail_offset: digests.tail_offset,
             tail_sha256: digests.tail_sha256,
-            bounds,
+            bounds_sha256,
+            columns_sha256: Some(columns),
+            bounds: bounds.into(),
         };
         Ok((sink.take_bytes(), Box::new(record)))
     }

@@ -81,7 +81,7 @@ impl Files {
         let check = move |files: Self, record: Arc<Segment>| async move {
             let hashed = files.check_one(&record, recheck).await?;
             if recheck == Recheck::WithTail {
-                files.reader(record).metadata().await?;
+                files.reader(record).load_bounds().await?;
             }
             Ok(hashed)
         };

@@ -7,6 +7,7 @@ mod dictionary;
 mod encoder;
 mod encodings;
 mod files;
+mod footer;
 mod full_hash;
 mod layout;
 mod leaf;

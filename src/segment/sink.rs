@@ -1,6 +1,7 @@
 //! Hashes a segment's blocks and tail on their way out of the Parquet writer.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use bytes::Bytes;
 use ledgerlake_core::digest::Digest;
@@ -31,6 +32,23 @@ impl HashingSink {
     /// The bytes that have been hashed since the last call.
     pub fn take_bytes(&mut self) -> Vec<Bytes> {
         std::mem::take(&mut self.pieces)
+    }
+
+    /// The file's bytes in `range`, none of which have been taken.
+    pub fn bytes_in(&self, range: Range<u64>) -> Vec<Bytes> {
+        let (mut found, mut end) = (Vec::new(), self.size);
+        let mut cut = |length: usize| {
+            let start = end - length as u64;
+            let within = |offset: u64| (offset.clamp(start, end) - start) as usize;
+            let part = within(range.start)..within(range.end);
+            end = start;
+            part
+        };
+        found.push(Bytes::copy_from_slice(&self.pending[cut(self.pending.len())]));
+        found.extend(self.pieces.iter().rev().map(|piece| piece.slice(cut(piece.len()))));
+        found.retain(|part| !part.is_empty());
+        found.reverse();
+        found
     }
 
     /// Ends the blocks. Returns their digests, which must be written next.

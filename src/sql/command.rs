@@ -24,12 +24,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::ops::alter::{alter, changes_nothing};
 use crate::provider::{LiveProvider, SessionOptions};
 
-/// An event can't both change the columns and rewrite rows, and none can make a column NOT NULL.
-const WAY_TO_REWRITE: &str = "to convert the values, ADD a column of the new type, UPDATE it from \
-    the old one, DROP the old one and RENAME the new";
-const NO_NOT_NULL: &str = "SET NOT NULL isn't supported, since the table's format can't record it; \
-    copy the rows with CREATE TABLE new (… NOT NULL) AS SELECT …";
-
 pub struct Command {
     table: TableReference,
     /// `None` for a refresh.
@@ -90,21 +84,12 @@ impl Command {
             if changes_nothing(&table, &changes).await? {
                 return Ok(None);
             }
-            alter(&table, &changes).await.map(Some)
+            alter(&table.in_runtime(state.runtime_env().clone()), &changes, Some(state.clone()))
+                .await
+                .map(Some)
         };
         let session_options = SessionOptions::of(state.config_options());
-        session_options
-            .run(&live_table.table.context, Some(statement), run)
-            .await
-            .map(drop)
-            .map_err(|error| {
-                match error.kind() == ErrorKind::BadInput
-                    && error.to_string().contains("can't change")
-                {
-                    true => Error::bad_input(format!("{error}; {WAY_TO_REWRITE}")),
-                    false => error,
-                }
-            })
+        session_options.run(&live_table.table.context, Some(statement), run).await.map(drop)
     }
 }
 
@@ -157,13 +142,11 @@ impl ChangeReader<'_, '_> {
             {
                 self.new_type(path)?
             }
-            _ if self.parser.parse_keywords(&[SET, NOT, NULL]) => {
-                return Err(Error::bad_input(NO_NOT_NULL));
-            }
+            _ if self.parser.parse_keywords(&[SET, NOT, NULL]) => SchemaChange::set_not_null(path),
             _ => {
                 return self
                     .parser
-                    .expected("TYPE or DROP NOT NULL", self.parser.peek_token())
+                    .expected("TYPE, SET NOT NULL or DROP NOT NULL", self.parser.peek_token())
                     .map_err(syntax_error);
             }
         };
@@ -175,25 +158,17 @@ impl ChangeReader<'_, '_> {
         Ok(self.names.normalize(name))
     }
 
-    /// A `USING` that only casts the column says nothing more than the type does.
     fn new_type(&mut self, path: Vec<String>) -> Result<SchemaChange> {
         let written = self.parser.parse_data_type().map_err(syntax_error)?;
-        if self.parser.parse_keyword(Keyword::USING) {
-            let using = self.parser.parse_expr().map_err(syntax_error)?;
-            let value = match &using {
-                ast::Expr::Cast { expr, data_type, .. } if *data_type == written => expr,
-                other => other,
-            };
-            if !matches!(value, ast::Expr::Identifier(name)
-                if path == [self.names.normalize(name.clone())])
-            {
-                return Err(Error::bad_input(format!(
-                    "USING {using} isn't supported, since ALTER TABLE rewrites no rows; {WAY_TO_REWRITE}"
-                )));
-            }
-        }
         let field = self.field(written)?;
-        Ok(SchemaChange::widen(path, field.data_type().clone()).with_metadata_of(&field))
+        let to = field.data_type().clone();
+        let change = if self.parser.parse_keyword(Keyword::USING) {
+            let using = self.parser.parse_expr().map_err(syntax_error)?;
+            SchemaChange::set_type_using(path, to, using.to_string())
+        } else {
+            SchemaChange::set_type(path, to)
+        };
+        Ok(change.with_metadata_of(&field))
     }
 
     /// A SQL type means what it would mean in a cast.

@@ -52,7 +52,7 @@ fn inputs(inputs: &[&InputInfo]) -> Result<ArrayRef> {
     let words = |all: &[&String]| Ok(texts(all, Some));
     Ok(Arc::new(StructArray::from(batch([
         ("name", texts(inputs, |input| Some(&input.name))),
-        ("sha256", texts(inputs, |input| Some(input.sha256))),
+        ("sha256", texts(inputs, |input| input.sha256)),
         ("rows", numbers(inputs, |input| input.rows)),
         ("options", lists(inputs, |input| &input.options, words)?),
         ("inferred", lists(inputs, |input| &input.inferred, words)?),
@@ -78,7 +78,7 @@ impl EventInfo {
     /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
     /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
     /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
-    /// let rows = ledgerlake::EventInfo::to_batch(&trades.log())?;
+    /// let rows = ledgerlake::EventInfo::to_batch(&trades.log().await?)?;
     /// assert_eq!((rows.num_rows(), &rows.schema().field(0).name()[..]), (1, "event"));
     /// # Ok(()) }
     /// ```

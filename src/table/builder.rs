@@ -94,8 +94,8 @@ impl TableBuilder {
         self
     }
 
-    /// The columns whose least and greatest values go into the ledger, where
-    /// they let filters skip segments but can never be erased. The default is the
+    /// The columns whose least and greatest values each segment records, so that
+    /// filters can skip it. The default is the
     /// first 32. The choice is fixed when the table is made, and an append that
     /// asks for another is refused.
     pub fn bounds(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {

@@ -17,8 +17,8 @@ impl AppendableTable {
     }
 
     /// The events that this handle has seen, oldest first.
-    pub fn log(&self) -> Vec<EventInfo> {
-        self.at_head(Log::events_through)
+    pub async fn log(&self) -> Result<Vec<EventInfo>> {
+        self.context.log().event_infos(0..self.head().map_or(0, |head| head + 1)).await
     }
 
     /// Every snapshot that this handle has seen made, oldest first, whether it is

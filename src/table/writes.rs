@@ -20,10 +20,8 @@ impl AppendableTable {
     ///
     /// Columns are matched by name, in any order, and a nullable one that is
     /// missing is filled with nulls. Values of another type are converted only
-    /// if none of them changes. A column of the type `Null` takes the type that the rows have for it,
-    /// in an event of its own. After an error of any kind but
-    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) no row has been added, though
-    /// the columns may have been changed; the error then says so.
+    /// if none of them changes. A column of the type `Null` takes the type that the rows have for it.
+    /// After an error of any kind but [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown), nothing has changed.
     /// If the future is dropped, all the rows are added or none.
     pub async fn append(&self, rows: impl Into<Rows>) -> Result<EventInfo> {
         expect_event(ops::append::append(&self.context, rows.into()).await?)
@@ -105,8 +103,8 @@ impl AppendableTable {
         ops::revert::revert(&self.context, event).await
     }
 
-    /// Makes the changes in order, as one event. No data is rewritten, and
-    /// earlier points keep their own names and types.
+    /// Makes the changes in order, as one event. Only [converting](SchemaChange::set_type) a column
+    /// rewrites data. Earlier points keep their own names and types.
     ///
     /// ```
     /// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
@@ -129,7 +127,7 @@ impl AppendableTable {
         changes: impl IntoIterator<Item = SchemaChange>,
     ) -> Result<EventInfo> {
         let changes = Vec::from_iter(changes);
-        ops::alter::alter(&self.context, &changes).await
+        ops::alter::alter(&self.context, &changes, None).await
     }
 
     /// Streams each run of small neighbouring segments into large ones, as one

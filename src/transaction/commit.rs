@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{join, join3};
-use ledgerlake_core::event::{Action, Body, CommitInfo, Event, Operation};
+use ledgerlake_core::event::{Body, Event};
 use ledgerlake_core::state::TableState;
 
 use super::{Attempts, Transaction, as_conflict, stamp};
@@ -59,32 +59,19 @@ impl Transaction {
             self.body.added().next().is_none() && self.body.removed().next().is_none();
         if self.body.rewrite().is_some() && changes_no_rows {
             // It makes no event, but must still be what it would have been after the newest.
-            let log = self.table.log();
-            log.catch_up().await?;
-            log.state_since(self.seen(), |state, missed| self.check_conflicts(state, missed))
-                .await?;
+            self.table.log().catch_up().await?;
+            self.after_missed(|state, missed| self.check_conflicts(state, missed)).await?;
             return Ok(None);
         }
+        if self.body.info.has_digests() {
+            self.table.log().load_bounds(Vec::from_iter(self.body.removed())).await;
+        }
         let stored = std::mem::take(&mut self.last_upload);
-        let schema = self.body.schema().filter(|_| self.base.head.is_some()).cloned();
-        let Some(schema) = schema.filter(|_| self.body.operation != Operation::Alter) else {
-            return self.commit_after(stored, None).await.map(Some);
-        };
-        // Format 1 has no event for both, so the columns go first, if the rows could follow.
-        self.body.actions.retain(|action| !matches!(action, Action::SetSchema(_)));
-        let mut alter = Self::new(&self.table, self.base.head, Operation::Alter, &self.body.branch);
-        alter.base = self.base.clone();
-        alter.body.info = CommitInfo { idempotency: None, ..alter.body.info };
-        alter.push(Action::SetSchema(schema.clone()));
-        let altered = alter.commit_after(stored, Some(self)).await?.event;
-        (self.base.head, self.base.schema) = (Some(altered), Some(schema));
-        self.commit_after(LastUpload::default(), None).await.map(Some).map_err(|error| {
-            error.within(format_args!("event {altered} changed the columns, but the rows failed"))
-        })
+        self.commit_after(stored).await.map(Some)
     }
 
-    /// No event is created before the last segment is `stored`, or unless `next` could commit too.
-    async fn commit_after(&self, stored: LastUpload, next: Option<&Self>) -> Result<EventInfo> {
+    /// No event is created before the last segment is `stored`.
+    async fn commit_after(&self, stored: LastUpload) -> Result<EventInfo> {
         let (log, preflight) = (self.table.log(), self.table.preflight());
         // A pin that another process has moved may show that this ledger is a fork.
         log.move_pin().await?;
@@ -102,7 +89,7 @@ impl Transaction {
             ready
         };
         // All run to their end, or a file might appear after it was cleared away.
-        let (ready, committed) = join(tidied, self.commit_loop(ready.clone(), next)).await;
+        let (ready, committed) = join(tidied, self.commit_loop(ready.clone())).await;
         preflight.delete_probes().await;
         ready.and(committed)
     }
@@ -110,7 +97,6 @@ impl Transaction {
     async fn commit_loop(
         &self,
         ready: impl Future<Output = Result<()>> + Clone + Send,
-        next: Option<&Self>,
     ) -> Result<EventInfo> {
         let (table, log, began) = (&self.table, self.table.log(), Instant::now());
         // Elsewhere, taking the turn early would only hold up others.
@@ -120,7 +106,9 @@ impl Transaction {
         let (turn, mut attempts) = (log.committing.lock().await, Attempts::default());
         let event = loop {
             let now = table.now();
-            let body = self.next_body_before(next, now).await?;
+            log.check_trusted()?;
+            let body =
+                self.after_missed(|state, missed| self.next_body(state, missed, now)).await?;
             let (event, stored) = Event::encode(body, table.options().key.as_ref())?;
             // After a lost attempt, catching up has confirmed it.
             let (earlier, is_first) = (ready.clone(), attempts.is_first());
@@ -144,15 +132,19 @@ impl Transaction {
         self.after_commit(number).await
     }
 
-    /// Its event after the newest, unless that or the event of `next` would be refused.
-    async fn next_body_before(&self, next: Option<&Self>, now: Now) -> Result<Body> {
-        let (log, seen) = (self.table.log(), next.unwrap_or(self).seen());
-        log.check_trusted()?;
-        log.state_since(seen, |state, missed| {
-            next.map(|next| next.next_body(state, missed, now)).transpose()?;
-            self.next_body(state, missed, now)
-        })
-        .await
+    /// Looks at the newest state, and at the events that led to it since this was prepared.
+    async fn after_missed<T>(
+        &self,
+        look: impl FnOnce(&TableState, &[Arc<Event>]) -> Result<T>,
+    ) -> Result<T> {
+        let log = self.table.log();
+        if self.reads.matching.is_some() {
+            let added = |_: &TableState, missed: &[Arc<Event>]| {
+                Ok(Vec::from_iter(missed.iter().flat_map(|it| it.body.added()).map(|it| it.id)))
+            };
+            log.load_bounds(log.state_since(self.seen(), added).await?).await;
+        }
+        log.state_since(self.seen(), look).await
     }
 
     /// Its event after `state`, to which the `missed` events led.

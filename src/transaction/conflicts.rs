@@ -90,7 +90,8 @@ impl Transaction {
         if theirs.branch != branch {
             return false;
         }
-        match (mine.operation, theirs.operation) {
+        let alters = theirs.schema().is_some() || theirs.properties().is_some();
+        match (mine.operation, if alters { Alter } else { theirs.operation }) {
             // It could bring back a key that was just taken away.
             (SetKeys, SetKeys) => true,
             (

@@ -50,10 +50,12 @@ pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<E
     let Some(event) = log.state(|state| state.event_with_key(&mine.key)) else {
         return Ok(None);
     };
-    let theirs = &log.event(event).await?.body;
-    let other = match theirs.info.idempotency.as_deref() == Some(mine) {
-        true if *theirs.branch == *table.branch => None,
-        true => Some(format!("on the branch {:?}", theirs.branch)),
+    let (branch, theirs) =
+        (log.event(event).await?.body.branch.clone(), log.commit_info(event).await?);
+    let digest = theirs.idempotency.and_then(|theirs| theirs.input_sha256);
+    let other = match digest.is_none() || digest == mine.input_sha256 {
+        true if *branch == *table.branch => None,
+        true => Some(format!("on the branch {branch:?}")),
         false => Some("for other input".to_owned()),
     };
     if let Some(other) = other {
@@ -61,6 +63,11 @@ pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<E
             "event {event} used the idempotency key {:?} {other}, and a key is used only once",
             mine.key
         )));
+    }
+    if digest.is_none() {
+        tracing::warn!(
+            "event {event} has this idempotency key, and is taken for the same write; its input can't be compared, since some of its segments are gone"
+        );
     }
     log.advance_to(event);
     let repeat = Some(Repeat { undone_by: log.undone_by(event).await? });

@@ -1,5 +1,8 @@
 //! Gives a draft its place after the newest event, and checks that it may stand there.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Action, Body, Operation, PublicKey, SigningKey, Time, check_limits};
 use ledgerlake_core::state::TableState;
@@ -43,7 +46,12 @@ pub fn stamp(table: &TableContext, mut body: Body, state: &TableState, now: Now)
     body.table = previous.map_or_else(|| Id(rand::random()), |previous| previous.table);
     body.event = state.next_event();
     body.prev = previous.map(|previous| previous.hash);
+    body.tree = state.merkle_root();
     body.commit = Id(rand::random());
+    let added: HashMap<_, _> = body.added().map(|record| (record.id, record)).collect();
+    let find = |id| added.get(&id).copied().or_else(|| state.snapshots().segment(id));
+    let masked = body.toggle_mask(|id| find(id).map(Arc::as_ref));
+    body.info = masked;
     body.time = Time::after(previous.map(|previous| previous.time), now.time)
         .ok_or_else(|| Error::bad_input("the commit's time would lie past the year 9999"))?;
     Ok(body)

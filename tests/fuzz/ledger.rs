@@ -20,7 +20,7 @@ pub async fn events(input: &[u8]) {
         }
     };
     table.snapshots();
-    for event in table.log() {
+    for event in table.log().await.unwrap() {
         table.schema(event.event).unwrap();
         assert_eq!(table.schema(event.time).unwrap(), table.schema(event.event).unwrap());
     }
@@ -55,7 +55,7 @@ pub async fn event_seeds() -> Vec<Vec<u8>> {
     table.replace_where("true", segment::rows(1)).await.unwrap();
     table.retain_at_least(Duration::from_secs(1)).await.unwrap();
     let (mut lines, mut seeds) = (String::new(), Vec::new());
-    for number in 0..table.log().len() {
+    for number in 0..table.log().await.unwrap().len() {
         let mut body = objects.body(number).await;
         if number > 0 {
             body["prev"] = "@".into();
@@ -81,14 +81,14 @@ fn bodies() -> String {
 /// The input is a pack, or after an `S` the bodies to seal for one. No pack may change the log.
 pub async fn packs(input: &[u8]) {
     let objects = Objects::with_events(sealed(&bodies())).await;
-    let expected = objects.table().open().await.unwrap().log();
+    let expected = objects.table().open().await.unwrap().log().await.unwrap();
     let pack = match input.strip_prefix(b"S") {
         Some(bodies) => sealed(&String::from_utf8_lossy(bodies)).concat().into(),
         None => input.to_vec(),
     };
     let is_true = pack == true_pack();
     objects.put("_packs/000000000000-000000000024.jsonl", pack).await;
-    assert_eq!(objects.table().open().await.unwrap().log(), expected);
+    assert_eq!(objects.table().open().await.unwrap().log().await.unwrap(), expected);
     match objects.table().verify().await {
         Ok(_) => assert!(is_true),
         Err(error) => assert!(!is_true && error.kind() == ErrorKind::Integrity, "{error}"),

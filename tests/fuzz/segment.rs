@@ -49,7 +49,7 @@ async fn original() -> &'static (Value, Vec<u8>) {
 }
 
 fn path(body: &Value) -> String {
-    format!("data/{}.parquet", body["add"][0]["id"].as_str().unwrap())
+    format!("data/{}.parquet", body["actions"][2]["add"][0]["id"].as_str().unwrap())
 }
 
 /// The input's first byte says how many blocks of the original file come before the tail,
@@ -59,7 +59,7 @@ pub async fn tails(input: &[u8]) {
         return;
     };
     let (offset, mut body) = (usize::from(blocks % 3) * BLOCK_BYTES, body.clone());
-    let (file, record) = ([&original[..offset], tail].concat(), &mut body["add"][0]);
+    let (file, record) = ([&original[..offset], tail].concat(), &mut body["actions"][2]["add"][0]);
     (record["size"], record["block_size"]) = (file.len().into(), BLOCK_BYTES.into());
     (record["sha256"], record["tail_sha256"]) = (sha256(&file).into(), sha256(tail).into());
     record["tail_offset"] = offset.into();

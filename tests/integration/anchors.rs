@@ -202,7 +202,7 @@ async fn proofs_hold_offline_and_no_bit_of_them_can_change() {
     let older = table.anchor().unwrap();
     table_of(&place, 4).await;
     table.reload().await.unwrap();
-    let (newer, hash) = (table.anchor().unwrap().signed(&key), table.log()[4].hash);
+    let (newer, hash) = (table.anchor().unwrap().signed(&key), table.log().await.unwrap()[4].hash);
     let holds_event =
         |proof: &Proof| proof.event_hash().is_some_and(|hash| proof.check_event(hash).is_ok());
     let extends = |proof: &Proof| proof.check_extends(&older).is_ok();
@@ -219,7 +219,11 @@ async fn proofs_hold_offline_and_no_bit_of_them_can_change() {
         assert!(passes(&proof.to_string()));
         assert_eq!(flips(&proof.to_string()).find(|changed| passes(changed)), None);
     }
-    refused(of_event.check_event(table.log()[3].hash), ErrorKind::Integrity, "doesn't show");
+    refused(
+        of_event.check_event(table.log().await.unwrap()[3].hash),
+        ErrorKind::Integrity,
+        "doesn't show",
+    );
     refused(of_event.check_leads_to(&older), ErrorKind::Integrity, "through event 6, not 2");
     refused(table.prove_event(3, &older), ErrorKind::NoSuchPoint, "ends at event 2");
     refused(table.prove_extension(&newer, &older), ErrorKind::BadInput, "can't extend");

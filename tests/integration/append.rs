@@ -19,7 +19,10 @@ use crate::support::{
 #[tokio::test]
 async fn the_first_commit_is_event_0_whether_it_creates_or_appends() {
     let created = AppendableTable::create(anywhere(), &trades(0..0).schema()).await.unwrap();
-    assert_eq!((created.log()[0].event, created.log()[0].operation), (0, Operation::Create));
+    assert_eq!(
+        (created.log().await.unwrap()[0].event, created.log().await.unwrap()[0].operation),
+        (0, Operation::Create)
+    );
     assert_eq!(created.append(trades(0..2)).await.unwrap().event, 1);
     assert_eq!(ids(&created, 0).await.unwrap(), [0; 0]);
 
@@ -38,7 +41,7 @@ async fn the_first_commit_is_event_0_whether_it_creates_or_appends() {
         (event.message.as_deref(), event.author.as_deref(), &event.metadata["k"][..]),
         (Some("m"), Some("a"), "v")
     );
-    assert_eq!(AppendableTable::open(&location).await.unwrap().log(), [event]);
+    assert_eq!(AppendableTable::open(&location).await.unwrap().log().await.unwrap(), [event]);
     refused(
         AppendableTable::create(&location, &trades(0..0).schema()).await,
         ErrorKind::BadInput,
@@ -195,8 +198,8 @@ async fn bounds_cover_the_first_32_columns_or_those_chosen() {
         // A later writer follows the table's choice without being told.
         let table = new_table(store.location()).await;
         table.append(wide.clone()).await.unwrap();
-        let event = ledger::body(&store, 1).await;
-        let bounds = event["add"][0]["bounds"].as_array().into_iter().flatten();
+        let footer = ledger::bounds(&store, 1).await;
+        let bounds = footer["bounds"].as_array().into_iter().flatten();
         assert_eq!(
             bounds.map(|bounds| bounds["id"].as_i64().unwrap()).collect::<Vec<_>>(),
             expected
@@ -224,12 +227,15 @@ async fn bounds_cover_the_first_32_columns_or_those_chosen() {
 async fn a_copy_of_the_folder_is_the_same_table_under_any_name() {
     let folder = tempfile::tempdir().unwrap();
     let (first, second) = (folder.path().join("new/deeper"), folder.path().join("ü 50% #1 ?x"));
-    let log = table_of(&first, 2).await.log();
+    let log = table_of(&first, 2).await.log().await.unwrap();
     std::fs::rename(first, &second).unwrap();
     let url = url::Url::from_directory_path(&second).unwrap();
     for location in [Location::from(&second), url.as_str().into()] {
         let table = AppendableTable::open(location).await.unwrap();
-        assert_eq!((table.log(), ids(&table, 1).await.unwrap()), (log.clone(), up_to(6)));
+        assert_eq!(
+            (table.log().await.unwrap(), ids(&table, 1).await.unwrap()),
+            (log.clone(), up_to(6))
+        );
         assert!(
             table
                 .segments_as_of(1)

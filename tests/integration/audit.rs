@@ -4,10 +4,15 @@ use std::sync::Arc;
 
 use ledgerlake::arrow::array::{Float64Array, RecordBatch, StringArray};
 use ledgerlake::arrow::compute::concat_batches;
-use ledgerlake::{AppendableTable, CompactOptions, Damage, ErrorKind, Point, Subject};
+use ledgerlake::arrow::datatypes::DataType;
+use ledgerlake::{
+    AppendableTable, CompactOptions, Damage, ErrorKind, Point, SchemaChange, Subject,
+};
 use serde_json::{Value, json};
 
-use crate::support::ledger::{body, event_path, forge, segment_path, sha256};
+use crate::support::ledger::{
+    action, body, bounds, event_path, first_added, forge, forge_bounds, segment_path, sha256,
+};
 use crate::support::spy::Spy;
 use crate::support::{batch, ids, new_table, noisy_trades, refused, table_of, trades};
 
@@ -91,7 +96,7 @@ async fn a_deep_check_refuses_bounds_that_are_wrong_but_not_those_spelled_otherw
         ("g", Arc::new(Float64Array::from(vec![1.5]))),
     ]);
     new_table(store.location()).await.append(rows).await.unwrap();
-    let original = store.read(&event_path(0)).await;
+    let original = bounds(&store, 0).await;
     for (column, changes, problem) in [
         // Equal bounds would let a scan skip the column.
         (
@@ -109,18 +114,18 @@ async fn a_deep_check_refuses_bounds_that_are_wrong_but_not_those_spelled_otherw
         (2, json!({"min": "a", "max": "n"}), None),
         (3, json!({"min": "15e-1"}), None),
     ] {
-        forge(&store, 0, |body| {
-            let bounds = body["add"][0]["bounds"][column].as_object_mut().unwrap();
-            bounds.extend(changes.as_object().unwrap().clone());
-        })
-        .await;
+        let mut forged = original.clone();
+        forged["bounds"][column]
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
+        forge_bounds(&store, 0, &forged).await;
         let table = new_table(store.location()).await;
         table.verify().await.unwrap();
         match problem {
             Some(words) => drop(refused(table.verify_deep().await, ErrorKind::Integrity, words)),
             None => assert_eq!(table.verify_deep().await.unwrap().deep.unwrap().rows, 1),
         }
-        store.write(&event_path(0), original.clone()).await;
     }
 }
 
@@ -134,7 +139,7 @@ async fn smuggle(store: &Spy, rows: &[RecordBatch]) -> Value {
         .unwrap();
     let path = segment_path(&other, 0).await;
     store.write(&path, other.read(&path).await).await;
-    body(&other, 0).await["add"][0].clone()
+    first_added(&mut body(&other, 0).await).take()
 }
 
 #[tokio::test]
@@ -152,7 +157,7 @@ async fn a_deep_check_refuses_a_compaction_that_changed_rows() {
         assert_eq!((deep.rows, deep.compactions, deep.compactions_unchecked), (12, 1, 0));
 
         let record = smuggle(&store, rows).await;
-        forge(&store, 2, |body| body["replace"][0]["add"][0] = record).await;
+        forge(&store, 2, |body| action(body, "replace")["entries"][0]["add"][0] = record).await;
         let forged = new_table(store.location()).await;
         forged.verify().await.unwrap();
         match forged.verify_deep().await {
@@ -174,7 +179,7 @@ async fn a_deep_check_names_a_segment_that_has_its_digests_but_does_not_read() {
     let path = segment_path(&store, 0).await;
     store.flip(&path, 70_000).await;
     let whole = sha256(&store.read(&path).await);
-    forge(&store, 0, |body| body["add"][0]["sha256"] = whole.into()).await;
+    forge(&store, 0, |body| first_added(body)["sha256"] = whole.into()).await;
     new_table(store.location()).await.verify().await.unwrap();
     assert!(damage(&store).await[0].problem.contains("the block at byte 65536"));
 
@@ -184,8 +189,8 @@ async fn a_deep_check_names_a_segment_that_has_its_digests_but_does_not_read() {
     let mut bytes = store.read(&path).await;
     bytes[4..24].fill(0xff);
     forge(&store, 0, |body| {
-        body["add"][0]["sha256"] = sha256(&bytes).into();
-        body["add"][0]["tail_sha256"] = sha256(&bytes).into();
+        first_added(body)["sha256"] = sha256(&bytes).into();
+        first_added(body)["tail_sha256"] = sha256(&bytes).into();
     })
     .await;
     store.write(&path, bytes).await;
@@ -194,11 +199,34 @@ async fn a_deep_check_names_a_segment_that_has_its_digests_but_does_not_read() {
 }
 
 #[tokio::test]
+async fn what_an_event_commits_to_is_checked_against_the_file() {
+    for (field, words) in [("bounds_sha256", "other bounds"), ("columns_sha256", "other columns")] {
+        let store = Spy::new();
+        table_of(store.location(), 1).await;
+        forge(&store, 0, |body| first_added(body)[field] = "0".repeat(64).into()).await;
+        let table = new_table(store.location()).await;
+        assert_eq!(table.verify().await.is_ok(), field == "columns_sha256");
+        refused(table.verify_deep().await, ErrorKind::Integrity, words);
+    }
+}
+
+#[tokio::test]
+async fn a_deep_check_finds_a_null_that_a_writer_said_was_not_there() {
+    let store = Spy::new();
+    let table = table_of(store.location(), 1).await;
+    table.alter([SchemaChange::add("note", DataType::Utf8)]).await.unwrap();
+    table.alter([SchemaChange::rename("note", "remark")]).await.unwrap();
+    forge(&store, 2, |body| action(body, "set_schema")[3]["nullable"] = false.into()).await;
+    let outcome = new_table(store.location()).await.verify_deep().await;
+    refused(outcome, ErrorKind::Integrity, "contradicts event 2");
+}
+
+#[tokio::test]
 async fn a_forgery_can_not_hide_behind_a_newer_format() {
     let store = Spy::new();
     let table = table_of(store.location(), 26).await;
     let pack = store.paths("_packs").await.remove(0);
-    forge(&store, 6, |body| body["format"] = 2.into()).await;
+    forge(&store, 6, |body| body["format"] = 3.into()).await;
     let mut packed = Vec::new();
     for number in 0..25 {
         packed.extend(store.read(&event_path(number)).await);

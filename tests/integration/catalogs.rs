@@ -148,7 +148,7 @@ async fn a_stock_context_reads_every_kind_of_point_by_a_versioned_name() {
         stock(&session, &format!("SELECT count(*) FROM lake.\"{}\"", name.replace('"', "\"\"")))
             .await
     };
-    let second = &table.log()[1];
+    let second = &table.log().await.unwrap()[1];
     for (name, expected) in [
         ("t".to_owned(), "9"),
         ("t@0".to_owned(), "3"),

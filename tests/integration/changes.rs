@@ -141,7 +141,7 @@ async fn a_cursor_moves_with_an_events_last_batch_and_notices_a_fork() {
     moves.dedup_by_key(|(_, event)| *event);
     assert_eq!(moves, [(3, Some(0)), (20_000, Some(1))]);
     let cursor: Cursor = feed.cursor().to_string().parse().unwrap();
-    assert_eq!(cursor.to_string(), format!("2:{}", table.log()[2].hash));
+    assert_eq!(cursor.to_string(), format!("2:{}", table.log().await.unwrap()[2].hash));
     table.delete("id = 5").await.unwrap();
     assert_eq!(changes(&table, cursor).await.unwrap(), ["5 C 50 delete 3"]);
     assert_eq!(changes(&behind, cursor).await.unwrap(), [""; 0]);

@@ -326,7 +326,7 @@ fn history_from_the_command_line() {
     assert_eq!(
         (&appended.out[..], &appended.err[..]),
         (
-            "event 4: added columns\nevent 5: appended 1 row in 1 segment\n",
+            "event 4: appended 1 row in 1 segment\n",
             "note: standard input: it lacks the column \"sym\" and 1 more, so its rows get nulls there\n\
              trades has these new columns:\n  venue Utf8\n"
         )
@@ -366,19 +366,19 @@ fn history_from_the_command_line() {
     assert!(
         shell
             .ok(&["rollback", "trades", "--tag", "january"])
-            .starts_with("event 9: rolled main back to snapshot ")
+            .starts_with("event 8: rolled main back to snapshot ")
     );
-    shell.fails(&["branch", "publish", "trades", "staging"], 5, "main moved at event 9");
+    shell.fails(&["branch", "publish", "trades", "staging"], 5, "main moved at event 8");
     shell.ok(&["branch", "delete", "trades", "staging"]);
     assert_eq!(shell.ok(&["expire", "trades", "--older-than", "30d"]), "nothing to expire\n");
     let planned = shell.ok(&["expire", "trades", "--older-than", "0s", "--dry-run"]);
     assert!(
         planned.starts_with("would reclaim 3 files (")
-            && planned.ends_with("lost: 5 snapshots, and reads as of event 1-8\n"),
+            && planned.ends_with("lost: 4 snapshots, and reads as of event 1-7\n"),
         "{planned}"
     );
-    assert_eq!(shell.json(&["expire", "trades", "--older-than", "0s"])[0]["event"], 11);
-    shell.fails(&["rollback", "trades", "--event", "1"], 4, "event 11 reclaimed");
+    assert_eq!(shell.json(&["expire", "trades", "--older-than", "0s"])[0]["event"], 10);
+    shell.fails(&["rollback", "trades", "--event", "1"], 4, "event 10 reclaimed");
     shell.ok(&["tag", "delete", "trades", "january"]);
     assert_eq!((count(&["tag", "list", "trades"]), count(&["branch", "list", "trades"])), (0, 1));
 

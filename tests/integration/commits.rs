@@ -26,7 +26,7 @@ async fn racing_writers_each_commit_once_without_rewriting_their_data() {
     found.sort_unstable();
     assert_eq!((found, table.head()), (up_to(60), Some(59)));
     assert_eq!(std::fs::read_dir(folder.path().join("data")).unwrap().count(), 60);
-    assert!(table.log().is_sorted_by(|a, b| a.time < b.time));
+    assert!(table.log().await.unwrap().is_sorted_by(|a, b| a.time < b.time));
 }
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn a_handle_moves_only_by_reload_or_its_own_commit() {
     assert_eq!(ids(&ours, Point::Latest).await.unwrap(), up_to(9));
     assert_eq!(theirs.head(), Some(1));
     theirs.reload().await.unwrap();
-    assert_eq!(theirs.log(), ours.log());
+    assert_eq!(theirs.log().await.unwrap(), ours.log().await.unwrap());
 }
 
 #[tokio::test]

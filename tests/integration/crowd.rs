@@ -61,7 +61,7 @@ fn write(place: &Place, writer: i64, appends: std::ops::Range<i64>) {
     if writer % 2 == 0 {
         let insert = |append| {
             format!(
-                "INSERT INTO t SELECT * FROM range({}, {});",
+                "SET ledgerlake.message = '{0}'; INSERT INTO t SELECT * FROM range({0}, {1});",
                 append * ROWS,
                 (append + 1) * ROWS
             )
@@ -69,7 +69,8 @@ fn write(place: &Place, writer: i64, appends: std::ops::Range<i64>) {
         run(place, &["sql", "--table", "TABLE"], &appends.map(insert).collect::<String>(), &[]);
     } else {
         for append in appends {
-            run(place, &["append", "TABLE", "-"], &rows_of(append), &[]);
+            let message = format!("--message={}", append * ROWS);
+            run(place, &["append", "TABLE", "-", &message], &rows_of(append), &[]);
         }
     }
 }
@@ -95,26 +96,11 @@ async fn sorted_ids(table: &AppendableTable) -> Vec<i64> {
     ids
 }
 
-/// The first id of each append by its event, from the bounds in the ledger.
+/// The first id of each append by its event, from its message.
 async fn first_ids(place: &Place) -> BTreeMap<u64, i64> {
-    use ledgerlake::object_store::ObjectStoreExt;
-    let (store, mut firsts) = (place.objects(), BTreeMap::new());
-    for event in new_table(place.location())
-        .await
-        .log()
-        .iter()
-        .filter(|event| event.operation == Operation::Append)
-    {
-        let path = crate::support::ledger::event_path(event.event).into();
-        let stored = store.get(&path).await.unwrap().bytes().await.unwrap();
-        let body: Value =
-            serde_json::from_slice(stored.split(|&byte| byte == b'\n').next().unwrap()).unwrap();
-        firsts.insert(
-            event.event,
-            body["add"][0]["bounds"][0]["min"].as_str().unwrap().parse().unwrap(),
-        );
-    }
-    firsts
+    let log = new_table(place.location()).await.log().await.unwrap();
+    let appends = log.into_iter().filter(|event| event.operation == Operation::Append);
+    appends.map(|event| (event.event, event.message.unwrap().parse().unwrap())).collect()
 }
 
 #[tokio::test]
@@ -162,6 +148,8 @@ async fn many_writers_add_each_row_once_while_others_compact_expire_tag_and_read
     let mut events = BTreeMap::<_, u64>::new();
     table
         .log()
+        .await
+        .unwrap()
         .iter()
         .for_each(|event| *events.entry(event.operation.to_string()).or_default() += 1);
     println!("{writers} writers in {seconds} s: {events:?}, and {} answers checked", answers.len());
@@ -204,7 +192,10 @@ async fn a_killed_writer_loses_nothing_acknowledged_and_its_retry_doubles_nothin
         }
         appends += 1;
         watcher.reload().await.unwrap();
-        assert_eq!(watcher.log().pop().unwrap().total_records, Some((appends * ROWS) as u64));
+        assert_eq!(
+            watcher.log().await.unwrap().pop().unwrap().total_records,
+            Some((appends * ROWS) as u64)
+        );
     }
     watcher.verify_deep().await.unwrap();
     assert_eq!(sorted_ids(&watcher).await, up_to(appends * ROWS));

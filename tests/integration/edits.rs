@@ -11,7 +11,7 @@ use ledgerlake::{
 };
 use serde_json::json;
 
-use crate::support::ledger::{body, contents, forge, segment_path};
+use crate::support::ledger::{action, body, contents, forge, segment_path};
 use crate::support::place::anywhere;
 use crate::support::spy::Spy;
 use crate::support::{
@@ -29,18 +29,20 @@ async fn only_the_segments_with_matching_rows_are_written_again_and_in_their_pla
     let table = table_of(store.location(), 4).await;
     let before = table.segments_as_of(3).await.unwrap();
     store.take_segment_reads();
-    let cold = open(store.location(), Verify::OnRead).await.unwrap();
     // The bounds rule out the first segment, and the second has no match within them.
     let event =
-        cold.delete("id >= 4 AND (id = 7 OR id >= 9 OR id % 100 = 50)").await.unwrap().unwrap();
+        table.delete("id >= 4 AND (id = 7 OR id >= 9 OR id % 100 = 50)").await.unwrap().unwrap();
     assert!(!store.take_segment_reads().contains_key(&before[0].path));
     assert_eq!((event.deleted_records, event.added_segments, event.removed_segments), (4, 1, 2));
-    assert_eq!(cold.segments_as_of(4).await.unwrap()[..2], before[..2]);
-    assert_eq!(body(&store, 4).await["replace"][0]["affected"], json!([[1, 2]]));
-    assert_eq!(run(&cold, "UPDATE t SET id = -id WHERE id IN (1, 3)").await.unwrap(), "2");
-    assert_eq!(ids(&cold, Point::Latest).await.unwrap(), [0, -1, 2, -3, 4, 5, 6, 8]);
-    assert_eq!(ids(&cold, 3).await.unwrap(), up_to(12));
-    assert_eq!(cold.verify_deep().await.unwrap().deep.unwrap().rewrites, 3);
+    assert_eq!(table.segments_as_of(4).await.unwrap()[..2], before[..2]);
+    assert_eq!(
+        body(&store, 4).await["actions"][0]["replace"]["entries"][0]["affected"],
+        json!([[1, 2]])
+    );
+    assert_eq!(run(&table, "UPDATE t SET id = -id WHERE id IN (1, 3)").await.unwrap(), "2");
+    assert_eq!(ids(&table, Point::Latest).await.unwrap(), [0, -1, 2, -3, 4, 5, 6, 8]);
+    assert_eq!(ids(&table, 3).await.unwrap(), up_to(12));
+    assert_eq!(table.verify_deep().await.unwrap().deep.unwrap().rewrites, 3);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -201,7 +203,7 @@ async fn a_statement_carries_a_message_and_runs_once_under_a_key() {
             assert_eq!(query(&session, sql).await.unwrap().concat(), count);
             refused(query(&session, "DELETE FROM t").await, ErrorKind::Conflict, "for other input");
         }
-        let event = table.log().pop().unwrap();
+        let event = table.log().await.unwrap().pop().unwrap();
         assert_eq!(
             (event.event, event.message.as_deref()),
             (2 + number as u64, Some("It's Ticket 7"))
@@ -344,17 +346,17 @@ async fn an_edit_that_misstates_its_rows_is_refused_or_found_by_a_deep_check() {
     table_of(store.location(), 2).await.delete("id = 1").await.unwrap();
     let (builder, original) = (AppendableTable::builder(store.location()), body(&store, 2).await);
     for (field, value, words) in [
-        ("/replace/0/affected", json!([[0, 2]]), "lists the wrong rows"),
-        ("/replace/0/affected", json!([[3, 4]]), "lists the wrong rows"),
-        ("/replace/0/affected", json!([[2, 1]]), "lists the wrong rows"),
-        ("/replace/0/add/0/rows", json!(3), "wrong number of rows"),
-        ("/operation", json!("compact"), "compacts 3 rows into 2"),
-        ("/operation", json!("update"), "lacks the field \"updated\""),
-        ("/replace/0/affected", json!([[0, 1]]), "doesn't hold the rows that event 2 kept"),
+        ("/entries/0/affected", json!([[0, 2]]), "lists the wrong rows"),
+        ("/entries/0/affected", json!([[3, 4]]), "lists the wrong rows"),
+        ("/entries/0/affected", json!([[2, 1]]), "lists the wrong rows"),
+        ("/entries/0/add/0/rows", json!(3), "wrong number of rows"),
+        ("/rewrite/kind", json!("compact"), "compacts 3 rows into 2"),
+        ("/rewrite/kind", json!("update"), "missing field `rows`"),
+        ("/entries/0/affected", json!([[0, 1]]), "doesn't hold the rows that event 2 kept"),
     ] {
         forge(&store, 2, |body| {
             *body = original.clone();
-            *body.pointer_mut(field).unwrap() = value;
+            *action(body, "replace").pointer_mut(field).unwrap() = value;
         })
         .await;
         refused(builder.clone().verify_deep().await, ErrorKind::Integrity, words);
@@ -365,7 +367,7 @@ async fn an_edit_that_misstates_its_rows_is_refused_or_found_by_a_deep_check() {
 async fn a_salvage_never_makes_a_lost_segment_again_from_before_a_delete() {
     let store = Spy::new();
     table_of(store.location(), 2).await.delete("id = 1").await.unwrap();
-    let id = body(&store, 2).await["replace"][0]["add"][0]["id"].clone();
+    let id = body(&store, 2).await["actions"][0]["replace"]["entries"][0]["add"][0]["id"].clone();
     store.remove(&format!("data/{}.parquet", id.as_str().unwrap())).await;
     let copy = Location::memory();
     AppendableTable::builder(store.location()).salvage(&copy).await.unwrap();

@@ -151,7 +151,7 @@ async fn no_id_is_used_twice_across_rollbacks_and_branches() {
     assert_eq!(table.schema(Point::Latest).unwrap(), trades(0..0).schema());
     table.alter(add()).await.unwrap();
     for (event, id) in [(2, 4), (3, 5), (5, 6)] {
-        assert_eq!(ledger::body(&store, event).await["schema"][3]["id"], id);
+        assert_eq!(ledger::body(&store, event).await["actions"][0]["set_schema"][3]["id"], id);
     }
 }
 
@@ -177,7 +177,7 @@ async fn foreign_field_ids_in_appended_rows_steer_nothing() {
 }
 
 #[tokio::test]
-async fn adding_columns_is_an_event_of_its_own_and_waits_for_the_rows() {
+async fn columns_are_added_by_the_event_that_brings_their_rows() {
     let table = new_table(anywhere()).await;
     let nested = |name| Arc::new(StructArray::from(batch([(name, typed("1", "Int8"))])));
     table.append(batch([("id", typed("1", "Int8")), ("s", nested("a"))])).await.unwrap();
@@ -196,10 +196,10 @@ async fn adding_columns_is_an_event_of_its_own_and_waits_for_the_rows() {
             table.append(rows("2")).await.unwrap().event,
             table.append(rows("3")).await.unwrap().event
         ),
-        (2, 3)
+        (1, 2)
     );
     assert_eq!(
-        lines(&scan(&table, 2).await.unwrap()),
+        lines(&scan(&table, 1).await.unwrap()),
         ["1 {a: 1, b: NULL} NULL", "2 {a: NULL, b: 1} X"]
     );
 }

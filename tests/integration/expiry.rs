@@ -39,7 +39,7 @@ async fn age_counts_from_when_a_state_stopped_being_current() {
 
     let done = table.expire(older_than(10)).await.unwrap().reclaimed;
     assert_eq!((done.files, done.bytes, done.lost_snapshots), (3, sizes, planned.lost_snapshots));
-    assert_eq!((table.log().len(), store.paths("data").await.len()), (5, 1));
+    assert_eq!((table.log().await.unwrap().len(), store.paths("data").await.len()), (5, 1));
     assert_eq!(
         table.snapshots().iter().map(|snapshot| snapshot.readable).collect::<Vec<_>>(),
         [false, false, false, true]
@@ -66,7 +66,7 @@ async fn abandoned_snapshots_and_deleted_branches_expire_by_their_own_age() {
     let abandoned = table.expire(older_than(5)).await.unwrap().reclaimed;
     assert_eq!(
         (abandoned.lost_snapshots, abandoned.lost_events),
-        (vec![table.log()[2].hash], vec![2..=4])
+        (vec![table.log().await.unwrap()[2].hash], vec![2..=4])
     );
     let deleted = table.expire(older_than(1)).await.unwrap().reclaimed;
     assert_eq!((deleted.lost_snapshots, deleted.lost_events), (vec![side], Vec::new()));

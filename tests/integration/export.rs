@@ -47,7 +47,7 @@ async fn an_export_holds_the_point_under_its_own_names_and_nothing_later() {
         );
         assert_eq!(
             (done.snapshot_id, done.rows),
-            (table.log()[event as usize].hash, expected.len() as u64)
+            (table.log().await.unwrap()[event as usize].hash, expected.len() as u64)
         );
         assert_eq!(fs::read_dir(export.join("data")).unwrap().count() as u64, done.segments);
         let sums = fs::read_to_string(export.join("SHA256SUMS")).unwrap();
@@ -65,7 +65,7 @@ async fn a_refused_export_leaves_nothing() {
     let (store, folder) = (Spy::new(), tempfile::tempdir().unwrap());
     table_of(store.location(), 2).await;
     let table = open(store.location(), Verify::OnRead).await.unwrap();
-    let (anchor, newest) = (table.anchor().unwrap(), table.log()[1].time);
+    let (anchor, newest) = (table.anchor().unwrap(), table.log().await.unwrap()[1].time);
     table.append(trades(6..9)).await.unwrap();
     let export = async |point: Point| table.export(point, &anchor, folder.path().join("q1")).await;
     let unsettled = newest + TimeDelta::microseconds(1);

@@ -2,7 +2,7 @@
 
 use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
 use ledgerlake::datafusion::scalar::ScalarValue;
-use ledgerlake::{AppendableTable, ErrorKind, Operation, Point, SqlSession};
+use ledgerlake::{AppendableTable, ErrorKind, Point, SqlSession};
 
 use crate::support::place::anywhere;
 use crate::support::{lines, query, refused, session};
@@ -88,9 +88,8 @@ async fn an_idempotency_key_goes_with_the_rows() {
         for sql in ["SET ledgerlake.idempotency_key = 'once'", sql, sql] {
             query(&session, sql).await.unwrap();
         }
-        let log = table.log();
-        assert_eq!((log.len(), log[2].operation), (4, Operation::Alter), "{sql}");
-        assert_eq!(log[3].idempotency_key.as_deref(), Some("once"));
+        let log = table.log().await.unwrap();
+        assert_eq!((log.len(), log[2].idempotency_key.as_deref()), (3, Some("once")), "{sql}");
         assert_eq!(query(&session, "SELECT sum(x) FROM t").await.unwrap(), ["5"]);
     }
 }
@@ -98,6 +97,7 @@ async fn an_idempotency_key_goes_with_the_rows() {
 #[tokio::test]
 async fn queries_answer_as_on_any_column_of_nulls() {
     let (_, session) = waiting().await;
+    query(&session, "ALTER TABLE t ALTER x TYPE BIGINT").await.unwrap();
     query(&session, "UPDATE t SET x = 5 WHERE id = 2").await.unwrap();
     // At event 1 the column has no type, and at event 2 it has one but no values.
     for (sql, expected) in [

@@ -8,7 +8,10 @@ use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, SchemaChange};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
 
-use crate::support::ledger::{body, body_text, event_path, forge, sealed, sha256};
+use crate::support::ledger::{
+    action, body, body_text, bounds, event_path, first_added, forge, in_footer, merkle_root,
+    sealed, sha256,
+};
 use crate::support::spy::Spy;
 use crate::support::{ids, lines, new_table, noisy_trades, refused, table_of, trades, up_to};
 
@@ -17,17 +20,18 @@ async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
     let store = Spy::new();
     let table = table_of(store.location(), 1).await;
     table.append(noisy_trades()).await.unwrap();
-    let (mut previous, mut rows) = (Value::Null, Vec::new());
+    let (mut hashes, mut rows) = (Vec::new(), Vec::new());
     for number in 0..2 {
-        let (text, event) = (body_text(&store, number).await, body(&store, number).await);
+        let (text, mut event) = (body_text(&store, number).await, body(&store, number).await);
         assert_eq!(store.read(&event_path(number)).await, sealed(&text).as_bytes());
         assert_eq!(
             (&event["format"], &event["event"], &event["prev"]),
-            (&json!(1), &json!(number), &previous)
+            (&json!(2), &json!(number), &json!(hashes.last()))
         );
-        previous = sha256(format!("{text}\n").as_bytes()).into();
+        assert_eq!(event["tree"], json!(merkle_root(&hashes)));
+        hashes.push(sha256(format!("{text}\n").as_bytes()));
 
-        let segment = &event["add"][0];
+        let segment = &*first_added(&mut event);
         let file = store.read(&format!("data/{}.parquet", segment["id"].as_str().unwrap())).await;
         let (blocks, tail) = file.split_at(segment["tail_offset"].as_u64().unwrap() as usize);
         assert_eq!(
@@ -39,7 +43,21 @@ async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
         let digests: String = blocks.map(|block| blake3::hash(block).to_string()).collect();
         assert!(hex::encode(tail).starts_with(&digests));
 
-        let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(file)).unwrap();
+        assert_eq!(
+            segment["bounds_sha256"],
+            sha256(in_footer(&file, "ledgerlake.bounds").as_bytes())
+        );
+
+        let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(file.clone())).unwrap();
+        let digest = |parts: &[&[u8]]| hex::decode(sha256(&parts.concat())).unwrap();
+        let seed = hex::decode(in_footer(&file, "ledgerlake.seed")).unwrap();
+        let commitments =
+            (1_u32..).zip(reader.metadata().row_group(0).columns()).flat_map(|(id, chunk)| {
+                let ((start, length), id) = (chunk.byte_range(), id.to_be_bytes());
+                let chunk = digest(&[&file[start as usize..][..length as usize]]);
+                [id.to_vec(), digest(&[&digest(&[&seed, &id]), &chunk])].concat()
+            });
+        assert_eq!(segment["columns_sha256"], sha256(&Vec::from_iter(commitments)));
         let field_ids = reader
             .parquet_schema()
             .columns()
@@ -51,11 +69,14 @@ async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
     assert_eq!(lines(&rows), lines(&[trades(0..3), noisy_trades()]));
     let first = body(&store, 0).await;
     assert_eq!(
-        first["schema"][1],
+        first["actions"][1]["set_schema"][1],
         json!({"id": 2, "name": "sym", "type": "utf8", "nullable": true})
     );
-    assert_eq!(first["add"][0]["bounds"][2], json!({"id": 3, "nulls": 0, "min": "0", "max": "20"}));
-    assert_eq!(first["settings"], json!({"bounds": {"first": 32}}));
+    assert_eq!(
+        bounds(&store, 0).await["bounds"][2],
+        json!({"id": 3, "nulls": 0, "min": "0", "max": "20"})
+    );
+    assert_eq!(first["actions"][0], json!({"create": {"bounds": {"first": 32}}}));
 }
 
 /// Events 0 and 1 append, and event 2 compacts.
@@ -79,11 +100,11 @@ async fn unknown_fields_are_ignored_but_unknown_formats_and_features_ask_for_an_
         ErrorKind::NewerFormat,
         "event 2 uses the feature \"warp\"; upgrade",
     );
-    store.write(&event_path(2), sealed(r#"{"format":2}"#)).await;
+    store.write(&event_path(2), sealed(r#"{"format":3}"#)).await;
     refused(
         AppendableTable::open(store.location()).await,
         ErrorKind::NewerFormat,
-        "event 2 uses format 2; upgrade",
+        "event 2 uses format 3; upgrade",
     );
     refused(
         AppendableTable::builder(store.location()).verify().await,
@@ -135,7 +156,7 @@ async fn verify_refuses_a_record_that_contradicts_its_file() {
     ] {
         let store = Spy::new();
         table_of(store.location(), 1).await;
-        forge(&store, 0, |body| body["add"][0][field] = value).await;
+        forge(&store, 0, |body| first_added(body)[field] = value).await;
         refused(
             AppendableTable::builder(store.location()).verify().await,
             ErrorKind::Integrity,
@@ -152,37 +173,26 @@ async fn replay_keeps_the_rules_for_names_and_columns() {
     table.alter([SchemaChange::drop("qty")]).await.unwrap();
     table.alter([SchemaChange::add("qty", DataType::Int64)]).await.unwrap();
     let original = store.read(&event_path(5)).await;
-    let instead = |operation: &str, fields: Value| {
-        let mut changes = json!({"operation": operation, "schema": null});
-        changes.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        changes
-    };
-    let schema = body(&store, 5).await["schema"].clone();
+    let schema = action(&mut body(&store, 5).await, "set_schema").take();
     let with = |position: usize, field: &str, value: Value| {
         let mut schema = schema.clone();
         schema[position][field] = value;
-        json!({"schema": schema})
+        json!({"set_schema": schema})
     };
-    for (changes, words) in [
+    for (instead, words) in [
         (with(2, "id", json!(3)), "takes an id that was used before"),
         (with(2, "nullable", json!(false)), "must be nullable"),
         (with(0, "type", json!("int32")), "doesn't hold every value"),
-        (with(0, "nullable", json!(false)), "can't become NOT NULL"),
-        (instead("rollback", json!({"target": 0})), "has lost files"),
-        (instead("rollback", json!({"target": 3})), "event 3 made no snapshot"),
-        (instead("rollback", json!({"target": 9})), "event 9 made no snapshot"),
-        (instead("create_tag", json!({"target": 2, "name": "\n"})), "no control characters"),
-        (instead("delete_tag", json!({"name": "x"})), "doesn't exist"),
-        (instead("delete_branch", json!({})), "main can't be deleted"),
-        (
-            instead("publish", json!({"name": "main", "target": 4})),
-            "no branch that can be published",
-        ),
+        (json!({"rollback": {"target": 0}}), "has lost files"),
+        (json!({"rollback": {"target": 3}}), "event 3 made no snapshot"),
+        (json!({"rollback": {"target": 9}}), "event 9 made no snapshot"),
+        (json!({"create_tag": {"target": 2, "name": "\n"}}), "no control characters"),
+        (json!({"delete_tag": {"name": "x"}}), "doesn't exist"),
+        (json!({"delete_branch": {}}), "main can't be deleted"),
+        (json!({"publish": {"name": "main", "target": 4}}), "no branch that can be published"),
+        (json!({"warp": {}}), "unknown variant"),
     ] {
-        forge(&store, 5, |body| {
-            body.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone())
-        })
-        .await;
+        forge(&store, 5, |body| body["actions"] = json!([instead])).await;
         refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, words);
         store.write(&event_path(5), original.clone()).await;
     }
@@ -192,36 +202,34 @@ async fn replay_keeps_the_rules_for_names_and_columns() {
 async fn a_soundly_sealed_event_that_breaks_a_rule_is_refused() {
     let store = three_events().await;
     let (original, first) = (store.read(&event_path(2)).await, body(&store, 0).await);
-    let old = &first["add"][0]["id"];
+    let old = &first["actions"][2]["add"][0]["id"];
     for (pointer, value, words) in [
         ("/table", json!("0".repeat(32)), "belongs to another table"),
         ("/time", first["time"].clone(), "isn't later than"),
         ("/prev", Value::Null, "doesn't link"),
         ("/branch", json!("other"), "\"other\" doesn't exist"),
-        ("/operation", json!("append"), "can't have the field \"replace\""),
-        ("/operation", json!("create"), "at this place"),
-        ("/replace/0/remove", json!([old, old]), "twice"),
-        ("/replace/0/remove", json!([old]), "compacts 3 rows into 6"),
-        ("/replace/0/remove/0", json!("0".repeat(32)), "doesn't hold"),
-        ("/replace/0/add/0/id", old.clone(), "a second time"),
+        ("/tree", json!("0".repeat(64)), "Merkle root"),
+        ("/actions", json!([]), "no actions"),
+        ("/actions", first["actions"].clone(), "event 0, and no other"),
+        ("/actions/0/replace/entries/0/add/0/bounds_sha256", Value::Null, "lacks a field"),
+        ("/actions/0/replace/entries/0/remove", json!([old, old]), "twice"),
+        ("/actions/0/replace/entries/0/remove", json!([old]), "compacts 3 rows into 6"),
+        ("/actions/0/replace/entries/0/remove/0", json!("0".repeat(32)), "doesn't hold"),
+        ("/actions/0/replace/entries/0/add/0/id", old.clone(), "a second time"),
         (
-            "/replace/0/add/0/id",
+            "/actions/0/replace/entries/0/add/0/id",
             json!("../../../../../../../../etc/hosts"),
             "32 lower-case hex digits",
         ),
-        ("/replace/0/add/0/size", json!(u64::MAX), "impossible size"),
-        ("/replace/0/add/0/block_size", json!(0), "impossible block size"),
-        ("/replace/0/add/0/tail_offset", json!(1 << 30), "tail too short"),
+        ("/actions/0/replace/entries/0/add/0/size", json!(u64::MAX), "impossible size"),
+        ("/actions/0/replace/entries/0/add/0/block_size", json!(0), "impossible block size"),
+        ("/actions/0/replace/entries/0/add/0/tail_offset", json!(1 << 30), "tail too short"),
     ] {
         forge(&store, 2, |body| *body.pointer_mut(pointer).unwrap() = value).await;
         refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, words);
         store.write(&event_path(2), original.clone()).await;
     }
-    let live = body(&store, 1).await["add"][0]["id"].clone();
-    forge(&store, 2, |body| {
-        (body["operation"], body["replace"], body["reclaim"]) =
-            (json!("reclaim"), json!([]), json!([live]))
-    })
-    .await;
+    let live = first_added(&mut body(&store, 1).await)["id"].take();
+    forge(&store, 2, |body| body["actions"] = json!([{"reclaim": {"segments": [live]}}])).await;
     refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, "still in use");
 }

@@ -9,7 +9,7 @@ use ledgerlake::{
 use serde_json::json;
 
 use crate::support::clock::{Clock, hour};
-use crate::support::ledger::{contents, rewrite, segment_path};
+use crate::support::ledger::{action, contents, rewrite, segment_path};
 use crate::support::place::anywhere;
 use crate::support::spy::Spy;
 use crate::support::{ids, new_table, query, refused, session, table_of, trades, up_to};
@@ -79,7 +79,7 @@ async fn a_reader_refuses_a_ledger_that_breaks_its_own_guards() {
         table.expire(ExpireOptions::older_than(Duration::ZERO)).await.unwrap();
         rewrite(&store, 0, |number, body| {
             if number == 0 {
-                body["settings"][setting] = value.clone();
+                action(body, "create")[setting] = value.clone();
             }
         })
         .await;

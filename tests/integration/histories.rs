@@ -179,7 +179,7 @@ async fn edit(
     };
     assert_eq!(table.head(), Some(next - u64::from(!commits)));
     if commits {
-        model.made(&table.log()[next as usize], branch, contents);
+        model.made(&table.log().await.unwrap()[next as usize], branch, contents);
     }
     Ok(())
 }
@@ -215,7 +215,7 @@ async fn check_changes(table: &AppendableTable, model: &Model, a: usize, b: usiz
         while let Some(mut row) = changes.next_if(|row| row.last() == Some(&event.to_string())) {
             if row.split_off(row.len() - 2)[0] == "insert" {
                 let is_jump = matches!(
-                    table.log()[event].operation,
+                    table.log().await.unwrap()[event].operation,
                     Operation::Rollback | Operation::Publish
                 );
                 assert!(!(is_jump && went.contains(&row)), "event {event} isn't net");
@@ -397,7 +397,7 @@ async fn no_operation_changes_an_earlier_answer() {
             builder.clone().create(&Contents::new().batch().schema()).await.unwrap(),
             Model::default(),
         );
-        model.made(&table.log()[0], "main", Contents::new());
+        model.made(&table.log().await.unwrap()[0], "main", Contents::new());
         for _ in 0..40 {
             clock.set(
                 clock.now() + TimeDelta::minutes(*[0, 0, -90, 20, 60, 120].choose(rng).unwrap()),
@@ -415,7 +415,7 @@ async fn no_operation_changes_an_earlier_answer() {
             }
         }
         table.verify_deep().await.unwrap();
-        operations.extend(table.log().iter().map(|event| event.operation));
+        operations.extend(table.log().await.unwrap().iter().map(|event| event.operation));
     }
     let (least_operations, least_feeds) = if is_sample { (10, 50) } else { (15, 200) };
     assert!(

@@ -8,7 +8,7 @@ use ledgerlake::arrow::datatypes::{DataType, Int64Type};
 use ledgerlake::datafusion::prelude::{Expr, col, lit};
 use ledgerlake::{AppendableTable, ErrorKind, EventInfo, Point, Result, Rows, SchemaChange};
 
-use crate::support::ledger::{body, forge, sha256};
+use crate::support::ledger::{body, bounds, forge, sha256};
 use crate::support::place::anywhere;
 use crate::support::spy::{Manner, Spy};
 use crate::support::{batch, ids, new_table, refused, table_of, trades, up_to};
@@ -139,10 +139,14 @@ async fn the_digest_of_rows_is_as_the_format_says_and_readers_enforce_the_key() 
     let columns = [vec![2], count(2), text("n"), text("int64"), text("s"), text("utf8")];
     let values = [vec![1, 1], count(7), vec![0], vec![1, 1], count(8), vec![1], text("x")];
     let digest = sha256(&[columns.concat(), values.concat()].concat());
-    assert_eq!(
-        body(&store, 0).await["idempotency"],
-        serde_json::json!({"key": "k", "input_sha256": digest})
-    );
+    let (event, footer) = (body(&store, 0).await, bounds(&store, 0).await);
+    let bytes = |text: &str| hex::decode(text).unwrap();
+    let [commit, salt, masked] =
+        [&event["commit"], &footer["salt"], &event["idempotency"]["masked_sha256"]]
+            .map(|text| bytes(text.as_str().unwrap()));
+    let pad = sha256(&[bytes(&sha256(&[commit, salt].concat())), vec![0; 8]].concat());
+    let unmasked: Vec<_> = masked.iter().zip(bytes(&pad)).map(|(byte, pad)| byte ^ pad).collect();
+    assert_eq!(unmasked, bytes(&digest));
 
     refused(once(&table, "", rows.clone()).await, ErrorKind::BadInput, "key is empty");
     once(&table, "l", rows).await.unwrap();

@@ -97,7 +97,7 @@ async fn a_first_append_that_is_slow_or_has_died_is_in_no_other_s_way() {
     let table = new_table(store.location()).await;
     store.fail_commits([Fault::Dropped; 4]);
     refused(table.append(trades(0..3)).await, ErrorKind::OutcomeUnknown, "event 0");
-    // What the first try left has the bytes of the second's segment, and so can go.
+    // What the first try left has the rows of the second's segment, and so can go.
     let done = table_of(store.location(), 1).await.expire(everything()).await.unwrap();
     assert_eq!((done.reclaimed.files, done.orphans.len()), (1, 0));
     assert_eq!(store.paths("data").await.len(), 1);

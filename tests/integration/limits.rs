@@ -4,7 +4,7 @@ use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
 use ledgerlake::{AppendableTable, ErrorKind, Location, Rows};
 use serde_json::{Value, json};
 
-use crate::support::ledger::{body_text, event_path, forge, sealed};
+use crate::support::ledger::{action, body_text, event_path, forge, sealed};
 use crate::support::spy::Spy;
 use crate::support::{new_table, refused, table_of, trades};
 
@@ -52,7 +52,7 @@ async fn notes_and_names_are_written_up_to_their_limits_and_no_further() {
             }
         }
     }
-    assert_eq!(new_table(store.location()).await.log(), table.log());
+    assert_eq!(new_table(store.location()).await.log().await.unwrap(), table.log().await.unwrap());
     assert_eq!(store.paths("data").await.len(), 5);
 }
 
@@ -83,7 +83,7 @@ async fn a_sealed_event_past_a_limit_is_refused_in_a_few_words() {
     let nested = (2..35).fold(column(1), |inner, id| {
         json!({"id": id, "name": "s", "type": "struct", "nullable": true, "children": [inner]})
     });
-    let mut wide_tail: Value = serde_json::from_str::<Value>(&text).unwrap()["add"].take();
+    let mut wide_tail = action(&mut serde_json::from_str(&text).unwrap(), "add").take();
     wide_tail[0]["size"] = (1_u64 << 40).into();
     for (field, value, words) in [
         ("message", long(), "the limit is 1048576"),
@@ -93,22 +93,26 @@ async fn a_sealed_event_past_a_limit_is_refused_in_a_few_words() {
         ("unknown", keys(1_001), "limit of 1000 keys"),
         ("writer_features", vec!["f"; 65].into(), "64"),
         ("reader_features", vec![""; 400_000].into(), "limit of 64 items"),
-        ("schema", (1..=100_001).map(column).collect(), "limit of 100000 columns"),
-        ("schema", (1..=202).map(annotated).collect(), "limit of 200000 keys"),
-        ("schema", json!([nested]), "more than 32 levels deep"),
+        ("set_schema", (1..=100_001).map(column).collect(), "limit of 100000 columns"),
+        ("set_schema", (1..=202).map(annotated).collect(), "limit of 200000 keys"),
+        ("set_schema", json!([nested]), "more than 32 levels deep"),
         (
-            "schema",
+            "set_schema",
             json!([{"id": 1, "name": long(), "type": "int8", "nullable": true}]),
             "limit of 4096 bytes",
         ),
         (
             "replace",
-            vec![json!({"remove": [], "add": []}); 100_001].into(),
+            json!({"entries": vec![json!({"remove": [], "add": []}); 100_001]}),
             "limit of 100000 items",
         ),
         ("add", wide_tail, "a tail past the limit"),
     ] {
-        forge(&store, 0, |body| body[field] = value).await;
+        forge(&store, 0, |body| match field {
+            "set_schema" | "replace" | "add" => *action(body, field) = value,
+            _ => body[field] = value,
+        })
+        .await;
         let error =
             refused(AppendableTable::open(store.location()).await, ErrorKind::Integrity, words);
         assert!(error.to_string().len() < 500, "{field}");

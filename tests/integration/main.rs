@@ -7,6 +7,7 @@ mod support;
 mod anchors;
 mod append;
 mod audit;
+mod bounds_copies;
 mod catalogs;
 mod changes;
 #[cfg(feature = "cli")]
@@ -19,6 +20,7 @@ mod commits;
 mod compaction;
 mod conflicts;
 #[cfg(feature = "cli")]
+mod conversions;
 mod corrections;
 #[cfg(feature = "cli")]
 mod create_table;
@@ -56,6 +58,7 @@ mod overtaken;
 mod packs;
 mod preflight;
 #[cfg(feature = "cli")]
+mod privacy;
 mod program;
 mod provider;
 mod pruning;

@@ -19,7 +19,7 @@ async fn a_rollback_makes_no_snapshot_and_the_next_grows_from_its_target() {
     let table = table_of(anywhere(), 3).await;
     let rollback = table.rollback(0).await.unwrap();
     table.append(trades(3..4)).await.unwrap();
-    let (log, snapshots) = (table.log(), table.snapshots());
+    let (log, snapshots) = (table.log().await.unwrap(), table.snapshots());
     assert_eq!(
         (rollback.operation, rollback.snapshot_id),
         (Operation::Rollback, Some(log[0].hash))
@@ -128,7 +128,8 @@ async fn an_unknown_name_or_id_says_what_is_nearby() {
         ErrorKind::NoSuchPoint,
         "the table has \"main\"",
     );
-    let (log, by_id) = (table.log(), async |id: String| ids(&table, Point::Snapshot(id)).await);
+    let (log, by_id) =
+        (table.log().await.unwrap(), async |id: String| ids(&table, Point::Snapshot(id)).await);
     let nearest = format!("the nearest are {:.16} (event 0)", log[0].hash);
     refused(
         by_id(format!("{:.7}", log[0].hash)).await,
@@ -152,7 +153,8 @@ async fn every_kind_of_point_is_pruned_and_verified_alike() {
     let table = table_of(store.location(), 4).await;
     table.create_tag("q", 2).await.unwrap();
     table.create_branch("b", 2).await.unwrap();
-    let (event, files) = (table.log().remove(2), table.segments_as_of(2).await.unwrap());
+    let (event, files) =
+        (table.log().await.unwrap().remove(2), table.segments_as_of(2).await.unwrap());
     let clauses = [
         "EVENT 2".to_owned(),
         format!("TIMESTAMP '{}'", event.time),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ledgerlake::{AppendableTable, ErrorKind, Subject, Verify};
 
-use crate::support::ledger::{body, event_path, sealed, sha256};
+use crate::support::ledger::{action, body, event_path, merkle_root, sealed, sha256};
 use crate::support::spy::Spy;
 use crate::support::{LEVELS, ids, open, refused, table_of, trades, up_to};
 
@@ -28,7 +28,10 @@ async fn table_with(events: u64) -> (Arc<Spy>, AppendableTable) {
 /// Opens at `on-read`, checks the result against `writer`, and returns what was read.
 async fn reads_of_opening(store: &Arc<Spy>, writer: &AppendableTable) -> Vec<String> {
     store.take_reads("_");
-    assert_eq!(open(store.location(), Verify::OnRead).await.unwrap().log(), writer.log());
+    assert_eq!(
+        open(store.location(), Verify::OnRead).await.unwrap().log().await.unwrap(),
+        writer.log().await.unwrap()
+    );
     store.take_reads("_").into_keys().collect()
 }
 
@@ -87,14 +90,15 @@ async fn a_changed_pack_is_passed_over_and_verify_names_it() {
 async fn a_pack_rewritten_with_every_hash_recomputed_gives_no_other_answer() {
     for events in [25, 30] {
         let (store, table) = table_with(events).await;
-        let (mut forged, mut previous) = (String::new(), serde_json::Value::Null);
+        let (mut forged, mut hashes) = (String::new(), Vec::new());
         for event in 0..25 {
             let mut body = body(&store, event).await;
-            body["prev"] = previous;
+            (body["prev"], body["tree"]) =
+                (hashes.last().cloned().into(), merkle_root(&hashes).into());
             if event == 1 {
-                body["add"] = serde_json::json!([]);
+                *action(&mut body, "add") = serde_json::json!([]);
             }
-            previous = sha256(format!("{body}\n").as_bytes()).into();
+            hashes.push(sha256(format!("{body}\n").as_bytes()));
             forged += &sealed(&body.to_string());
         }
         store.write(FIRST, forged).await;

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::ledger::{event_path, sealed, sha256};
+use crate::support::ledger::{event_path, first_added, sealed, sha256};
 use crate::support::shell::Shell;
 
 #[test]
@@ -178,8 +178,8 @@ fn full_says_when_it_has_much_to_hash() {
     let path = shell.path().join("trades").join(event_path(1));
     let mut body: Value =
         serde_json::from_str(fs::read_to_string(&path).unwrap().lines().next().unwrap()).unwrap();
-    (body["add"][0]["size"], body["add"][0]["tail_offset"]) =
-        (json!(3_u64 << 30), json!(2_990_u64 << 20));
+    let record = first_added(&mut body);
+    (record["size"], record["tail_offset"]) = (json!(3_u64 << 30), json!(2_990_u64 << 20));
     fs::write(path, sealed(&body.to_string())).unwrap();
     assert!(
         said("full")

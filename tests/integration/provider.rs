@@ -23,7 +23,7 @@ async fn a_stock_context_reads_and_inserts_without_any_store_of_its_own() {
     let run = async |sql| Ok::<_, Error>(lines(&context.sql(sql).await?.collect().await?));
 
     assert_eq!(run("INSERT INTO t SELECT id + 6, sym, qty FROM past").await.unwrap(), ["3"]);
-    assert_eq!(table.log()[2].message.as_deref(), Some("by SQL"));
+    assert_eq!(table.log().await.unwrap()[2].message.as_deref(), Some("by SQL"));
     assert_eq!(run("SELECT sum(id) FROM t").await.unwrap(), ["36"]);
     assert_eq!(run("SELECT sum(id) FROM past").await.unwrap(), ["3"]);
     refused(

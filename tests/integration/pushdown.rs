@@ -10,11 +10,12 @@ use rand::{Rng, SeedableRng};
 
 use crate::support::spy::Spy;
 use crate::support::{
-    batch, lines, new_table, open, query, session, session_with, table_of, trades,
+    batch, fill_first_pack, lines, new_table, open, query, session, session_with, table_of, trades,
 };
 
 /// A fresh handle at `on-read`, the segments at `event`, and a store whose counts are at zero.
 async fn fresh(store: &Arc<Spy>, event: u64) -> (AppendableTable, Vec<SegmentInfo>) {
+    fill_first_pack(store.location()).await;
     let segments = new_table(store.location()).await.segments_as_of(event).await.unwrap();
     store.take_segment_reads();
     (open(store.location(), Verify::OnRead).await.unwrap(), segments)
@@ -36,7 +37,7 @@ async fn a_selective_filter_opens_no_other_segment() {
     let [stats] = &statement.stats()[..] else { panic!() };
     assert_eq!(
         (stats.as_of_event, stats.ledger_head, stats.snapshot_id),
-        (Some(5), 7, table.log()[5].hash)
+        (Some(5), 24, table.log().await.unwrap()[5].hash)
     );
     assert_eq!((stats.segments_total, stats.segments_skipped, stats.segments_scanned), (6, 5, 1));
     assert_eq!(stats.bytes_verified, segments[2].size);
@@ -98,7 +99,7 @@ async fn a_limit_opens_only_the_segments_that_it_needs() {
 }
 
 #[tokio::test]
-async fn counts_and_extremes_come_from_the_ledger() {
+async fn counts_and_extremes_come_from_the_ledger_and_the_bounds() {
     let store = Spy::new();
     table_of(store.location(), 8).await;
     let (table, _) = fresh(&store, 3).await;

@@ -183,7 +183,7 @@ async fn an_opening_survives_the_loss_of_a_pack_that_it_listed() {
     let (opened, ()) = store
         .race("get _packs/", open(store.location(), Verify::OnRead), store.remove(&pack))
         .await;
-    assert_eq!(opened.unwrap().log(), writer.log());
+    assert_eq!(opened.unwrap().log().await.unwrap(), writer.log().await.unwrap());
 }
 
 #[tokio::test]
@@ -195,7 +195,7 @@ async fn a_listing_that_skips_an_event_or_is_out_of_order_misleads_no_one() {
         ahead.append(trades(id..id + 1)).await.unwrap();
     }
     store.list_badly(event_path(2));
-    assert_eq!(new_table(store.location()).await.log(), ahead.log());
+    assert_eq!(new_table(store.location()).await.log().await.unwrap(), ahead.log().await.unwrap());
     assert_eq!(behind.append(trades(6..7)).await.unwrap().event, 4);
     assert_holds(&behind, up_to(7)).await;
 }

@@ -286,7 +286,7 @@ async fn parameters_and_settings_are_kept_exactly() {
         "{rows:?}"
     );
     assert_eq!(reproduce(&receipt, &table).await.unwrap(), rows);
-    assert_eq!(receipt.points[0].snapshot_id, table.log()[0].hash);
+    assert_eq!(receipt.points[0].snapshot_id, table.log().await.unwrap()[0].hash);
     assert_eq!(receipt.tables[0].anchor, table.anchor().unwrap());
     let bytes = vec![ScalarValue::Binary(Some(vec![255]))];
     refused(
@@ -382,8 +382,10 @@ async fn a_stale_copy_can_be_compared_but_cannot_pass_for_a_past_time() {
         copy.write(&path, bytes).await;
     }
     let (stale, table) = (new_table(copy.location()).await, table_of(store.location(), 1).await);
-    let sql =
-        format!("SELECT count(*) FROM t AS OF TIMESTAMP '{}'", table.log()[1].time.to_rfc3339());
+    let sql = format!(
+        "SELECT count(*) FROM t AS OF TIMESTAMP '{}'",
+        table.log().await.unwrap()[1].time.to_rfc3339()
+    );
     refused(record(&stale_handle, &sql).await, ErrorKind::Integrity, "without event 1");
     let receipt = record(&stale, &sql).await.unwrap();
     assert!(!receipt.points[0].settled);

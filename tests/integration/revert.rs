@@ -47,7 +47,8 @@ async fn equal_rows_of_other_loads_stay_after_compactions_whose_inputs_are_gone(
         table.append(trades(ids)).await.unwrap();
         table.compact(CompactOptions::new().reclaim(true)).await.unwrap();
     }
-    let appends: Vec<_> = table.log().into_iter().filter(|event| event.added_records > 0).collect();
+    let appends: Vec<_> =
+        table.log().await.unwrap().into_iter().filter(|event| event.added_records > 0).collect();
     table.delete("id = 1").await.unwrap();
     for (load, left) in [(1, &[0, 2, 5, 0, 2][..]), (0, &[5, 0, 2]), (3, &[5]), (2, &[])] {
         table.revert(appends[load].event).await.unwrap();

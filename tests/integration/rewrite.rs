@@ -28,7 +28,8 @@ async fn a_rewritten_statement_answers_and_refuses_as_a_session_does() {
     let schema = VersionedNames::new(Arc::new(MemorySchemaProvider::new()));
     context.catalog("datafusion").unwrap().register_schema("public", Arc::new(schema)).unwrap();
     context.register_table("t", table.provider().unwrap()).unwrap();
-    let (session, time) = (SqlSession::new(context.clone()), table.log()[1].time.to_rfc3339());
+    let (session, time) =
+        (SqlSession::new(context.clone()), table.log().await.unwrap()[1].time.to_rfc3339());
     let params = ParamValues::from(vec![ScalarValue::from(1)]);
     for (sql, expected) in [
         ("SELECT max(T.id) FROM T AS OF EVENT $1", "5"),

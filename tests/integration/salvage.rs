@@ -38,7 +38,7 @@ async fn a_damaged_segment_costs_its_own_rows_and_the_points_that_held_it() {
     assert_eq!(operations(&saved), [Salvage, Salvage, DeleteTag, Reclaim]);
     assert_eq!((saved.segments_copied, saved.rows_lost, saved.damage.len()), (2, 3, 1));
     assert_eq!(saved.lost_events, [1..=5]);
-    assert_eq!(copy.log()[..6], table.log());
+    assert_eq!(copy.log().await.unwrap()[..6], table.log().await.unwrap());
     assert_eq!(ids(&copy, Point::Latest).await.unwrap(), [0, 1, 2, 6, 7, 8]);
     assert_eq!(ids(&copy, Point::Branch("side".into())).await.unwrap(), up_to(3));
     assert_eq!(ids(&copy, Point::Tag("early".into())).await.unwrap(), up_to(3));
@@ -72,7 +72,10 @@ async fn events_are_mended_from_packs() {
     store.remove(&event_path(24)).await;
     let (saved, copy) = salvage(&store).await;
     assert_eq!((&saved.mended_events[..], saved.new_events.len()), (&[0, 7, 24][..], 0));
-    assert_eq!((copy.log(), copy.verify().await.unwrap().packs), (table.log(), 1));
+    assert_eq!(
+        (copy.log().await.unwrap(), copy.verify().await.unwrap().packs),
+        (table.log().await.unwrap(), 1)
+    );
 }
 
 #[tokio::test]
@@ -83,7 +86,10 @@ async fn a_pack_of_another_history_outvotes_no_event() {
     let pack = other.paths("_packs").await.remove(0);
     store.write(&pack, other.read(&pack).await).await;
     let (saved, copy) = salvage(&store).await;
-    assert_eq!((saved.events_kept, &copy.log()[..3]), (3, &table.log()[..]));
+    assert_eq!(
+        (saved.events_kept, &copy.log().await.unwrap()[..3]),
+        (3, &table.log().await.unwrap()[..])
+    );
 }
 
 #[tokio::test]
@@ -98,7 +104,13 @@ async fn the_copy_ends_at_a_break_in_the_chain_and_says_so() {
         let (saved, copy) = salvage(&store).await;
         assert_eq!((saved.events_kept, saved.events_left_out), (2, 3));
         assert_eq!(operations(&saved), [Operation::Salvage]);
-        assert!(copy.log()[2].message.as_ref().unwrap().contains("later events left out: 3"));
+        assert!(
+            copy.log().await.unwrap()[2]
+                .message
+                .as_ref()
+                .unwrap()
+                .contains("later events left out: 3")
+        );
         assert_eq!(ids(&copy, Point::Latest).await.unwrap(), up_to(6));
     }
 }

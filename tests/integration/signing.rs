@@ -145,7 +145,8 @@ async fn keys_rotate_and_a_reader_follows_them_from_the_one_that_it_knows() {
     rival.append(trades(1..2)).await.unwrap();
     for key in [&first, &second, &third] {
         let table = trusting(key).open().await.unwrap();
-        let signers: Vec<_> = table.log().into_iter().filter_map(|event| event.signer).collect();
+        let signers: Vec<_> =
+            table.log().await.unwrap().into_iter().filter_map(|event| event.signer).collect();
         assert_eq!(signers, public([&first, &first, &second, &third]));
         assert_eq!(table.keys(), public([&third, &second, &first]));
     }
@@ -164,7 +165,7 @@ async fn a_table_can_be_signed_later_but_only_by_asking() {
     table.alter([SchemaChange::drop("sym")]).await.unwrap();
     table.append(Rows::from(trades(0..1)).add_columns(true)).await.unwrap();
     let verified = builder(&store).trust_key(ops.public_key().clone()).verify().await.unwrap();
-    assert_eq!((verified.events, verified.signed_events), (6, 4));
+    assert_eq!((verified.events, verified.signed_events), (5, 3));
 }
 
 #[tokio::test]
@@ -173,7 +174,8 @@ async fn a_trusted_key_refuses_a_ledger_that_was_made_again_without_it() {
     let (store, _) = signed_table(&ops, 3).await;
     let trusting = |store| builder(store).trust_key(ops.public_key().clone());
     rewrite(&store, 0, |_, body| {
-        body.as_object_mut().unwrap().retain(|field, _| field != "signer" && field != "keys")
+        body.as_object_mut().unwrap().remove("signer");
+        body["actions"].as_array_mut().unwrap().retain(|action| action.get("set_keys").is_none());
     })
     .await;
     builder(&store).verify().await.unwrap();

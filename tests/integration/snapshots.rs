@@ -49,7 +49,7 @@ fn json_of(shell: &Shell, commands: &[&str], are_new: bool) -> String {
 #[test]
 fn the_json_of_every_command() {
     let shell = Shell::empty();
-    golden::copy_into(&golden::folder(), shell.path());
+    golden::copy_into(&golden::Golden(1).folder(), shell.path());
     fs::write(shell.path().join("a.csv"), "id\n1\n2\n").unwrap();
     let second = SigningKey::generate("second").unwrap().public_key().to_string();
     fs::write(shell.path().join("second.pub"), &second).unwrap();

@@ -14,12 +14,12 @@ use ledgerlake::{
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::support::ledger::{event_path, forge, sha256};
+use crate::support::ledger::{event_path, first_added, forge, sha256};
 use crate::support::place::s3_server;
 use crate::support::spy::Spy;
 use crate::support::{
-    LEVELS, batch, ids, lines, new_table, noisy_trades, open, query, refused, scan, session, sized,
-    table_of, up_to,
+    LEVELS, batch, fill_first_pack, ids, lines, new_table, noisy_trades, open, query, refused,
+    scan, session, sized, table_of, up_to,
 };
 
 #[track_caller]
@@ -125,7 +125,7 @@ async fn every_block_of_a_large_segment_is_guarded() {
     let digits = lines(&rows.iter().map(|batch| batch.project(&[0]).unwrap()).collect::<Vec<_>>());
     let path = store.paths("data").await.remove(0);
     let original = store.read(&path).await;
-    let tail = crate::support::ledger::body(&store, 0).await["add"][0]["tail_offset"]
+    let tail = first_added(&mut crate::support::ledger::body(&store, 0).await)["tail_offset"]
         .as_u64()
         .unwrap() as usize;
     assert!(tail > 4 << 16);
@@ -286,6 +286,7 @@ async fn a_footer_that_datafusion_cached_unverified_is_not_used() {
 async fn full_refuses_damage_that_the_query_would_never_read() {
     let store = Spy::new();
     let path = table_of(store.location(), 2).await.segments_as_of(1).await.unwrap().remove(1).path;
+    fill_first_pack(store.location()).await;
     let (full, on_read) =
         (new_table(store.location()).await, open(store.location(), Verify::OnRead).await.unwrap());
     query(&session(&full), "SELECT * FROM t").await.unwrap();
@@ -324,7 +325,7 @@ async fn scan_as_of_at_full_rereads_the_chain_on_each_call() {
     );
     assert_eq!(
         (&error.damage()[0].subject, error.damage()[0].expected),
-        (&Subject::Event(1), Some(table.log()[1].hash))
+        (&Subject::Event(1), Some(table.log().await.unwrap()[1].hash))
     );
 }
 

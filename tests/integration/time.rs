@@ -78,7 +78,7 @@ async fn each_event_has_a_time_of_its_own_when_clocks_freeze_or_lag() {
         assert_eq!(event.time, hour(5) + TimeDelta::microseconds(n));
     }
     let table = AppendableTable::open(location).await.unwrap();
-    for event in table.log() {
+    for event in table.log().await.unwrap() {
         assert_eq!(event_at(&table, event.time).await.0, event.event);
     }
 }
@@ -95,7 +95,9 @@ async fn time_follows_main_s_log_not_the_list_of_snapshots() {
         assert_eq!(ids(&table, hour(at)).await.unwrap(), up_to(rows), "hour {at}");
     }
     let by_id = async |event: usize| {
-        let point = Point::Snapshot(format!("{:.8}", table.log()[event].hash).to_uppercase());
+        let point = Point::Snapshot(
+            format!("{:.8}", table.log().await.unwrap()[event].hash).to_uppercase(),
+        );
         let (rows, stats) = table
             .scan_as_of(point, ScanOptions::new())
             .await

@@ -12,7 +12,7 @@ use ledgerlake::{AppendableTable, CompactOptions, ErrorKind, Point, ScanOptions}
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::LogicalType;
 
-use crate::support::ledger::forge;
+use crate::support::ledger::{action, forge};
 use crate::support::place::anywhere;
 use crate::support::spy::Spy;
 use crate::support::{batch, lines, new_table, query, refused, scan, session, sized};
@@ -374,7 +374,7 @@ async fn a_segment_without_its_columns_logical_type_is_read() {
     let (store, text) = (Spy::new(), to(StringArray::from(vec!["{}"]), "Utf8"));
     new_table(store.location()).await.append(labelled(&text, &[], false)).await.unwrap();
     let as_json = serde_json::json!({NAME: "arrow.json", PARAMETERS: ""});
-    forge(&store, 0, |body| body["schema"][0]["metadata"] = as_json).await;
+    forge(&store, 0, |body| action(body, "set_schema")[0]["metadata"] = as_json).await;
     let table = new_table(store.location()).await;
     table.append(labelled(&text, &[(NAME, "arrow.json")], false)).await.unwrap();
     table.compact(CompactOptions::new()).await.unwrap();
@@ -408,7 +408,7 @@ async fn values_outside_fixed_categories_are_refused_but_stay_if_they_are_stored
     let rows = labelled(&values, &[], false);
     new_table(store.location()).await.append(rows.clone()).await.unwrap();
     let as_enum = serde_json::json!({"_PL_ENUM_VALUES2": "3;low4;high"});
-    forge(&store, 0, |body| body["schema"][0]["metadata"] = as_enum).await;
+    forge(&store, 0, |body| action(body, "set_schema")[0]["metadata"] = as_enum).await;
     let table = new_table(store.location()).await;
     refused(table.append(rows.clone()).await, ErrorKind::BadInput, "fixed as low < high");
     table.append(rows.slice(0, 1)).await.unwrap();

@@ -103,6 +103,13 @@ pub struct Spoiled {
 }
 
 impl Damage {
+    /// To a pack, or to another object that can be made again.
+    #[doc(hidden)]
+    pub fn copy(path: String, problem: impl fmt::Display) -> Self {
+        let problem = format!("is damaged, and can be deleted, since it is only a copy: {problem}");
+        Self::new(Subject::Pack(path.into()), problem)
+    }
+
     /// The points that it spoils, if it was `verify` that found it.
     pub fn spoils(&self) -> Option<&Spoiled> {
         self.spoils.as_deref()

@@ -1,5 +1,6 @@
 //! The things that an event can do to a table.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,12 +10,16 @@ use crate::digest::Id;
 use crate::schema::{BoundsPolicy, ColumnId, TableSchema};
 
 /// A `target` is the number of the event that made a snapshot. The branch is the event's.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Starts the table, beside a [`SetSchema`](Self::SetSchema).
     Create(Settings),
     SetSchema(Arc<TableSchema>),
+    /// All that the new snapshot has.
+    SetProperties(Arc<Properties>),
     /// Puts segments in the place of others.
+    #[serde(with = "replace")]
     Replace(Rewrite, Vec<Replacement>),
     /// Puts segments at the end.
     Add(Vec<Arc<Segment>>),
@@ -24,7 +29,7 @@ pub enum Action {
     CreateBranch {
         target: u64,
     },
-    DeleteBranch,
+    DeleteBranch {},
     /// Moves `main` forward to the head of the branch `name`.
     Publish {
         name: String,
@@ -40,6 +45,7 @@ pub enum Action {
     /// Gives up files. If they are `lost`, that only puts their loss on record.
     Reclaim {
         segments: Vec<Id>,
+        #[serde(default, skip_serializing_if = "is_default")]
         lost: bool,
     },
     /// Who may write after this event.
@@ -49,12 +55,56 @@ pub enum Action {
     },
 }
 
+impl Action {
+    pub fn makes_snapshot(&self) -> bool {
+        matches!(
+            self,
+            Self::SetSchema(_) | Self::SetProperties(_) | Self::Replace(..) | Self::Add(_)
+        )
+    }
+}
+
+/// Names and values that belong to a snapshot, as its schema does.
+pub type Properties = BTreeMap<String, String>;
+
+/// The two parts of a [`Replace`](Action::Replace) as the fields of one object.
+mod replace {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Replacement, Rewrite};
+
+    #[derive(Serialize, Deserialize)]
+    struct Fields<R, E> {
+        rewrite: R,
+        entries: E,
+    }
+
+    pub fn serialize<S: Serializer>(
+        rewrite: &Rewrite,
+        entries: &[Replacement],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        Fields { rewrite, entries }.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<(Rewrite, Vec<Replacement>), D::Error> {
+        Fields::deserialize(deserializer).map(|fields| (fields.rewrite, fields.entries))
+    }
+}
+
 /// How the rows of new segments relate to those of the segments that they replace.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Rewrite {
     /// They are the same, and in the same order unless they were sorted.
     Compact {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         sorted_by: Vec<SortKey>,
+        /// The size in bytes that a sort aimed at.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target_size: Option<u64>,
     },
     /// They are those that could be saved.
     Salvage,

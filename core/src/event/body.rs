@@ -1,14 +1,12 @@
 //! What an event says: its place in the ledger, its writer's record, and its actions.
 
-use std::collections::HashSet;
-use std::mem::discriminant;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
 
 use super::{
-    Action, CommitInfo, Operation, PublicKey, Replacement, Rewrite, Segment, Settings, SortKey,
-    Time,
+    Action, CommitInfo, Operation, Properties, PublicKey, Replacement, Rewrite, Segment, Settings,
+    SortKey, Time,
 };
 use crate::digest::{Digest, Id};
 use crate::schema::TableSchema;
@@ -16,19 +14,31 @@ use crate::schema::TableSchema;
 /// The branch that every table has.
 pub const MAIN: &str = "main";
 
+/// This release reads both, and writes the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    One = 1,
+    Two = 2,
+}
+
 #[derive(Clone, Debug)]
 pub struct Body {
+    pub format: Format,
     pub table: Id,
     pub event: u64,
     pub prev: Option<Digest>,
+    /// The root of the Merkle tree of the events before it. Format 1 has none.
+    pub tree: Option<Digest>,
     /// Lets a writer recognise its own event.
     pub commit: Id,
     pub time: Time,
     /// A public key. It stays text, since reading one costs more than the rest of an event.
     pub signer: Option<Box<str>>,
     pub writer_features: Vec<String>,
+    /// A label for people. The rules go by the actions.
     pub operation: Operation,
     pub branch: SmolStr,
+    /// In a ledger, its digests are [masked](Self::toggle_mask).
     pub info: CommitInfo,
     pub actions: Vec<Action>,
 }
@@ -47,6 +57,8 @@ impl Body {
     /// A body that has no place in a ledger yet.
     pub fn draft(operation: Operation, branch: &str, actions: Vec<Action>) -> Self {
         Self {
+            format: Format::Two,
+            tree: None,
             table: Id::default(),
             event: 0,
             prev: None,
@@ -61,17 +73,8 @@ impl Body {
         }
     }
 
-    /// Refuses actions that can't stand together. No kind of action is there twice.
-    pub fn check_actions(&self) -> Result<(), String> {
-        let kinds: HashSet<_> = self.actions.iter().map(discriminant).collect();
-        match kinds.len() == self.actions.len() {
-            true => Ok(()),
-            false => Err("it has two actions of one kind".to_owned()),
-        }
-    }
-
     pub fn makes_snapshot(&self) -> bool {
-        find!(self, Action::SetSchema(_) | Action::Replace(..) | Action::Add(_) => ()).is_some()
+        self.actions.iter().any(Action::makes_snapshot)
     }
 
     pub fn settings(&self) -> Option<&Settings> {
@@ -80,6 +83,23 @@ impl Body {
 
     pub fn schema(&self) -> Option<&Arc<TableSchema>> {
         find!(self, Action::SetSchema(schema) => schema)
+    }
+
+    pub fn properties(&self) -> Option<&Arc<Properties>> {
+        find!(self, Action::SetProperties(properties) => properties)
+    }
+
+    /// Whether it adds rows, or would have, and takes none out.
+    pub fn is_append(&self) -> bool {
+        find!(self, Action::Add(_) => ()).is_some() && self.rewrite().is_none()
+    }
+
+    pub fn is_compaction(&self) -> bool {
+        matches!(self.rewrite(), Some(Rewrite::Compact { .. }))
+    }
+
+    pub fn is_salvage(&self) -> bool {
+        self.rewrite() == Some(&Rewrite::Salvage)
     }
 
     /// Empty unless it sets them.
@@ -116,7 +136,7 @@ impl Body {
 
     /// Empty unless it is a compaction that sorted.
     pub fn sorted_by(&self) -> &[SortKey] {
-        find!(self, Action::Replace(Rewrite::Compact { sorted_by }, _) => &sorted_by[..])
+        find!(self, Action::Replace(Rewrite::Compact { sorted_by, .. }, _) => &sorted_by[..])
             .unwrap_or_default()
     }
 

@@ -1,12 +1,13 @@
 //! The link from one event to the next.
 
-use super::{Body, Time};
+use super::{Body, Format, Time};
 use crate::digest::{Digest, Id};
 use crate::error::Damage;
 
 /// All that the next event needs to know of the newest.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Link {
+    pub format: Format,
     pub table: Id,
     pub event: u64,
     pub hash: Digest,

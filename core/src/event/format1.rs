@@ -1,158 +1,57 @@
 //! Line 1 of an event in format 1, where an operation stands for its actions and has a field for
-//! each of their parts.
+//! each of their parts. It is only read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::json::check_outline;
 use super::{
-    Action, Body, CommitInfo, Idempotency, InputInfo, MAIN, Operation, PublicKey, Replacement,
-    Rewrite, Segment, Settings, SortKey, Time,
+    Action, Body, CommitInfo, Format, Idempotency, InputInfo, MAIN, Operation, PublicKey,
+    Replacement, Rewrite, Segment, Settings, SortKey, Time,
 };
 use crate::digest::{Digest, Id};
-use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::schema::TableSchema;
 
-const FORMAT: u64 = 1;
-
-/// The fields that every format version keeps, so that any reader can tell
-/// whether it may read on.
 #[derive(Deserialize)]
-struct Demands {
-    format: u64,
-    #[serde(default)]
-    reader_features: Vec<String>,
-}
-
-/// The fields, in the order in which they are written.
-#[derive(Serialize, Deserialize)]
-struct Line {
-    format: u64,
+pub struct Line {
     table: Id,
-    event: u64,
+    pub event: u64,
     prev: Option<Digest>,
     commit: Id,
     time: Time,
     operation: Operation,
     branch: SmolStr,
-    #[serde(default, skip_serializing)]
-    reader_features: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     writer_features: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     signer: Option<Box<str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     author: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     metadata: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     idempotency: Option<Box<Idempotency>>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     inputs: Vec<InputInfo>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     settings: Option<Settings>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     schema: Option<Arc<TableSchema>>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     keys: Vec<PublicKey>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     replace: Vec<Replacement>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     add: Vec<Arc<Segment>>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     reclaim: Vec<Id>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     sorted_by: Vec<SortKey>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     updated: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     reverts: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     retention_seconds: Option<u64>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     lost: bool,
-}
-
-/// Refuses actions that no operation of this format stands for.
-pub fn encode(body: &Body) -> Result<Vec<u8>> {
-    let CommitInfo { author, message, metadata, idempotency, inputs } = body.info.clone();
-    let line = Line {
-        format: FORMAT,
-        table: body.table,
-        event: body.event,
-        prev: body.prev,
-        commit: body.commit,
-        time: body.time,
-        operation: body.operation,
-        branch: body.branch.clone(),
-        reader_features: Vec::new(),
-        writer_features: body.writer_features.clone(),
-        signer: body.signer.clone(),
-        author,
-        message,
-        metadata,
-        idempotency,
-        inputs,
-        settings: body.settings().cloned(),
-        schema: body.schema().cloned(),
-        keys: body.keys().to_vec(),
-        replace: body.replacements().to_vec(),
-        add: body.appended().to_vec(),
-        reclaim: body.reclaimed().to_vec(),
-        sorted_by: body.sorted_by().to_vec(),
-        name: body.name().map(str::to_owned),
-        target: body.target(),
-        updated: body.updated_rows(),
-        reverts: body.reverted(),
-        retention_seconds: body.retention_seconds(),
-        lost: body.actions.iter().any(|it| matches!(it, Action::Reclaim { lost: true, .. })),
-    };
-    line.check_fields().map_err(Error::bad_input)?;
-    serde_json::to_vec(&line)
-        .map_err(|error| Error::bad_input(format!("can't write the event: {error}")))
-}
-
-/// What can't be parsed is damage, unless it says that it needs a newer reader.
-pub fn decode(number: u64, text: &[u8]) -> Result<Body> {
-    let malformed = |error: serde_json::Error| {
-        // It may quote a value of any length.
-        Damage::event(number, format!("is malformed: {:.300}", error.to_string()))
-    };
-    check_outline(text).map_err(malformed)?;
-    let line: Line = serde_json::from_slice(text).or_else(|error| {
-        let demands: Demands = serde_json::from_slice(text).map_err(malformed)?;
-        check_readable(number, demands.format, &demands.reader_features)?;
-        Err(Error::from(malformed(error)))
-    })?;
-    check_readable(number, line.format, &line.reader_features)?;
-    if line.event != number {
-        let problem = format!("is out of place: its file holds event {}", line.event);
-        return Err(Damage::event(number, problem).into());
-    }
-    line.check_fields().map_err(|broken| Damage::broken_rule(number, &broken))?;
-    Ok(line.into_body())
-}
-
-fn check_readable(number: u64, format: u64, features: &[String]) -> Result<()> {
-    let needs = match (format, features.first()) {
-        (0, _) => return Err(Damage::event(number, "is malformed: there is no format 0").into()),
-        (FORMAT, None) => return Ok(()),
-        (FORMAT, Some(feature)) => format!("the feature {:?}", format!("{feature:.255}")),
-        _ => format!("format {format}"),
-    };
-    Err(Error::new(
-        ErrorKind::NewerFormat,
-        format!("event {number} uses {needs}; upgrade ledgerlake to read this table"),
-    ))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -164,7 +63,7 @@ enum Presence {
 
 impl Line {
     /// For a line that has the fields of its operation.
-    fn into_body(self) -> Body {
+    pub fn into_body(self) -> Body {
         let (name, target) = (self.name.unwrap_or_default(), self.target.unwrap_or(0));
         let replace = |rewrite| Action::Replace(rewrite, self.replace);
         let mut actions = Vec::with_capacity(1);
@@ -173,7 +72,9 @@ impl Line {
         actions.extend((!self.keys.is_empty()).then_some(Action::SetKeys(self.keys)));
         actions.extend(match self.operation {
             Operation::Create | Operation::Append | Operation::Alter | Operation::SetKeys => None,
-            Operation::Compact => Some(replace(Rewrite::Compact { sorted_by: self.sorted_by })),
+            Operation::Compact => {
+                Some(replace(Rewrite::Compact { sorted_by: self.sorted_by, target_size: None }))
+            }
             Operation::Salvage => Some(replace(Rewrite::Salvage)),
             Operation::Delete => Some(replace(Rewrite::Delete)),
             Operation::Overwrite => Some(replace(Rewrite::Overwrite)),
@@ -181,7 +82,7 @@ impl Line {
             Operation::Revert => self.reverts.map(|append| replace(Rewrite::Revert { append })),
             Operation::Rollback => Some(Action::Rollback { target }),
             Operation::CreateBranch => Some(Action::CreateBranch { target }),
-            Operation::DeleteBranch => Some(Action::DeleteBranch),
+            Operation::DeleteBranch => Some(Action::DeleteBranch {}),
             Operation::Publish => Some(Action::Publish { name, target }),
             Operation::CreateTag => Some(Action::CreateTag { name, target }),
             Operation::DeleteTag => Some(Action::DeleteTag { name }),
@@ -198,6 +99,8 @@ impl Line {
         let (operation, branch) = (self.operation, self.branch);
         let info = CommitInfo { author, message, metadata, idempotency, inputs };
         Body {
+            format: Format::One,
+            tree: None,
             table,
             event,
             prev,
@@ -213,7 +116,7 @@ impl Line {
     }
 
     /// Each operation has its own fields, and no others.
-    fn check_fields(&self) -> Result<(), String> {
+    pub fn check_fields(&self) -> Result<(), String> {
         let first = self.event == 0;
         use Operation::*;
         use Presence::{Always, Never, Optional};

@@ -78,7 +78,7 @@ pub struct CommitInfo {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Idempotency {
     pub key: String,
-    pub input_sha256: Digest,
+    pub input_sha256: Option<Digest>,
 }
 
 /// A file that an append took its rows from.
@@ -88,7 +88,8 @@ pub struct InputInfo {
     /// Its name, under the folder that was given, if any. `-` is standard input.
     pub name: String,
     /// The SHA-256 of the file as it was stored, compressed or not.
-    pub sha256: Digest,
+    /// `None` once a segment that its event added or removed is reclaimed.
+    pub sha256: Option<Digest>,
     /// How many rows it gave.
     pub rows: u64,
     /// The options that were given for reading it, spelled as the program's flags without their
@@ -103,6 +104,6 @@ pub struct InputInfo {
 impl InputInfo {
     #[doc(hidden)]
     pub fn new(name: String, sha256: Digest, rows: u64) -> Self {
-        Self { name, sha256, rows, options: Vec::new(), inferred: Vec::new() }
+        Self { name, sha256: Some(sha256), rows, options: Vec::new(), inferred: Vec::new() }
     }
 }

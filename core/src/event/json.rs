@@ -6,7 +6,9 @@ use std::fmt;
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 
-use super::limits::{MAX_FEATURES, MAX_INPUTS, MAX_KEYS, MAX_LISTED_RUNS, MAX_REPLACEMENTS};
+use super::limits::{
+    MAX_ACTIONS, MAX_FEATURES, MAX_INPUTS, MAX_KEYS, MAX_LISTED_RUNS, MAX_REPLACEMENTS,
+};
 use super::text::Text;
 use crate::schema::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS};
 
@@ -65,9 +67,10 @@ impl Outline<'_> {
         let max_items = match key {
             "reader_features" | "writer_features" => MAX_FEATURES,
             "columns" | "bounds" | "sorted_by" => MAX_COLUMNS,
-            "replace" => MAX_REPLACEMENTS,
+            "actions" => MAX_ACTIONS,
+            "replace" | "entries" => MAX_REPLACEMENTS,
             "affected" => MAX_LISTED_RUNS,
-            "keys" => MAX_KEYS,
+            "keys" | "set_keys" => MAX_KEYS,
             "inputs" => MAX_INPUTS,
             _ => usize::MAX,
         };

@@ -5,6 +5,7 @@ use crate::schema::MAX_METADATA_KEYS;
 
 /// An event is read whole.
 pub const MAX_EVENT_BYTES: u64 = 64 << 20;
+pub const MAX_ACTIONS: usize = 64;
 pub const MAX_FEATURES: usize = 64;
 pub const MAX_REPLACEMENTS: usize = 100_000;
 /// For the affected rows of one replacement.
@@ -49,6 +50,12 @@ pub fn check_limits(body: &Body) -> Result<(), String> {
     within("the message", bytes(&body.info.message), MAX_TEXT_BYTES, "bytes")?;
     within("the metadata", metadata, MAX_TEXT_BYTES, "bytes")?;
     within("the metadata", body.info.metadata.len(), MAX_METADATA_KEYS, "keys")?;
+    if let Some(properties) = body.properties() {
+        let bytes = properties.iter().map(|(name, value)| name.len() + value.len()).sum();
+        within("the list of properties", bytes, MAX_TEXT_BYTES, "bytes")?;
+        within("the list of properties", properties.len(), MAX_METADATA_KEYS, "names")?;
+        properties.keys().try_for_each(|name| check_name(name))?;
+    }
     within("the list of features", body.writer_features.len(), MAX_FEATURES, "names")?;
     within("the list of replacements", body.replacements().len(), MAX_REPLACEMENTS, "entries")?;
     within("the list of inputs", body.info.inputs.len(), MAX_INPUTS, "files")?;

@@ -3,11 +3,15 @@
 mod action;
 mod body;
 mod chain;
+mod commitments;
+mod decode;
 mod format1;
+mod format2;
 mod info;
 mod json;
 mod keys;
 mod limits;
+mod mask;
 mod pack;
 mod row_set;
 mod seal;
@@ -16,9 +20,10 @@ mod stored;
 mod text;
 mod time;
 
-pub use action::{Action, Replacement, Rewrite, Settings, SortKey};
-pub use body::{Body, MAIN};
+pub use action::{Action, Properties, Replacement, Rewrite, Settings, SortKey};
+pub use body::{Body, Format, MAIN};
 pub use chain::{Link, unlinked};
+pub use commitments::columns_root;
 pub use info::{CommitInfo, Idempotency, InputInfo, Operation};
 pub use json::refuse_repeated_keys;
 pub use keys::{PublicKey, Signature, SigningKey};
@@ -26,6 +31,6 @@ pub use limits::{MAX_EVENT_BYTES, MAX_INPUTS, MAX_LISTED_RUNS, check_key, check_
 pub use pack::Pack;
 pub use row_set::RowSet;
 pub use seal::{Seal, unseal};
-pub use segment::Segment;
+pub use segment::{Segment, SegmentBounds};
 pub use stored::Event;
 pub use time::Time;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Event, Link};
-use crate::error::{Damage, Error, Result, Subject};
+use crate::error::{Damage, Error, Result};
 
 /// The newest events go into small packs, which a large one then replaces. So an
 /// opening reads one object for each thousand events, and at most 64 more.
@@ -27,10 +27,22 @@ impl Pack {
         (event + 1).is_multiple_of(SMALL)
     }
 
-    /// The small pack that is due after this event.
-    pub fn small_ending_with(event: u64) -> Self {
-        let first = event - event % SMALL;
-        Self { first, end: first + SMALL }
+    /// The small pack that has this event, or will.
+    pub fn small_around(event: u64) -> Self {
+        Self::around(event, SMALL)
+    }
+
+    pub fn large_around(event: u64) -> Self {
+        Self::around(event, LARGE)
+    }
+
+    fn around(event: u64, size: u64) -> Self {
+        let first = event - event % size;
+        Self { first, end: first + size }
+    }
+
+    pub fn is_small(self) -> bool {
+        self.end - self.first == SMALL
     }
 
     /// Where the large pack before the one that holds this event starts.
@@ -68,9 +80,17 @@ impl Pack {
         aligned.map(|size| Self { first, end: first + size }).find(|pack| pack.path() == path)
     }
 
+    /// Where the bounds of the segments that its events added are copied to.
+    pub fn bounds_path(self) -> String {
+        self.path().replacen("_packs/", "_bounds/", 1)
+    }
+
+    pub fn of_bounds_at(path: &str) -> Option<Self> {
+        Self::at(&format!("_packs/{}", path.strip_prefix("_bounds/")?))
+    }
+
     pub fn damage(self, problem: impl std::fmt::Display) -> Error {
-        let problem = format!("is damaged, and can be deleted, since it is only a copy: {problem}");
-        Damage::new(Subject::Pack(self.path().into()), problem).into()
+        Damage::copy(self.path(), problem).into()
     }
 
     /// The stored bytes of each event, unchecked.

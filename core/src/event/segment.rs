@@ -1,7 +1,10 @@
 //! What the ledger records about one Parquet file.
 
-use serde::{Deserialize, Serialize};
+use std::sync::OnceLock;
 
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Format;
 use crate::digest::{Digest, Id};
 use crate::error::{Damage, Subject};
 use crate::schema::{Bounds, ColumnId};
@@ -27,8 +30,40 @@ pub struct Segment {
     pub tail_offset: u64,
     pub tail_sha256: Digest,
     /// In order of column id.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The digest of its [`SegmentBounds`] as text. Format 1 has none.
+    pub bounds_sha256: Option<Digest>,
+    /// Its [`columns_root`](super::columns_root). Format 1 has none.
+    pub columns_sha256: Option<Digest>,
+    /// Format 1 has them in the event. Otherwise they are set once they have been loaded.
+    #[serde(default, skip_serializing, deserialize_with = "inline_bounds")]
+    pub bounds: OnceLock<SegmentBounds>,
+}
+
+/// What a segment's footer says of its columns.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct SegmentBounds {
+    /// Random, so that the digest tells nothing of them. Format 1 has none.
+    pub salt: Option<Digest>,
+    /// By increasing id.
     pub bounds: Vec<Bounds>,
+}
+
+fn inline_bounds<'de, D: Deserializer<'de>>(from: D) -> Result<OnceLock<SegmentBounds>, D::Error> {
+    Ok(SegmentBounds { salt: None, bounds: Vec::deserialize(from)? }.into())
+}
+
+impl SegmentBounds {
+    pub fn to_text(&self) -> String {
+        // It has nothing that JSON can't hold.
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    fn problem(&self, rows: u64) -> Option<&'static str> {
+        if !self.bounds.is_sorted_by(|a, b| a.id < b.id) {
+            return Some("bounds that are repeated or out of order");
+        }
+        self.bounds.iter().any(|bounds| bounds.nulls > rows).then_some("more nulls than rows")
+    }
 }
 
 impl Segment {
@@ -64,8 +99,45 @@ impl Segment {
     }
 
     pub fn bounds_of(&self, column: ColumnId) -> Option<&Bounds> {
-        let at = self.bounds.binary_search_by_key(&column, |bounds| bounds.id);
-        at.ok().map(|at| &self.bounds[at])
+        let all = &self.bounds.get()?.bounds;
+        all.binary_search_by_key(&column, |bounds| bounds.id).ok().map(|at| &all[at])
+    }
+
+    /// Whether it has bounds that are still to be loaded.
+    pub fn lacks_bounds(&self) -> bool {
+        self.bounds_sha256.is_some() && self.bounds.get().is_none()
+    }
+
+    pub fn salt(&self) -> Option<Digest> {
+        self.bounds.get()?.salt
+    }
+
+    /// Takes a text that has the digest on record.
+    pub fn set_bounds(&self, text: &[u8]) -> Result<(), String> {
+        let found: SegmentBounds =
+            serde_json::from_slice(text).map_err(|_| "has malformed bounds")?;
+        let unsalted = found.salt.is_none().then_some("bounds without a salt");
+        if let Some(problem) = found.problem(self.rows).or(unsalted) {
+            return Err(format!("has {problem}"));
+        }
+        self.bounds.get_or_init(|| found);
+        Ok(())
+    }
+
+    /// The text that has the digest on record, if it is loaded and was written as we write it.
+    pub fn bounds_text(&self) -> Option<String> {
+        let text = self.bounds.get()?.to_text();
+        (Some(Digest::of(text.as_bytes())) == self.bounds_sha256).then_some(text)
+    }
+
+    /// The format whose fields it has. Bounds in the event are told by their lack of a salt.
+    pub fn format(&self) -> Option<Format> {
+        let is_inline = self.bounds.get().is_some_and(|bounds| bounds.salt.is_none());
+        match (self.bounds_sha256, self.columns_sha256) {
+            (None, None) => Some(Format::One),
+            (Some(_), Some(_)) if !is_inline => Some(Format::Two),
+            _ => None,
+        }
     }
 
     pub fn damage(&self, problem: impl Into<String>) -> Damage {
@@ -86,10 +158,8 @@ impl Segment {
             "a tail too short for its block digests"
         } else if self.tail_bytes() > MAX_TAIL_BYTES {
             "a tail past the limit of 1 GiB"
-        } else if !self.bounds.is_sorted_by(|a, b| a.id < b.id) {
-            "bounds that are repeated or out of order"
-        } else if self.bounds.iter().any(|bounds| bounds.nulls > self.rows) {
-            "more nulls than rows"
+        } else if let Some(problem) = self.bounds.get().and_then(|it| it.problem(self.rows)) {
+            problem
         } else {
             return Ok(());
         };

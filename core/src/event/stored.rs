@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::decode::decode;
 use super::seal::{is_signed_by, seal, unseal};
-use super::{Body, Link, MAX_EVENT_BYTES, PublicKey, Seal, Signature, SigningKey, format1};
+use super::{Body, Link, MAX_EVENT_BYTES, PublicKey, Seal, Signature, SigningKey, format2};
 use crate::digest::Digest;
 use crate::error::{Damage, Error, Result};
 
@@ -21,7 +22,8 @@ pub struct Event {
 impl Event {
     /// Seals `body`, whose signer is `key`, and returns the event with the bytes to store.
     pub fn encode(body: Body, key: Option<&SigningKey>) -> Result<(Arc<Self>, Vec<u8>)> {
-        let mut stored = format1::encode(&body)?;
+        let mut stored = serde_json::to_vec(&format2::Line::of(&body))
+            .map_err(|error| Error::bad_input(format!("can't write the event: {error}")))?;
         stored.push(b'\n');
         let Seal { hash, signature } = seal(&mut stored, key);
         let stored_bytes = stored.len() as u64;
@@ -47,7 +49,7 @@ impl Event {
         let stored_bytes = stored.len() as u64;
         Self::check_size(number, stored_bytes)?;
         let unsealed = unseal(number, stored)?;
-        let body = format1::decode(number, unsealed.body)?;
+        let body = decode(number, unsealed.body)?;
         let Seal { hash, signature } = unsealed.seal(number)?;
         if body.signer.is_some() != signature.is_some() {
             let problem = match signature {
@@ -60,8 +62,8 @@ impl Event {
     }
 
     pub fn link(&self) -> Link {
-        let Body { table, event, time, .. } = self.body;
-        Link { table, event, hash: self.hash, time }
+        let Body { format, table, event, time, .. } = self.body;
+        Link { format, table, event, hash: self.hash, time }
     }
 
     /// Whether its signer may write is for the table's state to say.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{History, LiveSegment, SegmentEdit};
 use crate::digest::{Digest, Id};
 use crate::error::{Error, Result};
-use crate::event::{MAIN, Operation};
+use crate::event::MAIN;
 use crate::schema::TableSchema;
 use crate::state::SnapshotIndex;
 
@@ -122,8 +122,8 @@ impl History {
                 .map(move |part| Part { comes: part.comes == is_done, ..part })
         };
         let mut parts: Vec<_> = path.iter().flat_map(turned).collect();
-        let is_net = to.is_none_or(|to| self.tree()[to].event != event)
-            || self.body(event).operation == Operation::Salvage;
+        let is_net =
+            to.is_none_or(|to| self.tree()[to].event != event) || self.body(event).is_salvage();
         if is_net {
             // The files on the way may be more, or be reclaimed, where those at the ends aren't.
             let ends = self.difference(from, to).into_iter();
@@ -154,13 +154,16 @@ impl History {
     /// What the event that made `node` did to the rows.
     fn parts_of(&self, node: SnapshotIndex) -> Vec<Part> {
         let (body, schema) = (self.body_of(node), self.schema(node));
-        let part = |comes, source| Part { comes, schema: schema.clone(), source };
+        let before = self.tree()[node].parent.map_or(schema, |parent| self.schema(parent));
+        let part = |comes, source| Part {
+            comes,
+            schema: if comes { schema } else { before }.clone(),
+            source,
+        };
         let whole =
             |comes, id: Id| Some(part(comes, Source::Whole(LiveSegment::of(self.state(), id)?)));
         let mut parts = Vec::new();
-        for replacement in
-            body.replacements().iter().filter(|_| body.operation != Operation::Compact)
-        {
+        for replacement in body.replacements().iter().filter(|_| !body.is_compaction()) {
             if let Some(edit) = self.segment_edit(node, replacement).map(Arc::new) {
                 parts.push(part(false, Source::Before(edit.clone())));
                 parts.extend(edit.is_update.then(|| part(true, Source::After(edit))));

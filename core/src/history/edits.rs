@@ -53,7 +53,8 @@ impl History {
     /// The replacement that made this segment, if it kept all its rows as they were.
     pub fn compacted_into(&self, id: Id) -> Option<&Replacement> {
         let body = self.body_of(self.tree().added_by(id)?);
-        let mut all = body.replacements().iter().filter(|_| !body.operation.is_edit());
+        let mut all =
+            body.replacements().iter().filter(|_| body.is_compaction() || body.is_salvage());
         all.find(|replacement| replacement.add.iter().any(|segment| segment.id == id))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::RefLog;
 use crate::digest::Id;
 use crate::error::Result;
-use crate::event::{Action, Body, Event, MAIN, Segment};
+use crate::event::{Action, Body, CommitInfo, Event, MAIN, Segment};
 use crate::schema::TableSchema;
 use crate::state::{SnapshotIndex, SnapshotTree, TableState};
 
@@ -95,6 +95,13 @@ impl History {
     /// What the event that made the snapshot says.
     pub fn body_of(&self, node: SnapshotIndex) -> &Body {
         self.body(self.tree()[node].event)
+    }
+
+    /// An event's record, with those digests of its inputs that can be unmasked now.
+    pub fn commit_info(&self, event: u64) -> CommitInfo {
+        let unreclaimed =
+            |id| self.tree().segment(id).filter(|_| self.state.reclaimed_by(id).is_none());
+        self.body(event).toggle_mask(|id| unreclaimed(id).map(Arc::as_ref))
     }
 
     pub fn schema(&self, node: SnapshotIndex) -> &Arc<TableSchema> {

@@ -17,6 +17,12 @@ pub struct LiveSegment {
 }
 
 impl LiveSegment {
+    /// For a scan that must read every value. It would take a column whose bounds are equal for a constant.
+    pub fn without_bounds(&self) -> Self {
+        let record = Arc::new(Segment { bounds: Default::default(), ..*self.record });
+        Self { record, schema: self.schema.clone() }
+    }
+
     /// A segment that some snapshot has held.
     pub fn of(state: &TableState, id: Id) -> Option<Self> {
         let snapshots = state.snapshots();

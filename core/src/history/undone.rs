@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use super::History;
 use super::ref_log::Entry;
-use crate::event::{Body, InputInfo, MAIN, Operation};
+use crate::event::{Body, InputInfo, MAIN};
 use crate::state::SnapshotIndex;
 
 impl History {
     /// Each input that went into a snapshot and wasn't reverted, newest first, with the event
-    /// that appended it.
+    /// that appended it. Their digests are masked.
     pub fn inputs(&self, node: SnapshotIndex) -> impl Iterator<Item = (&InputInfo, u64)> {
         let bodies = self.tree().ancestry(node).map(|node| self.body_of(node));
         let mut reverted = HashSet::new();
@@ -55,8 +55,7 @@ impl History {
                     has_lost |= step.add.is_empty();
                 }
             }
-            body.reverted() == Some(append)
-                || has_lost && (holders.is_empty() || body.operation == Operation::Salvage)
+            body.reverted() == Some(append) || has_lost && (holders.is_empty() || body.is_salvage())
         };
         later.find(takes_back).map(|body| body.event)
     }

@@ -6,6 +6,6 @@ mod proofs;
 mod text;
 
 pub use anchor::Anchor;
-pub use merkle::MerkleTree;
+pub use merkle::{Frontier, MerkleTree};
 pub use proofs::Proof;
 pub use text::MAX_TEXT_BYTES;

@@ -69,7 +69,17 @@ enum Action {
     Drop,
     Rename(String),
     Widen(DataType),
-    MakeNullable,
+    Convert(DataType, Option<String>),
+    SetNullable(bool),
+}
+
+/// A column that takes the place of another, with values that must be worked out.
+#[derive(Debug)]
+pub struct Conversion {
+    pub from: ColumnId,
+    pub to: ColumnId,
+    /// SQL over the old columns. Without it, the values are those of `from`.
+    pub using: Option<String>,
 }
 
 impl SchemaChange {
@@ -100,7 +110,28 @@ impl SchemaChange {
 
     /// Lets a column hold nulls.
     pub fn make_nullable(path: impl Into<ColumnPath>) -> Self {
-        Self::new(path, Action::MakeNullable)
+        Self::new(path, Action::SetNullable(true))
+    }
+
+    /// Forbids nulls in a column. Its rows are read, and it is refused if one has a null.
+    pub fn set_not_null(path: impl Into<ColumnPath>) -> Self {
+        Self::new(path, Action::SetNullable(false))
+    }
+
+    /// Gives a column any type. Unless that [widens](Self::widen) it, every segment is written
+    /// again, and a value that the type would cut is refused.
+    pub fn set_type(path: impl Into<ColumnPath>, to: DataType) -> Self {
+        Self::new(path, Action::Convert(to, None))
+    }
+
+    /// Like [`set_type`](Self::set_type), with the new values given by a SQL expression over the
+    /// columns as they were, such as `round(cents / 100.0, 2)`.
+    pub fn set_type_using(
+        path: impl Into<ColumnPath>,
+        to: DataType,
+        using: impl Into<String>,
+    ) -> Self {
+        Self::new(path, Action::Convert(to, Some(using.into())))
     }
 
     /// Does nothing, instead of failing, if the column to add is there or the one to drop isn't.
@@ -115,7 +146,7 @@ impl SchemaChange {
         Self { metadata: field.metadata().clone().into_iter().collect(), ..self }
     }
 
-    fn apply(&self, root: &mut Column, last_id: &mut ColumnId) -> Result<()> {
+    fn apply(&self, root: &mut Column, last_id: &mut ColumnId) -> Result<Option<Conversion>> {
         let refuse =
             |problem: &str| Err(Error::bad_input(format!("column {} {problem}", self.path)));
         let Some((name, outer)) = self.path.0.split_last() else {
@@ -149,7 +180,37 @@ impl SchemaChange {
             }
             (Action::Drop, Some(at)) => drop(holder.children.remove(at)),
             (Action::Rename(to), Some(at)) => holder.children[at].name.clone_from(to),
-            (Action::MakeNullable, Some(at)) => holder.children[at].nullable = true,
+            (Action::SetNullable(false), Some(at))
+                if holder.children[at].shape == Shape::Leaf(DataType::Null) =>
+            {
+                return refuse("has had only nulls, and so no type; give it one first");
+            }
+            (&Action::SetNullable(nullable), Some(at)) => holder.children[at].nullable = nullable,
+            (Action::Convert(to, using), Some(at)) => {
+                let old = &mut holder.children[at];
+                let (mut wider, mut metadata) = (old.clone(), old.metadata.clone());
+                let fits = retype(&mut wider, to).is_some()
+                    && old
+                        .walk()
+                        .zip(wider.walk())
+                        .all(|(old, new)| widens(&old.shape, &new.shape));
+                if fits && using.is_none() {
+                    wider.metadata.extend(self.metadata.clone());
+                    *old = wider;
+                    return Ok(None);
+                } else if !outer.is_empty() {
+                    return refuse(
+                        "is inside another, so it can only be widened; convert that whole column",
+                    );
+                }
+                // What the old type's values meant doesn't hold for the new.
+                metadata.retain(|key, _| !key.starts_with("ARROW:extension:"));
+                metadata.extend(self.metadata.clone());
+                let new = Column::new(&Field::new(&old.name, to.clone(), old.nullable), last_id)?;
+                let conversion = Conversion { from: old.id, to: new.id, using: using.clone() };
+                *old = Column { metadata, ..new };
+                return Ok(Some(conversion));
+            }
             (Action::Widen(to), Some(at)) => {
                 if retype(&mut holder.children[at], to).is_none() {
                     return refuse(&format!("can't change to {to}"));
@@ -157,7 +218,7 @@ impl SchemaChange {
                 holder.children[at].metadata.extend(self.metadata.clone());
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn unknown(&self, holder: &Column) -> Error {
@@ -215,8 +276,18 @@ fn retype(column: &mut Column, to: &DataType) -> Option<()> {
 impl TableSchema {
     /// This schema after the changes, with new ids above `last_id`. Whether old
     /// files can be read under it is for [`check_evolution`](crate::schema::check_evolution).
-    pub fn changed(&self, changes: &[SchemaChange], mut last_id: ColumnId) -> Result<Self> {
-        self.edited(|root| changes.iter().try_for_each(|change| change.apply(root, &mut last_id)))
+    pub fn changed(
+        &self,
+        changes: &[SchemaChange],
+        mut last_id: ColumnId,
+    ) -> Result<(Self, Vec<Conversion>)> {
+        let mut conversions = Vec::new();
+        let schema = self.edited(|root| {
+            changes.iter().try_for_each(|change| {
+                change.apply(root, &mut last_id).map(|it| conversions.extend(it))
+            })
+        })?;
+        Ok((schema, conversions))
     }
 
     /// The same columns, with each id that is above `last_id` raised by so much.

@@ -10,11 +10,14 @@ use super::arrays::{cast, with_child};
 use super::{Column, ColumnId, Form, Shape, TableSchema, decoded_type};
 
 /// Checks that every file written under `old` can be read under `new` without
-/// loss. `last_id` is the highest column id that the table has ever used.
+/// loss. `last_id` is the highest column id that the table has ever used. A new column may be
+/// NOT NULL only if the event `keeps_no_rows` in their old files. That a column which becomes
+/// NOT NULL has no nulls is the writer's claim.
 pub fn check_evolution(
     old: &TableSchema,
     new: &TableSchema,
     last_id: ColumnId,
+    keeps_no_rows: bool,
 ) -> Result<(), String> {
     let parent = |schema: &TableSchema, id| {
         schema.lineage(id).map(|column| column.id).take_while(|&at| at != id).last()
@@ -28,15 +31,12 @@ pub fn check_evolution(
             (None, Some(Some(_))) if !takes_new_fields(new, column.id) => {
                 "can't be added to a list or a map".to_owned()
             }
-            (None, _) if !column.nullable => {
+            (None, _) if !column.nullable && !keeps_no_rows => {
                 "must be nullable, since earlier rows have no value for it".to_owned()
             }
             (None, _) => continue,
             (Some(_), _) if parent(old, column.id) != inside => {
                 "can't move into or out of another column".to_owned()
-            }
-            (Some(was), _) if was.nullable && !column.nullable => {
-                "can't become NOT NULL".to_owned()
             }
             (Some(was), _) if !widens(&was.shape, &column.shape) => {
                 let (from, to) = (was.data_type(Form::Declared), column.data_type(Form::Declared));
@@ -47,6 +47,13 @@ pub fn check_evolution(
         return Err(format!("column {:?} {problem}", new.dotted_name(column.id)));
     }
     Ok(())
+}
+
+impl TableSchema {
+    /// Whether `column` is NOT NULL, and one that may hold nulls here.
+    pub fn loses_nulls(&self, column: &Column) -> bool {
+        !column.nullable && self.column(column.id).is_some_and(|was| was.nullable)
+    }
 }
 
 /// Whether the column lies in a struct other than a map's pair.

@@ -22,7 +22,7 @@ mod types;
 pub use bounds::{Bounds, BoundsCollector, BoundsPolicy, bound_values};
 pub use canonical::{encode_columns, encode_result, encode_rows, encode_value};
 pub use categories::Categories;
-pub use change::{ColumnPath, SchemaChange};
+pub use change::{ColumnPath, Conversion, SchemaChange};
 pub use column::{Column, ColumnId, Form, list_names};
 pub use conform::{conform, conform_rewritten, conform_with};
 pub use evolution::{advise_widening, check_evolution, has_padding, reshape};

@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::{SnapshotIndex, TableState};
 use crate::digest::Id;
-use crate::event::{Action, Body, Operation, PublicKey};
+use crate::event::{Action, Body, Operation, PublicKey, Rewrite};
 
 /// The instant `age` before `now`, or else the earliest that there is.
 pub fn before(now: DateTime<Utc>, age: Duration) -> DateTime<Utc> {
@@ -71,11 +71,17 @@ impl TableState {
 
     /// Refuses an operation that an append-only table doesn't allow.
     pub fn check_allowed(&self, operation: Operation) -> Result<(), String> {
-        if self.settings().append_only && (operation.is_edit() || operation == Operation::Rollback)
-        {
-            return Err(format!("the table is append-only, and allows no {operation}"));
+        match operation.is_edit() || operation == Operation::Rollback {
+            true => self.check_may_take_rows(operation),
+            false => Ok(()),
         }
-        Ok(())
+    }
+
+    fn check_may_take_rows(&self, operation: Operation) -> Result<(), String> {
+        match self.settings().append_only {
+            true => Err(format!("the table is append-only, and allows no {operation}")),
+            false => Ok(()),
+        }
     }
 
     /// Refuses to reclaim the states that ended `age` ago.
@@ -94,7 +100,10 @@ impl TableState {
         body: &Body,
         head: Option<SnapshotIndex>,
     ) -> Result<(), String> {
-        self.check_allowed(body.operation)?;
+        let goes_back = body.actions.iter().any(|action| matches!(action, Action::Rollback { .. }));
+        if goes_back || body.rewrite().is_some_and(Rewrite::is_edit) {
+            self.check_may_take_rows(body.operation)?;
+        }
         if let Some((head, new)) = head.zip(body.schema()).filter(|_| self.settings().append_only) {
             let old = &self.snapshots()[head].schema;
             if let Some(lost) = old.walk().find(|column| new.column(column.id).is_none()) {

@@ -1,5 +1,6 @@
 //! What holds just after one event, and the rules that the next must keep.
 
+mod combinations;
 mod guards;
 mod rules;
 mod spans;

@@ -3,10 +3,11 @@
 
 use std::collections::HashSet;
 
+use super::combinations::check_actions;
 use super::{SnapshotIndex, TableState};
 use crate::digest::Id;
-use crate::event::{Action, Body, MAIN, Operation, Replacement, Rewrite, check_limits};
-use crate::schema::check_evolution;
+use crate::event::{Action, Body, Format, MAIN, Replacement, Rewrite, check_limits};
+use crate::schema::{TableSchema, check_evolution};
 
 /// Keeps every sum of row counts far from overflowing.
 const MAX_TABLE_ROWS: u64 = 1 << 62;
@@ -22,7 +23,8 @@ impl TableState {
     /// Checks `body` as the next event.
     pub fn check(&self, body: &Body) -> Verdict {
         check_limits(body)?;
-        body.check_actions()?;
+        check_actions(body)?;
+        self.check_place(body)?;
         self.check_keys(body)?;
         if let Some(event) =
             body.info.idempotency.as_ref().and_then(|it| self.event_with_key(&it.key))
@@ -41,14 +43,14 @@ impl TableState {
         self.check_guards(body, head)?;
         self.check_segments(body, head)?;
         body.actions.iter().try_for_each(|action| match action {
-            Action::SetSchema(schema) => head.map_or(Ok(()), |head| {
-                check_evolution(&self.snapshots()[head].schema, schema, self.last_column_id())
-            }),
+            Action::SetSchema(schema) => {
+                head.map_or(Ok(()), |head| self.check_schema(body, schema, head))
+            }
             Action::Replace(rewrite, replacements) => {
                 self.check_rewrite(rewrite, replacements, head)
             }
             Action::Reclaim { segments, .. } => self.check_reclaim(segments),
-            Action::DeleteBranch => {
+            Action::DeleteBranch {} => {
                 require(branch != MAIN, || format!("the branch {MAIN} can't be deleted"))
             }
             Action::Publish { name, .. } => self.check_publish(name, target),
@@ -57,12 +59,33 @@ impl TableState {
                 require(self.tag(name).is_some(), || format!("the tag {name:?} doesn't exist"))
             }
             Action::Create(_)
+            | Action::SetProperties(_)
             | Action::Add(_)
             | Action::Rollback { .. }
             | Action::CreateBranch { .. }
             | Action::SetKeys(_)
             | Action::SetRetention { .. } => Ok(()),
         })
+    }
+
+    fn check_place(&self, body: &Body) -> Verdict {
+        let newest = self.newest().map(|newest| newest.format);
+        require(newest <= Some(body.format), || {
+            "it has an older format than the event before it".to_owned()
+        })?;
+        require(body.format == Format::One || body.tree == self.merkle_root(), || {
+            "its Merkle root isn't that of the events before it".to_owned()
+        })
+    }
+
+    fn check_schema(&self, body: &Body, new: &TableSchema, head: SnapshotIndex) -> Verdict {
+        let (parent, is_old) = (&self.snapshots()[head], body.format == Format::One);
+        if let Some(column) = new.walk().find(|column| is_old && parent.schema.loses_nulls(column))
+        {
+            return Err(format!("column {:?} can't become NOT NULL", new.dotted_name(column.id)));
+        }
+        let keeps_no_rows = !is_old && self.row_counts(body.replacements()).0 == parent.rows;
+        check_evolution(&parent.schema, new, self.last_column_id(), keeps_no_rows)
     }
 
     fn check_target(&self, event: u64) -> Result<SnapshotIndex, String> {
@@ -81,6 +104,9 @@ impl TableState {
         for segment in body.added() {
             let id = segment.id;
             segment.check()?;
+            require(segment.format() == Some(body.format), || {
+                format!("segment {id} lacks a field of its event's format, or has one of another")
+            })?;
             if let Some(event) = self.reclaimed_by(id) {
                 return Err(format!(
                     "segment {id} can't be added, since event {event} reclaimed it"
@@ -167,10 +193,7 @@ impl TableState {
     /// The snapshot that the append made, if `head` grew from it.
     pub fn revertible(&self, event: u64, head: SnapshotIndex) -> Result<SnapshotIndex, String> {
         let snapshots = self.snapshots();
-        match snapshots
-            .made_by(event)
-            .filter(|&made| snapshots[made].operation == Operation::Append)
-        {
+        match snapshots.made_by(event).filter(|&made| snapshots[made].is_append) {
             Some(made) if snapshots.descends(head, made) => Ok(made),
             Some(_) => Err(format!(
                 "event {event} isn't part of this branch: it was rolled back, or is another's"

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::spans::{SnapshotMap, SpanSet};
 use super::tree::{SnapshotIndex, SnapshotTree};
-use crate::digest::Id;
+use crate::digest::{Digest, Id};
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::event::{Action, Body, Event, Link, MAIN, PublicKey, Settings, Time};
+use crate::proof::Frontier;
 use crate::schema::ColumnId;
 
 /// What holds just after one event. It keeps no events, only what the rules need to know of them.
 #[derive(Default)]
 pub struct TableState {
     newest: Option<Link>,
+    frontier: Frontier,
     settings: Settings,
     snapshots: SnapshotTree,
     pub(super) branches: BTreeMap<String, Branch>,
@@ -65,6 +67,7 @@ impl TableState {
         self.idempotency_keys.extend(key);
         let feature = || Some((body.event, body.writer_features.first()?.clone()));
         self.unknown_writer_feature = self.unknown_writer_feature.take().or_else(feature);
+        self.frontier.push(event.hash);
         self.newest = Some(event.link());
         Ok(())
     }
@@ -81,8 +84,8 @@ impl TableState {
                 self.last_column_id = ids.fold(self.last_column_id, Ord::max);
             }
             // They are in the new snapshot.
-            Action::Replace(..) | Action::Add(_) => {}
-            Action::Rollback { .. } | Action::DeleteBranch => self.jump(body, target),
+            Action::SetProperties(_) | Action::Replace(..) | Action::Add(_) => {}
+            Action::Rollback { .. } | Action::DeleteBranch {} => self.jump(body, target),
             Action::CreateBranch { .. } => {
                 self.move_branch(body, target);
                 self.fork(&body.branch, body.event);
@@ -152,6 +155,11 @@ impl TableState {
     /// How many events there have been, which is the number of the next.
     pub fn next_event(&self) -> u64 {
         self.newest.map_or(0, |newest| newest.event + 1)
+    }
+
+    /// That of the tree of all the events so far, if there are any.
+    pub fn merkle_root(&self) -> Option<Digest> {
+        self.frontier.root()
     }
 
     pub fn settings(&self) -> &Settings {

@@ -10,18 +10,19 @@ use std::sync::Arc;
 pub use super::spans::SnapshotIndex;
 use super::spans::{Place, Span};
 use crate::digest::{Digest, Id};
-use crate::event::{Event, Operation, Segment, Time};
+use crate::event::{Event, Properties, Segment, Time};
 use crate::schema::TableSchema;
 
 pub struct Node {
     /// The hash of the event that made it.
     pub id: Digest,
-    /// That event's number, time and operation.
+    /// That event's number and time, and whether it only added rows.
     pub event: u64,
     pub time: Time,
-    pub operation: Operation,
+    pub is_append: bool,
     pub parent: Option<SnapshotIndex>,
     pub schema: Arc<TableSchema>,
+    pub properties: Option<Arc<Properties>>,
     pub rows: u64,
     depth: usize,
     /// An ancestor, placed so that any other is a logarithmic number of hops
@@ -88,10 +89,11 @@ impl SnapshotTree {
             id: event.hash,
             event: body.event,
             time: body.time,
-            operation: body.operation,
+            is_append: body.is_append(),
             parent,
             schema,
             rows,
+            properties: body.properties().or_else(|| self[parent?].properties.as_ref()).cloned(),
             depth: parent.map_or(0, |parent| self[parent].depth + 1),
             jump: parent.map_or(node, |parent| self.jump_below(parent)),
             chain,

@@ -20,10 +20,12 @@ Json = dict[str, Any]
 MIB = 1 << 20
 ID = "[0-9a-f]{32}"
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z"
-MAKE_SNAPSHOT: tuple[str, ...] = ("create", "append", "compact", "alter", "salvage")
-MAKE_SNAPSHOT += ("delete", "update", "overwrite", "revert")
-MOVE_BRANCH = ("rollback", "create_branch", "publish")
-OTHERS = ("delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys", "set_retention")
+MAKE_SNAPSHOT = {"create", "set_schema", "set_properties", "replace", "add"}
+MOVE_BRANCH = {"rollback", "create_branch", "publish"}
+OTHERS = {"delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys", "set_retention"}
+# Those operations of format 1 that make a snapshot. Each of its others is the action of that name.
+OLD_WRITES = {"create", "append", "alter", "compact", "salvage"}
+OLD_WRITES |= {"delete", "update", "overwrite", "revert"}
 
 NO_ANCHOR = """\
   - THAT THE ANCHOR IS GENUINE. Whoever made this export could have made both it and its anchor.
@@ -66,7 +68,7 @@ def parse(data: bytes) -> Json:
     def unique(pairs: list[tuple[str, Any]]) -> Json:
         fields = dict(pairs)
         need(len(fields) == len(pairs), "a JSON key is repeated")
-        fields.pop("bounds", None)  # unused here, and most of a large ledger's memory
+        fields.pop("bounds", None)  # unused here, and most of the memory of format 1
         return fields
 
     def refuse(word: str) -> None:
@@ -129,11 +131,22 @@ def unseal(data: bytes) -> Json:
     start = '{"sha256":"' + digest
     need(seal.startswith(start.encode()), "has changed: it doesn't match its seal")
     event = parse(body)
-    known = is_number(event.get("format"), 1, 1) and event.get("reader_features") in (None, [])
+    known = is_number(event.get("format"), 1, 2) and event.get("reader_features") in (None, [])
     need(known, "has a format or a feature that this checker doesn't know")
     end = '"}\n' if event.get("signer") is None else '","ed25519":"[0-9a-f]{128}"}\n'
     need(matches(end, seal[len(start) :].decode()), "its seal is misspelled or wrong for `signer`")
-    return {**event, "hash": digest}
+    return {**event, "hash": digest, "actions": actions_of(event)}
+
+
+def actions_of(event: Json) -> Json:
+    """Returns what each of its actions holds, by the action's name."""
+    if event["format"] == 2:
+        pairs = [pair for action in event["actions"] for pair in action.items()]
+        need(len(dict(pairs)) == len(pairs) == len(event["actions"]) > 0, "has malformed actions")
+        return dict(pairs)
+    if event["operation"] in OLD_WRITES:
+        return {"replace": {"entries": event.get("replace") or []}, "add": event.get("add") or []}
+    return {event["operation"]: event}
 
 
 def ledger_names(export: Export) -> set[str]:
@@ -153,7 +166,9 @@ def check_chain(export: Export, names: set[str]) -> list[Json]:
         need(event["table"] == last["table"], "belongs to another table")
         need(event.get("prev") == last["hash"], "doesn't link to the event before it")
         need(checked_time(event["time"]) > last["time"], "isn't later than the event before it")
-        need(event["operation"] in MAKE_SNAPSHOT + MOVE_BRANCH + OTHERS, "an unknown operation")
+        kinds = set(event["actions"])
+        need(kinds <= MAKE_SNAPSHOT | MOVE_BRANCH | OTHERS, "an unknown action")
+        need(len(kinds) == 1 or kinds <= MAKE_SNAPSHOT | {"set_keys"}, "actions that don't combine")
         events.append(event)
     return events
 
@@ -192,20 +207,24 @@ def replay(events: list[Json]) -> tuple[dict[int, int], dict[str, dict[str, int]
     branches = {"main": -1}
     tags: dict[str, int] = {}
     for n, event in enumerate(events):
-        operation, branch, target = event["operation"], event["branch"], event.get("target")
+        branch, actions = event["branch"], event["actions"]
+        operation, held = (
+            ("write", {}) if MAKE_SNAPSHOT & set(actions) else next(iter(actions.items()))
+        )
         need((branch in branches) != (operation == "create_branch"), f"event {n} has a bad branch")
         if operation in MOVE_BRANCH or operation == "create_tag":
+            target = held.get("target")
             need(type(target) is int and target in parents, f"event {n} has a bad target")
-        if operation in MAKE_SNAPSHOT:
+        if operation == "write":
             parents[n], branches[branch] = branches[branch], n
         elif operation in MOVE_BRANCH:
-            branches[branch] = event["target"]
+            branches[branch] = held["target"]
         elif operation == "delete_branch":
             del branches[branch]
         elif operation == "create_tag":
-            tags[event["name"]] = event["target"]
+            tags[held["name"]] = held["target"]
         elif operation == "delete_tag":
-            del tags[event["name"]]
+            del tags[held["name"]]
     return parents, {"branch": branches, "tag": tags}
 
 
@@ -239,8 +258,9 @@ def rebuild(ancestry: list[Json]) -> dict[str, Json]:
     """Returns the segments by path. Nothing here depends on their order, so it isn't kept."""
     segments: dict[str, Json] = {}
     for event in ancestry:
-        added, bad = list(event.get("add") or []), f"event {event['event']} has a bad segment"
-        for entry in event.get("replace") or []:
+        actions, bad = event["actions"], f"event {event['event']} has a bad segment"
+        added = list(actions.get("add", []))
+        for entry in actions.get("replace", {"entries": []})["entries"]:
             added += entry.get("add") or []
             for removed in entry["remove"]:
                 need(segments.pop(f"data/{removed}.parquet", None), bad)

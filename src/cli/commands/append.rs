@@ -6,8 +6,7 @@ use std::sync::Arc;
 use ledgerlake::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use ledgerlake::arrow::datatypes::{FieldRef, Schema};
 use ledgerlake::{
-    AppendableTable, DateOrder, DecimalMark, EventInfo, FileFormat, ImportOptions, Operation,
-    Point, Preview,
+    DateOrder, DecimalMark, EventInfo, FileFormat, ImportOptions, Operation, Point, Preview,
 };
 
 use crate::failure::{Failure, Outcome};
@@ -176,7 +175,7 @@ pub async fn run(args: Append) -> Outcome {
     let builder = args.settings.apply(args.write.builder()?).target_size(args.target_size);
     let table = if args.no_create { builder.open().await? } else { builder.open_or_new().await? };
     let table = table.on_branch(&args.branch);
-    let (before, seen) = (table.schema(Point::Latest).ok(), table.head());
+    let before = table.schema(Point::Latest).ok();
     if args.dry_run {
         let preview =
             table.preview_files(args.replace_where.map(Into::into), &args.files, options).await?;
@@ -198,7 +197,7 @@ pub async fn run(args: Append) -> Outcome {
     list_new_columns(&format!("{name} has"), before.as_deref(), &after);
     let (rows, segments) =
         (count(event.added_records, "row"), count(event.added_segments, "segment"));
-    let mut words = match event.operation {
+    let words = match event.operation {
         Operation::Overwrite => format!(
             "event {}: replaced {} with {rows}",
             event.event,
@@ -206,22 +205,7 @@ pub async fn run(args: Append) -> Outcome {
         ),
         _ => format!("event {}: appended {rows} in {segments}", event.event),
     };
-    let has_changed = before.is_some_and(|before| before != after);
-    let alter = has_changed.then(|| own_alter(&table, seen, &event)).flatten();
-    if let Some(alter) = &alter {
-        let what = if args.add_columns { "added columns" } else { "gave columns their types" };
-        words.insert_str(0, &format!("event {}: {what}\n", alter.event));
-    }
-    report(output, &alter.into_iter().chain([event]).collect::<Vec<_>>(), &words)
-}
-
-/// Another writer's change to this branch's columns would have been a conflict.
-fn own_alter(table: &AppendableTable, seen: Option<u64>, append: &EventInfo) -> Option<EventInfo> {
-    table.log().into_iter().find(|event| {
-        Some(event.event) > seen
-            && event.operation == Operation::Alter
-            && event.branch == append.branch
-    })
+    report(output, &[event], &words)
 }
 
 fn repeated(original: &EventInfo) -> String {
@@ -270,7 +254,7 @@ fn report_preview(output: Output, preview: &Preview) -> Outcome {
     };
     let rows = RecordBatch::try_from_iter([
         ("name", texts(inputs, |input| Some(input.name.clone()))),
-        ("sha256", texts(inputs, |input| Some(input.sha256))),
+        ("sha256", texts(inputs, |input| input.sha256)),
         ("rows", Arc::new(rows) as ArrayRef),
     ])?;
     output.say_or_list(&words, &rows)

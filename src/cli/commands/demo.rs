@@ -32,7 +32,7 @@ pub async fn run() -> Outcome {
         trades.with_message(month).append_files([file], ImportOptions::new()).await?;
     }
     let mut story = LogView::of(&trades, Palette::of_stdout(), true);
-    Output::for_people().write_all(trades.log().iter().map(|event| story.tell(event)))?;
+    Output::for_people().write_all(trades.log().await?.iter().map(|event| story.tell(event)))?;
 
     say("\n2. Query the present, then the past.")?;
     show(&trades, &totals("")).await?;

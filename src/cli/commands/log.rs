@@ -56,7 +56,7 @@ pub struct Log {
 pub async fn run(Log { oneline, last, inspect }: Log) -> Outcome {
     let output = inspect.output.open()?;
     let table = inspect.level.reader(&inspect.table)?.open().await?;
-    let events = table.log();
+    let events = table.log().await?;
     let first = last.map_or(0, |last| events.len().saturating_sub(last));
     if output.format().is_some() {
         let rows = EventInfo::to_batch(&events[first..])?;
@@ -213,10 +213,10 @@ fn details(event: &EventInfo) -> Vec<String> {
     facts.extend(event.idempotency_key.clone().map(|key| ("Key", key)));
     facts.extend(event.metadata.iter().map(|(key, value)| ("Meta", format!("{key}={value}"))));
     for input in event.inputs.iter().take(LISTED_INPUTS) {
-        facts.push((
-            "Input",
-            format!("{}, {}, SHA-256 {}", input.name, count(input.rows, "row"), input.sha256),
-        ));
+        facts.push(("Input", {
+            let digest = input.sha256.map(|digest| format!(", SHA-256 {digest}"));
+            format!("{}, {}{}", input.name, count(input.rows, "row"), digest.unwrap_or_default())
+        }));
         let given = input.options.iter().map(|option| format!("--{option}"));
         let read: Vec<_> = given.chain(input.inferred.iter().cloned()).collect();
         facts.extend((!read.is_empty()).then(|| ("Read", read.join(" "))));

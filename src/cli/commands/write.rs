@@ -45,7 +45,11 @@ pub async fn create(args: Create) -> Outcome {
     let schema = column_types::parse(&args.schema, "--schema").await?;
     let table = args.settings.apply(args.write.builder()?).create(&schema).await?;
     let columns = count(schema.fields().len() as u64, "column");
-    report(output, &table.log(), &format!("event 0: created {} with {columns}", args.write.table))
+    report(
+        output,
+        &table.log().await?,
+        &format!("event 0: created {} with {columns}", args.write.table),
+    )
 }
 
 fn sort_by(options: CompactOptions, key: &str) -> CompactOptions {

@@ -81,7 +81,7 @@ impl Target {
     /// For writing the rows that are chosen from this target, after changes to its columns' types.
     pub fn retyped(&self, changes: &[SchemaChange]) -> Result<Self> {
         let last_id = self.pinned.table.log().state(|state| state.last_column_id());
-        let schema = Some(Arc::new(self.written.changed(changes, last_id)?));
+        let schema = Some(Arc::new(self.written.changed(changes, last_id)?.0));
         let target = Self::of(self.pinned.clone(), self.operation, self.position.clone(), schema)?;
         Ok(Self { scans: self.scans.clone(), ..target })
     }
@@ -134,6 +134,9 @@ impl Target {
         filters: &[Expr],
         _: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        if !filters.is_empty() {
+            self.pinned.load_bounds(&self.pinned.snapshot.segments).await;
+        }
         let kept = prune(session, &self.schema, &self.pinned.snapshot.segments, filters);
         self.scans().push(filters.to_vec());
         let mut ids = kept.iter().map(|live| live.record.id).peekable();

@@ -34,7 +34,7 @@ pub const FORMAT: u64 = 1;
 ///
 /// let receipt: Receipt = kept.parse()?;
 /// assert_eq!((receipt.rows, &receipt.tables[0].anchor), (2, &trades.anchor()?));
-/// assert_eq!(Some(receipt.points[0].snapshot_id), trades.log()[0].snapshot_id);
+/// assert_eq!(Some(receipt.points[0].snapshot_id), trades.log().await?[0].snapshot_id);
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -121,9 +121,9 @@ async fn filters_and_projections_spare_the_executors_the_same_bytes() {
         "SELECT sum(qty) FROM t",
         "SELECT qty FROM t WHERE id = 7",
     ] {
-        let table = open(&location, Verify::OnRead).await.unwrap();
-        let (found, expected) =
-            (run(&servers.session(&table), sql).await, run(&session(&table), sql).await);
+        let cold = async || open(&location, Verify::OnRead).await.unwrap();
+        let found = run(&servers.session(&cold().await), sql).await;
+        let expected = run(&session(&cold().await), sql).await;
         assert_eq!(found, expected, "{sql}");
         bytes.push(found.1[0].bytes_verified);
     }

@@ -1,5 +1,4 @@
-//! What released versions stored. `tests/golden` is never changed: a later format gets a folder
-//! of its own, and these tests go on reading this one.
+//! What released versions stored. A released format's folder in `tests/golden` is never changed.
 
 mod read;
 mod write;
@@ -22,10 +21,28 @@ const LISTED_ROWS: usize = 20;
 
 const CSV: &str = "id,sym,qty\n4,B,40\n5,C,50\n6,A,60\n";
 
-/// Cargo runs tests in the package's folder. A path fixed at compile time could be that of another
-/// checkout which shares the build folder.
-pub fn folder() -> PathBuf {
-    std::path::absolute("tests/golden/format-1").unwrap()
+/// The files of one format.
+#[derive(Clone, Copy)]
+pub struct Golden(pub u8);
+
+pub const FORMATS: [Golden; 2] = [Golden(1), Golden(2)];
+
+impl Golden {
+    /// Cargo runs tests in the package's folder. A path fixed at compile time could be that of another
+    /// checkout which shares the build folder.
+    pub fn folder(self) -> PathBuf {
+        std::path::absolute(format!("tests/golden/format-{}", self.0)).unwrap()
+    }
+
+    fn copy(self) -> TempDir {
+        let copy = tempfile::tempdir().unwrap();
+        copy_into(&self.folder(), copy.path());
+        copy
+    }
+
+    fn text(self, name: &str) -> String {
+        fs::read_to_string(self.folder().join(name)).unwrap()
+    }
 }
 
 pub fn copy_into(from: &Path, to: &Path) {
@@ -38,16 +55,6 @@ pub fn copy_into(from: &Path, to: &Path) {
             fs::copy(from, to).unwrap();
         }
     }
-}
-
-fn copy() -> TempDir {
-    let copy = tempfile::tempdir().unwrap();
-    copy_into(&folder(), copy.path());
-    copy
-}
-
-fn text(name: &str) -> String {
-    fs::read_to_string(folder().join(name)).unwrap()
 }
 
 fn keyed_rows() -> Rows {
@@ -119,7 +126,7 @@ async fn answer(table: &AppendableTable, point: Point) -> String {
 /// What the table answers as of each of its first `events`, on `main` and on that event's branch.
 async fn answers(table: &AppendableTable, events: usize) -> String {
     let mut text = String::new();
-    for event in table.log().into_iter().take(events) {
+    for event in table.log().await.unwrap().into_iter().take(events) {
         let (number, time) = (event.event, event.time.to_rfc3339());
         writeln!(text, "event {number}: {} at {time}, {}", event.operation, event.hash).unwrap();
         let on_main = answer(table, number.into()).await;

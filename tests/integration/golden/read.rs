@@ -11,133 +11,159 @@ use ledgerlake::{
     AppendableTable, CompactOptions, Cursor, ErrorKind, ImportOptions, Point, Proof, Receipt,
     Result, Rows, SqlSession, TableBuilder,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    CSV, answer, answers, copy, folder, keyed_delete, keyed_filter, keyed_replacement, keyed_rows,
-    partitioned, repeated, text,
+    CSV, FORMATS, Golden, answer, answers, keyed_delete, keyed_filter, keyed_replacement,
+    keyed_rows, partitioned, repeated,
 };
-use crate::support::ledger::event_path;
+use crate::support::ledger::{event_path, sealed};
 use crate::support::{LEVELS, ids, lines, open, refused, scan, session, trades};
 
 const TABLES: [&str; 4] = ["history", "guarded", "rare", "types"];
 
-fn signing(options: TableBuilder) -> Result<TableBuilder> {
-    Ok(options.sign_key(text("tests.key").parse()?))
+fn signing(golden: Golden, options: TableBuilder) -> Result<TableBuilder> {
+    Ok(options.sign_key(golden.text("tests.key").parse()?))
 }
 
-async fn check_answers(table: &AppendableTable, name: &str) {
-    let expected = text(&format!("{name}.answers"));
+async fn check_answers(golden: Golden, table: &AppendableTable, name: &str) {
+    let expected = golden.text(&format!("{name}.answers"));
     let events = expected.lines().filter(|line| line.starts_with("event")).count();
     assert_eq!(answers(table, events).await, expected);
 }
 
-fn typed_rows() -> RecordBatch {
-    let file = File::open(folder().join("types.arrow")).unwrap();
+fn typed_rows(golden: Golden) -> RecordBatch {
+    let file = File::open(golden.folder().join("types.arrow")).unwrap();
     FileReader::try_new(file, None).unwrap().next().unwrap().unwrap()
 }
 
 #[tokio::test]
 async fn every_event_answers_as_it_did() -> Result<()> {
-    for level in LEVELS {
-        for name in ["history", "guarded", "rare"] {
-            check_answers(&open(folder().join(name), level).await?, name).await;
+    for golden in FORMATS {
+        for level in LEVELS {
+            for name in ["history", "guarded", "rare"] {
+                check_answers(golden, &open(golden.folder().join(name), level).await?, name).await;
+            }
+            let types = open(golden.folder().join("types"), level).await?;
+            let found = scan(&types, 0).await?;
+            assert_eq!(lines(&scan(&types, 1).await?)[3..], lines(&repeated(&typed_rows(golden))));
+            assert_eq!(
+                (found[0].schema(), lines(&found)),
+                (typed_rows(golden).schema(), lines(&[typed_rows(golden)]))
+            );
         }
-        let types = open(folder().join("types"), level).await?;
-        let found = scan(&types, 0).await?;
-        assert_eq!(lines(&scan(&types, 1).await?)[3..], lines(&repeated(&typed_rows())));
+        let history = AppendableTable::open(golden.folder().join("history")).await?;
         assert_eq!(
-            (found[0].schema(), lines(&found)),
-            (typed_rows().schema(), lines(&[typed_rows()]))
+            answer(&history, Point::Tag("q1".into())).await,
+            answer(&history, 5.into()).await
         );
+        assert_eq!(ids(&history, Point::Branch("side".into())).await?, [30]);
+        let cursor: Cursor = golden.text("history.cursor").parse()?;
+        let edits: Vec<_> = history.changes(cursor, Some(10)).await?.try_collect().await?;
+        assert_eq!(lines(&edits), ["1 B 10 delete 9", "8 C 80 delete 10", "8 C 81 insert 10"]);
+        let rare = AppendableTable::open(golden.folder().join("rare")).await?;
+        let unlisted: Vec<_> = rare.changes(5, Some(6)).await?.try_collect().await?;
+        assert_eq!(lines(&unlisted).len(), 300);
     }
-    let history = AppendableTable::open(folder().join("history")).await?;
-    assert_eq!(answer(&history, Point::Tag("q1".into())).await, answer(&history, 5.into()).await);
-    assert_eq!(ids(&history, Point::Branch("side".into())).await?, [30]);
-    let cursor: Cursor = text("history.cursor").parse()?;
-    let edits: Vec<_> = history.changes(cursor, Some(10)).await?.try_collect().await?;
-    assert_eq!(lines(&edits), ["1 B 10 delete 9", "8 C 80 delete 10", "8 C 81 insert 10"]);
-    let rare = AppendableTable::open(folder().join("rare")).await?;
-    let unlisted: Vec<_> = rare.changes(5, Some(6)).await?.try_collect().await?;
-    assert_eq!(lines(&unlisted).len(), 300);
     Ok(())
 }
 
 #[tokio::test]
 async fn the_tables_verify_and_their_evidence_holds() -> Result<()> {
-    let key = text("tests.key.pub").parse()?;
-    let (anchor, older) = (text("history.anchor").parse()?, text("older.anchor").parse()?);
-    let options = AppendableTable::builder(folder().join("history")).trust_key(Clone::clone(&key));
-    let history = options.anchor(Clone::clone(&anchor)).open().await?;
-    let sound = history.verify_deep().await?;
-    assert_eq!((sound.anchored_through, sound.signed_events, sound.packs), (Some(31), 11, 1));
-    AppendableTable::builder(folder().join("guarded")).trust_key(key).verify_deep().await?;
-    AppendableTable::builder(folder().join("types")).verify_deep().await?;
-    AppendableTable::builder(folder().join("rare")).verify_deep().await?;
+    for golden in FORMATS {
+        let key = golden.text("tests.key.pub").parse()?;
+        let (anchor, older) =
+            (golden.text("history.anchor").parse()?, golden.text("older.anchor").parse()?);
+        let options =
+            AppendableTable::builder(golden.folder().join("history")).trust_key(Clone::clone(&key));
+        let history = options.anchor(Clone::clone(&anchor)).open().await?;
+        let sound = history.verify_deep().await?;
+        assert_eq!((sound.anchored_through, sound.signed_events, sound.packs), (Some(31), 11, 1));
+        AppendableTable::builder(golden.folder().join("guarded"))
+            .trust_key(key)
+            .verify_deep()
+            .await?;
+        AppendableTable::builder(golden.folder().join("types")).verify_deep().await?;
+        AppendableTable::builder(golden.folder().join("rare")).verify_deep().await?;
 
-    let proof: Proof = text("event.proof").parse()?;
-    proof.check_leads_to(&anchor)?;
-    assert_eq!(proof.check_event(history.log()[9].hash)?, 9);
-    text("extension.proof").parse::<Proof>()?.check_extends(&older)?;
+        let proof: Proof = golden.text("event.proof").parse()?;
+        proof.check_leads_to(&anchor)?;
+        assert_eq!(proof.check_event(history.log().await.unwrap()[9].hash)?, 9);
+        golden.text("extension.proof").parse::<Proof>()?.check_extends(&older)?;
 
-    let receipt: Receipt = text("receipt.json").parse()?;
-    let session = SqlSession::new(SessionContext::new());
-    assert_eq!(session.reproduce(&receipt, &[history]).await?.finish().await?.rows, 3);
+        let receipt: Receipt = golden.text("receipt.json").parse()?;
+        let session = SqlSession::new(SessionContext::new());
+        assert_eq!(session.reproduce(&receipt, &[history]).await?.finish().await?.rows, 3);
+    }
     Ok(())
 }
 
 #[tokio::test]
 async fn a_copy_takes_more_rows_and_keeps_its_past() -> Result<()> {
-    let copy = copy();
-    let options = |name| AppendableTable::builder(copy.path().join(name));
-    let history = signing(options("history"))?.open().await?;
-    let before = ids(&history, Point::Latest).await?;
-    history.append(trades(40..42)).await?;
-    history.compact(CompactOptions::new()).await?;
-    assert_eq!(ids(&history, Point::Latest).await?, [before, vec![40, 41]].concat());
-    check_answers(&history, "history").await;
-    history.check_anchor(&text("history.anchor").parse()?).await?;
+    for golden in FORMATS {
+        let copy = golden.copy();
+        let options = |name| AppendableTable::builder(copy.path().join(name));
+        let history = signing(golden, options("history"))?.open().await?;
+        let before = ids(&history, Point::Latest).await?;
+        history.append(trades(40..42)).await?;
+        history.compact(CompactOptions::new()).await?;
+        assert_eq!(ids(&history, Point::Latest).await?, [before, vec![40, 41]].concat());
+        check_answers(golden, &history, "history").await;
+        history.check_anchor(&golden.text("history.anchor").parse()?).await?;
 
-    let (unsigned, rows) = (options("guarded").open().await?, trades(0..1).project(&[0])?);
-    refused(unsigned.append(rows.clone()).await, ErrorKind::BadInput, "must be signed");
-    let guarded = signing(options("guarded"))?.open().await?;
-    refused(guarded.delete("true").await, ErrorKind::BadInput, "append-only");
-    assert_eq!(guarded.append(rows).await?.total_records, Some(9_003));
-    check_answers(&guarded, "guarded").await;
+        let (unsigned, rows) = (options("guarded").open().await?, trades(0..1).project(&[0])?);
+        refused(unsigned.append(rows.clone()).await, ErrorKind::BadInput, "must be signed");
+        let guarded = signing(golden, options("guarded"))?.open().await?;
+        refused(guarded.delete("true").await, ErrorKind::BadInput, "append-only");
+        assert_eq!(guarded.append(rows).await?.total_records, Some(9_003));
+        check_answers(golden, &guarded, "guarded").await;
 
-    let types = options("types").open().await?;
-    types.append(typed_rows()).await?;
-    types.compact(CompactOptions::new()).await?;
-    assert_eq!(lines(&scan(&types, Point::Latest).await?), lines(&vec![typed_rows(); 102]));
-    let rare = options("rare").open().await?;
-    assert_eq!(rare.append(trades(800..801)).await?.total_records, Some(302));
-    check_answers(&rare, "rare").await;
-    for name in TABLES {
-        options(name).verify_deep().await?;
+        let types = options("types").open().await?;
+        types.append(typed_rows(golden)).await?;
+        types.compact(CompactOptions::new()).await?;
+        assert_eq!(
+            lines(&scan(&types, Point::Latest).await?),
+            lines(&vec![typed_rows(golden); 102])
+        );
+        let rare = options("rare").open().await?;
+        assert_eq!(rare.append(trades(800..801)).await?.total_records, Some(302));
+        check_answers(golden, &rare, "rare").await;
+        for name in TABLES {
+            options(name).verify_deep().await?;
+        }
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn each_kind_of_keyed_write_is_still_a_repeat() -> Result<()> {
-    let copy = copy();
-    let table = signing(AppendableTable::builder(copy.path().join("history")))?.open().await?;
-    let file = copy.path().join("again.csv");
-    fs::write(&file, CSV)?;
-    let keyed = ImportOptions::new().idempotency_key("file");
-    assert_eq!(table.append_files([file], keyed).await?.event, 4);
-    assert_eq!(table.append(keyed_rows()).await?.event, 5);
-    assert_eq!(keyed_delete(&session(&table)).await?, ["1"]);
-    let replaced = table.replace_where("id >= 9", keyed_replacement()).await?;
-    assert_eq!((replaced.map(|event| event.event), table.head()), (Some(11), Some(31)));
+    for golden in FORMATS {
+        let copy = golden.copy();
+        let table =
+            signing(golden, AppendableTable::builder(copy.path().join("history")))?.open().await?;
+        let file = copy.path().join("again.csv");
+        fs::write(&file, CSV)?;
+        let keyed = ImportOptions::new().idempotency_key("file");
+        assert_eq!(table.append_files([file], keyed).await?.event, 4);
+        assert_eq!(table.append(keyed_rows()).await?.event, 5);
+        assert_eq!(keyed_delete(&session(&table)).await?, ["1"]);
+        let replaced = table.replace_where("id >= 9", keyed_replacement()).await?;
+        assert_eq!((replaced.map(|event| event.event), table.head()), (Some(11), Some(31)));
 
-    let rare = AppendableTable::open(copy.path().join("rare")).await?;
-    let keyed = Rows::from(trades(601..602)).idempotency_key("expression");
-    assert_eq!(rare.replace_where(keyed_filter(), keyed).await?.map(|event| event.event), Some(3));
-    let keyed = ImportOptions::new().idempotency_key("folder");
-    assert_eq!(rare.append_files([partitioned(copy.path())], keyed).await?.event, 4);
-    let types = AppendableTable::open(copy.path().join("types")).await?;
-    assert_eq!(types.append(Rows::from(typed_rows()).idempotency_key("types")).await?.event, 0);
+        let rare = AppendableTable::open(copy.path().join("rare")).await?;
+        let keyed = Rows::from(trades(601..602)).idempotency_key("expression");
+        assert_eq!(
+            rare.replace_where(keyed_filter(), keyed).await?.map(|event| event.event),
+            Some(3)
+        );
+        let keyed = ImportOptions::new().idempotency_key("folder");
+        assert_eq!(rare.append_files([partitioned(copy.path())], keyed).await?.event, 4);
+        let types = AppendableTable::open(copy.path().join("types")).await?;
+        assert_eq!(
+            types.append(Rows::from(typed_rows(golden)).idempotency_key("types")).await?.event,
+            0
+        );
+    }
     Ok(())
 }
 
@@ -167,24 +193,56 @@ fn note_words(value: &Value, words: &mut BTreeSet<String>) {
 
 #[tokio::test]
 async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<()> {
-    let mut used = BTreeSet::new();
-    for table in TABLES.map(|name| folder().join(name)) {
-        for event in AppendableTable::open(&table).await?.log() {
-            let stored = fs::read_to_string(table.join(event_path(event.event)))?;
-            note_words(&serde_json::from_str(stored.lines().next().unwrap()).unwrap(), &mut used);
+    for golden in FORMATS {
+        let mut used = BTreeSet::new();
+        for table in TABLES.map(|name| golden.folder().join(name)) {
+            for event in AppendableTable::open(&table).await?.log().await.unwrap() {
+                let stored = fs::read_to_string(table.join(event_path(event.event)))?;
+                note_words(
+                    &serde_json::from_str(stored.lines().next().unwrap()).unwrap(),
+                    &mut used,
+                );
+            }
         }
+        let headings = match golden.0 {
+            1 => ["| in format 1 |", "| operation | branch |", "| type | notes |"],
+            _ => ["| field | type |", "| action | holds |", "| type | notes |"],
+        };
+        let mut listed: BTreeSet<_> = headings.into_iter().flat_map(documented).collect();
+        listed.extend(["affected", "append_only", "first", "columns"].map(String::from));
+        // No format defines features, and nothing sets properties yet.
+        listed.retain(|name| !name.ends_with("_features") && name != "set_properties");
+        assert_eq!(listed.difference(&used).collect::<Vec<_>>(), [""; 0]);
+        let blocks =
+            AppendableTable::open(golden.folder().join("guarded")).await?.segments_as_of(3).await?;
+        assert!(blocks[1].size > 64 << 10);
     }
-    let headings = ["| field | type |", "| operation | branch |", "| type | notes |"];
-    let mut listed: BTreeSet<_> = headings.into_iter().flat_map(documented).collect();
-    listed.extend(
-        ["affected", "append_only", "first", "columns", "inexact", "nan"].map(String::from),
-    );
-    // Format 1 defines no features.
-    assert_eq!(
-        listed.difference(&used).collect::<Vec<_>>(),
-        ["reader_features", "writer_features"]
-    );
-    let blocks = AppendableTable::open(folder().join("guarded")).await?.segments_as_of(3).await?;
-    assert!(blocks[1].size > 64 << 10);
+    Ok(())
+}
+
+#[tokio::test]
+async fn format_1_keeps_its_own_rules_and_never_follows_format_2() -> Result<()> {
+    let copy = Golden(1).copy();
+    let (table, path) =
+        (copy.path().join("types"), |event| copy.path().join("types").join(event_path(event)));
+    let original = fs::read_to_string(path(1))?;
+    let body: Value = serde_json::from_str(original.lines().next().unwrap()).unwrap();
+    for (field, value, words) in [
+        ("operation", json!("compact"), "can't have the field \"add\""),
+        ("operation", json!("create"), "at this place"),
+        ("name", json!("q1"), "can't have the field \"name\""),
+    ] {
+        let mut forged = body.clone();
+        forged[field] = value;
+        fs::write(path(1), sealed(&forged.to_string()))?;
+        refused(AppendableTable::open(&table).await, ErrorKind::Integrity, words);
+    }
+    fs::write(path(1), original)?;
+    let newest = AppendableTable::open(&table).await?.create_tag("q1", 0).await?;
+    let mut late = body;
+    (late["event"], late["prev"]) = (json!(3), json!(newest.hash));
+    (late["time"], late["add"]) = (json!("9000-01-01T00:00:00.000000Z"), json!([]));
+    fs::write(path(3), sealed(&late.to_string()))?;
+    refused(AppendableTable::open(&table).await, ErrorKind::Integrity, "an older format");
     Ok(())
 }

@@ -196,7 +196,7 @@ async fn make_golden_files() -> Result<()> {
         ScalarValue::Decimal128(Some(150), 10, 2),
         ScalarValue::new_interval_mdn(1, 2, 3),
         ScalarValue::Date32(None),
-        ScalarValue::from(format!("{:.8}", history.log()[8].hash)),
+        ScalarValue::from(format!("{:.8}", history.log().await.unwrap()[8].hash)),
     ];
     let receipt = session(&history).record(sql, Some(values.into())).await?.finish().await?;
     let cursor = history.changes(8, Some(8)).await?.cursor();

@@ -178,7 +178,7 @@ async fn the_folders_of_a_path_become_columns() {
     let found = append_folder(&table, &files, "t", new().idempotency_key("k")).await.unwrap();
     assert_eq!(columns(&table), "id Int64, day Date32, city Utf8");
     assert_eq!(found, ["1 2026-03-01 São Paulo/1", "2 2026-03-02 NULL"]);
-    assert_eq!(table.log()[0].inputs[0].name, "t/day=2026-03-01/city=Oslo/empty.csv");
+    assert_eq!(table.log().await.unwrap()[0].inputs[0].name, "t/day=*/city=*/empty.csv");
 
     // One partition, or one file of it, keeps the columns above it.
     for given in ["t/day=2026-03-02/city=__HIVE_DEFAULT_PARTITION__", files[0].0] {

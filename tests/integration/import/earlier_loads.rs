@@ -90,7 +90,7 @@ async fn a_load_that_was_reverted_sets_no_precedent() {
 async fn an_event_records_how_each_file_was_read() {
     let file = "Title\n\nk;n;d\na;1,50 €;25.04.2026\nb;-;\n";
     let table = table_from(file, ImportOptions::new().encoding("utf8").last_line(5)).await;
-    let input = table.log().remove(0).inputs.remove(0);
+    let input = table.log().await.unwrap().remove(0).inputs.remove(0);
     assert_eq!(input.options, ["encoding=utf-8", "last-line=5"]);
     assert_eq!(
         input.inferred.join(" "),

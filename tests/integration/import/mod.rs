@@ -405,10 +405,12 @@ async fn an_event_records_its_inputs_and_a_preview_only_shows_them() {
     assert_eq!((preview.schema.fields().len(), new_table(place.clone()).await.head()), (3, None));
 
     table.append_files(&paths, ImportOptions::new()).await.unwrap();
-    let recorded = new_table(place).await.log().remove(0).inputs;
+    let recorded = new_table(place).await.log().await.unwrap().remove(0).inputs;
     assert_eq!(recorded, preview.inputs);
-    let recorded: Vec<_> =
-        recorded.iter().map(|input| (&*input.name, input.sha256.to_string(), input.rows)).collect();
+    let recorded: Vec<_> = recorded
+        .iter()
+        .map(|input| (&*input.name, input.sha256.unwrap().to_string(), input.rows))
+        .collect();
     assert_eq!(
         recorded,
         [("a.csv", sha256(&files[0].1), 2), ("b.parquet", sha256(&files[1].1), 3)]

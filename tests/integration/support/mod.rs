@@ -83,6 +83,14 @@ pub async fn table_of(location: impl Into<Location>, appends: i64) -> Appendable
     table
 }
 
+/// Adds empty appends through event 24, so that the segments' bounds have a copy.
+pub async fn fill_first_pack(location: impl Into<Location>) {
+    let table = new_table(location).await;
+    while table.head() < Some(24) {
+        table.append(RecordBatch::new_empty(table.schema(Point::Latest).unwrap())).await.unwrap();
+    }
+}
+
 pub async fn open(location: impl Into<Location>, level: Verify) -> Result<AppendableTable> {
     AppendableTable::builder(location).verification(level).open().await
 }

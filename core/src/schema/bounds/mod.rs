@@ -33,7 +33,7 @@ pub struct Bounds {
     pub nan: bool,
 }
 
-/// Which columns get bounds. A value in the ledger can never be erased.
+/// Which columns get bounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BoundsPolicy {

@@ -64,7 +64,7 @@ impl Model {
             }
             7 => {
                 self.branches.remove(branch);
-                (branch, Action::DeleteBranch, head.is_some() && branch != MAIN)
+                (branch, Action::DeleteBranch {}, head.is_some() && branch != MAIN)
             }
             8 => match self.tags.pop_first().filter(|_| random.random()) {
                 Some((name, _)) => (MAIN, Action::DeleteTag { name }, true),

@@ -1,8 +1,12 @@
 //! Each rule, with an event that breaks it and one that just keeps it.
 
+use std::sync::Arc;
+
 use crate::digest::Digest;
 use crate::error::ErrorKind;
-use crate::event::{Action, Body, Event, Idempotency, MAIN, Rewrite, Settings};
+use crate::event::{
+    Action, Body, Event, Idempotency, MAIN, Operation, Properties, Rewrite, Settings,
+};
 use crate::testing::{Ledger, id, replace, segment};
 
 /// Events 1 to 3 append the segments 1 to 3.
@@ -26,7 +30,7 @@ fn refuses(ledger: &mut Ledger, branch: &str, action: Action, words: &str) {
 }
 
 fn compact() -> Rewrite {
-    Rewrite::Compact { sorted_by: Vec::new() }
+    Rewrite::Compact { sorted_by: Vec::new(), target_size: None }
 }
 
 fn reclaim(number: u64) -> Action {
@@ -68,6 +72,31 @@ fn an_event_has_each_kind_of_action_once() {
     ledger.state().check(&body).unwrap();
     body.actions.push(Action::Add(vec![segment(5, 1)]));
     assert_eq!(ledger.state().check(&body).unwrap_err(), "it has two actions of one kind");
+}
+
+#[test]
+fn the_rules_go_by_actions_and_not_by_the_label() {
+    let mut ledger = three(Settings { append_only: true, ..Settings::default() });
+    let delete = ledger.next(MAIN, replace(Rewrite::Delete, &[1], (4, 0)));
+    refuses_body(&mut ledger, Body { operation: Operation::Append, ..delete }, "append-only");
+    let mut both = ledger.next(MAIN, Action::Add(Vec::new()));
+    both.actions.push(Action::CreateTag { name: "q1".into(), target: 1 });
+    refuses_body(&mut ledger, both, "must stand alone");
+}
+
+#[test]
+fn properties_belong_to_a_snapshot() {
+    let mut ledger = three(Settings::default());
+    let owned = Arc::new(Properties::from([("owner".into(), "finance".into())]));
+    let at_head = |ledger: &Ledger| {
+        let state = ledger.state();
+        state.snapshots()[state.branch(MAIN).unwrap()].properties.clone()
+    };
+    ledger.commit(MAIN, Action::SetProperties(owned.clone())).unwrap();
+    ledger.append(5);
+    assert_eq!(at_head(&ledger), Some(owned));
+    ledger.commit(MAIN, Action::Rollback { target: 3 }).unwrap();
+    assert_eq!(at_head(&ledger), None);
 }
 
 #[test]
@@ -139,7 +168,7 @@ fn an_idempotency_key_is_used_once() {
     let mut ledger = three(Settings::default());
     let keyed = |ledger: &Ledger| {
         let mut body = ledger.next(MAIN, Action::Add(Vec::new()));
-        let key = Idempotency { key: "day 1".into(), input_sha256: Digest::of(b"") };
+        let key = Idempotency { key: "day 1".into(), input_sha256: None };
         body.info.idempotency = Some(key.into());
         body
     };
