@@ -16,7 +16,14 @@ pub struct Id(pub [u8; 16]);
 
 /// Computes a [`Digest`] piece by piece.
 #[derive(Default)]
-pub struct Hasher(Sha256);
+pub struct Hasher(Sha256, u64);
+
+/// The digest and the length of some bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fingerprint {
+    pub sha256: Digest,
+    pub bytes: u64,
+}
 
 impl Digest {
     #[doc(hidden)]
@@ -50,10 +57,16 @@ impl Digest {
 impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
+        self.1 += bytes.len() as u64;
+    }
+
+    pub fn fingerprint(mut self) -> Fingerprint {
+        Fingerprint { bytes: self.1, sha256: self.take() }
     }
 
     /// The digest of all that was given since the last call.
     pub fn take(&mut self) -> Digest {
+        self.1 = 0;
         Digest(self.0.finalize_reset().into())
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use ledgerlake_core::digest::{Digest, Hasher};
+use ledgerlake_core::digest::{Digest, Fingerprint, Hasher};
 use ledgerlake_core::event::{Idempotency, InputInfo};
 use ledgerlake_core::history::History;
 use tokio::task::spawn_blocking;
@@ -31,9 +31,11 @@ pub struct Import<'a> {
     inputs: Arc<[Input]>,
     rules: Arc<ReadOptions>,
     replaced: Option<Replaced>,
-    /// With the digest of each file.
-    idempotency: Option<(Idempotency, Arc<[Digest]>)>,
+    idempotency: Option<Keyed>,
 }
+
+/// An idempotency key with what stands for the files, and the digest of each.
+type Keyed = ((String, Fingerprint), Arc<[Digest]>);
 
 pub enum Started<'a> {
     Repeat(Box<EventInfo>),
@@ -55,14 +57,14 @@ impl<'a> Import<'a> {
         };
         Box::pin(async move {
             let (inputs, options, mut idempotency) = spawn_blocking(open).await??;
-            if let Some(((idempotency, _), replaced)) = idempotency.as_mut().zip(replaced.as_ref())
-            {
-                idempotency.input_sha256 = idempotency.input_sha256.map(replaced.qualifier()?);
+            if let Some((((_, input), _), replaced)) = idempotency.as_mut().zip(replaced.as_ref()) {
+                *input = replaced.qualifier()?(*input);
             }
             // The files of a repeat need no longer fit the table.
-            if let Some((idempotency, _)) = &idempotency
-                && has_key(table, &idempotency.key).await?
-                && let Some(original) = repeat(table, idempotency).await?
+            if let Some(((key, input), _)) = &idempotency
+                && has_key(table, key).await?
+                && let Some(original) =
+                    repeat(table, &Idempotency::new(key.clone(), *input)).await?
             {
                 return check_repeat(&original, &options)
                     .map(|()| Started::Repeat(original.into()));
@@ -206,7 +208,7 @@ fn check_repeat(event: &EventInfo, options: &ImportOptions) -> Result<()> {
 
 /// Hashes the files. The key's digest is that of a line for each: its own digest in hex, and
 /// then any columns of its path as JSON.
-fn keyed(key: String, inputs: &[Input]) -> Result<(Idempotency, Arc<[Digest]>)> {
+fn keyed(key: String, inputs: &[Input]) -> Result<Keyed> {
     let meter = Arc::new(Meter::start("survey", inputs.iter().map(|input| input.size).sum()));
     let (mut all, mut digests) = (Hasher::default(), Vec::new());
     for input in inputs {
@@ -217,5 +219,6 @@ fn keyed(key: String, inputs: &[Input]) -> Result<(Idempotency, Arc<[Digest]>)> 
         all.update(format!("{sha256}{}\n", columns.unwrap_or_default()).as_bytes());
         digests.push(sha256);
     }
-    Ok((Idempotency { key, input_sha256: Some(all.take()) }, digests.into()))
+    let bytes = inputs.iter().map(|input| input.size).sum();
+    Ok(((key, Fingerprint { sha256: all.take(), bytes }), digests.into()))
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ledgerlake_core::event::{Body, CommitInfo, PublicKey};
+use ledgerlake_core::event::{Body, Idempotency, PublicKey};
 use ledgerlake_core::history::{History, RefLog};
 
 use super::{EventInfo, Log, NameInfo, PointInfo, Resolved, SnapshotInfo};
@@ -19,10 +19,20 @@ impl Log {
         self.history(|history| events.map(|event| EventInfo::of(history, event)).collect()).await
     }
 
-    /// An event's record, with the digests of its inputs as far as they can still be told.
-    pub async fn commit_info(&self, event: u64) -> Result<CommitInfo> {
+    /// An event's key, with the digest of its input unless that is gone for good.
+    pub async fn idempotency_of(&self, event: u64) -> Result<Option<Box<Idempotency>>> {
         self.load_masks([event]).await?;
-        self.history(|history| history.commit_info(event)).await
+        let lacking = |history: &History| {
+            let touched: Vec<_> = history.body(event).touched().collect();
+            let is_gone = touched.iter().any(|&id| history.state().reclaimed_by(id).is_some());
+            let records = touched.into_iter().filter_map(|id| history.tree().segment(id).cloned());
+            Vec::from_iter(records.filter(|record| !is_gone && record.lacks_bounds()))
+        };
+        // A segment that merely can't be read now is an error.
+        for record in self.history(lacking).await? {
+            self.files().reader(record).load_bounds().await?;
+        }
+        self.history(|history| history.commit_info(event).idempotency).await
     }
 
     /// Loads what it takes to unmask the digests in these events.

@@ -31,7 +31,7 @@ struct Append {
 /// Only an overwrite can find nothing to do.
 pub async fn append(table: &TableContext, mut rows: Rows) -> Result<Option<EventInfo>> {
     Transaction::new(table, None, Operation::Append, MAIN).check_info()?;
-    let (key, given, digest) = (rows.key.take(), rows.input_sha256, RowsDigest::default());
+    let (key, given, digest) = (rows.key.take(), rows.input, RowsDigest::default());
     if key.is_some() && given.is_none() {
         rows.batches = digest.follow(rows.batches, table.store());
     }
@@ -43,7 +43,7 @@ pub async fn append(table: &TableContext, mut rows: Rows) -> Result<Option<Event
     let qualifier = replaced.map(|replaced| replaced.qualifier()).transpose()?;
     let of_rows = || qualifier.into_iter().fold(digest.finish(), |rows, qualify| qualify(rows));
     // It is known once the rows are read.
-    let keyed = |key| Idempotency { key, input_sha256: Some(given.unwrap_or_else(of_rows)) };
+    let keyed = |key| Idempotency::new(key, given.unwrap_or_else(of_rows));
     if let Some(key) = key.clone().filter(|_| is_repeat) {
         while given.is_none() && rows.batches.try_next().await?.is_some() {}
         return repeat(table, &keyed(key)).await;

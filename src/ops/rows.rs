@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
-use ledgerlake_core::digest::Digest;
+use ledgerlake_core::digest::{Digest, Fingerprint};
 use ledgerlake_core::event::InputInfo;
 
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ pub struct Rows {
     pub(super) allow_missing_columns: bool,
     pub(super) key: Option<String>,
     /// What stands for the rows beside the key, if that isn't their own digest.
-    pub(super) input_sha256: Option<Digest>,
+    pub(super) input: Option<Fingerprint>,
     pub(super) inputs: InputList,
     pub(super) replaced: Option<Replaced>,
     /// Set if the rows were read from the table itself, as of this event.
@@ -55,12 +55,15 @@ pub enum Replaced {
 
 impl Replaced {
     /// What turns the digest of the rows into that for an idempotency key.
-    pub fn qualifier(&self) -> Result<impl Fn(Digest) -> Digest + use<>> {
+    pub fn qualifier(&self) -> Result<impl Fn(Fingerprint) -> Fingerprint + use<>> {
         let filter = match self {
             Self::All => String::new(),
             Self::Where(filter) => filter.text()?,
         };
-        Ok(move |rows| Digest::of(format!("{rows}\n{filter}").as_bytes()))
+        Ok(move |rows: Fingerprint| Fingerprint {
+            sha256: Digest::of(format!("{}\n{filter}", rows.sha256).as_bytes()),
+            bytes: rows.bytes + filter.len() as u64,
+        })
     }
 }
 
@@ -107,7 +110,7 @@ impl Rows {
             allow_empty: false,
             allow_missing_columns: false,
             key: None,
-            input_sha256: None,
+            input: None,
             inputs,
             replaced: None,
             read_at: None,
@@ -126,8 +129,8 @@ impl Rows {
     ///
     /// A key is for the whole table, and for ever. If an event has it already, the append
     /// writes nothing and returns that event, marked as a [`Repeat`](crate::Repeat). The
-    /// rows must then be the same, though in any batches; others are a conflict. That can be
-    /// told only until a segment of that event is reclaimed.
+    /// rows must then be the same, though in any batches; others are a conflict. Once a
+    /// segment of that event is reclaimed, only their size can be compared.
     ///
     /// ```
     /// use ledgerlake::arrow::array::record_batch;
@@ -150,14 +153,9 @@ impl Rows {
     }
 
     #[cfg(feature = "import")]
-    pub(crate) fn of_files(
-        self,
-        inputs: InputList,
-        idempotency: Option<ledgerlake_core::event::Idempotency>,
-    ) -> Self {
-        let (key, input_sha256) =
-            idempotency.map(|idempotency| (idempotency.key, idempotency.input_sha256)).unzip();
-        Self { key, input_sha256: input_sha256.flatten(), inputs, ..self }
+    pub(crate) fn of_files(self, inputs: InputList, keyed: Option<(String, Fingerprint)>) -> Self {
+        let (key, input) = keyed.unzip();
+        Self { key, input, inputs, ..self }
     }
 
     /// Whether to add the columns and struct fields that the table lacks, instead of

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use ledgerlake_core::digest::{Digest, Hasher};
+use ledgerlake_core::digest::{Fingerprint, Hasher};
 use ledgerlake_core::schema::{TableSchema, conform, encode_columns, encode_rows};
 
 use crate::error::{Error, Result};
@@ -67,7 +67,8 @@ impl RowsDigest {
         Ok(())
     }
 
-    pub fn finish(self) -> Digest {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).hasher.take()
+    pub fn finish(self) -> Fingerprint {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner).hasher)
+            .fingerprint()
     }
 }

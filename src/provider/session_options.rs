@@ -2,7 +2,7 @@
 
 use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
-use ledgerlake_core::digest::Digest;
+use ledgerlake_core::digest::Fingerprint;
 use ledgerlake_core::event::Idempotency;
 
 use crate::context::TableContext;
@@ -47,7 +47,7 @@ impl SessionOptions {
     pub async fn run<F: Future<Output = Result<Option<EventInfo>>>>(
         &self,
         table: &TableContext,
-        statement: Option<Digest>,
+        statement: Option<Fingerprint>,
         work: impl FnOnce(TableContext) -> F,
     ) -> Result<Option<EventInfo>> {
         let table = table.with_info(|info| {
@@ -55,8 +55,7 @@ impl SessionOptions {
             info.author = given(&self.author).map(str::to_owned).or(info.author.take());
         });
         let key = given(&self.idempotency_key).zip(statement);
-        let key = key
-            .map(|(key, digest)| Idempotency { key: key.to_owned(), input_sha256: Some(digest) });
+        let key = key.map(|(key, digest)| Idempotency::new(key.to_owned(), digest));
         let done = idempotent(&table, key, work).await?;
         if let Some(EventInfo { event, repeat: Some(repeat), .. }) = &done {
             tracing::info!("event {event} already ran this statement; nothing was written");

@@ -18,7 +18,7 @@ use datafusion::physical_plan::metrics::{
 };
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use futures::{StreamExt, TryStreamExt};
-use ledgerlake_core::digest::Digest;
+use ledgerlake_core::digest::Fingerprint;
 use ledgerlake_core::event::Operation;
 
 use super::SessionOptions;
@@ -47,7 +47,7 @@ pub struct TableSink {
     /// Set if the plan also reads the table's newest state, which it saw as of this event.
     pub read_at: Option<u64>,
     /// What an idempotency key is kept with.
-    pub statement: Option<Digest>,
+    pub statement: Option<Fingerprint>,
     pub metrics: ExecutionPlanMetricsSet,
 }
 

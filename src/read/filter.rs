@@ -71,7 +71,9 @@ impl Filter {
             ))
         };
         if filter.exists(is_subquery)? {
-            return Err(Error::bad_input("this filter can't have a subquery; SQL's DELETE can"));
+            return Err(Error::bad_input(
+                "this expression can't have a subquery; SQL's DELETE and UPDATE can",
+            ));
         }
         Ok(filter)
     }

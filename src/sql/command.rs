@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use ledgerlake_core::digest::Digest;
+use ledgerlake_core::digest::Fingerprint;
 use ledgerlake_core::schema::SchemaChange;
 
 use super::clause_value::with_plain_text;
@@ -56,7 +56,7 @@ impl Command {
         self,
         state: &SessionState,
         allowed: SQLOptions,
-        statement: Digest,
+        statement: Fingerprint,
     ) -> Result<()> {
         let name = self.table;
         let provider = look_up(state, name.clone()).await?;

@@ -7,7 +7,7 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
-use ledgerlake_core::digest::{Digest, Hasher};
+use ledgerlake_core::digest::{Fingerprint, Hasher};
 use ledgerlake_core::schema::encode_value;
 
 use super::edit::Edit;
@@ -43,7 +43,7 @@ pub fn direct(
     plan: LogicalPlan,
     edit: Option<&Edit>,
     snapshots: &mut Vec<PinnedSnapshot>,
-    statement: Option<Digest>,
+    statement: Option<Fingerprint>,
 ) -> Result<LogicalPlan> {
     let (name, input, table, work, target) = match (edit, &plan) {
         (Some(edit), _) => {
@@ -94,11 +94,11 @@ fn read_at(table: &TableContext, snapshots: &[PinnedSnapshot]) -> Option<u64> {
 }
 
 /// What stands for a statement beside an idempotency key, as `docs/format.md` gives it.
-pub fn digest(text: &str, params: Option<&ParamValues>) -> Result<Digest> {
+pub fn digest(text: &str, params: Option<&ParamValues>) -> Result<Fingerprint> {
     let mut hasher = Hasher::default();
     hasher.update(text.trim().trim_end_matches(';').trim_end().as_bytes());
     for (name, value) in super::clause_value::by_name(params.cloned()) {
         hasher.update(&encode_value(&name, value.to_array()?)?);
     }
-    Ok(hasher.take())
+    Ok(hasher.fingerprint())
 }

@@ -51,9 +51,13 @@ pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<E
         return Ok(None);
     };
     let (branch, theirs) =
-        (log.event(event).await?.body.branch.clone(), log.commit_info(event).await?);
-    let digest = theirs.idempotency.and_then(|theirs| theirs.input_sha256);
-    let other = match digest.is_none() || digest == mine.input_sha256 {
+        (log.event(event).await?.body.branch.clone(), log.idempotency_of(event).await?);
+    let (digest, bytes) = theirs.map_or((None, None), |it| (it.input_sha256, it.input_bytes));
+    let other = match if digest.is_some() {
+        digest == mine.input_sha256
+    } else {
+        bytes == mine.input_bytes
+    } {
         true if *branch == *table.branch => None,
         true => Some(format!("on the branch {branch:?}")),
         false => Some("for other input".to_owned()),
@@ -66,7 +70,7 @@ pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<E
     }
     if digest.is_none() {
         tracing::warn!(
-            "event {event} has this idempotency key, and is taken for the same write; its input can't be compared, since some of its segments are gone"
+            "event {event} has this idempotency key, and is taken for the same write: its input had the same length, and its digest is no longer on record"
         );
     }
     log.advance_to(event);

@@ -2,7 +2,7 @@
 
 use futures::TryStreamExt;
 use ledgerlake::arrow::datatypes::DataType;
-use ledgerlake::{AppendableTable, ErrorKind, Point, SchemaChange};
+use ledgerlake::{AppendableTable, ErrorKind, Location, Point, SchemaChange};
 
 use crate::support::place::anywhere;
 use crate::support::spy::Spy;
@@ -13,7 +13,7 @@ fn labelled() -> SchemaChange {
 }
 
 #[tokio::test]
-async fn a_conversion_is_one_event_that_the_feed_tells_as_an_update() {
+async fn a_conversion_is_one_event_at_which_the_feed_stops() {
     let table = table_of(anywhere(), 2).await;
     let event = table.alter([labelled()]).await.unwrap();
     assert_eq!((event.event, event.updated_records, event.added_segments), (2, 6, 2));
@@ -22,13 +22,27 @@ async fn a_conversion_is_one_event_that_the_feed_tells_as_an_update() {
         ["3 A A30", "4 B B40", "5 C C50"]
     );
     assert_eq!(lines(&scan(&table, 1).await.unwrap()), lines(&[trades(0..6)]));
-    let changes: Vec<_> = table.changes(1, Some(2)).await.unwrap().try_collect().await.unwrap();
-    let changes = lines(&changes);
-    assert_eq!(
-        (changes.len(), &*changes[1], &*changes[7]),
-        (12, "1 B NULL delete 2", "1 B B10 insert 2")
-    );
+    table.delete("id = 1").await.unwrap();
+    refused(table.changes(1, None).await, ErrorKind::BadInput, "event 2 gave the column \"qty\"");
+    let after: Vec<_> = table.changes(2, None).await.unwrap().try_collect().await.unwrap();
+    assert_eq!(lines(&after), ["1 B B10 delete 3"]);
+    table.rollback(1).await.unwrap();
+    refused(table.changes(3, None).await, ErrorKind::BadInput, "event 4 gave the column");
+    assert_eq!(table.verify_deep().await.unwrap().deep.unwrap().rewrites, 3);
+}
+
+#[tokio::test]
+async fn a_required_column_is_sound_after_its_conversion_and_is_salvaged() {
+    let (place, copy) = (anywhere(), Location::memory());
+    let table = table_of(&place, 1).await;
+    table.alter([SchemaChange::set_not_null("qty")]).await.unwrap();
+    table.alter([labelled()]).await.unwrap();
+    table
+        .alter([SchemaChange::set_type("id", DataType::Int8), SchemaChange::set_not_null("sym")])
+        .await
+        .unwrap();
     assert_eq!(table.verify_deep().await.unwrap().deep.unwrap().rewrites, 2);
+    assert_eq!(AppendableTable::builder(place).salvage(&copy).await.unwrap().rows_lost, 0);
 }
 
 #[tokio::test]

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use ledgerlake::arrow::array::{Date32Array, Int64Array, RecordBatch, StringArray};
 use ledgerlake::{
-    AppendableTable, CompactOptions, ExpireOptions, ImportOptions, Point, Rows, SchemaChange,
+    AppendableTable, CompactOptions, ErrorKind, ExpireOptions, ImportOptions, Point, Rows,
+    SchemaChange,
 };
 
-use crate::support::ledger::{contents, sha256};
+use crate::golden::{Golden, copy_into};
+use crate::support::ledger::{contents, event_path, sha256};
 use crate::support::spy::Spy;
-use crate::support::{batch, new_table, query, session};
+use crate::support::{batch, new_table, query, refused, session};
 
 const EMAIL: &str = "zebulon@example.org";
 const NUMBER: i64 = 918_273_645_546_372_819;
@@ -103,6 +105,41 @@ async fn a_deleted_row_leaves_no_value_and_no_digest_of_its_inputs() {
     assert_eq!(input().await.sha256, None);
     assert_eq!(query(&sql, &delete).await.unwrap(), ["2"], "it is still a repeat");
     table.verify_deep().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_key_whose_digest_is_gone_still_refuses_input_of_another_length() {
+    let store = Spy::new();
+    let keyed = |email| Rows::from(person(email, 1, 1)).idempotency_key("day 1");
+    let table = new_table(store.location()).await;
+    table.append(keyed("ann@example.org")).await.unwrap();
+    let path = store.paths("data").await.remove(0);
+    let file = store.read(&path).await;
+    store.remove(&path).await;
+    let unreadable = new_table(store.location()).await.append(keyed("bob@example.org")).await;
+    refused(unreadable, ErrorKind::Integrity, "is missing");
+
+    store.write(&path, file).await;
+    add_others(&table, 1).await;
+    table.compact(CompactOptions::new().reclaim(true)).await.unwrap();
+    assert!(table.append(keyed("ann@example.org")).await.unwrap().repeat.is_some());
+    refused(table.append(keyed(EMAIL)).await, ErrorKind::Conflict, "for other input");
+    let sql = session(&table);
+    query(&sql, "SET ledgerlake.idempotency_key = 'day 1'").await.unwrap();
+    refused(query(&sql, "DELETE FROM t").await, ErrorKind::Conflict, "for other input");
+}
+
+#[tokio::test]
+async fn a_statement_on_a_segment_of_format_1_leaves_no_digest() {
+    let copy = tempfile::tempdir().unwrap();
+    copy_into(&Golden(1).folder().join("types"), copy.path());
+    let sql = session(&new_table(copy.path()).await);
+    query(&sql, "SET ledgerlake.idempotency_key = 'erase'").await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(query(&sql, "DELETE FROM t").await.unwrap(), ["303"]);
+    }
+    let event = fs::read_to_string(copy.path().join(event_path(2))).unwrap();
+    assert!(event.contains(r#""idempotency":{"key":"erase","input_bytes":13}"#), "{event}");
 }
 
 #[tokio::test]

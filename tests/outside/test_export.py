@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -37,6 +38,16 @@ def anchored(program):
         program.ok("append", "t", "a.csv")
     program.ok("anchor", "t", "--output", "own")
     return program
+
+
+def test_a_ledger_that_began_in_format_1_passes(program):
+    golden = Path(__file__).parents[1] / "golden/format-1"
+    shutil.copytree(golden / "history", program.folder / "t")
+    program.ok("compact", "t", "--sign-key", golden / "tests.key")
+    for event, anchor in [(16, ["--anchor", golden / "history.anchor"]), (32, [])]:
+        program.ok("export", "t", "--event", event, "--output", event)
+        ran = check(program, event, *anchor)
+        assert ran.returncode == 0, ran.stderr
 
 
 def test_every_kind_of_point_passes_after_every_kind_of_event(anchored):
@@ -117,13 +128,21 @@ def fork(program):
     program.ok("append", "t", "a.csv")
 
 
+def merkle_root(hashes):
+    if len(hashes) == 1:
+        return hashlib.sha256(b"\0" + bytes.fromhex(hashes[0])).digest()
+    half = 1 << ((len(hashes) - 1).bit_length() - 1)
+    return hashlib.sha256(b"\1" + merkle_root(hashes[:half]) + merkle_root(hashes[half:])).digest()
+
+
 def rewrite(program):
-    prev = None
+    hashes = []
     for path in events(program.folder / "t"):
-        body = {**json.loads(path.read_text().splitlines()[0]), "prev": prev, "message": "new"}
+        links = {"prev": hashes[-1], "tree": merkle_root(hashes).hex()} if hashes else {}
+        body = {**json.loads(path.read_text().splitlines()[0]), **links, "message": "new"}
         line = json.dumps(body) + "\n"
-        prev = hashlib.sha256(line.encode()).hexdigest()
-        path.write_text(f'{line}{{"sha256":"{prev}"}}\n')
+        hashes.append(hashlib.sha256(line.encode()).hexdigest())
+        path.write_text(f'{line}{{"sha256":"{hashes[-1]}"}}\n')
 
 
 def replace(program):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-USE = re.compile(r"(pub(?:\(\w+\))? )?use ([^;]*);")
+USE = re.compile(r"^(pub(?:\(\w+\))? )?use ([^;]*);", re.MULTILINE)
 
 
 def paths_in(tree):

@@ -1,7 +1,7 @@
 """Every snippet of the README and of docs/, run from the top of its page to the bottom.
 
 `console` must print what it shows, where … stands for anything. `sql` must run over `trades`.
-`rust` must be part of an example, and `sh` a command of .ci/, since those are run there. `json`
+`rust` must be part of the code, and `sh` a command of .ci/, since those are run there. `json`
 must be part of a golden file, and `text` is a drawing. python/tests runs `python`.
 """
 
@@ -110,9 +110,10 @@ def test_a_page_runs_and_prints_what_it_shows(program, page):
 
 @each(PAGES)
 def test_the_other_snippets_are_part_of_what_is_run(page):
-    examples = bare("".join(path.read_text() for path in (ROOT / "examples").glob("*.rs")))
+    sources = [*(ROOT / "examples").glob("*.rs"), ROOT / "src/ops/settings.rs"]
+    examples = bare("".join(path.read_text() for path in sources))
     commands = (ROOT / ".ci/run").read_text().splitlines()
-    golden = [path.read_text() for path in (ROOT / "tests/golden").rglob("*.json")]
+    golden = [path.read_text() for path in (ROOT / "tests/golden").rglob("*.json*")]
     golden.append((ROOT / "tests/snapshots/json.txt").read_text())
     for language, snippet in snippets(page):
         if language == "rust":
@@ -124,7 +125,7 @@ def test_the_other_snippets_are_part_of_what_is_run(page):
         elif language == "python":
             assert page in (README, ROOT / "docs/python.md")
         elif language == "text":
-            assert page.name == "format.md"
+            assert page.name in ("format.md", "architecture.md")
         else:
             assert language in ("console", "sql"), snippet
 

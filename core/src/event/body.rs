@@ -5,21 +5,14 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::{
-    Action, CommitInfo, Operation, Properties, PublicKey, Replacement, Rewrite, Segment, Settings,
-    SortKey, Time,
+    Action, CommitInfo, Format, Operation, Properties, PublicKey, Replacement, Rewrite, Segment,
+    Settings, SortKey, Time,
 };
 use crate::digest::{Digest, Id};
 use crate::schema::TableSchema;
 
 /// The branch that every table has.
 pub const MAIN: &str = "main";
-
-/// This release reads both, and writes the second.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Format {
-    One = 1,
-    Two = 2,
-}
 
 #[derive(Clone, Debug)]
 pub struct Body {

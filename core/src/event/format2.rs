@@ -43,6 +43,7 @@ struct Key {
     key: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     masked_sha256: Option<Digest>,
+    input_bytes: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,7 +83,11 @@ impl<'a> Line<'a> {
             author,
             message,
             metadata,
-            idempotency: idempotency.map(|it| Key { key: it.key, masked_sha256: it.input_sha256 }),
+            idempotency: idempotency.map(|it| Key {
+                key: it.key,
+                masked_sha256: it.input_sha256,
+                input_bytes: it.input_bytes,
+            }),
             inputs: inputs.into_iter().map(input).collect(),
             actions: Cow::Borrowed(&body.actions),
         }
@@ -96,7 +101,13 @@ impl<'a> Line<'a> {
             options,
             inferred,
         };
-        let key = |it: Key| Box::new(Idempotency { key: it.key, input_sha256: it.masked_sha256 });
+        let key = |it: Key| {
+            Box::new(Idempotency {
+                key: it.key,
+                input_sha256: it.masked_sha256,
+                input_bytes: it.input_bytes,
+            })
+        };
         Body {
             format: Format::Two,
             table: self.table,

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
+use crate::digest::{Digest, Fingerprint};
 
 /// What an event did. `EventInfo` has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -79,6 +79,15 @@ pub struct CommitInfo {
 pub struct Idempotency {
     pub key: String,
     pub input_sha256: Option<Digest>,
+    /// All that is left to compare once the digest can't be unmasked. Format 1 has none.
+    #[serde(skip)]
+    pub input_bytes: Option<u64>,
+}
+
+impl Idempotency {
+    pub fn new(key: String, input: Fingerprint) -> Self {
+        Self { key, input_sha256: Some(input.sha256), input_bytes: Some(input.bytes) }
+    }
 }
 
 /// A file that an append took its rows from.

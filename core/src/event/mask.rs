@@ -14,7 +14,7 @@ impl CommitInfo {
 
 impl Body {
     /// Its record with the digests masked if they were plain, and plain if they were masked. They
-    /// are left out unless `find` gives each of its segments, with its bounds loaded.
+    /// are left out unless `find` gives each of its segments, with its salt loaded. One of format 1 has none.
     pub fn toggle_mask<'a>(&'a self, find: impl Fn(Id) -> Option<&'a Segment>) -> CommitInfo {
         let mut info = self.info.clone();
         if self.format == Format::One || !info.has_digests() {
@@ -41,8 +41,7 @@ impl Body {
         let mut hasher = Hasher::default();
         hasher.update(&self.commit.0);
         for id in self.touched() {
-            let segment = find(id).filter(|segment| !segment.lacks_bounds())?;
-            segment.salt().iter().for_each(|salt| hasher.update(&salt.0));
+            hasher.update(&find(id)?.salt()?.0);
         }
         Some(hasher.take())
     }

@@ -19,9 +19,10 @@ mod segment;
 mod stored;
 mod text;
 mod time;
+mod version;
 
 pub use action::{Action, Properties, Replacement, Rewrite, Settings, SortKey};
-pub use body::{Body, Format, MAIN};
+pub use body::{Body, MAIN};
 pub use chain::{Link, unlinked};
 pub use commitments::columns_root;
 pub use info::{CommitInfo, Idempotency, InputInfo, Operation};
@@ -34,3 +35,4 @@ pub use seal::{Seal, unseal};
 pub use segment::{Segment, SegmentBounds};
 pub use stored::Event;
 pub use time::Time;
+pub use version::Format;

@@ -76,6 +76,7 @@ impl History {
         let mut changes: Vec<Change> = Vec::new();
         for (at, &(event, to)) in log.iter().enumerate().take(end).skip(start) {
             let from = at.checked_sub(1).and_then(|before| log[before].1);
+            self.check_no_conversion(event, from, to)?;
             let change = self.change(event, (from, to), schema);
             self.check_change(&change)?;
             changes.extend((!change.parts.is_empty()).then_some(change));
@@ -84,6 +85,28 @@ impl History {
         let mut others: Vec<_> = parts.map(|part| &*part.schema).collect();
         others.dedup_by(|a, b| std::ptr::eq(*a, *b));
         Ok((schema.supertype(&others)?, changes))
+    }
+
+    /// A column that was converted has its old values under another id, so the rows that go
+    /// would have null for it, and no follower could tell which they are.
+    fn check_no_conversion(
+        &self,
+        event: u64,
+        from: Option<SnapshotIndex>,
+        to: Option<SnapshotIndex>,
+    ) -> Result<()> {
+        let converted = |(node, _): (SnapshotIndex, bool)| {
+            let body = self.body_of(node);
+            let (new, old) =
+                (body.rewrite().and(body.schema())?, self.schema(self.tree()[node].parent?));
+            old.columns().iter().find(|column| new.column(column.id).is_none())
+        };
+        self.tree().path(from, to).into_iter().find_map(converted).map_or(Ok(()), |column| {
+            Err(Error::bad_input(format!(
+                "event {event} gave the column {:?} another type and other values, which can't be told as changes; read the table as of that event, and the changes after it",
+                column.name
+            )))
+        })
     }
 
     /// Refuses a change whose files are reclaimed.

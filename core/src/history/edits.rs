@@ -14,7 +14,7 @@ pub struct SegmentEdit {
     pub event: u64,
     /// Whether the affected rows were changed in their places, and not taken out.
     pub is_update: bool,
-    /// The schema at that event.
+    /// The schema at that event, loosened to hold the old rows too.
     pub schema: Arc<TableSchema>,
     pub old: LiveSegment,
     pub new: Vec<LiveSegment>,
@@ -34,11 +34,15 @@ impl History {
         let ([old], [_, ..]) = (&replacement.remove[..], &replacement.add[..]) else {
             return None;
         };
+        let mut schema = self.schema(node).clone();
+        if body.schema().is_some() {
+            schema = schema.supertype(&[self.schema(self.tree()[node].parent?)]).ok()?.into();
+        }
         let as_written = |id| LiveSegment::of(self.state(), id);
         Some(SegmentEdit {
             event: body.event,
             is_update: matches!(rewrite, Rewrite::Update { .. }),
-            schema: self.schema(node).clone(),
+            schema,
             old: as_written(*old)?,
             new: replacement.add.iter().filter_map(|added| as_written(added.id)).collect(),
             listed: replacement.affected.clone(),

@@ -208,9 +208,8 @@ def replay(events: list[Json]) -> tuple[dict[int, int], dict[str, dict[str, int]
     tags: dict[str, int] = {}
     for n, event in enumerate(events):
         branch, actions = event["branch"], event["actions"]
-        operation, held = (
-            ("write", {}) if MAKE_SNAPSHOT & set(actions) else next(iter(actions.items()))
-        )
+        operation = "write" if MAKE_SNAPSHOT & set(actions) else next(iter(actions))
+        held: Json = actions.get(operation, {})
         need((branch in branches) != (operation == "create_branch"), f"event {n} has a bad branch")
         if operation in MOVE_BRANCH or operation == "create_tag":
             target = held.get("target")

@@ -32,7 +32,7 @@ pub struct Append {
     /// Fail if there is no table yet, instead of making it
     #[arg(long)]
     no_create: bool,
-    /// Add the columns that the table lacks, as an event before the append
+    /// Add the columns that the table lacks
     #[arg(long)]
     add_columns: bool,
     /// In the same event, take out the rows that pass this SQL filter; all new rows must pass it too

@@ -135,7 +135,7 @@ fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "When the table is made")]
 pub struct Settings {
-    /// The columns whose least and greatest values go into the ledger for good, as in 'id,"a,b"', or `none` [default: the first 32]
+    /// The columns whose least and greatest values let filters skip segments, as in 'id,"a,b"', or `none` [default: the first 32]
     #[arg(long, value_name = "COLUMNS")]
     bounds: Option<Vec<String>>,
     /// Refuse deletes, updates, overwrites, reverts, rollbacks and dropping columns, for good

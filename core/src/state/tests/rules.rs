@@ -168,7 +168,7 @@ fn an_idempotency_key_is_used_once() {
     let mut ledger = three(Settings::default());
     let keyed = |ledger: &Ledger| {
         let mut body = ledger.next(MAIN, Action::Add(Vec::new()));
-        let key = Idempotency { key: "day 1".into(), input_sha256: None };
+        let key = Idempotency { key: "day 1".into(), input_sha256: None, input_bytes: None };
         body.info.idempotency = Some(key.into());
         body
     };
