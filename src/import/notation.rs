@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 
 /// What stands between a number's whole part and its fraction.
 ///
-/// [`ImportOptions`] has an example.
+/// [`ImportOptions`](crate::ImportOptions) has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum DecimalMark {
@@ -31,7 +31,7 @@ impl FromStr for DecimalMark {
 
 /// How to read a date that ends with its year.
 ///
-/// [`ImportOptions`] has an example.
+/// [`ImportOptions`](crate::ImportOptions) has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum DateOrder {

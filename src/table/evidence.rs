@@ -12,7 +12,7 @@ impl AppendableTable {
     /// Reads and hashes every event, pack and unreclaimed segment in the store,
     /// also those of commits that this handle hasn't seen.
     ///
-    /// Any damage is an error. [`Error::damage`] lists all of it, and the points
+    /// Any damage is an error. [`Error::damage`](crate::Error::damage) lists all of it, and the points
     /// that each piece [spoils](crate::Damage::spoils).
     pub async fn verify(&self) -> Result<Verified> {
         audit::verify_open(self.context.log(), Depth::Digests).await

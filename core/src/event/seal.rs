@@ -46,7 +46,7 @@ pub struct Unsealed<'a> {
 }
 
 /// Checks the body against the seal. The rest of the seal is left to
-/// [`Unsealed::seal`], because a newer format may put more in it.
+/// `seal` on the result, because a newer format may put more in it.
 pub fn unseal(number: u64, stored: &[u8]) -> Result<Unsealed<'_>, Damage> {
     let newline = memchr::memchr(b'\n', stored);
     let (body, seal) = stored.split_at(newline.map_or(stored.len(), |at| at + 1));
