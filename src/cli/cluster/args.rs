@@ -6,9 +6,6 @@ use std::time::Duration;
 
 use clap::Subcommand;
 
-#[cfg(not(feature = "cluster"))]
-pub use absent::{attach, run};
-
 use crate::flags::common::examples;
 use crate::flags::storage::StorageOptions;
 use crate::flags::units::{parse_age, parse_size};

@@ -22,6 +22,7 @@ use datafusion::logical_expr::{
     Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, SubqueryAlias,
 };
 
+#[cfg(feature = "cluster")]
 pub use outer::ONLY_ROW;
 pub use plans::{Names, is_correlated};
 
