@@ -69,7 +69,7 @@ async fn own_front_end(context: &SessionContext) -> Result {
     for asked in &rewritten.points {
         let found = context.table_provider(asked.table.clone()).await?;
         let table = AppendableTable::from_provider(&*found).ok_or("it has no history")?;
-        let fixed = table.resolve_fresh(asked.point.clone()).await?;
+        let fixed = table.resolve(asked.point.clone()).await?;
         assert_eq!((fixed.as_of_event, fixed.settled), (Some(2), false));
         context.register_table(asked.name.clone(), table.provider_as_of(fixed.point).await?)?;
     }

@@ -9,7 +9,7 @@ use ledgerlake::arrow::ipc::reader::StreamReader;
 use ledgerlake::{CompactOptions, ImportOptions, Point, Rows, ScanOptions};
 
 use crate::growth::WIDE_TABLE_ROWS;
-use crate::{Result, data, median, timed};
+use crate::{Result, aging, data, median, timed};
 
 pub const FLAG: &str = "--alone";
 
@@ -56,6 +56,11 @@ pub async fn serve(arguments: &[String]) -> Result {
     let [work, folder] = arguments else {
         return Err("give the work and the table".into());
     };
+    if aging::is_work(work) {
+        let (ms, ()) = timed(aging::work(work, Path::new(folder), folder.into())).await?;
+        println!("[{ms}, {}]", peak_megabytes(std::process::id())?);
+        return Ok(());
+    }
     let (ms, _table) = timed(async {
         let table = data::writer(folder).await?;
         let scan = async |options, expected: u64| -> Result {
@@ -66,7 +71,6 @@ pub async fn serve(arguments: &[String]) -> Result {
             Ok(())
         };
         match work.as_str() {
-            "open" => drop(table.head().ok_or("there is no table")?),
             "append" => {
                 let rows = StreamReader::try_new(BufReader::new(std::io::stdin()), None)?;
                 table.append(Rows::from_reader(rows)).await?;

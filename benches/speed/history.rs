@@ -1,4 +1,4 @@
-//! A very long ledger: committing to it, and opening it.
+//! A long ledger with as many segments: committing to it, and opening it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use ledgerlake::{AppendableTable, Location, SigningKey, TableBuilder, Verify};
 
 use crate::commits::LAST;
 use crate::data::{self, trades};
-use crate::report::{growth_row, header, row};
+use crate::report::{header, row};
 use crate::{Bench, Result, alone, empty, median, settle, timed};
 
 pub const EVENTS: u64 = 100_000;
@@ -41,17 +41,18 @@ pub async fn run(bench: &mut Bench) -> Result {
     let bytes = data::contents(&folder.join("_ledger"))?;
     let (mut opening, mut hashing, mut megabytes) = (Vec::new(), Vec::new(), 0.0_f64);
     for _ in 0..RUNS {
-        let cost = alone::measure("open", &folder)?;
+        let cost = alone::measure("find", &folder)?;
         opening.push(cost.ms);
         megabytes = megabytes.max(cost.megabytes);
         hashing.push(data::hashing_ms(&bytes));
     }
-    let work = format!("open {EVENTS} events");
-    bench.report.add(&work, median(&opening), ("hashing them", median(&hashing)), "ms", 5.0);
+    let work = format!("find a row in {EVENTS} segments");
+    bench.report.add(&work, median(&opening), ("hashing the events", median(&hashing)), "ms", 5.0);
     bench.report.add("its peak memory", megabytes, ("budget", 300.0), "MB", 1.0);
-    let packs = data::megabytes(&folder.join("_packs"), |_| true)?;
+    let metadata =
+        data::megabytes(&folder, |file| file.extension().is_some_and(|end| end != "parquet"))?;
     println!(
-        "- {EVENTS} events take {:.1} MB, and their packs {packs:.1} MB",
+        "- {EVENTS} events take {:.1} MB, and all metadata {metadata:.1} MB",
         bytes.len() as f64 / 1e6
     );
 
@@ -92,35 +93,5 @@ pub async fn signed(bench: &mut Bench) -> Result {
         }
         row(name, figures);
     }
-    Ok(())
-}
-
-pub async fn million(bench: &mut Bench) -> Result {
-    let folder = bench.folder.join("million");
-    empty(&folder)?;
-    header(&[
-        "events",
-        "metadata, MB",
-        "unsynced append, ms",
-        "open, ms",
-        "peak MB",
-        "open and find one row, ms",
-        "peak MB",
-    ]);
-    let (mut rows_of_figures, mut made) = (Vec::new(), 0);
-    for events in [10_000, 100_000, 1_000_000] {
-        let (ms, ()) = timed(grow(&folder, events, None)).await?;
-        let is_metadata = |file: &Path| file.extension().is_some_and(|end| end != "parquet");
-        let mut figures = vec![data::megabytes(&folder, is_metadata)?, ms / (events - made) as f64];
-        made = events;
-        for work in ["open", "find"] {
-            let cost = alone::Cost::typical((0..5).map(|_| alone::measure(work, &folder)))?;
-            figures.extend([cost.ms, cost.megabytes]);
-        }
-        row(&events.to_string(), figures.clone());
-        rows_of_figures.push(figures);
-    }
-    growth_row(10, &rows_of_figures);
-    println!("\nDeleting two million files takes long, so they are left in {}", folder.display());
     Ok(())
 }

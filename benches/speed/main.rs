@@ -3,6 +3,7 @@
 //! `cargo bench` runs every part but `million`, and `cargo bench -- tpch commits` runs some.
 //! With `--reuse`, reads go to the tables that the last run left, which suits a profiler.
 
+mod aging;
 mod alone;
 mod chart;
 #[cfg(all(feature = "cli", feature = "cluster"))]
@@ -35,9 +36,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 14] = [
-    "flips", "tpch", "lineitem", "delete", "csv", "commits", "history", "signed", "remote",
-    "memory", "wide", "python", "cluster", "million",
+const PARTS: [&str; 15] = [
+    "flips", "tpch", "lineitem", "delete", "csv", "commits", "history", "aging", "signed",
+    "remote", "memory", "wide", "python", "cluster", "million",
 ];
 
 pub struct Bench {
@@ -118,6 +119,7 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "csv" => csv::run(bench).await?,
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,
+            "aging" => aging::run(bench, 100_000).await?,
             "signed" => history::signed(bench).await?,
             "remote" => remote::run(bench).await?,
             "memory" => growth::memory(bench).await?,
@@ -127,7 +129,7 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "cluster" => cluster::run(bench).await?,
             #[cfg(not(all(feature = "cli", feature = "cluster")))]
             "cluster" => println!("This part needs `--features cluster`."),
-            "million" => history::million(bench).await?,
+            "million" => aging::run(bench, 1_000_000).await?,
             _ => return Err(format!("there is no part {part:?}, only {PARTS:?}").into()),
         }
     }

@@ -12,13 +12,12 @@ use ledgerlake::object_store::memory::InMemory;
 use ledgerlake::object_store::path::Path;
 use ledgerlake::object_store::{
     self, CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult,
 };
 use ledgerlake::{Location, Rows, Verify};
 
 use crate::commits::{ALL, COMMITS, FIND};
 use crate::data::{self, LINEITEM_APPENDS, trades};
-use crate::history::{self, EVENTS};
 use crate::reads::summary;
 use crate::report::{header, row};
 use crate::{Bench, Result, lineitem, median, timed};
@@ -28,18 +27,37 @@ const PAGE_OBJECTS: usize = 1_000;
 const APPENDS: u64 = 50;
 
 /// Clones share their objects and their count.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Slow {
-    pub objects: Arc<InMemory>,
+    pub objects: Arc<dyn ObjectStore>,
     requests: Arc<AtomicU64>,
+    /// The longest chain of requests of which each began after the last had ended.
+    trips: Arc<AtomicU64>,
+}
+
+impl Default for Slow {
+    fn default() -> Self {
+        Self::over(Arc::new(InMemory::new()))
+    }
 }
 
 type Listing = BoxStream<'static, object_store::Result<ObjectMeta>>;
 
 impl Slow {
+    pub fn over(objects: Arc<dyn ObjectStore>) -> Self {
+        Self { objects, requests: Arc::default(), trips: Arc::default() }
+    }
+
+    /// The requests and the round trips so far.
+    pub fn counts(&self) -> [f64; 2] {
+        [&self.requests, &self.trips].map(|count| count.load(Ordering::Relaxed) as f64)
+    }
+
     async fn trip(&self) {
+        let before = self.trips.load(Ordering::Relaxed);
         self.requests.fetch_add(1, Ordering::Relaxed);
         tokio::time::sleep(ROUND_TRIP).await;
+        self.trips.fetch_max(before + 1, Ordering::Relaxed);
     }
 
     /// Each page is a request, and so is an empty listing.
@@ -62,7 +80,7 @@ impl Slow {
         Location::in_store(self.objects.clone(), "")
     }
 
-    fn far(&self) -> Location {
+    pub fn far(&self) -> Location {
         Location::in_store(Arc::new(self.clone()), "")
     }
 
@@ -81,7 +99,7 @@ impl Slow {
 }
 
 pub async fn run(bench: &mut Bench) -> Result {
-    let (large, small, long) = (Slow::default(), Slow::default(), Slow::default());
+    let (large, small) = (Slow::default(), Slow::default());
     let table = data::writer(large.near()).await?;
     for part in 1..=LINEITEM_APPENDS {
         table.append(Rows::from_reader(data::lineitem(part))).await?;
@@ -89,14 +107,6 @@ pub async fn run(bench: &mut Bench) -> Result {
     let table = data::writer(small.near()).await?;
     for commit in 0..COMMITS {
         table.append(trades(commit)?).await?;
-    }
-    let folder = history::table(bench, false).await?;
-    for file in
-        [data::files_under(&folder.join("_ledger"))?, data::files_under(&folder.join("_packs"))?]
-            .concat()
-    {
-        let path = Path::from(&*file.strip_prefix(&folder)?.to_string_lossy());
-        long.objects.put(&path, std::fs::read(&file)?.into()).await?;
     }
 
     header(&["work", "ms", "requests"]);
@@ -112,21 +122,6 @@ pub async fn run(bench: &mut Bench) -> Result {
             assert_eq!(summary(&rows)?, summary(&read.run(store.near(), level).await?.0)?);
         }
     }
-    // The most packs and single events that a ledger of about this length can have.
-    let table = data::writer(long.near()).await?;
-    while table.head().is_some_and(|head| head % 1_000 != 998) {
-        table.append(trades(0)?).await?;
-    }
-    let (requests, _) = long
-        .measure(&format!("open {EVENTS} events and 999 more"), data::writer(long.far()))
-        .await?;
-    bench.report.add(
-        &format!("requests to open {EVENTS} events"),
-        requests,
-        ("budget", 200.0),
-        "requests",
-        1.0,
-    );
 
     let (table, mut trips) = (data::writer(small.far()).await?, Vec::new());
     for commit in COMMITS..COMMITS + APPENDS {

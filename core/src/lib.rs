@@ -8,12 +8,14 @@
 //! | --- | --- |
 //! | [`schema`] | columns with ids, their changes, and bounds |
 //! | [`event`] | events as lists of actions, and their bytes, seals and packs |
+//! | [`checkpoint`] | the parts in which a state is stored |
 //! | [`state`] | [`TableState`](state::TableState), whose `apply` has every rule that an event must keep |
 //! | [`history`] | a run of events with their state, for questions about the past |
 //! | [`proof`] | the Merkle tree, anchors and proofs |
 
 #![forbid(unsafe_code)]
 
+pub mod checkpoint;
 pub mod digest;
 pub mod error;
 pub mod event;

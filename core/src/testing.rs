@@ -53,7 +53,8 @@ pub fn replace(rewrite: Rewrite, removed: &[u64], (new, rows): (u64, u64)) -> Ac
 fn operation_of(action: &Action) -> Operation {
     match action {
         Action::Create(_) => Operation::Create,
-        Action::SetSchema(_) | Action::SetProperties(_) => Operation::Alter,
+        Action::SetSchema(_) => Operation::Alter,
+        Action::SetProperties(_) => Operation::SetProperties,
         Action::Replace(Rewrite::Compact { .. }, _) => Operation::Compact,
         Action::Replace(Rewrite::Salvage, _) => Operation::Salvage,
         Action::Replace(Rewrite::Delete, _) => Operation::Delete,
@@ -92,13 +93,10 @@ impl Ledger {
     pub fn next(&self, branch: &str, action: Action) -> Body {
         let event = self.history.next_event();
         let now = DateTime::from_timestamp(event.cast_signed(), 0).unwrap();
-        Body {
-            event,
-            tree: self.state().merkle_root(),
-            prev: self.state().newest().map(|newest| newest.hash),
-            time: Time::after(None, now).unwrap(),
-            ..Body::draft(operation_of(&action), branch, vec![action])
-        }
+        let mut body = Body::draft(operation_of(&action), branch, vec![action]);
+        body.time = Time::after(None, now).unwrap();
+        self.state().place(&mut body);
+        body
     }
 
     /// It applies the event as a reader would find it.

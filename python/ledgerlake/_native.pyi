@@ -61,6 +61,7 @@ class _Options(TypedDict, total=False):
     bounds: Sequence[str] | None
     append_only: bool
     min_retention: timedelta | None
+    properties: dict[str, str] | None
 
 @final
 class Point:
@@ -120,6 +121,8 @@ class Snapshot:
     def total_records(self) -> int: ...
     @property
     def schema(self) -> pa.Schema: ...
+    @property
+    def properties(self) -> dict[str, str]: ...
     def scan(
         self,
         *,
@@ -217,6 +220,14 @@ class AppendableTable:
         message: str | None = None,
     ) -> Expired: ...
     def retain_at_least(self, age: timedelta, *, message: str | None = None) -> EventInfo: ...
+    def set_properties(
+        self, properties: dict[str, str], *, message: str | None = None
+    ) -> EventInfo | None: ...
+    def unset_properties(
+        self, names: Sequence[str], *, message: str | None = None
+    ) -> EventInfo | None: ...
+    @property
+    def properties(self) -> dict[str, str]: ...
     def tags(self) -> list[NameInfo]: ...
     def create_tag(
         self, name: str, point: _Point = None, *, message: str | None = None

@@ -65,6 +65,8 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
         "bounds" => table.bounds(value.extract::<Vec<String>>()?),
         "append_only" => table.append_only(value.extract()?),
         "min_retention" => table.min_retention(value.extract()?),
+        "properties" => (value.extract::<BTreeMap<String, String>>()?.into_iter())
+            .fold(table, |table, (name, value)| table.property(name, value)),
         "target_size" => table.target_size(value.extract()?),
         "max_clock_skew" => table.max_clock_skew(value.extract()?),
         _ => {

@@ -1,5 +1,7 @@
 //! One point of a table.
 
+use std::collections::BTreeMap;
+
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -8,7 +10,6 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::batches::{Batches, Scan, as_a, schema_capsule, spell_columns};
-use crate::errors::raise;
 use crate::filter::{Names, Where};
 use crate::records::Object;
 use crate::runtime::wait;
@@ -28,8 +29,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn new(py: Python<'_>, table: &AppendableTable, point: Point) -> PyResult<Self> {
         let handle = table.clone();
-        let info = wait(py, async move { handle.resolve_fresh(point).await })?;
-        let schema = outgoing::schema(&*table.schema(info.point.clone()).map_err(raise)?);
+        let (schema, info) = wait(py, async move {
+            let info = handle.resolve(point).await?;
+            Ok((outgoing::schema(&*handle.schema(info.point.clone()).await?), info))
+        })?;
         Ok(Self { table: table.clone(), info, schema })
     }
 
@@ -82,6 +85,13 @@ impl Snapshot {
     #[getter]
     fn schema<'py>(&self, py: Python<'py>) -> Object<'py> {
         outgoing::py_schema(py, &self.schema)
+    }
+
+    /// The properties, as a dict.
+    #[getter]
+    fn properties(&self, py: Python<'_>) -> PyResult<BTreeMap<String, String>> {
+        let (table, point) = (self.table.clone(), self.info.point.clone());
+        wait(py, async move { table.properties(point).await })
     }
 
     /// Like `AppendableTable.scan`.

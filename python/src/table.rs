@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use arrow_pyarrow::FromPyArrow;
 use datafusion::arrow::datatypes::Schema;
+// Only for the newest state, which needs no I/O.
+use futures::executor::block_on;
 use ledgerlake::{
     Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, ExpireOptions, Point, Result,
     Rows,
@@ -38,7 +40,7 @@ use crate::trust::TextOrFile;
 /// - `pin`: a file with such an anchor, which is made and moved forward.
 /// - `trust_keys`, `sign_key`: public keys to require, and a private key, each as text or a path.
 /// - `author`, `target_size`, `max_clock_skew`: for this handle's commits.
-/// - `bounds`, `append_only`, `min_retention`: for a table that this handle makes.
+/// - `bounds`, `append_only`, `min_retention`, `properties`: for a table that this handle makes.
 #[pyclass(name = "AppendableTable", module = "ledgerlake", frozen)]
 pub struct Table(pub AppendableTable);
 
@@ -56,7 +58,10 @@ impl Table {
     }
 
     fn input<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Input<'py>> {
-        Input::new(rows, &self.0.schema(Point::Latest).unwrap_or_else(|_| Schema::empty().into()))
+        Input::new(
+            rows,
+            &block_on(self.0.schema(Point::Latest)).unwrap_or_else(|_| Schema::empty().into()),
+        )
     }
 
     fn noted(&self, message: Option<String>) -> AppendableTable {
@@ -116,7 +121,10 @@ impl Table {
     /// The newest columns, as a `pyarrow.Schema`. A `Snapshot` has those of any other point.
     #[getter]
     fn schema<'py>(&self, py: Python<'py>) -> Object<'py> {
-        outgoing::py_schema(py, &outgoing::schema(&*self.0.schema(Point::Latest).map_err(raise)?))
+        outgoing::py_schema(
+            py,
+            &outgoing::schema(&*block_on(self.0.schema(Point::Latest)).map_err(raise)?),
+        )
     }
 
     /// The state at a point, or the newest. Its files are checked when it is read.
@@ -224,7 +232,7 @@ impl Table {
 
     /// Every snapshot that this handle has seen made, oldest first, as dicts.
     fn snapshots<'py>(&self, py: Python<'py>) -> Object<'py> {
-        py.detach(|| self.0.snapshots()).record(py)
+        self.run(py, None, async move |table| table.snapshots().await)
     }
 
     /// Streams Arrow data into the table, as one event, and gives that event.
@@ -361,9 +369,37 @@ impl Table {
         self.run(py, message, async move |table| table.retain_at_least(age).await)
     }
 
+    /// Gives the table these properties, beside those that it has. There is no event if it has them all.
+    #[pyo3(signature = (properties, *, message=None))]
+    fn set_properties<'py>(
+        &self,
+        py: Python<'py>,
+        properties: BTreeMap<String, String>,
+        message: Option<String>,
+    ) -> Object<'py> {
+        self.run(py, message, async move |table| table.set_properties(properties).await)
+    }
+
+    /// Takes these properties away. There is no event if the table has none of them.
+    #[pyo3(signature = (names, *, message=None))]
+    fn unset_properties<'py>(
+        &self,
+        py: Python<'py>,
+        names: Vec<String>,
+        message: Option<String>,
+    ) -> Object<'py> {
+        self.run(py, message, async move |table| table.unset_properties(names).await)
+    }
+
+    /// The newest properties. A `Snapshot` has those of any other point.
+    #[getter]
+    fn properties(&self) -> PyResult<BTreeMap<String, String>> {
+        block_on(self.0.properties(Point::Latest)).map_err(raise)
+    }
+
     /// The tags by name, as dicts.
     fn tags<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.0.tags().record(py)
+        self.run(py, None, async move |table| table.tags().await)
     }
 
     /// Gives a point, or the newest, a fixed name. That keeps its files from being reclaimed.
@@ -470,13 +506,15 @@ impl Table {
 
     fn __repr__(&self) -> String {
         let (place, branch) = (self.0.location(), self.0.branch());
-        let state = match (self.0.resolve(Point::Latest), self.0.schema(Point::Latest)) {
-            (Ok(info), Ok(schema)) => {
-                let (head, rows) = (info.ledger_head, info.total_records);
-                format!("event {head}, {rows} rows of {}", spell_columns(&schema))
-            }
-            _ => "not made yet".to_owned(),
-        };
+        let state =
+            match (block_on(self.0.resolve(Point::Latest)), block_on(self.0.schema(Point::Latest)))
+            {
+                (Ok(info), Ok(schema)) => {
+                    let (head, rows) = (info.ledger_head, info.total_records);
+                    format!("event {head}, {rows} rows of {}", spell_columns(&schema))
+                }
+                _ => "not made yet".to_owned(),
+            };
         let branch = if branch == "main" { String::new() } else { format!(" on {branch:?}") };
         format!("<AppendableTable {place:?}{branch}: {state}>")
     }

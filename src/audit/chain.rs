@@ -5,30 +5,55 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use ledgerlake_core::digest::{Digest, Id};
-use ledgerlake_core::event::{Event, Link, Pack, Segment};
+use ledgerlake_core::event::{Event, Link};
 use ledgerlake_core::history::History;
 
+use super::copies::Copies;
+use super::segments::Segments;
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::log::{Pinned, Trust, bounds_lines, cut_off, decode_events, forked, list_events};
+use crate::log::{Pinned, StoredEvent, Trust, Windows, decode_events, forked, list_events};
 use crate::store::Store;
 
+/// The hashes of the events from `first` on that a handle has seen.
 #[derive(Default)]
+pub struct Seen {
+    pub first: u64,
+    pub hashes: Vec<Digest>,
+}
+
 pub struct Audit {
     pub next: u64,
     /// The events before the first damage. Later ones are checked link by link.
-    pub history: History,
+    pub ledger: Windows,
     /// The event before `next`, if it could be read.
     pub previous: Option<Arc<Event>>,
-    /// Each with the event that added it.
-    pub segments: Vec<(u64, Arc<Segment>)>,
-    pub reclaimed: HashSet<Id>,
+    pub signed_events: u64,
+    pub copies: Copies,
+    pub segments: Segments,
+    /// By the events past the first damage.
+    reclaimed_later: HashSet<Id>,
     pub damage: Vec<Damage>,
+    seen: Seen,
 }
 
 impl Audit {
-    pub fn unreclaimed(&self) -> Vec<Arc<Segment>> {
-        let all = self.segments.iter().map(|(_, segment)| segment);
-        all.filter(|segment| !self.reclaimed.contains(&segment.id)).cloned().collect()
+    /// Lists the copies and the segments. Each copy is made after its events, so a later listing has those.
+    pub async fn start(store: &Store, seen: Seen) -> Result<Self> {
+        Ok(Self {
+            next: 0,
+            ledger: Windows::checking(store.clone(), History::default()),
+            previous: None,
+            signed_events: 0,
+            copies: Copies::list(store).await?,
+            segments: Segments::list(store).await?,
+            reclaimed_later: HashSet::new(),
+            damage: Vec::new(),
+            seen,
+        })
+    }
+
+    pub fn is_reclaimed(&self) -> impl Fn(Id) -> bool {
+        is_reclaimed(&self.ledger, &self.reclaimed_later)
     }
 
     /// Collects damage, and gives up on any other error.
@@ -37,17 +62,21 @@ impl Audit {
         if error.kind() == ErrorKind::Integrity { Ok(()) } else { Err(error) }
     }
 
-    pub async fn read_ledger(&mut self, store: &Store, seen: &[Digest]) -> Result<()> {
-        let listed = list_events(store, self.next).await?;
-        let end = listed.last().map_or(0, |newest| newest + 1).max(seen.len() as u64);
+    /// Goes on to the newest event.
+    pub async fn read_ledger(&mut self) -> Result<()> {
+        let store = self.ledger.store().clone();
+        let listed = list_events(&store, self.next).await?;
+        let seen = self.seen.first + self.seen.hashes.len() as u64;
+        let end = listed.last().map_or(0, |newest| newest + 1).max(seen);
         while self.next < end {
-            let mut events = decode_events(store, self.next..end);
+            let mut events = decode_events(&store, self.next..end);
             while let Some((number, event)) = events.next().await {
                 let is_gap = event.is_err() && listed.binary_search(&number).is_err();
                 self.next = number + 1;
-                if let Err(error) = self.take(number, event, seen.get(number as usize)) {
+                if let Err(error) = self.take(number, event).await {
                     self.note(error)?;
                 }
+                self.segments.check_some(is_reclaimed(&self.ledger, &self.reclaimed_later)).await;
                 if is_gap {
                     // One report covers a gap, however long.
                     self.next = listed
@@ -66,79 +95,52 @@ impl Audit {
         Ok(())
     }
 
+    /// Hashes the segments that are still to be, and forgets those that are reclaimed.
+    pub async fn check_segments(&mut self) -> Result<()> {
+        self.segments.check_rest(is_reclaimed(&self.ledger, &self.reclaimed_later)).await
+    }
+
     /// Notes how the ledger differs from what the reader expects. What lies past a break
     /// in the chain can't be judged, and the break is on the list already.
-    pub fn hold_against(&mut self, trust: &Trust, pinned: &Pinned) -> Result<()> {
-        let is_whole = self.history.next_event() == self.next;
-        for anchor in trust.anchors(pinned) {
-            if is_whole || anchor.last_event() < self.history.next_event() {
-                trust.accept(&self.history, anchor).or_else(|error| self.note(error))?;
+    pub async fn hold_against(&mut self, trust: &Trust, pinned: &Pinned) -> Result<()> {
+        let is_whole = self.ledger.next_event() == self.next;
+        for anchor in Vec::from_iter(trust.anchors(pinned)) {
+            if is_whole || anchor.last_event() < self.ledger.next_event() {
+                trust.accept(&self.ledger, anchor).await.or_else(|error| self.note(error))?;
             }
         }
         match is_whole {
-            true => trust.check_keys(&self.history).or_else(|error| self.note(error)),
+            true => trust.check_signed(&self.ledger).or_else(|error| self.note(error)),
             false => Ok(()),
         }
     }
 
-    /// Compares a pack's events with those of the ledger, as far as that is sound.
-    pub fn check_copies(&self, pack: Pack, copies: &[Arc<Event>]) -> Result<()> {
-        let differs = |copy: &&Arc<Event>| {
-            self.history
-                .events()
-                .get(copy.body.event as usize)
-                .is_some_and(|own| (own.hash, &own.signature) != (copy.hash, &copy.signature))
-        };
-        match copies.iter().find(differs) {
-            Some(copy) => Err(pack
-                .damage(format_args!("its event {} isn't the ledger's", copy.body.event))
-                .into()),
-            None if !copies.is_empty() && pack.events().end > self.next => {
-                Err(cut_off(pack, self.next).into())
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// The copy for the newest run of events may have grown since they were read.
-    pub fn check_bounds(&self, run: Pack, copy: &[u8]) -> Result<()> {
-        let Some(events) =
-            self.history.events().get(run.events().start as usize..run.events().end as usize)
-        else {
-            return Ok(());
-        };
-        let added = events.iter().flat_map(|event| event.body.added());
-        let known: HashSet<_> = added.filter_map(|record| record.bounds_sha256).collect();
-        match bounds_lines(copy).all(|(digest, _)| known.contains(&digest)) {
-            true => Ok(()),
-            false => {
-                Err(Damage::copy(run.bounds_path(), "it has a line that is no segment's").into())
-            }
-        }
-    }
-
-    fn take(
-        &mut self,
-        number: u64,
-        event: Result<Arc<Event>>,
-        seen: Option<&Digest>,
-    ) -> Result<()> {
+    async fn take(&mut self, number: u64, stored: Result<StoredEvent>) -> Result<()> {
         let previous = self.previous.take();
-        let event = event?;
-        self.previous = Some(event.clone());
-        let possible = event.body.added().filter(|segment| segment.check().is_ok());
-        self.segments.extend(possible.map(|segment| (number, segment.clone())));
-        self.reclaimed.extend(event.body.reclaimed());
-        if self.history.next_event() == number {
-            self.history.push(event.clone())?;
-        } else if previous.is_some() {
-            Link::check(previous.map(|previous| previous.link()), &event.body)?;
+        let stored = stored?;
+        let event = self.previous.insert(stored.0.clone()).clone();
+        self.segments.take(&event.body);
+        let is_in_chain = self.ledger.next_event() == number;
+        let linked = match is_in_chain {
+            true => self.ledger.push(stored.clone()).await,
+            false => previous.map_or(Ok(()), |it| Ok(Link::check(Some(it.link()), &event.body)?)),
+        };
+        if self.ledger.next_event() > number {
+            self.signed_events += u64::from(event.signature.is_some());
+            self.copies.take(stored).await?;
+        } else {
+            self.reclaimed_later.extend(event.body.reclaimed());
         }
-        match seen {
+        linked?;
+        match number.checked_sub(self.seen.first).and_then(|at| self.seen.hashes.get(at as usize)) {
             Some(&seen) if seen != event.hash && self.damage.is_empty() => {
                 Err(forked(number, seen, event.hash).into())
             }
             _ => Ok(()),
         }
     }
+}
+
+fn is_reclaimed(ledger: &Windows, later: &HashSet<Id>) -> impl Fn(Id) -> bool {
+    |id| later.contains(&id) || ledger.state(|state| state.reclaimed_by(id).is_some())
 }

@@ -13,7 +13,7 @@ use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Replacement, Segment};
 use ledgerlake_core::history::{History, LiveSegment};
 use ledgerlake_core::schema::{BoundsCollector, TableSchema, conform, encode_rows};
-use ledgerlake_core::state::SnapshotIndex;
+use ledgerlake_core::state::SnapshotNode;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::read::RowReader;
@@ -54,19 +54,20 @@ pub async fn check(files: &Files, history: &History, outcomes: &mut Outcomes) ->
 
 /// An event that makes a column NOT NULL claims that the segments which it keeps have no null there.
 async fn check_required_columns(files: &Files, history: &History, outcomes: &mut Outcomes) {
-    let tree = history.tree();
-    for (node, parent) in tree.all().filter_map(|node| Some((node, tree[node].parent?))) {
-        let (old, new) = (&tree[parent].schema, &tree[node].schema);
+    for (node, parent) in
+        Vec::from_iter(history.snapshots().filter_map(|node| Some((node, node.parent()?))))
+    {
+        let (old, new) = (&parent.schema, &node.schema);
         if Arc::ptr_eq(old, new) || !new.walk().any(|column| old.loses_nulls(column)) {
             continue;
         }
-        let mut segments = history.snapshot(node).segments;
+        let mut segments = node.segments();
         segments.retain(|live| is_sound(outcomes, live));
         for live in segments {
             let scan = Scan::in_order(files.clone(), new.clone(), vec![live.clone()]);
             let contradict = |error: Error| match error.kind() {
                 ErrorKind::BadInput => {
-                    let problem = format!("contradicts event {}: {error}", tree[node].event);
+                    let problem = format!("contradicts event {}: {error}", node.event);
                     live.record.damage(problem).into()
                 }
                 _ => error,
@@ -88,7 +89,7 @@ fn records(segments: &[LiveSegment]) -> Vec<Arc<Segment>> {
 
 /// Gives how many rows they have.
 async fn check_segments(files: &Files, history: &History, outcomes: &mut Outcomes) -> u64 {
-    let all = history.segments().filter_map(|record| LiveSegment::of(history.state(), record.id));
+    let all = history.segments().filter_map(|record| history.segment(record.id).cloned());
     let segments: Vec<_> = all.filter(|live| is_sound(outcomes, live)).collect();
     let rows = segments.iter().map(|live| live.record.rows).fold(0, u64::saturating_add);
     let job = |live: LiveSegment| (vec![live.record.clone()], check_segment(files.clone(), live));
@@ -103,8 +104,8 @@ async fn check_compactions(
     outcomes: &mut Outcomes,
 ) -> (u64, u64) {
     let (mut jobs, mut checked, mut unchecked) = (Vec::new(), 0, 0);
-    for node in history.tree().all() {
-        let body = history.body_of(node);
+    for node in history.snapshots() {
+        let body = history.body(node.event);
         let sides = body.replacements().iter().filter(|_| body.is_compaction());
         let sides = sides.map(|replacement| Compaction::of(history, node, replacement));
         let (whole, partial): (Vec<_>, Vec<_>) = sides.partition(|rewrite| {
@@ -123,8 +124,8 @@ async fn check_compactions(
 /// Gives how many segments that edits wrote again were checked, and how many weren't.
 async fn check_edits(files: &Files, history: &History, outcomes: &mut Outcomes) -> (u64, u64) {
     let (mut jobs, mut unchecked) = (Vec::new(), 0);
-    for node in history.tree().all() {
-        let replacements = history.body_of(node).replacements().iter();
+    for node in history.snapshots() {
+        let replacements = history.body(node.event).replacements().iter();
         for step in replacements.filter_map(|replacement| history.segment_edit(node, replacement)) {
             if !step.new.iter().chain([&step.old]).all(|live| is_sound(outcomes, live)) {
                 unchecked += 1;
@@ -254,21 +255,21 @@ struct Tally {
 }
 
 impl Compaction {
-    fn of(history: &History, node: SnapshotIndex, replacement: &Replacement) -> Self {
-        let body = history.body_of(node);
+    fn of(history: &History, node: &SnapshotNode, replacement: &Replacement) -> Self {
+        let body = history.body(node.event);
         Self {
             event: body.event,
             keeps_order: body.sorted_by().is_empty(),
-            schema: history.schema(node).clone(),
+            schema: node.schema.clone(),
             inputs: replacement
                 .remove
                 .iter()
-                .filter_map(|&id| LiveSegment::of(history.state(), id))
+                .filter_map(|&id| history.segment(id).cloned())
                 .collect(),
             outputs: replacement
                 .add
                 .iter()
-                .filter_map(|added| LiveSegment::of(history.state(), added.id))
+                .filter_map(|added| history.segment(added.id).cloned())
                 .collect(),
         }
     }

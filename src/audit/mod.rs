@@ -1,11 +1,13 @@
 //! Checking everything that is on record, saving what is sound, and handing a point to an auditor.
 
 mod chain;
+mod copies;
 mod deep;
 mod export;
 mod recover;
 mod repair;
 mod salvage;
+mod segments;
 mod verify;
 
 pub use deep::DeepCheck;

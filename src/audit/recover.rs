@@ -10,10 +10,10 @@ use ledgerlake_core::event::Event;
 use ledgerlake_core::history::History;
 
 use crate::error::{ErrorKind, Result};
-use crate::log::{decode_events, list_events, list_packs, read_events, read_pack};
+use crate::log::{
+    Recent, StoredEvent, decode_events, list_events, list_packs, read_pack, read_recent,
+};
 use crate::store::Store;
-
-type Stored = (Arc<Event>, Bytes);
 
 #[derive(Default)]
 pub struct Recovered {
@@ -45,8 +45,7 @@ pub async fn recover(store: &Store) -> Result<Recovered> {
         end += 1;
     }
     let mut own = Vec::new();
-    let mut reads =
-        read_events(store, 0..end, |number, stored| Ok((Event::decode(number, &stored)?, stored)));
+    let mut reads = decode_events(store, 0..end);
     while let Some((_, event)) = reads.next().await {
         own.push(unless_damaged(event)?);
     }
@@ -83,14 +82,14 @@ pub async fn recover(store: &Store) -> Result<Recovered> {
     for run in later.chunk_by(|number, next| number + 1 == *next) {
         let mut events = decode_events(store, run[0]..run[0] + run.len() as u64);
         while let Some((_, event)) = events.next().await {
-            recovered.left_out.extend(unless_damaged(event)?);
+            recovered.left_out.extend(unless_damaged(event)?.map(|(event, _)| event));
         }
     }
     Ok(recovered)
 }
 
 /// The events in the packs that are sound in themselves.
-async fn read_copies(store: &Store) -> Result<HashMap<u64, Stored>> {
+async fn read_copies(store: &Store) -> Result<HashMap<u64, StoredEvent>> {
     let mut copies = HashMap::new();
     for (pack, _) in list_packs(store).await? {
         let Some(stored) = unless_damaged(read_pack(store, pack).await)?.flatten() else {
@@ -101,6 +100,12 @@ async fn read_copies(store: &Store) -> Result<HashMap<u64, Stored>> {
             Ok(pack.events().zip(pack.decode(&stored)?.into_iter().zip(pieces)).collect::<Vec<_>>())
         };
         copies.extend(unless_damaged(store.block(decode).await)?.into_iter().flatten());
+    }
+    for Recent { events, .. } in read_recent(store).await? {
+        let decode = |(number, stored): (u64, Bytes)| {
+            Some((number, (Event::decode_copy(number, &stored).ok()?, stored)))
+        };
+        copies.extend(events.into_iter().flatten().filter_map(decode));
     }
     Ok(copies)
 }

@@ -8,8 +8,8 @@ use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{
     Action, Body, CommitInfo, Event, MAIN, Operation, Replacement, Rewrite, Segment,
 };
-use ledgerlake_core::history::{LiveSegment, RefLog};
-use ledgerlake_core::state::SnapshotIndex;
+use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::state::SnapshotNode;
 
 use super::recover::Recovered;
 use crate::context::TableContext;
@@ -32,10 +32,10 @@ impl Repair<'_> {
         let (last_kept, left_out) =
             (history.next_event() - 1, self.ledger.length - history.next_event());
         let lost: HashSet<_> = self.lost.iter().copied().collect();
-        let list = |names: &RefLog| -> Vec<_> {
-            names.all_at(history.next_event()).map(|(name, node)| (name.to_owned(), node)).collect()
-        };
-        let (branches, mut tags) = (list(history.branches()), list(history.tags()));
+        let branches =
+            history.state().branches().map(|(name, head)| (name.to_owned(), head.clone()));
+        let tags = history.tags().all_at(last_kept).map(|(name, node)| (name.to_owned(), node));
+        let (branches, mut tags) = (Vec::from_iter(branches), Vec::from_iter(tags));
         tags.retain(|&(_, node)| lost.iter().any(|&id| history.tree().holds(node, id)));
         let note = format!(
             "salvaged through event {2}; segments lost: {0}; later events left out: {1}",
@@ -44,8 +44,7 @@ impl Repair<'_> {
             last_kept
         );
         for (branch, head) in branches {
-            let replace = self.replacements(head, &lost).await?;
-            let rows_before = self.ledger.history.tree()[head].rows;
+            let replace = self.replacements(&head, &lost).await?;
             if !replace.is_empty() || (branch == MAIN && left_out > 0) {
                 self.add(
                     Operation::Salvage,
@@ -56,7 +55,7 @@ impl Repair<'_> {
             }
             let history = &self.ledger.history;
             if let Some(main) = history.state().branch(MAIN).filter(|_| branch == MAIN) {
-                rows_lost = rows_before - history.tree()[main].rows;
+                rows_lost = head.rows - main.rows;
             }
         }
         for (name, _) in tags {
@@ -66,12 +65,7 @@ impl Repair<'_> {
         let lost_events =
             stretches.map(|events| *events.start()..=last_kept.min(*events.end())).collect();
         for ids in std::mem::take(&mut self.lost).chunks(MAX_FILES_RECLAIMED) {
-            self.add(
-                Operation::Reclaim,
-                MAIN,
-                Action::Reclaim { segments: ids.to_vec(), lost: true },
-                &note,
-            )?;
+            self.add(Operation::Reclaim, MAIN, Action::reclaim(ids.to_vec(), true), &note)?;
         }
         Ok((rows_lost, lost_events))
     }
@@ -98,12 +92,12 @@ impl Repair<'_> {
     /// inputs are sound, it is made again from those.
     async fn replacements(
         &self,
-        head: SnapshotIndex,
+        head: &SnapshotNode,
         lost: &HashSet<Id>,
     ) -> Result<Vec<Replacement>> {
         let history = &self.ledger.history;
         let (mut replace, mut dropped, mut handled) = (Vec::new(), Vec::new(), HashSet::new());
-        for id in history.snapshot(head).segments.into_iter().map(|live| live.record.id) {
+        for id in head.segments().into_iter().map(|live| live.record.id) {
             if !lost.contains(&id) || handled.contains(&id) {
                 continue;
             }
@@ -111,7 +105,7 @@ impl Repair<'_> {
                 |id: &Id| !lost.contains(id) && history.state().reclaimed_by(*id).is_none();
             let origin = history.compacted_into(id).filter(|origin| {
                 origin.remove.iter().all(is_sound)
-                    && origin.add.iter().all(|output| history.tree().holds(head, output.id))
+                    && origin.add.iter().all(|output| history.tree().holds(head.event, output.id))
             });
             let Some(origin) = origin else {
                 dropped.push(id);
@@ -119,11 +113,8 @@ impl Repair<'_> {
             };
             let remove: Vec<_> = origin.add.iter().map(|output| output.id).collect();
             handled.extend(remove.iter().copied());
-            let inputs = origin
-                .remove
-                .iter()
-                .filter_map(|&id| LiveSegment::of(history.state(), id))
-                .collect();
+            let inputs =
+                origin.remove.iter().filter_map(|&id| history.segment(id).cloned()).collect();
             replace.push(Replacement::of(remove, self.rewrite(head, inputs).await?));
         }
         replace.extend((!dropped.is_empty()).then_some(Replacement::of(dropped, Vec::new())));
@@ -132,11 +123,11 @@ impl Repair<'_> {
 
     async fn rewrite(
         &self,
-        head: SnapshotIndex,
+        head: &SnapshotNode,
         inputs: Vec<LiveSegment>,
     ) -> Result<Vec<Arc<Segment>>> {
         let (history, files) = (&self.ledger.history, self.copy.files());
-        let schema = history.schema(head);
+        let schema = &head.schema;
         let scan = Scan::in_order(files.clone(), Arc::new(schema.unencoded()?), inputs);
         let options = self.copy.write_options(history.state().settings(), schema);
         let options = Arc::new(WriteOptions { is_rewrite: true, ..options });

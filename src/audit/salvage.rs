@@ -17,7 +17,7 @@ use super::recover::{Recovered, recover, unless_damaged};
 use super::repair::Repair;
 use crate::context::TableContext;
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::log::{EventInfo, SegmentInfo, Trust, create_event, no_such_table};
+use crate::log::{EventInfo, SegmentInfo, Trust, Windows, create_event, no_such_table};
 use crate::segment::{Files, Recheck};
 use crate::store::{CONCURRENT_REQUESTS, Store};
 use crate::transaction::check_writer;
@@ -60,7 +60,9 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &TableContext) -> Result
         return Err(if ledger.length == 0 { no_such_table(from) } else { lost.into() });
     }
     ledger.history.state().check_writable()?;
-    trust.check(&ledger.history, &pinned)?;
+    let recovered = Windows::checking(from.clone(), std::mem::take(&mut ledger.history));
+    trust.check(&recovered, &pinned).await?;
+    ledger.history = recovered.into_history().await?;
     copy.preflight().check(copy.now()).await?;
     let (sound, lost, damage) = sort_segments(&files, &ledger).await?;
     if !lost.is_empty() || ledger.length > ledger.history.next_event() {
@@ -86,7 +88,7 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &TableContext) -> Result
         error.within(format_args!("the copy at {to} is unfinished; delete it and try again"))
     })?;
     copy.log().reload().await?;
-    copy.log().pack_all().await;
+    copy.log().copy_all().await;
     done.new_events = copy.log().event_infos(done.events_kept..copy.head()? + 1).await?;
     Ok(done)
 }

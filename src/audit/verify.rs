@@ -1,19 +1,16 @@
 //! Checking everything that is on record, and listing all that is wrong.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use futures::StreamExt;
 use ledgerlake_core::digest::Digest;
 use ledgerlake_core::event::Segment;
 
-use super::chain::Audit;
-use super::deep::{self, DeepCheck, Outcomes};
+use super::chain::{Audit, Seen};
+use super::deep::{self, DeepCheck};
 use crate::error::{Error, Result, Spoiled, Subject};
-use crate::log::{
-    Expected, Log, Trust, list_bounds, list_packs, no_such_table, read_bounds, read_packs,
-};
-use crate::segment::{Files, Recheck};
-use crate::store::{Store, is_temporary};
+use crate::log::{Expected, Log, Trust, Windows, no_such_table};
+use crate::segment::Files;
+use crate::store::Store;
 
 /// What [`AppendableTable::verify`](crate::AppendableTable::verify) checked and found sound.
 ///
@@ -62,95 +59,90 @@ pub enum Depth {
 
 /// Also refuses a ledger that no longer starts with the events that `log` knows.
 pub async fn verify_open(log: &Log, depth: Depth) -> Result<Verified> {
-    let seen: Vec<_> =
-        log.history(|history| history.events().iter().map(|it| it.hash).collect()).await?;
-    let sound = verify(log.store(), &seen, log.trust.expected.clone(), depth).await?;
+    let mut seen = Seen::default();
+    if let Some(newest) = log.next_event().checked_sub(1) {
+        log.at(newest).await?.with(|window| {
+            seen = Seen {
+                first: window.range().start,
+                hashes: window.events().iter().map(|it| it.hash).collect(),
+            }
+        });
+    }
+    let sound = check(log.store(), seen, log.trust.expected.clone(), depth).await?;
     let anchored_through = sound.anchored_through.max(log.trust.anchored_through());
     Ok(Verified { anchored_through, ..sound })
 }
 
-/// `seen` are the hashes that the ledger must start with.
-pub async fn verify(
-    store: &Store,
-    seen: &[Digest],
-    expected: Expected,
-    depth: Depth,
-) -> Result<Verified> {
-    let trust = Trust::new(expected);
-    let pinned = trust.read_pin().await?;
-    let (mut audit, files) = (Audit::default(), Files::new(store.clone()));
-    // Packs first: each is made after its events, so a later listing has those.
-    let packs = list_packs(store).await?;
-    let bounds = list_bounds(store).await?;
-    let listed = store.list("data").await?;
-    audit.read_ledger(store, seen).await?;
-    let mut copies = read_packs(store, packs.clone());
-    while let Some((pack, events)) = copies.next().await {
-        let checked = events.and_then(|events| audit.check_copies(pack, &events));
-        checked.or_else(|error| audit.note(error))?;
-    }
-    for run in bounds {
-        let copy = read_bounds(store, run).await?;
-        copy.map_or(Ok(()), |copy| audit.check_bounds(run, &copy))
-            .or_else(|error| audit.note(error))?;
-    }
-    audit.hold_against(&trust, &pinned)?;
-    let history = &audit.history;
-    let signed_events =
-        history.events().iter().filter(|event| event.signature.is_some()).count() as u64;
-    let (events, newest, kept) = (audit.next, audit.previous.clone(), audit.unreclaimed());
-    let mut outcomes: Outcomes = files.check_whole(kept.clone(), Recheck::WithTail).collect().await;
-    let deep = match depth {
-        Depth::Digests => None,
-        Depth::Rows => Some(deep::check(&files, &audit.history, &mut outcomes).await),
-    };
-    if outcomes.values().any(Result::is_err) {
-        // Another writer may have reclaimed those files meanwhile.
-        audit.read_ledger(store, seen).await?;
-    }
-    let (mut segments, mut bytes) = (0, 0);
-    for segment in kept {
-        match outcomes.remove(&segment.id) {
-            Some(Ok(size)) => (segments, bytes) = (segments + 1, bytes + size),
-            Some(Err(error)) if !audit.reclaimed.contains(&segment.id) => audit.note(error)?,
-            _ => {}
+pub async fn verify(store: &Store, expected: Expected, depth: Depth) -> Result<Verified> {
+    check(store, Seen::default(), expected, depth).await
+}
+
+async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> Result<Verified> {
+    Box::pin(async move {
+        let trust = Trust::new(expected);
+        let pinned = trust.read_pin().await?;
+        let mut audit = Audit::start(store, seen).await?;
+        audit.read_ledger().await?;
+        let damaged_copies = audit.copies.finish(audit.next).await?;
+        audit.damage.extend(damaged_copies);
+        audit.hold_against(&trust, &pinned).await?;
+        let (events, newest, signed_events) =
+            (audit.next, audit.previous.clone(), audit.signed_events);
+        audit.check_segments().await?;
+        let (kept, mut outcomes) =
+            (audit.segments.added.len(), std::mem::take(&mut audit.segments.outcomes));
+        let mut deep = None;
+        if depth == Depth::Rows {
+            let history = audit.ledger.into_history().await?;
+            deep = Some(deep::check(&Files::new(store.clone()), &history, &mut outcomes).await);
+            audit.ledger = Windows::checking(store.clone(), history);
         }
-    }
-    if !audit.damage.is_empty() {
-        return Err(report(audit));
-    }
-    let head_hash = newest.ok_or_else(|| no_such_table(store))?.hash;
-    let history = &audit.history;
-    let check = |anchor: &_| trust.check_extends(history, anchor);
-    if let Some(ahead) = trust.move_pin(|| trust.newest_anchor(history), check).await? {
-        audit.read_ledger(store, seen).await?;
-        trust.check_extends(&audit.history, &ahead)?;
-    }
-    let (anchored_through, packs) = (trust.anchored_through(), packs.len() as u64);
-    let named: HashSet<_> = audit.segments.iter().map(|(_, segment)| segment.id).collect();
-    let is_named = |id| named.contains(&id) || audit.reclaimed.contains(&id);
-    let mut unnamed_files: Vec<_> = listed.into_iter().map(|file| file.location.into()).collect();
-    unnamed_files
-        .retain(|path: &String| !is_temporary(path) && !Segment::id_at(path).is_some_and(is_named));
-    unnamed_files.sort_unstable();
-    Ok(Verified {
-        events,
-        head_hash,
-        anchored_through,
-        signed_events,
-        packs,
-        segments,
-        bytes,
-        unnamed_files,
-        deep,
+        if outcomes.values().any(Result::is_err) {
+            // Another writer may have reclaimed those files meanwhile.
+            audit.read_ledger().await?;
+        }
+        let (mut segments, mut bytes) = (0, 0);
+        for at in 0..kept {
+            let (_, id) = audit.segments.added[at];
+            match outcomes.remove(&id) {
+                Some(Ok(size)) => (segments, bytes) = (segments + 1, bytes + size),
+                Some(Err(error)) if !audit.is_reclaimed()(id) => audit.note(error)?,
+                _ => {}
+            }
+        }
+        if !audit.damage.is_empty() {
+            return Err(report(audit).await);
+        }
+        let head_hash = newest.ok_or_else(|| no_such_table(store))?.hash;
+        if let Some(ahead) = trust.move_pin(&audit.ledger).await? {
+            audit.read_ledger().await?;
+            audit.ledger.check_extends(&ahead).await?;
+        }
+        Ok(Verified {
+            events,
+            head_hash,
+            anchored_through: trust.anchored_through(),
+            signed_events,
+            packs: audit.copies.count,
+            segments,
+            bytes,
+            unnamed_files: audit.segments.unnamed_files(),
+            deep,
+        })
     })
+    .await
 }
 
 /// All the damage, each piece with the points that it spoils.
-fn report(audit: Audit) -> Error {
-    let held = audit
-        .history
-        .spoiled_by(audit.damage.iter().filter_map(|piece| Segment::id_of(&piece.subject)));
+async fn report(audit: Audit) -> Error {
+    let damaged =
+        Vec::from_iter(audit.damage.iter().filter_map(|piece| Segment::id_of(&piece.subject)));
+    let held = match damaged.is_empty() {
+        true => HashMap::new(),
+        false => {
+            audit.ledger.history(|history| history.spoiled_by(damaged)).await.unwrap_or_default()
+        }
+    };
     // Past a break in the chain, nothing tells which points hold a segment.
     let from = |event: u64| {
         let mut spoiled = Spoiled::default();
@@ -158,7 +150,7 @@ fn report(audit: Audit) -> Error {
         spoiled
     };
     let added: HashMap<_, _> =
-        audit.segments.iter().map(|(event, segment)| (segment.id, *event)).collect();
+        audit.segments.added.iter().map(|&(event, id)| (id, event)).collect();
     let spoiled = |subject: &Subject| match (subject, Segment::id_of(subject)) {
         (Subject::Event(event), _) => Some(from(*event)),
         (_, Some(id)) => held.get(&id).cloned().or_else(|| added.get(&id).copied().map(from)),

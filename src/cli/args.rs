@@ -76,6 +76,9 @@ pub enum Command {
     /// List a point's columns
     #[command(after_help = examples(&["schema trades --event 3"]))]
     Schema(InspectPoint),
+    /// List a point's properties
+    #[command(after_help = examples(&["properties trades --event 3"]))]
+    Properties(InspectPoint),
     /// Rewrite small neighbouring segments as large ones
     #[command(after_help = examples(&["compact trades", "compact trades --sort-by sym,qty:desc"]))]
     Compact(write::Compact),
@@ -173,6 +176,7 @@ impl Command {
             | Snapshots(_)
             | Segments(_)
             | Schema(_)
+            | Properties(_)
             | Verify(_)
             | Anchor(_)
             | Export(_)

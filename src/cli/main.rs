@@ -90,6 +90,7 @@ async fn run(command: Command) -> Outcome {
         Command::Expire(args) => history::expire(args).await,
         Command::Segments(args) => inspect::segments(args).await,
         Command::Schema(args) => inspect::schema(args).await,
+        Command::Properties(args) => inspect::properties(args).await,
         Command::Verify(args) => verify::verify(args).await,
         Command::Salvage(args) => verify::salvage(args).await,
         Command::Anchor(args) => evidence::anchor(args).await,

@@ -29,8 +29,7 @@ pub async fn on_executors(
     pinned: &PinnedSnapshot,
 ) -> Result<()> {
     // Plans are cut for the cluster where nothing can be awaited.
-    let ids = Vec::from_iter(pinned.snapshot.segments.iter().map(|live| live.record.id));
-    pinned.table.log().load_bounds(ids).await;
+    pinned.table.log().load_bounds(&pinned.snapshot.segments).await;
     if pinned.level() != Verify::Full {
         return pinned.check().await;
     }

@@ -148,7 +148,7 @@ impl Table {
             let known = schemas.get(&segment.schema).cloned();
             let schema = known.map_or_else(|| self.schema(segment.schema as usize), Ok)?;
             schemas.insert(segment.schema, schema.clone());
-            segments.push(LiveSegment { record: segment.record()?, schema });
+            segments.push(LiveSegment { record: segment.record()?, schema, added_by: 0 });
         }
         Ok((scanned, segments))
     }

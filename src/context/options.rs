@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
-use ledgerlake_core::event::{Settings, SigningKey};
+use ledgerlake_core::event::{MAIN, Properties, Settings, SigningKey};
 use ledgerlake_core::schema::{BoundsPolicy, TableSchema};
 use ledgerlake_core::state::TableState;
 
@@ -45,6 +45,7 @@ pub struct Options {
     pub bounds: Option<Vec<String>>,
     pub append_only: bool,
     pub retention_seconds: u64,
+    pub properties: Properties,
 }
 
 impl Default for Options {
@@ -56,6 +57,7 @@ impl Default for Options {
             bounds: None,
             append_only: false,
             retention_seconds: 0,
+            properties: Properties::new(),
             key: None,
             clock: Clock(Arc::new(|| SystemTime::now().into())),
         }
@@ -80,10 +82,19 @@ impl Options {
             || self.settings(schema).is_ok_and(|own| own.bounds == settings.bounds)
     }
 
-    /// Refuses a table that lacks a guard which this handle asks for.
+    /// Refuses a table that lacks a guard or a property which this handle asks for.
     pub fn check_guards(&self, state: &TableState) -> Result<()> {
-        let problem = match state.next_event() {
-            0 => return Ok(()),
+        let Some(main) = state.branch(MAIN) else {
+            return Ok(());
+        };
+        let other = self
+            .properties
+            .iter()
+            .find(|&(name, value)| main.properties().get(name) != Some(value));
+        let problem = match other {
+            Some((name, _)) => {
+                &format!("has another {name:?}, or none; ALTER TABLE … SET changes a property")
+            }
             _ if self.append_only && !state.settings().append_only => {
                 "isn't append-only, which is fixed when a table is made"
             }

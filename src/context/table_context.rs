@@ -18,7 +18,7 @@ use ledgerlake_core::schema::TableSchema;
 use super::options::Options;
 use super::preflight::{Now, Preflight};
 use crate::error::Result;
-use crate::log::{Expected, Log, Point, Resolved};
+use crate::log::{Expected, Log, Point, Position, Resolved};
 use crate::segment::{Files, WriteOptions};
 use crate::store::Store;
 
@@ -30,7 +30,7 @@ pub struct TableContext {
     pub info: Arc<CommitInfo>,
     pub branch: Arc<str>,
     /// Set in a clone that only reads, as if this event were the newest.
-    fixed_head: Option<Arc<u64>>,
+    fixed_head: Option<Arc<Position>>,
     /// The embedder's resources, for work that isn't part of a query.
     pub runtime: Option<Arc<RuntimeEnv>>,
 }
@@ -52,7 +52,7 @@ impl TableContext {
             engine: OnceLock::new(),
         };
         shared.log.state(|state| shared.options.check_guards(state))?;
-        let (table, head) = (shared.log.store(), shared.log.head().ok());
+        let (table, head) = (shared.log.store(), shared.log.head().ok().map(|head| head.event));
         tracing::debug!(target: "ledgerlake::open", %table, head, verify = %shared.options.level);
         let (shared, info) = (Arc::new(shared), Arc::default());
         Ok(Self { shared, info, branch: MAIN.into(), fixed_head: None, runtime: None })
@@ -95,7 +95,12 @@ impl TableContext {
 
     /// The newest event that it has seen.
     pub fn head(&self) -> Result<u64> {
-        self.fixed_head.as_deref().map_or_else(|| self.log().head(), |&head| Ok(head))
+        self.position().map(|head| head.event)
+    }
+
+    /// The same, with the window that has it.
+    pub fn position(&self) -> Result<Position> {
+        self.fixed_head.as_deref().map_or_else(|| self.log().head(), |head| Ok(head.clone()))
     }
 
     /// `None` until a new table's first commit.
@@ -120,8 +125,9 @@ impl TableContext {
 
     /// A clone that reads what this handle read when `anchor` was its own.
     pub async fn as_at(&self, anchor: &Anchor) -> Result<Self> {
-        self.log().check_extends(anchor).await?;
-        Ok(Self { fixed_head: Some(anchor.last_event().into()), ..self.clone() })
+        self.log().check_reaches(anchor).await?;
+        let head = self.log().at(anchor.last_event()).await?;
+        Ok(Self { fixed_head: Some(head.into()), ..self.clone() })
     }
 
     pub fn has_fixed_head(&self) -> bool {
@@ -152,39 +158,27 @@ impl TableContext {
         Ok(is_missed.then_some(next))
     }
 
+    /// The head of its branch.
+    pub fn latest(&self) -> Result<Resolved> {
+        self.position()?.resolve_branch(Point::Latest, &self.branch)
+    }
+
     pub async fn resolve(&self, point: Point) -> Result<Resolved> {
-        self.load(&point).await?;
-        self.resolve_loaded(point)
-    }
-
-    /// See [`Log::load`].
-    pub async fn load(&self, point: &Point) -> Result<()> {
-        if self.has_fixed_head() { Ok(()) } else { self.log().load(point).await }
-    }
-
-    pub fn resolve_loaded(&self, point: Point) -> Result<Resolved> {
-        let mut resolved = self.log().resolve(point, &self.branch, self.head()?)?;
-        if !resolved.settled && !self.has_fixed_head() {
-            let newest = self.log().state(|state| state.next_event() - 1);
-            resolved = self.log().resolve(resolved.point, &self.branch, newest)?;
+        let (log, mut head) = (self.log(), self.position()?);
+        if let Point::Time(time) = point
+            && !self.has_fixed_head()
+            && head.get().body.time.utc() < time
+        {
+            if log.state(|state| state.newest()).is_none_or(|newest| newest.time.utc() < time) {
+                log.catch_up().await?;
+            }
+            head = log.at(log.next_event() - 1).await?;
         }
+        let resolved = log.resolve(point, &self.branch, &head).await?;
         if matches!(resolved.point, Point::Time(time) if !resolved.settled && time > self.now().time)
         {
             tracing::warn!(
                 "{} is still in the future; this is the state after event {}, which may yet change",
-                resolved.point,
-                resolved.ledger_head
-            );
-        }
-        Ok(resolved)
-    }
-
-    /// For a caller who may not have loaded a time.
-    pub fn resolve_offline(&self, point: Point) -> Result<Resolved> {
-        let resolved = self.resolve_loaded(point)?;
-        if !resolved.settled {
-            tracing::warn!(
-                "{} was looked up without asking the store for events after event {}; resolve_fresh asks",
                 resolved.point,
                 resolved.ledger_head
             );

@@ -14,7 +14,7 @@ use super::disk::FaultyDisk;
 use super::faults::{Fault, Faults};
 use super::objects::Failing;
 use super::operations::{Objects, State, Work, ids, in_memory, table_of, write_out, writer};
-use crate::log::list_bounds;
+use crate::log::{list_bounds, list_checkpoints};
 use crate::{ErrorKind, ExpireOptions, Location, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -70,10 +70,12 @@ impl Site {
         outcome
     }
 
-    /// Without the copies of bounds, which `verify` doesn't count.
+    /// Without the copies of bounds and the checkpoints, which `verify` doesn't count.
     async fn file_count(&self) -> usize {
         let store = self.location.connect(None).await.unwrap();
-        store.list("").await.unwrap().len() - list_bounds(&store).await.unwrap().len()
+        store.list("").await.unwrap().len()
+            - list_bounds(&store, 0).await.unwrap().len()
+            - list_checkpoints(&store).await.unwrap().len()
     }
 }
 

@@ -30,6 +30,7 @@ pub enum Work {
     AppendWithKey,
     AppendInParts,
     AppendAndPack,
+    AppendAndCheckpoint,
     AppendNewColumn,
     Alter,
     Convert,
@@ -48,6 +49,7 @@ pub enum Work {
     ReplaceWhere,
     Revert,
     Retain,
+    SetProperties,
 }
 
 /// A table's objects by path.
@@ -67,7 +69,7 @@ pub fn writer(location: &Location) -> TableBuilder {
 }
 
 impl Work {
-    pub const ALL: [Self; 24] = {
+    pub const ALL: [Self; 26] = {
         use Work::*;
         [
             Create,
@@ -76,6 +78,7 @@ impl Work {
             AppendWithKey,
             AppendInParts,
             AppendAndPack,
+            AppendAndCheckpoint,
             AppendNewColumn,
             Alter,
             Convert,
@@ -94,6 +97,7 @@ impl Work {
             ReplaceWhere,
             Revert,
             Retain,
+            SetProperties,
         ]
     };
 
@@ -107,6 +111,7 @@ impl Work {
         match self {
             Self::Create | Self::FirstAppend => Objects::new(),
             Self::AppendAndPack => table_of(24).await,
+            Self::AppendAndCheckpoint => table_of(1_000).await,
             _ => table_of(0).await,
         }
     }
@@ -136,9 +141,10 @@ impl Work {
                 session.context().register_table("t", table.provider()?)?;
                 return session.sql("UPDATE t SET id = id + 1").await?.collect().await.map(drop);
             }
+            Self::SetProperties => return table.set_properties([("a", "b")]).await.map(drop),
             Self::Revert => table.revert(1).await,
             Self::Retain => table.retain_at_least(Duration::from_secs(1)).await,
-            Self::FirstAppend | Self::Append | Self::AppendAndPack => {
+            Self::FirstAppend | Self::Append | Self::AppendAndPack | Self::AppendAndCheckpoint => {
                 table.append(ids(8..10)).await
             }
             Self::AppendWithKey => table.append(Rows::from(ids(8..10)).idempotency_key("k")).await,
@@ -235,7 +241,13 @@ impl State {
                 .map(|event| (event.operation, event.total_records))
                 .collect(),
             branches,
-            tags: table.tags().into_iter().map(|tag| (tag.name, tag.event)).collect(),
+            tags: table
+                .tags()
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|tag| (tag.name, tag.event))
+                .collect(),
         })
     }
 }

@@ -165,14 +165,12 @@ async fn cut_everywhere(work: Work, start: Objects, stalls: bool) -> usize {
 
 #[tokio::test]
 async fn a_power_cut_loses_nothing_that_was_acknowledged_or_read() {
-    let (mut cuts, mut long) = (0, table_of(999).await);
-    // Each set of small packs that outlasts its deletion would be another long check.
-    long.retain(|path, _| !path.starts_with("_packs"));
+    let (mut cuts, long) = (0, table_of(999).await);
     for stalls in [false, true] {
         for work in Work::ALL {
             cuts += cut_everywhere(work, work.start().await, stalls).await;
         }
-        // Event 999 makes a large pack, and event 1,000 lies in another folder.
+        // Event 999 makes a pack.
         cuts += cut_everywhere(Work::Append, long.clone(), stalls).await;
     }
     println!("{cuts} power cuts");

@@ -1,13 +1,13 @@
 //! One append of files, from their paths to its event.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use ledgerlake_core::digest::{Digest, Fingerprint, Hasher};
-use ledgerlake_core::event::{Idempotency, InputInfo};
-use ledgerlake_core::history::History;
+use ledgerlake_core::event::{Body, Idempotency, InputInfo};
+use ledgerlake_core::history::taken_back;
 use tokio::task::spawn_blocking;
 
 use super::files;
@@ -20,11 +20,14 @@ use super::read_options::ReadOptions;
 use super::recorded_settings::{RecordedSettings, Setting};
 use crate::context::TableContext;
 use crate::error::{Error, Result};
-use crate::log::{EventInfo, Point};
+use crate::log::EventInfo;
 use crate::ops::Replaced;
 use crate::ops::append::{append, dry_run};
 use crate::runtime::Meter;
 use crate::transaction::{has_key, repeat};
+
+/// A file is compared with the loads among so many events before it.
+const EVENTS_COMPARED: u64 = 1_000;
 
 pub struct Import<'a> {
     table: &'a TableContext,
@@ -71,15 +74,8 @@ impl<'a> Import<'a> {
             }
             let formats = inputs.iter().filter_map(|input| input.format).collect();
             let mut recorded = RecordedSettings::default();
-            if let Ok(head) = table.resolve(Point::Latest).await {
-                table
-                    .log()
-                    .history(|history| {
-                        history
-                            .inputs(head.node)
-                            .for_each(|(input, _)| recorded.add(input, &formats))
-                    })
-                    .await?;
+            for settings in table.latest().iter().flat_map(|head| head.node.input_settings()) {
+                recorded.add(&settings, &formats);
             }
             let rules = ReadOptions::new(options, recorded, replaced.is_some())?.into();
             Ok(Started::New(Self { table, inputs: inputs.into(), rules, replaced, idempotency }))
@@ -87,7 +83,7 @@ impl<'a> Import<'a> {
     }
 
     async fn plan(&self, reach: Reach) -> Result<Plan> {
-        let head = self.table.head().ok().map(|_| self.table.resolve_loaded(Point::Latest));
+        let head = self.table.head().ok().map(|_| self.table.latest());
         let known = head.transpose()?.map(|head| head.schema);
         let (inputs, rules) = (self.inputs.clone(), self.rules.clone());
         spawn_blocking(move || Plan::make(&inputs, known, &rules, reach)).await?
@@ -141,34 +137,33 @@ impl<'a> Import<'a> {
         }
     }
 
-    /// For those of the files whose rows are in this branch already, the event, other than `own`.
+    /// For those of the files whose rows a recent event, other than `own`, has put in this branch, that event.
     async fn earlier_appends(
         &self,
         read: &[InputInfo],
         own: Option<u64>,
     ) -> Result<HashMap<Digest, u64>> {
-        let (log, head) = (self.table.log(), self.table.resolve(Point::Latest).await?.node);
+        let (log, head) = (self.table.log(), self.table.latest()?);
+        let line =
+            log.ancestry(&head.node, head.ledger_head.saturating_sub(EVENTS_COMPARED)).await?;
         let sizes: HashSet<_> = read.iter().map(|input| input.rows).collect();
-        let alike = |history: &History| {
-            let inputs = history.inputs(head).filter(|(input, _)| sizes.contains(&input.rows));
-            BTreeSet::from_iter(inputs.map(|(_, event)| event).filter(|&event| Some(event) != own))
+        let is_alike = |body: &Body| {
+            Some(body.event) != own
+                && body.info.inputs.iter().any(|input| sizes.contains(&input.rows))
         };
-        let events = log.history(alike).await?;
-        log.load_masks(events.clone()).await?;
+        let alike = Vec::from_iter((0..line.len()).filter(|&at| is_alike(&line[at].body)));
+        let events = Vec::from_iter(alike.iter().map(|&at| line[at].body.event));
         let wanted: HashSet<_> = read.iter().filter_map(|input| input.sha256).collect();
-        let find = |history: &History| {
-            let mut found = HashMap::new();
-            for event in events.into_iter().rev() {
-                let digests =
-                    history.commit_info(event).inputs.into_iter().filter_map(|input| input.sha256);
-                let same: Vec<_> = digests.filter(|digest| wanted.contains(digest)).collect();
-                if !same.is_empty() && history.taken_back(event, head).is_none() {
-                    found.extend(same.into_iter().map(|digest| (digest, event)));
-                }
+        let mut found = HashMap::new();
+        for (at, record) in alike.into_iter().zip(log.records_of(&events).await?).rev() {
+            let digests = record.inputs.into_iter().filter_map(|input| input.sha256);
+            let same: Vec<_> = digests.filter(|digest| wanted.contains(digest)).collect();
+            let (append, later) = (&line[at].body, line[at + 1..].iter().map(|event| &event.body));
+            if !same.is_empty() && taken_back(append, later).is_none() {
+                found.extend(same.into_iter().map(|digest| (digest, append.event)));
             }
-            found
-        };
-        log.history(find).await
+        }
+        Ok(found)
     }
 
     async fn warn_of_doubles(&self, read: &[InputInfo], own: Option<&EventInfo>) {

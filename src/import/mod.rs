@@ -131,7 +131,7 @@ impl AppendableTable {
         let import = Import::start(&self.context, paths, options, replacing.map(Replaced::Where));
         Ok(match import.await? {
             Started::Repeat(original) => Preview {
-                schema: self.schema(Point::Latest)?,
+                schema: self.schema(Point::Latest).await?,
                 inputs: original.inputs.clone(),
                 replaced_records: 0,
                 original: Some(*original),

@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use ledgerlake_core::event::InputInfo;
-
 use super::{DateOrder, DecimalMark, FileFormat};
 
 /// One thing about how a file was read. Its spelling is stored, so it must never change.
@@ -97,9 +95,8 @@ fn only<T>(mut values: impl Iterator<Item = T>) -> Option<T> {
 
 impl RecordedSettings {
     /// Counts an earlier file in, if it had one of these `formats`.
-    pub fn add(&mut self, input: &InputInfo, formats: &BTreeSet<FileFormat>) {
-        let recorded = input.options.iter().chain(&input.inferred);
-        let settings = recorded.filter_map(|text| Setting::parse(text)).collect();
+    pub fn add(&mut self, recorded: &[String], formats: &BTreeSet<FileFormat>) {
+        let settings = recorded.iter().filter_map(|text| Setting::parse(text)).collect();
         let file = Self { settings, ..Self::default() };
         if values!(file, Format).any(|format| formats.contains(format)) {
             let marks = values!(file, Delimiter).zip(values!(file, DecimalMark));

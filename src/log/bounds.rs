@@ -9,13 +9,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::digest::Digest;
 use ledgerlake_core::event::{Pack, Segment};
+use ledgerlake_core::history::LiveSegment;
 
 use super::Log;
-use super::packs::{BOUNDS, MAX_PACK_BYTES};
+use super::checkpoints::delete_all;
+use super::packs::{BOUNDS, MAX_PACK_BYTES, read_copy};
 use crate::error::Result;
-use crate::store::{CONCURRENT_REQUESTS, Store};
+use crate::store::Store;
 
 /// The newest run of events gets a copy early, for each so many segments that it has.
 const SEGMENTS_WITHOUT_COPY: usize = 32;
@@ -23,23 +25,22 @@ const SEGMENTS_WITHOUT_COPY: usize = 32;
 /// Each holds a copy in memory.
 const SCRUBS_AT_A_TIME: usize = 8;
 
-/// In any order.
-pub async fn list_bounds(store: &Store) -> Result<Vec<Pack>> {
-    store.list_after(BOUNDS, None, Pack::of_bounds_at, |_| true).await
+/// In any order, from event `first` on, and perhaps earlier ones.
+pub async fn list_bounds(store: &Store, first: u64) -> Result<Vec<Pack>> {
+    let after = (first > 0).then(|| format!("{BOUNDS}/{first:012}"));
+    store.list_after(BOUNDS, after, Pack::of_bounds_at, |runs| !runs.is_empty()).await
 }
 
 /// `None` if it is gone. One that is too large has no lines.
 pub async fn read_bounds(store: &Store, run: Pack) -> Result<Option<Bytes>> {
-    match store.get(&run.bounds_path()).await? {
-        Some(object) if object.meta.size > MAX_PACK_BYTES => Ok(Some(Bytes::new())),
-        Some(object) => store.bytes_of(object).await.map(Some),
-        None => Ok(None),
-    }
+    read_copy(store, &run.bounds_path()).await
 }
 
 /// Each line with its digest.
 pub fn bounds_lines(copy: &[u8]) -> impl Iterator<Item = (Digest, &[u8])> {
-    let lines = copy.strip_suffix(b"\n").unwrap_or(copy).split(|&byte| byte == b'\n');
+    let lines = copy
+        .split_inclusive(|&byte| byte == b'\n')
+        .map(|line| line.strip_suffix(b"\n").unwrap_or(line));
     lines.map(|line| (Digest::of(line), line))
 }
 
@@ -61,98 +62,118 @@ async fn load_from_copy(store: Store, (run, records): (Pack, Arc<[Arc<Segment>]>
 impl Log {
     /// Gives these segments' records their bounds, as far as those can be had, and says how many
     /// bytes of segments that hashed. Unknown bounds cost time, but never change an answer.
-    pub async fn load_bounds(&self, segments: impl IntoIterator<Item = Id>) -> u64 {
-        let mut lacking: Vec<_> = self.state(|state| {
-            let tree = state.snapshots();
-            let find = |id| {
-                let record = tree.segment(id).filter(|record| record.lacks_bounds())?;
-                let added_at = tree[tree.added_by(id)?].event;
-                state.reclaimed_by(id).is_none().then(|| (added_at, record.clone()))
-            };
-            segments.into_iter().filter_map(find).collect()
-        });
-        let end = self.next_event();
-        for run_of in [Pack::large_around, Pack::small_around] {
-            let mut runs = BTreeMap::<_, Vec<_>>::new();
-            for (added_at, record) in &lacking {
-                runs.entry(run_of(*added_at)).or_default().push(record.clone());
-            }
-            runs.retain(|run, records| {
-                run.events().end <= end
-                    || (run.is_small() && records.len() >= SEGMENTS_WITHOUT_COPY)
+    pub async fn load_bounds(&self, segments: &[LiveSegment]) -> u64 {
+        self.load_bounds_from_copies_of(1, segments).await
+    }
+
+    /// The same, but a copy is read only if it has `at_least` so many of them.
+    pub async fn load_bounds_from_copies_of(
+        &self,
+        at_least: usize,
+        segments: &[LiveSegment],
+    ) -> u64 {
+        Box::pin(async move {
+            let mut lacking = self.state(|state| {
+                let lacks = |live: &&LiveSegment| {
+                    live.record.lacks_bounds() && state.reclaimed_by(live.record.id).is_none()
+                };
+                Vec::from_iter(
+                    segments.iter().filter(lacks).map(|live| (live.added_by, live.record.clone())),
+                )
             });
-            let weight = |records: &Vec<_>| (records.len() as u64) << 10;
-            let jobs = runs.into_iter().map(move |(run, all)| (weight(&all), (run, all.into())));
-            self.store().each(jobs.map(|(bytes, job)| (job, bytes)), load_from_copy).count().await;
-            lacking.retain(|(_, record)| record.lacks_bounds());
+            if lacking.is_empty() {
+                return 0;
+            }
+            let end = self.next_event();
+            for run_of in [Pack::large_around, Pack::small_around] {
+                let mut runs = BTreeMap::<_, Vec<_>>::new();
+                for (added_at, record) in &lacking {
+                    runs.entry(run_of(*added_at)).or_default().push(record.clone());
+                }
+                runs.retain(|run, records| {
+                    run.events().end <= end && records.len() >= at_least
+                        || (run.is_small() && records.len() >= SEGMENTS_WITHOUT_COPY)
+                });
+                let weight = |records: &Vec<_>| (records.len() as u64) << 10;
+                let jobs =
+                    runs.into_iter().map(move |(run, all)| (weight(&all), (run, all.into())));
+                self.store()
+                    .each(jobs.map(|(bytes, job)| (job, bytes)), load_from_copy)
+                    .count()
+                    .await;
+                lacking.retain(|(_, record)| record.lacks_bounds());
+            }
+            self.files().load_bounds(lacking.into_iter().map(|(_, record)| record).collect()).await
+        })
+        .await
+    }
+
+    /// The segments that these events added and whose bounds aren't in the chain: those that are
+    /// kept, and those that are reclaimed.
+    async fn added_in(&self, run: Pack) -> Result<(Vec<LiveSegment>, Vec<LiveSegment>)> {
+        let first = run.events().start;
+        if first >= self.next_event() {
+            return Ok(Default::default());
         }
-        self.files().load_bounds(lacking.into_iter().map(|(_, record)| record).collect()).await
+        self.load_reclaims(first).await?;
+        let added = self.at(first).await?.with(|window| {
+            let known = run.events().take_while(|&event| event < window.next_event());
+            let added = known.flat_map(|event| window.body(event).added());
+            let salted = added.filter(|record| record.bounds_sha256.is_some());
+            Vec::from_iter(salted.filter_map(|record| window.segment(record.id).cloned()))
+        });
+        Ok(self.state(|state| {
+            added.into_iter().partition(|it| state.reclaimed_by(it.record.id).is_none())
+        }))
     }
 
-    /// The segments that these events added and whose bounds aren't in the chain, and whether each
-    /// is reclaimed.
-    fn added_in(&self, run: Pack) -> Vec<(Arc<Segment>, bool)> {
-        self.loaded(|history| {
-            let known = run.events().take_while(|&event| event < history.next_event());
-            let added = known.flat_map(|event| history.body(event).added());
-            let is_reclaimed = |id| history.state().reclaimed_by(id).is_some();
-            added
-                .filter(|record| record.bounds_sha256.is_some())
-                .map(|record| (record.clone(), is_reclaimed(record.id)))
-                .collect()
-        })
-    }
-
-    fn unreclaimed_in(&self, run: Pack) -> Vec<Arc<Segment>> {
-        self.added_in(run).into_iter().filter(|(_, is_gone)| !is_gone).map(|it| it.0).collect()
-    }
-
-    /// Whether the commit of `event` has brought so many segments that they need a copy now.
-    pub(super) fn needs_early_copy(&self, event: u64) -> bool {
-        self.loaded(|history| {
-            let count = |event| history.body(event).added().count();
-            let before: usize = (Pack::small_around(event).events().start..event).map(count).sum();
-            before % SEGMENTS_WITHOUT_COPY + count(event) >= SEGMENTS_WITHOUT_COPY
-        })
-    }
-
-    /// Makes `at_most` of the copies that are missing from `first` through `event`, newest first,
-    /// and deletes those that they replace.
-    pub(super) async fn copy_bounds(&self, first: u64, event: u64, at_most: usize) -> Result<()> {
-        let mut listed: HashSet<_> = list_bounds(self.store()).await?.into_iter().collect();
+    /// Makes the copies that are due after the commit of `event`, and deletes those that they replace.
+    /// It looks for gaps among the recent ones, or among `all`.
+    pub(super) async fn copy_bounds_after(&self, event: u64, all: bool) -> Result<()> {
+        if !all && !Pack::is_due_after(event) {
+            let run = Pack::small_around(event);
+            // So many segments need a copy before their run ends.
+            let is_early = self.at(event).await?.with(|window| {
+                let count = |event| window.body(event).added().count();
+                let before: usize = (run.events().start..event).map(count).sum();
+                before % SEGMENTS_WITHOUT_COPY + count(event) >= SEGMENTS_WITHOUT_COPY
+            });
+            return if is_early { self.write_bounds(run).await } else { Ok(()) };
+        }
+        let first = if all { 0 } else { Pack::start_of_recent(event) };
+        let mut listed: HashSet<_> = list_bounds(self.store(), first).await?.into_iter().collect();
         let wanted = Pack::covering(event + 1).filter(|run| run.events().start >= first);
         // The newest may have been copied early, in part.
         let due = wanted.filter(|run| !listed.contains(run) || run.events().contains(&event));
-        let due: Vec<_> = due.filter(|&run| !self.unreclaimed_in(run).is_empty()).collect();
-        for run in due.into_iter().rev().take(at_most) {
-            self.write_bounds(run).await?;
-            listed.insert(run);
+        for run in Vec::from_iter(due).into_iter().rev() {
+            if !run.is_small() || !self.added_in(run).await?.0.is_empty() {
+                self.write_bounds(run).await?;
+                listed.insert(run);
+            }
         }
         let replaced = listed.iter().flat_map(|run| run.parts()).filter(|it| listed.contains(it));
-        futures::stream::iter(Vec::from_iter(replaced))
-            .map(|run| async move { self.store().delete(&run.bounds_path()).await })
-            .buffer_unordered(CONCURRENT_REQUESTS)
-            .try_collect()
-            .await
+        delete_all(self.store(), replaced.map(Pack::bounds_path).collect()).await
     }
 
-    /// Writes a copy, and then again for as long as a reclaim has overtaken it.
-    pub(super) async fn write_bounds(&self, run: Pack) -> Result<()> {
+    /// Writes a copy, and then again for as long as a reclaim has overtaken it. A large run has one
+    /// even without lines, so that nobody need read its events to learn that it isn't lost.
+    async fn write_bounds(&self, run: Pack) -> Result<()> {
         loop {
-            let records = self.unreclaimed_in(run);
-            self.load_bounds(records.iter().map(|record| record.id)).await;
+            let (kept, _) = self.added_in(run).await?;
+            self.load_bounds(&kept).await;
             let mut copy = Vec::new();
-            for line in records.iter().filter_map(|record| record.bounds_text()) {
+            for line in kept.iter().filter_map(|live| live.record.bounds_text()) {
                 if ((copy.len() + line.len()) as u64) < MAX_PACK_BYTES {
                     copy.extend(line.bytes().chain([b'\n']));
                 }
             }
-            if copy.is_empty() {
+            if copy.is_empty() && run.is_small() {
                 return self.store().delete(&run.bounds_path()).await;
             }
             self.store().put(&run.bounds_path(), copy).await?;
             self.catch_up().await?;
-            if self.state(|state| records.iter().all(|it| state.reclaimed_by(it.id).is_none())) {
+            if self.state(|state| kept.iter().all(|it| state.reclaimed_by(it.record.id).is_none()))
+            {
                 return Ok(());
             }
         }
@@ -161,18 +182,17 @@ impl Log {
     /// Takes the bounds of all reclaimed segments out of the copies.
     pub async fn scrub_bounds(&self) -> Result<()> {
         let scrub = |run: Pack| async move {
-            let added = self.added_in(run);
-            if !added.iter().any(|(_, is_gone)| *is_gone) {
+            let (kept, gone) = self.added_in(run).await?;
+            if gone.is_empty() {
                 return Ok(());
             }
-            let kept = added.iter().filter(|(_, is_gone)| !is_gone);
-            let kept: HashSet<_> = kept.filter_map(|(record, _)| record.bounds_sha256).collect();
-            let is_clean = !kept.is_empty()
-                && (read_bounds(self.store(), run).await?)
-                    .is_none_or(|copy| bounds_lines(&copy).all(|line| kept.contains(&line.0)));
+            let kept: HashSet<_> =
+                kept.iter().filter_map(|live| live.record.bounds_sha256).collect();
+            let is_clean = (read_bounds(self.store(), run).await?)
+                .is_none_or(|copy| bounds_lines(&copy).all(|line| kept.contains(&line.0)));
             if is_clean { Ok(()) } else { self.write_bounds(run).await }
         };
-        let listed = futures::stream::iter(list_bounds(self.store()).await?);
+        let listed = futures::stream::iter(list_bounds(self.store(), 0).await?);
         listed.map(scrub).buffer_unordered(SCRUBS_AT_A_TIME).try_collect().await
     }
 }

@@ -6,15 +6,20 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use ledgerlake_core::checkpoint::{CHECKPOINTS, digest_at, root_at};
 use ledgerlake_core::event::{Event, Pack, unlinked, unseal};
 
 use super::packs::{BOUNDS, PACKS};
+use super::recent::RECENT;
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::store::{Claim, Store, staged_for};
 use object_store::ObjectMeta;
 
 const LEDGER: &str = "_ledger";
 const EVENTS_PER_FOLDER: u64 = 1000;
+
+/// An event with its bytes.
+pub type StoredEvent = (Arc<Event>, Bytes);
 
 /// Events lie in folders of a thousand, so that finding the newest in a local
 /// folder doesn't mean reading the names of all.
@@ -50,10 +55,13 @@ pub async fn list_events(store: &Store, first: u64) -> Result<Vec<u64>> {
 pub async fn list_staged(store: &Store, end: u64) -> Result<Vec<ObjectMeta>> {
     let is_left = |target: &str| {
         Pack::at(target).or(Pack::of_bounds_at(target)).is_some()
+            || RECENT.contains(&target)
+            || root_at(target).is_some()
+            || digest_at(target).is_some()
             || event_number(target).is_some_and(|number| number < end)
     };
     let mut files = Vec::new();
-    for prefix in [LEDGER, PACKS, BOUNDS] {
+    for prefix in [LEDGER, PACKS, BOUNDS, CHECKPOINTS] {
         for path in store.list_staged(prefix).await? {
             if staged_for(&path).is_some_and(is_left) {
                 files.extend(store.head(&path).await?);
@@ -114,8 +122,8 @@ pub fn read_events<T: Send + 'static>(
 pub fn decode_events(
     store: &Store,
     numbers: Range<u64>,
-) -> BoxStream<'static, (u64, Result<Arc<Event>>)> {
-    read_events(store, numbers, |number, stored| Ok(Event::decode(number, &stored)?))
+) -> BoxStream<'static, (u64, Result<StoredEvent>)> {
+    read_events(store, numbers, |number, stored| Ok((Event::decode(number, &stored)?, stored)))
 }
 
 /// A forged event can claim a newer format too. The next one may show that it is forged.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::{Body, InputInfo, Operation, Segment};
-use ledgerlake_core::history::History;
-use ledgerlake_core::state::{Node, SnapshotIndex};
+use ledgerlake_core::event::{Body, CommitInfo, InputInfo, Operation, Segment, Time};
+use ledgerlake_core::history::Window;
+use ledgerlake_core::state::SnapshotNode;
 
 use crate::evidence::PublicKey;
 use crate::log::{Point, Resolved};
@@ -108,7 +108,7 @@ pub struct Repeat {
 /// trades.append(record_batch!(("qty", Int64, [900]))?).await?;
 /// trades.rollback(0).await?;
 ///
-/// let rows: Vec<_> = trades.snapshots().iter().map(|made| made.total_records).collect();
+/// let rows: Vec<_> = trades.snapshots().await?.iter().map(|made| made.total_records).collect();
 /// assert_eq!(rows, [2, 3]);
 /// # Ok(()) }
 /// ```
@@ -147,7 +147,7 @@ pub struct SnapshotInfo {
 /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
 /// trades.create_tag("q1-close", Point::Latest).await?;
 ///
-/// assert_eq!((&*trades.tags()[0].name, &*trades.branches()[0].name), ("q1-close", "main"));
+/// assert_eq!((&*trades.tags().await?[0].name, &*trades.branches()[0].name), ("q1-close", "main"));
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -186,38 +186,39 @@ pub struct PointInfo {
 }
 
 impl PointInfo {
-    pub(super) fn of(history: &History, resolved: &Resolved, seen: u64) -> Self {
-        let Resolved { node, as_of_event, settled, ledger_head, .. } = *resolved;
-        let (snapshot_id, total_records) = (history.tree()[node].id, history.tree()[node].rows);
-        let point = match as_of_event {
-            Some(event) if event <= seen => Point::Event(event),
-            Some(event) => Point::Time(history.events()[event as usize].body.time.utc()),
-            None => Point::Snapshot(snapshot_id.to_string()),
+    /// `unseen` is the time of its event, if the handle hasn't seen that.
+    pub(super) fn of(resolved: &Resolved, unseen: Option<Time>) -> Self {
+        let Resolved { as_of_event, settled, ledger_head, .. } = *resolved;
+        let (snapshot_id, total_records) = (resolved.node.id, resolved.node.rows);
+        let point = match (unseen, as_of_event) {
+            (Some(time), _) => Point::Time(time.utc()),
+            (None, Some(event)) => Point::Event(event),
+            (None, None) => Point::Snapshot(snapshot_id.to_string()),
         };
         Self { point, as_of_event, snapshot_id, settled, ledger_head, total_records }
     }
 }
 
 impl SnapshotInfo {
-    pub(super) fn of(history: &History, node: SnapshotIndex) -> Self {
-        let (tree, body) = (history.tree(), history.body_of(node));
+    pub(super) fn of(window: &Window, node: &SnapshotNode) -> Self {
+        let body = window.body(node.event);
         Self {
-            snapshot_id: tree[node].id,
-            parent_snapshot_id: tree[node].parent.map(|parent| tree[parent].id),
+            snapshot_id: node.id,
+            parent_snapshot_id: node.parent().map(|parent| parent.id),
             event: body.event,
             time: body.time.utc(),
             operation: body.operation,
             added_records: added_records(body),
-            total_records: tree[node].rows,
-            readable: history.state().is_readable(node),
+            total_records: node.rows,
+            readable: window.state().lost_to(node.event).is_none(),
             branch: body.branch.to_string(),
         }
     }
 }
 
 impl NameInfo {
-    pub(super) fn of(name: &str, snapshot: &Node) -> Self {
-        let &Node { id: snapshot_id, event, rows: total_records, .. } = snapshot;
+    pub(crate) fn of(name: &str, snapshot: &SnapshotNode) -> Self {
+        let &SnapshotNode { id: snapshot_id, event, rows: total_records, .. } = snapshot;
         Self { name: name.to_owned(), snapshot_id, event, total_records }
     }
 }
@@ -254,25 +255,26 @@ pub struct SegmentInfo {
 }
 
 impl EventInfo {
-    pub(super) fn of(history: &History, number: u64) -> Self {
-        let event = &history.events()[number as usize];
+    /// `record` is the event's, unmasked. It has no target that the window doesn't know.
+    pub(super) fn of(window: &Window, number: u64, record: CommitInfo) -> Self {
+        let event = window.event(number);
         let body = &event.body;
         let settings = body.settings();
         let retention =
             settings.map(|first| first.retention_seconds).filter(|&seconds| seconds > 0);
-        let (removed, kept) = history.state().row_counts(body.replacements());
-        let target = body.target().and_then(|event| history.tree().made_by(event));
-        let current = history.branches().at(&body.branch, number);
+        let (removed, kept) = window.row_counts(body.replacements());
+        let target = body.target().and_then(|event| window.node(event));
+        let current = window.branch_at(&body.branch, number);
         Self {
             event: number,
             hash: event.hash,
             time: body.time.utc(),
             operation: body.operation,
             branch: body.branch.to_string(),
-            snapshot_id: current.map(|node| history.tree()[node].id),
-            message: body.info.message.clone(),
-            author: body.info.author.clone(),
-            metadata: body.info.metadata.clone(),
+            snapshot_id: current.map(|node| node.id),
+            message: record.message,
+            author: record.author,
+            metadata: record.metadata,
             added_records: added_records(body),
             deleted_records: removed - kept,
             updated_records: body.updated_rows().unwrap_or(0),
@@ -280,17 +282,13 @@ impl EventInfo {
             min_retention: body.retention_seconds().or(retention).map(Duration::from_secs),
             append_only: settings.is_some_and(|settings| settings.append_only),
             name: body.name().map(str::to_owned),
-            idempotency_key: body
-                .info
-                .idempotency
-                .as_ref()
-                .map(|idempotency| idempotency.key.clone()),
-            inputs: history.commit_info(number).inputs,
-            signer: history.signer_of(body).cloned().map(PublicKey),
+            idempotency_key: record.idempotency.map(|idempotency| idempotency.key),
+            inputs: record.inputs,
+            signer: window.signer_of(body).cloned().map(PublicKey),
             keys: PublicKey::all(body.keys()),
             repeat: None,
-            target_snapshot_id: target.map(|node| history.tree()[node].id),
-            total_records: current.map(|node| history.tree()[node].rows),
+            target_snapshot_id: target.map(|node| node.id),
+            total_records: current.map(|node| node.rows),
             added_segments: body.added().count() as u64,
             removed_segments: body.removed().count() as u64,
         }

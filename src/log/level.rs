@@ -25,7 +25,7 @@ pub enum Verify {
     /// the snapshot is a refusal.
     #[default]
     Full,
-    /// Reads the chain from packs, and hashes only the blocks that a query reads,
+    /// Starts from a checkpoint, and hashes only the blocks that a query reads,
     /// so a query may fail part-way.
     OnRead,
 }

@@ -1,87 +1,156 @@
-//! Lists of the whole past, for the handle's methods that give them without awaiting.
+//! What a handle tells of events, snapshots and names.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use ledgerlake_core::event::{Body, Idempotency, PublicKey};
-use ledgerlake_core::history::{History, RefLog};
+use ledgerlake_core::event::{CommitInfo, Event, Idempotency};
+use ledgerlake_core::history::{LiveSegment, Window, taken_back};
+use ledgerlake_core::state::SnapshotNode;
 
+use super::position::Position;
 use super::{EventInfo, Log, NameInfo, PointInfo, Resolved, SnapshotInfo};
 use crate::error::Result;
 
+/// The segments whose salts mask the digests in these events of the window.
+fn masking(window: &Window, events: impl IntoIterator<Item = u64>) -> Vec<LiveSegment> {
+    let bodies = events.into_iter().map(|event| window.body(event));
+    let touched = bodies.filter(|body| body.info.has_digests()).flat_map(|body| body.touched());
+    touched.filter_map(|id| window.segment(id).cloned()).collect()
+}
+
 impl Log {
     pub async fn event_info(&self, event: u64) -> Result<EventInfo> {
-        self.load_masks([event]).await?;
-        self.history(|history| EventInfo::of(history, event)).await
+        Ok(self.event_infos(event..event + 1).await?.remove(0))
     }
 
     pub async fn event_infos(&self, events: Range<u64>) -> Result<Vec<EventInfo>> {
-        self.load_masks(events.clone()).await?;
-        self.history(|history| events.map(|event| EventInfo::of(history, event)).collect()).await
+        Box::pin(async move {
+            let mut infos = Vec::new();
+            while let Some(next) = events.clone().nth(infos.len()) {
+                let at = self.at(next).await?;
+                let run = next..events.end.min(at.with(Window::next_event));
+                for (event, record) in run.clone().zip(self.records(&at, run).await?) {
+                    let (mut info, target) =
+                        at.with(|it| (EventInfo::of(it, event, record), it.body(event).target()));
+                    if let Some(target) = target.filter(|_| info.target_snapshot_id.is_none()) {
+                        info.target_snapshot_id = Some(self.event(target).await?.hash);
+                    }
+                    infos.push(info);
+                }
+            }
+            Ok(infos)
+        })
+        .await
+    }
+
+    /// The records of some events of one window, with those digests that can be unmasked.
+    async fn records(&self, at: &Position, events: Range<u64>) -> Result<Vec<CommitInfo>> {
+        let masking = at.with(|window| masking(window, events.clone()));
+        if !masking.is_empty() {
+            self.load_reclaims(events.start).await?;
+            self.load_bounds(&masking).await;
+        }
+        Ok(at.window.with_both(&self.newest(), |window, newest| {
+            let is_reclaimed = |id| newest.state().reclaimed_by(id).is_some();
+            events.map(|event| window.commit_info(event, is_reclaimed)).collect()
+        }))
+    }
+
+    /// The same for any events, which are in order.
+    #[cfg(feature = "import")]
+    pub async fn records_of(&self, events: &[u64]) -> Result<Vec<CommitInfo>> {
+        let mut records = Vec::new();
+        while let Some(&next) = events.get(records.len()) {
+            let at = self.at(next).await?;
+            let run = &events
+                [records.len()..events.partition_point(|&it| it < at.with(Window::next_event))];
+            self.load_reclaims(next).await?;
+            self.load_bounds(&at.with(|window| masking(window, run.iter().copied()))).await;
+            for &event in run {
+                records.extend(self.records(&at, event..event + 1).await?);
+            }
+        }
+        Ok(records)
     }
 
     /// An event's key, with the digest of its input unless that is gone for good.
     pub async fn idempotency_of(&self, event: u64) -> Result<Option<Box<Idempotency>>> {
-        self.load_masks([event]).await?;
-        let lacking = |history: &History| {
-            let touched: Vec<_> = history.body(event).touched().collect();
-            let is_gone = touched.iter().any(|&id| history.state().reclaimed_by(id).is_some());
-            let records = touched.into_iter().filter_map(|id| history.tree().segment(id).cloned());
-            Vec::from_iter(records.filter(|record| !is_gone && record.lacks_bounds()))
-        };
-        // A segment that merely can't be read now is an error.
-        for record in self.history(lacking).await? {
-            self.files().reader(record).load_bounds().await?;
+        let at = self.at(event).await?;
+        self.records(&at, event..event + 1).await?;
+        let masking = at.with(|window| masking(window, [event]));
+        if self
+            .state(|state| masking.iter().all(|live| state.reclaimed_by(live.record.id).is_none()))
+        {
+            // A segment that merely can't be read now is an error.
+            for live in masking.into_iter().filter(|live| live.record.lacks_bounds()) {
+                self.files().reader(live.record).load_bounds().await?;
+            }
         }
-        self.history(|history| history.commit_info(event).idempotency).await
+        Ok(self.records(&at, event..event + 1).await?.remove(0).idempotency)
     }
 
-    /// Loads what it takes to unmask the digests in these events.
-    pub async fn load_masks(&self, events: impl IntoIterator<Item = u64>) -> Result<()> {
-        let touched = |history: &History| {
-            let bodies = events.into_iter().map(|event| history.body(event));
-            Vec::from_iter(bodies.filter(|body| body.info.has_digests()).flat_map(Body::touched))
-        };
-        self.load_bounds(self.history(touched).await?).await;
-        Ok(())
+    /// The events from `first` on that made `head` and its ancestors, oldest first.
+    pub async fn ancestry(&self, head: &Arc<SnapshotNode>, first: u64) -> Result<Vec<Arc<Event>>> {
+        let (mut events, mut next) = (Vec::new(), Some(head.clone()));
+        while let Some(node) = next.filter(|node| node.event >= first) {
+            next = match node.origin() {
+                Some(event) => {
+                    events.push(event.clone());
+                    node.parent().cloned()
+                }
+                None => {
+                    self.at(node.event).await?.with(|window| window.made_by(node.event).cloned())
+                }
+            };
+        }
+        events.reverse();
+        Ok(events)
     }
 
     /// The event since which the rows of this one are no longer all in its branch.
-    pub async fn undone_by(&self, event: u64) -> Result<Option<u64>> {
-        self.history(|history| history.undone_by(event)).await
+    pub async fn undone_by(&self, append: &Event) -> Result<Option<u64>> {
+        let (body, number) = (&append.body, append.body.event);
+        if let Some(head) = self.state(|state| state.branch(&body.branch).cloned())
+            && let [oldest, later @ ..] = &self.ancestry(&head, number).await?[..]
+            && oldest.body.event == number
+        {
+            return Ok(taken_back(body, later.iter().map(|event| &event.body)));
+        }
+        self.history(|history| history.undone_by(number)).await
     }
 
     /// `head` is the handle's.
-    pub fn point_info(&self, resolved: &Resolved, head: u64) -> PointInfo {
-        self.loaded(|history| PointInfo::of(history, resolved, head))
+    pub async fn point_info(&self, resolved: &Resolved, head: u64) -> Result<PointInfo> {
+        let unseen = match resolved.as_of_event.filter(|&event| event > head) {
+            Some(event) => Some(self.event(event).await?.body.time),
+            None => None,
+        };
+        Ok(PointInfo::of(resolved, unseen))
     }
 
-    pub fn snapshots_through(&self, head: u64) -> Vec<SnapshotInfo> {
-        self.loaded(|history| {
-            let made = history.tree().all().take_while(|&node| history.tree()[node].event <= head);
+    pub async fn snapshots_through(&self, head: u64) -> Result<Vec<SnapshotInfo>> {
+        self.history(|history| {
+            let made = history.snapshots().take_while(|node| node.event <= head);
             made.map(|node| SnapshotInfo::of(history, node)).collect()
         })
+        .await
     }
 
-    pub fn branches_after(&self, head: u64) -> Vec<NameInfo> {
-        self.refs_after(History::branches, head)
-    }
-
-    pub fn tags_after(&self, head: u64) -> Vec<NameInfo> {
-        self.refs_after(History::tags, head)
-    }
-
-    fn refs_after(&self, refs: fn(&History) -> &RefLog, head: u64) -> Vec<NameInfo> {
-        self.loaded(|history| {
-            let current = refs(history).all_at(head);
-            current.map(|(name, node)| NameInfo::of(name, &history.tree()[node])).collect()
-        })
-    }
-
-    pub fn keys_after(&self, head: u64) -> Vec<PublicKey> {
-        self.loaded(|history| history.keys_after(head).to_vec())
-    }
-
-    pub fn retention_after(&self, head: u64) -> u64 {
-        self.loaded(|history| history.retention_after(head))
+    pub async fn tags_at(&self, head: &Position) -> Result<Vec<NameInfo>> {
+        let tags = self.ask(head.window.clone(), |window| window.tags_at(head.event)).await?;
+        let (mut tags, mut infos) = (Vec::from_iter(tags), Vec::new());
+        // So that each window is read once.
+        tags.sort_by_key(|&(_, target)| target);
+        for (name, target) in tags {
+            let Some(node) = self.made_by(target).await? else {
+                return self
+                    .whole()
+                    .await
+                    .and(Box::pin(self.tags_at(&self.at(head.event).await?)).await);
+            };
+            infos.push(NameInfo::of(&name, &node));
+        }
+        infos.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(infos)
     }
 }

@@ -1,32 +1,42 @@
-//! A table's ledger in its store: events and packs, opening, and what a point stands for.
+//! A table's ledger in its store: events, packs and checkpoints, opening, and what a point stands for.
 //!
-//! Only this module knows how a state is found. Others ask [`Log`], and await what may have to be
-//! read. Today it replays the whole ledger on opening and keeps it, but its callers don't rely on that.
+//! Only this module knows how a state is found. Others ask [`Log`], and await what may have to be read.
 
 mod bounds;
+mod checkpoints;
 mod cursor;
 mod events;
+mod faults;
 mod info;
 mod level;
 mod listings;
-mod packing;
+mod open;
 mod packs;
 mod point;
+mod position;
 mod proofs;
+mod readable;
+mod recent;
 mod replay;
 mod resolve;
 mod table_log;
 mod trust;
+mod upkeep;
+mod windows;
 
 pub use bounds::{bounds_lines, list_bounds, read_bounds};
+pub use checkpoints::list_checkpoints;
 pub use cursor::Cursor;
 pub use events::{
-    create_event, decode_events, event_path, list_events, list_staged, list_tables, read_events,
+    StoredEvent, create_event, decode_events, event_path, list_events, list_staged, list_tables,
 };
 pub use info::{EventInfo, NameInfo, PointInfo, Repeat, SegmentInfo, SnapshotInfo};
 pub use level::Verify;
-pub use packs::{list_packs, read_pack, read_packs};
+pub use open::cut_off;
+pub use packs::{list_packs, read_copy, read_pack};
 pub use point::{Point, Resolved};
-pub use replay::cut_off;
-pub use table_log::{Log, forked, no_such_table};
+pub use position::Position;
+pub use recent::{Recent, read_recent};
+pub use table_log::{Committed, Log, no_such_table};
 pub use trust::{Expected, Pinned, Trust};
+pub use windows::{Windows, forked};

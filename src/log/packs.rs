@@ -29,38 +29,38 @@ pub async fn list_packs(store: &Store) -> Result<Vec<(Pack, u64)>> {
     Ok(packs)
 }
 
-/// Those that start at event `first` or later, in any order.
-pub async fn list_packs_from(store: &Store, first: u64) -> Result<Vec<Pack>> {
-    let after = (first > 0).then(|| format!("{PACKS}/{first:012}"));
-    let listed = store.list_after(PACKS, after, Pack::at, |packs| !packs.is_empty());
-    Ok(listed.await?.into_iter().filter(|pack| pack.events().start >= first).collect())
-}
-
-/// `None` if it is gone, as when a writer has just replaced it with a large one.
-pub async fn read_pack(store: &Store, pack: Pack) -> Result<Option<Bytes>> {
-    match store.get(&pack.path()).await? {
+/// Any object that can be made again. `None` if it is gone. One that is too large has no bytes.
+pub async fn read_copy(store: &Store, path: &str) -> Result<Option<Bytes>> {
+    match store.get(path).await? {
         None => Ok(None),
-        Some(object) if object.meta.size > MAX_PACK_BYTES => {
-            Err(pack.damage("it is larger than any pack can be").into())
-        }
+        Some(object) if object.meta.size > MAX_PACK_BYTES => Ok(Some(Bytes::new())),
         Some(object) => store.bytes_of(object).await.map(Some),
     }
 }
 
-/// The events of each pack, in order. One that is gone has none.
+/// `None` if it is gone, as when a writer has just replaced it with a large one.
+pub async fn read_pack(store: &Store, pack: Pack) -> Result<Option<Bytes>> {
+    read_copy(store, &pack.path()).await
+}
+
+/// One that is gone has no events.
+pub async fn decode_pack(store: Store, pack: Pack) -> Result<Vec<Arc<Event>>> {
+    let Some(stored) = read_pack(&store, pack).await? else {
+        return Ok(Vec::new());
+    };
+    store.compute(stored.len() as u64, move || Ok(pack.decode(&stored)?)).await
+}
+
+/// The events of each pack, in order.
 pub fn read_packs(
     store: &Store,
     packs: Vec<(Pack, u64)>,
 ) -> BoxStream<'static, (Pack, Result<Vec<Arc<Event>>>)> {
-    let read = |store: Store, pack: Pack| async move {
-        let Some(stored) = read_pack(&store, pack).await? else {
-            return Ok(Vec::new());
-        };
-        store.compute(stored.len() as u64, move || Ok(pack.decode(&stored)?)).await
-    };
     // Packs are read whole, so no more are under way at once than would make two of the largest.
     let groups =
         runs(packs.into_iter().map(|listed| (listed, listed.1)), usize::MAX, MAX_PACK_BYTES);
     let store = store.clone();
-    futures::stream::iter(groups).flat_map(move |group| store.each(group.into_iter(), read)).boxed()
+    futures::stream::iter(groups)
+        .flat_map(move |group| store.each(group.into_iter(), decode_pack))
+        .boxed()
 }

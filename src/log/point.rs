@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::{DateTime, SecondsFormat, Utc};
 use ledgerlake_core::schema::TableSchema;
-use ledgerlake_core::state::SnapshotIndex;
+use ledgerlake_core::state::SnapshotNode;
 
 use crate::error::{Error, Result};
 
@@ -90,7 +90,7 @@ impl fmt::Display for Point {
 #[derive(Clone, Debug)]
 pub struct Resolved {
     pub point: Point,
-    pub node: SnapshotIndex,
+    pub node: Arc<SnapshotNode>,
     /// The event that made the snapshot.
     pub made_by: u64,
     pub schema: Arc<TableSchema>,

@@ -1,131 +1,210 @@
-//! What a point stands for, and whether it can still be read.
+//! What a point stands for.
+//!
+//! A checkpoint's word is taken only for events at or after the one that names it. Whoever can
+//! append could otherwise misdescribe an anchored past. So a time or a tag that an anchor covers is
+//! looked up in the anchor's own window, and each claim that leads further back is checked there.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use ledgerlake_core::digest::Id;
+use ledgerlake_core::digest::Digest;
 use ledgerlake_core::event::MAIN;
-use ledgerlake_core::history::{Change, History, Snapshot};
-use ledgerlake_core::schema::TableSchema;
-use ledgerlake_core::state::SnapshotIndex;
+use ledgerlake_core::history::{History, Window, no_such_name};
+use ledgerlake_core::state::SnapshotNode;
 
+use super::position::Position;
 use super::{Log, Point, Resolved};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 const MIN_PREFIX_DIGITS: usize = 8;
 
+/// A snapshot, and an event as of which `main` pointed to it.
+type Found = (Arc<SnapshotNode>, Option<u64>);
+
+fn resolved(point: Point, (node, as_of_event): Found, head: &Position) -> Resolved {
+    let settled = !matches!(point, Point::Time(time) if time > head.get().body.time.utc());
+    let (made_by, schema) = (node.event, node.schema.clone());
+    Resolved { point, node, made_by, schema, as_of_event, settled, ledger_head: head.event }
+}
+
+impl Position {
+    /// The head of a branch, as if this event were the newest. It needs no I/O.
+    pub fn resolve_branch(&self, point: Point, name: &str) -> Result<Resolved> {
+        let found = self.with(|window| {
+            let Some(node) = window.branch_at(name, self.event) else {
+                let deleted_by = window.branches().entry_at(name, self.event).map(|entry| entry.0);
+                let others = window.branches_at(self.event).map(|(other, _)| other).collect();
+                return Err(no_such_name("branch", name, deleted_by, others));
+            };
+            let first = window.state().first_on_main(node).ok().flatten();
+            let as_of_event = if name == MAIN { Some(self.event) } else { first };
+            Ok((node.clone(), as_of_event.filter(|&event| event <= self.event)))
+        });
+        Ok(resolved(point, found?, self))
+    }
+
+    /// The last of its window's events, through this one, that is at or before `time`.
+    fn last_by(&self, time: DateTime<Utc>) -> Option<u64> {
+        self.with(|window| {
+            let known = &window.events()[..=(self.event - window.range().start) as usize];
+            let through = known.partition_point(|event| event.body.time.utc() <= time);
+            Some(known[..through].last()?.body.event)
+        })
+    }
+}
+
 impl Log {
-    /// Reads what it takes to [`resolve`](Self::resolve) `point`. For a time, that is any newer
-    /// events that may come before it.
-    pub async fn load(&self, point: &Point) -> Result<()> {
-        let newest = self.state(|state| state.newest());
-        match point {
-            Point::Time(time) if newest.is_none_or(|it| it.time.utc() < *time) => {
-                self.catch_up().await
-            }
-            _ => Ok(()),
+    /// Resolves a point as if `head` were the newest event, for a handle on `branch`.
+    pub async fn resolve(&self, point: Point, branch: &str, head: &Position) -> Result<Resolved> {
+        match &point {
+            Point::Latest => return head.resolve_branch(point, branch),
+            Point::Branch(name) => return head.resolve_branch(point.clone(), name),
+            _ => {}
+        }
+        let mut found = self.look_up(&point, head).await?;
+        if found.is_none() {
+            self.whole().await?;
+            found = self.look_up(&point, &self.at(head.event).await?).await?;
+        }
+        let lost = || Error::new(ErrorKind::Other, format!("{point} couldn't be looked up"));
+        Ok(resolved(point.clone(), found.ok_or_else(lost)?, head))
+    }
+
+    /// Here and below, `None` means that a checkpoint has claimed something false.
+    async fn look_up(&self, point: &Point, head: &Position) -> Result<Option<Found>> {
+        Box::pin(async move {
+            let (event, node) = match point {
+                &Point::Event(event) if event > head.event => {
+                    let problem =
+                        format!("event {event} doesn't exist; the newest is {}", head.event);
+                    return Err(Error::no_such_point(problem));
+                }
+                &Point::Event(event) => (Some(event), None),
+                &Point::Time(time) => (self.event_at(time, head).await?, None),
+                Point::Tag(name) => (None, self.tagged(name, head).await?),
+                Point::Snapshot(id) => (None, Some(self.with_id(id, head).await?)),
+                Point::Latest | Point::Branch(_) => (None, None),
+            };
+            let event = match (event, &node) {
+                (None, Some(node)) if node.made_on_main => {
+                    return Ok(Some((node.clone(), Some(node.event))));
+                }
+                (None, Some(node)) => {
+                    let first = |window: &Window| window.state().first_on_main(node);
+                    self.ask(head.window.clone(), first).await?.filter(|&event| event <= head.event)
+                }
+                (event, _) => event,
+            };
+            let Some(event) = event else {
+                return Ok(node.map(|node| (node, None)));
+            };
+            let on_main =
+                self.at(event).await?.with(|window| window.branch_at(MAIN, event).cloned());
+            let is_same = |found: &Arc<SnapshotNode>| {
+                node.as_ref().is_none_or(|node| node.event == found.event)
+            };
+            Ok(on_main.filter(is_same).map(|found| (node.unwrap_or(found), Some(event))))
+        })
+        .await
+    }
+
+    /// The snapshot that an event made, from that event's own window.
+    pub(super) async fn made_by(&self, event: u64) -> Result<Option<Arc<SnapshotNode>>> {
+        if event >= self.next_event() {
+            return Ok(None);
+        }
+        Ok(self.at(event).await?.with(|window| window.made_by(event).cloned()))
+    }
+
+    /// The newest anchored event, if that comes before `head`.
+    async fn anchored_before(&self, head: &Position) -> Result<Option<Position>> {
+        match self.trust.anchored_through().filter(|&event| event < head.event) {
+            Some(event) => self.at(event).await.map(Some),
+            None => Ok(None),
         }
     }
 
-    /// Resolves a point that has been [loaded](Self::load), as if `head` were the newest event, for
-    /// a handle on `branch`. DataFusion plans without awaiting, so the two steps are apart.
-    pub fn resolve(&self, point: Point, branch: &str, head: u64) -> Result<Resolved> {
-        self.loaded(|history| resolve(history, point, branch, head))
-    }
-
-    pub fn snapshot(&self, resolved: &Resolved) -> Arc<Snapshot> {
-        let list = || Arc::new(self.loaded(|history| history.snapshot(resolved.node)));
-        self.snapshots().get_or_insert(resolved.node, list).clone()
-    }
-
-    /// Refuses a snapshot that has lost any of its files.
-    pub fn check_readable(&self, resolved: &Resolved, snapshot: &Snapshot) -> Result<()> {
-        let around = resolved.as_of_event.unwrap_or(resolved.made_by);
-        let files = snapshot.segments.iter().map(|live| live.record.id);
-        match &resolved.point {
-            Point::Latest => {
-                let head = resolved.ledger_head;
-                self.check_files(format_args!("the state after event {head}"), around, files)
+    /// The last event at or before `time`.
+    async fn event_at(&self, time: DateTime<Utc>, head: &Position) -> Result<Option<u64>> {
+        let anchored = self.anchored_before(head).await?;
+        let mut later =
+            anchored.filter(|at| time <= at.get().body.time.utc()).unwrap_or(head.clone());
+        if later.last_by(time).is_none() {
+            let period = |window: &Window| window.state().timeline().ending_after(time);
+            let period = self.ask(later.window.clone(), period).await?;
+            let last =
+                period.and_then(|period| period.events.last()).filter(|&last| last < later.event);
+            if let Some(last) = last {
+                later = self.at(last).await?;
+                if later.get().body.time.utc() <= time {
+                    return Ok(None);
+                }
             }
-            point => self.check_files(point, around, files),
         }
+        if let Some(event) = later.last_by(time) {
+            return Ok(Some(event));
+        }
+        let first = later.with(|window| window.events()[0].clone());
+        let Some(before) = first.body.event.checked_sub(1) else {
+            return Err(Error::no_such_point(format!(
+                "the table didn't exist at {}; its first event is at {}",
+                time.to_rfc3339_opts(SecondsFormat::Micros, true),
+                first.body.time
+            )));
+        };
+        Ok((self.event(before).await?.body.time.utc() <= time).then_some(before))
     }
 
-    /// Refuses `what`, which lies at the event `around`, if any of its files is reclaimed.
-    pub fn check_files(
-        &self,
-        what: impl Display,
-        around: u64,
-        files: impl IntoIterator<Item = Id>,
-    ) -> Result<()> {
-        Ok(self.loaded(|history| history.check_files(what, around, files))?)
+    async fn tagged(&self, name: &str, head: &Position) -> Result<Option<Arc<SnapshotNode>>> {
+        let tag_at = async |at: &Position| {
+            self.ask(at.window.clone(), |window| window.tag_at(name, at.event)).await
+        };
+        let tag = tag_at(head).await?;
+        if let Some(anchored) = self.anchored_before(head).await?
+            && let Some(then) = tag_at(&anchored).await?
+            && Some(then.given) != tag.map(|tag| tag.given)
+        {
+            return Ok(None);
+        }
+        if let Some(target) = tag.and_then(|tag| tag.target()) {
+            return self.made_by(target).await;
+        }
+        let others = self.ask(head.window.clone(), |window| window.tags_at(head.event)).await?;
+        let others = others.keys().map(String::as_str).collect();
+        Err(no_such_name("tag", name, tag.and_then(|tag| tag.deleted), others).into())
     }
 
-    /// The changes to `main` from event `first` through `last`, which have been loaded, and
-    /// columns that hold all their rows.
-    pub fn changes(&self, first: u64, last: u64) -> Result<(TableSchema, Vec<Change>)> {
-        Ok(self.loaded(|history| history.changes(first, last))?)
-    }
-
-    /// Refuses changes whose files are reclaimed.
-    pub fn check_changes(&self, changes: &[Change]) -> Result<()> {
-        Ok(self.loaded(|history| changes.iter().try_for_each(|it| history.check_change(it)))?)
+    /// That a prefix is unique shows only in the whole past.
+    async fn with_id(&self, id: &str, head: &Position) -> Result<Arc<SnapshotNode>> {
+        let whole_id = Digest::parse(id.to_ascii_lowercase());
+        let made_by = |window: &Window| {
+            let mut nodes =
+                window.snapshots().chain(window.state().branches().map(|(_, head)| head));
+            nodes.find(|node| Some(node.id) == whole_id).map(|node| node.event)
+        };
+        let loaded = self.loaded().into_iter().filter(|_| whole_id.is_some());
+        let event = { loaded }.find_map(|window| window.with(|window| made_by(window)));
+        if let Some(event) = event.filter(|&event| event <= head.event)
+            && let Some(node) = self.made_by(event).await?.filter(|node| Some(node.id) == whole_id)
+        {
+            return Ok(node);
+        }
+        self.history(|history| find_snapshot(history, id, head.event)).await?
     }
 }
 
-fn resolve(history: &History, point: Point, branch: &str, head: u64) -> Result<Resolved> {
-    let on_main = |event| {
-        let node = history.branches().at(MAIN, event).filter(|_| event <= head);
-        let missing =
-            || Error::no_such_point(format!("event {event} doesn't exist; the newest is {head}"));
-        node.map(|node| (node, Some(event))).ok_or_else(missing)
-    };
-    let anywhere = |node| (node, history.first_on_main(node).filter(|&event| event <= head));
-    let branch_head = |name: &str| match name {
-        MAIN => on_main(head),
-        _ => Ok(anywhere(history.branches().find("branch", name, head)?)),
-    };
-    let (node, as_of_event) = match &point {
-        Point::Latest => branch_head(branch)?,
-        Point::Branch(name) => branch_head(name)?,
-        Point::Event(event) => on_main(*event)?,
-        Point::Time(time) => on_main(event_at(history, *time, head)?)?,
-        Point::Snapshot(id) => anywhere(find_snapshot(history, id, head)?),
-        Point::Tag(name) => anywhere(history.tags().find("tag", name, head)?),
-    };
-    let settled = !matches!(point, Point::Time(time) if time > history.body(head).time.utc());
-    let found = &history.tree()[node];
-    let (made_by, schema) = (found.event, found.schema.clone());
-    Ok(Resolved { point, node, made_by, schema, as_of_event, settled, ledger_head: head })
-}
-
-/// The last event at or before `time`.
-fn event_at(history: &History, time: DateTime<Utc>, head: u64) -> Result<u64> {
-    let known = &history.events()[..=head as usize];
-    let through = known.partition_point(|event| event.body.time.utc() <= time);
-    (through as u64).checked_sub(1).ok_or_else(|| {
-        let (asked, first) =
-            (time.to_rfc3339_opts(SecondsFormat::Micros, true), known[0].body.time);
-        Error::no_such_point(format!(
-            "the table didn't exist at {asked}; its first event is at {first}"
-        ))
-    })
-}
-
-fn find_snapshot(history: &History, id: &str, head: u64) -> Result<SnapshotIndex> {
-    let (prefix, tree) = (id.to_ascii_lowercase(), history.tree());
-    let known = tree.all().take_while(|&node| tree[node].event <= head);
-    let mut ranked: Vec<_> =
-        known.map(|node| (tree[node].id.shared_digits(&prefix), node)).collect();
+fn find_snapshot(history: &History, id: &str, head: u64) -> Result<Arc<SnapshotNode>> {
+    let prefix = id.to_ascii_lowercase();
+    let known = history.snapshots().take_while(|node| node.event <= head);
+    let mut ranked: Vec<_> = known.map(|node| (node.id.shared_digits(&prefix), node)).collect();
     // The best matches first, and of those the newest.
-    ranked.sort_unstable_by(|a, b| b.cmp(a));
+    ranked.sort_unstable_by_key(|&(shared, node)| std::cmp::Reverse((shared, node.event)));
     let matches = ranked.iter().take_while(|&&(shared, _)| shared == prefix.len()).count();
     let problem = match matches {
         _ if prefix.len() < MIN_PREFIX_DIGITS => {
             format!("a snapshot id needs at least {MIN_PREFIX_DIGITS} digits, and {id:?} has fewer")
         }
-        1 => return Ok(ranked[0].1),
+        1 => return Ok(ranked[0].1.clone()),
         0 => match history.events()[..=head as usize]
             .iter()
             .find(|event| event.hash.shared_digits(&prefix) == prefix.len())
@@ -138,16 +217,16 @@ fn find_snapshot(history: &History, id: &str, head: u64) -> Result<SnapshotIndex
         },
         _ => format!("{matches} snapshots start with {id:?}"),
     };
-    let nearby = ranked.iter().take(3).map(|&(_, node)| &tree[node]);
-    let nearby: Vec<_> = nearby.map(|it| format!("{:.16} (event {})", it.id, it.event)).collect();
-    Err(Error::no_such_point(format!("{problem}; the nearest are {}", nearby.join(", "))))
+    let nearby = ranked.iter().take(3).map(|(_, it)| format!("{:.16} (event {})", it.id, it.event));
+    let nearby = Vec::from_iter(nearby).join(", ");
+    Err(Error::no_such_point(format!("{problem}; the nearest are {nearby}")))
 }
 
 #[cfg(test)]
 mod tests {
     use arrow::datatypes::{DataType, Field, Schema};
-    use ledgerlake_core::digest::Digest;
     use ledgerlake_core::event::{Action, Body, Event, Operation, Settings, Time};
+    use ledgerlake_core::schema::TableSchema;
 
     use super::*;
 
@@ -160,19 +239,18 @@ mod tests {
         let create = vec![Action::Create(Settings::default()), schema];
         for (event, actions) in (0..).zip([create, vec![Action::Add(Vec::new())]]) {
             let previous = history.state().newest();
-            let mut body = Body { event, ..Body::draft(Operation::Append, MAIN, actions) };
-            body.tree = history.state().merkle_root();
-            body.prev = previous.map(|previous| previous.hash);
+            let mut body = Body::draft(Operation::Append, MAIN, actions);
+            history.state().place(&mut body);
             body.time = Time::after(previous.map(|it| it.time), DateTime::UNIX_EPOCH).unwrap();
             let hash = Digest::parse(format!("abababab{event}{:055}", 0)).unwrap();
             history.push(Arc::new(Event { hash, signature: None, stored_bytes: 0, body })).unwrap();
         }
-        let resolve = |id: &str| resolve(&history, Point::Snapshot(id.to_owned()), MAIN, 1);
+        let resolve = |id: &str| find_snapshot(&history, id, 1);
         assert_eq!(
             resolve("abababab").unwrap_err().to_string(),
             "2 snapshots start with \"abababab\"; \
              the nearest are abababab10000000 (event 1), abababab00000000 (event 0)"
         );
-        assert_eq!(resolve("abababab0").unwrap().as_of_event, Some(0));
+        assert_eq!(resolve("abababab0").unwrap().event, 0);
     }
 }

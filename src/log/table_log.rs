@@ -1,22 +1,26 @@
-//! A handle's checked copy of the ledger, and how it keeps up with the store.
+//! A handle's checked view of the ledger, and how it keeps up with the store.
 
 use std::num::NonZeroUsize;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::ops::{Deref, Range};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
-use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::{Event, Pack, Seal, unseal};
-use ledgerlake_core::history::{History, Snapshot};
-use ledgerlake_core::state::{SnapshotIndex, TableState};
+use ledgerlake_core::checkpoint::{Unloaded, window_start};
+use ledgerlake_core::event::{Body, Event, Seal, unseal};
+use ledgerlake_core::history::{LiveSegment, Snapshot};
+use ledgerlake_core::proof::MerkleTree;
+use ledgerlake_core::state::{SnapshotNode, TableState};
 use lru::LruCache;
 
 use super::Verify;
+use super::checkpoints::load_parts;
 use super::events::{decode_events, list_events, read_events};
-use super::replay::{Opened, read_ledger};
+use super::open::open;
+use super::position::Position;
 use super::trust::{Expected, Trust};
-use crate::error::{Damage, Error, ErrorKind, Result};
+use super::windows::{Windows, forked};
+use crate::error::{Error, ErrorKind, Result};
 use crate::segment::Files;
 use crate::store::Store;
 
@@ -25,101 +29,120 @@ const SNAPSHOTS_KEPT: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 pub struct Log {
     files: Files,
-    known: RwLock<Known>,
-    snapshots: Mutex<LruCache<SnapshotIndex, Arc<Snapshot>>>,
+    windows: Windows,
+    /// The known events can run past it. A commit that fails, or a read that finds a
+    /// file gone, learns of newer events without moving the handle.
+    head: Mutex<Option<Position>>,
+    /// By the event that made each.
+    snapshots: Mutex<LruCache<u64, Arc<Snapshot>>>,
+    /// Grown only for proofs.
+    pub(super) merkle_tree: Mutex<MerkleTree>,
     pub trust: Trust,
-    pub(super) packing: Mutex<Packing>,
     /// Held while committing, so that one handle's writers don't race each other.
     pub committing: tokio::sync::Mutex<()>,
 }
 
-/// The history can run past `head`. A commit that fails, or a read that finds a
-/// file gone, learns of newer events without moving the handle.
-struct Known {
-    history: History,
-    head: Option<u64>,
+/// An event, with the snapshot that its branch pointed to after it.
+pub struct Committed {
+    pub event: Arc<Event>,
+    pub head: Option<Arc<SnapshotNode>>,
 }
 
-/// What a handle knows of the packs.
-pub(super) struct Packing {
-    /// Those that were passed over on opening, and haven't been made again.
-    pub damaged: Vec<Pack>,
-    /// Whether none was missing last time. Only the newest are listed then, or
-    /// commits would slow down as the ledger grows.
-    pub is_caught_up: bool,
+impl Committed {
+    /// The segments that have the rows which it added or changed.
+    pub fn new_rows(&self) -> Vec<LiveSegment> {
+        let body = &self.event.body;
+        let new = match body.updated_rows() {
+            Some(_) => body.added().collect(),
+            None => Vec::from_iter(body.appended()),
+        };
+        new.into_iter().filter_map(|record| Some(self.head.as_ref()?.own(record))).collect()
+    }
 }
 
 pub fn no_such_table(store: &Store) -> Error {
     Error::new(ErrorKind::NoSuchTable, format!("there is no table at {store}"))
 }
 
-pub fn forked(number: u64, seen: Digest, found: Digest) -> Damage {
-    Damage::event(
-        number,
-        "isn't the one that this handle saw: the ledger was rewritten or replaced",
-    )
-    .digests(seen, found)
+impl Deref for Log {
+    type Target = Windows;
+
+    fn deref(&self) -> &Windows {
+        &self.windows
+    }
 }
 
 impl Log {
     pub async fn open(store: Store, level: Verify, expected: Expected) -> Result<Self> {
         let trust = Trust::new(expected);
         let pinned = trust.read_pin().await?;
-        let Opened { history, damaged_packs } = read_ledger(&store, level).await?;
-        trust.check(&history, &pinned).map_err(|error| error.within(&store))?;
-        let ledger = Self {
+        let windows = open(&store, level).await?;
+        trust.check(&windows, &pinned).await.map_err(|error| error.within(&store))?;
+        let log = Self {
             files: Files::new(store),
-            trust,
-            known: RwLock::new(Known { head: history.next_event().checked_sub(1), history }),
+            windows,
+            head: Mutex::default(),
             snapshots: Mutex::new(LruCache::new(SNAPSHOTS_KEPT)),
-            packing: Mutex::new(Packing { damaged: damaged_packs, is_caught_up: false }),
+            merkle_tree: Mutex::default(),
+            trust,
             committing: tokio::sync::Mutex::new(()),
         };
-        ledger.move_pin().await.map(|()| ledger)
-    }
-
-    pub fn store(&self) -> &Store {
-        self.files.store()
+        log.advance_through(log.next_event()).await?;
+        log.move_pin().await.map(|()| log)
     }
 
     pub fn files(&self) -> &Files {
         &self.files
     }
 
-    /// Looks at the state after the newest known event, which may be later than `head`.
-    pub fn state<T>(&self, look: impl FnOnce(&TableState) -> T) -> T {
-        self.loaded(|history| look(history.state()))
+    /// Asks about the newest state, and loads the parts that that takes.
+    pub async fn ask_state<T>(
+        &self,
+        question: impl Fn(&TableState) -> Result<T, Unloaded>,
+    ) -> Result<T> {
+        let checkpoint = || window_start(self.next_event().saturating_sub(1));
+        loop {
+            let (asked_at, unloaded) = match (checkpoint(), self.state(&question)) {
+                (_, Ok(answer)) => return Ok(answer),
+                (asked_at, Err(unloaded)) => (asked_at, unloaded),
+            };
+            let lost = load_parts(self.store(), unloaded).await?;
+            if lost.is_empty() {
+                continue;
+            }
+            // A later checkpoint may have superseded them.
+            self.catch_up().await?;
+            if asked_at == checkpoint() && self.faults.note_unusable(self.store(), lost) {
+                self.whole().await?;
+            }
+        }
     }
 
-    /// The same, with the events that have led to it since event `seen`.
-    pub async fn state_since<T>(
-        &self,
-        seen: u64,
-        look: impl FnOnce(&TableState, &[Arc<Event>]) -> Result<T>,
-    ) -> Result<T> {
-        self.loaded(|history| {
-            look(history.state(), history.events().get(seen as usize + 1..).unwrap_or_default())
-        })
+    /// Loads what it takes to check `body` as the next event.
+    pub async fn load_for(&self, body: &Body) -> Result<()> {
+        if self.state(|state| state.lacks_lineage_for(body)) {
+            self.whole().await?;
+        }
+        self.ask_state(|state| state.load_for(body)).await
     }
 
     /// A known event.
     pub async fn event(&self, number: u64) -> Result<Arc<Event>> {
-        self.history(|history| history.events()[number as usize].clone()).await
+        Ok(self.at(number).await?.get())
     }
 
-    /// Looks at all the known events. That may mean reading them, so it is for work that is about
-    /// the whole past, such as an expiry.
-    pub async fn history<T>(&self, look: impl FnOnce(&History) -> T) -> Result<T> {
-        Ok(self.loaded(look))
-    }
-
-    pub(super) fn loaded<T>(&self, look: impl FnOnce(&History) -> T) -> T {
-        look(&self.known.read().unwrap_or_else(PoisonError::into_inner).history)
-    }
-
-    /// How many events are known, which is the number of the next.
-    pub fn next_event(&self) -> u64 {
-        self.state(TableState::next_event)
+    /// Known events.
+    pub async fn events(&self, numbers: Range<u64>) -> Result<Vec<Committed>> {
+        let mut events = Vec::new();
+        while let Some(next) = numbers.clone().nth(events.len()) {
+            self.at(next).await?.with(|window| {
+                events.extend((next..numbers.end.min(window.next_event())).map(|number| {
+                    let event = window.event(number).clone();
+                    Committed { head: window.branch_at(&event.body.branch, number).cloned(), event }
+                }))
+            });
+        }
+        Ok(events)
     }
 
     /// Looks for the event in the store unless it is known, and says whether it is now.
@@ -132,67 +155,68 @@ impl Log {
 
     /// Refuses a table that no trusted key has signed.
     pub fn check_trusted(&self) -> Result<()> {
-        self.loaded(|history| self.trust.check_keys(history))
+        self.trust.check_signed(self)
+    }
+
+    fn head_slot(&self) -> MutexGuard<'_, Option<Position>> {
+        self.head.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The newest event that reads take into account.
-    pub fn head(&self) -> Result<u64> {
-        let head = self.known.read().unwrap_or_else(PoisonError::into_inner).head;
-        head.ok_or_else(|| no_such_table(self.store()))
+    pub fn head(&self) -> Result<Position> {
+        self.head_slot().clone().ok_or_else(|| no_such_table(self.store()))
     }
 
-    pub fn advance_to(&self, event: u64) {
-        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        known.head = known.head.max(Some(event));
-    }
-
-    pub(super) fn snapshots(&self) -> MutexGuard<'_, LruCache<SnapshotIndex, Arc<Snapshot>>> {
-        self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Takes in an event that is durable in the store. Another task may have been first.
-    pub fn absorb(&self, event: Arc<Event>) -> Result<()> {
-        let history = &mut self.known.write().unwrap_or_else(PoisonError::into_inner).history;
-        match history.events().get(event.body.event as usize) {
-            None => Ok(history.push(event)?),
-            Some(seen) if seen.hash == event.hash => Ok(()),
-            Some(seen) => Err(forked(event.body.event, seen.hash, event.hash).into()),
+    /// Moves the handle on until it has seen the first so many `events`.
+    pub async fn advance_through(&self, events: u64) -> Result<()> {
+        let is_behind =
+            |head: &Option<Position>| head.as_ref().map_or(0, |it| it.event + 1) < events;
+        if is_behind(&self.head_slot()) {
+            let position = self.at(events - 1).await?;
+            Some(self.head_slot())
+                .filter(|head| is_behind(head))
+                .into_iter()
+                .for_each(|mut head| *head = Some(position.clone()));
         }
+        Ok(())
+    }
+
+    pub fn snapshot(&self, node: &SnapshotNode) -> Arc<Snapshot> {
+        let mut kept = self.snapshots.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.get_or_insert(node.event, || node.spelled_out().into()).clone()
     }
 
     pub async fn reload(&self) -> Result<()> {
         let pinned = self.trust.read_pin().await?;
         self.catch_up().await?;
-        let known = self
-            .loaded(|history| self.trust.check(history, &pinned).map(|()| history.next_event()))?;
+        let known = self.next_event();
+        self.trust.check(self, &pinned).await?;
         self.move_pin().await?;
-        if let Some(newest) = known.checked_sub(1) {
-            self.advance_to(newest);
-        }
-        Ok(())
+        self.advance_through(known).await
     }
 
     pub async fn move_pin(&self) -> Result<()> {
-        let newest = || self.loaded(|history| self.trust.newest_anchor(history));
-        let check = |anchor: &_| self.loaded(|history| self.trust.check_extends(history, anchor));
-        if let Some(ahead) = self.trust.move_pin(newest, &check).await? {
+        if let Some(ahead) = self.trust.move_pin(self).await? {
             self.catch_up().await?;
-            check(&ahead)?;
+            self.check_extends(&ahead).await?;
         }
         Ok(())
     }
 
     /// Learns the events that are new in the store, without moving the handle.
     pub async fn catch_up(&self) -> Result<()> {
-        let known = self.next_event();
-        let (listed, ()) =
-            futures::try_join!(list_events(self.store(), known), self.confirm_newest())?;
-        let end = listed.last().map_or(known, |newest| newest + 1);
-        let mut events = decode_events(self.store(), known..end);
-        while let Some((_, event)) = events.next().await {
-            self.absorb(event?)?;
-        }
-        self.check_trusted()
+        Box::pin(async move {
+            let known = self.next_event();
+            let (listed, ()) =
+                futures::try_join!(list_events(self.store(), known), self.confirm_newest())?;
+            let end = listed.last().map_or(known, |newest| newest + 1);
+            let mut events = decode_events(self.store(), known..end);
+            while let Some((_, event)) = events.next().await {
+                self.push(event?).await?;
+            }
+            self.check_trusted()
+        })
+        .await
     }
 
     /// Checks that the newest known event is still there, unchanged.
@@ -211,28 +235,25 @@ impl Log {
     }
 
     /// Reads known events from their own objects, and refuses any that has changed.
-    pub fn read_seen(&self, numbers: Range<u64>) -> impl Stream<Item = Result<(u64, Bytes)>> {
+    pub fn read_seen(
+        &self,
+        numbers: Range<u64>,
+    ) -> impl Stream<Item = Result<(u64, Bytes)>> + Send {
         let read = |number, stored: Bytes| Ok((unseal(number, &stored)?.seal(number)?, stored));
-        read_events(self.store(), numbers, read).map(|(number, found)| {
+        read_events(self.store(), numbers, read).then(move |(number, found)| async move {
             let (seal, stored) = found?;
-            self.check_seal(number, &seal, &stored).map(|()| (number, stored))
+            check_seal(&*self.event(number).await?, &seal, &stored).map(|()| (number, stored))
         })
     }
+}
 
-    /// Checks that these are the bytes of a known event.
-    pub(super) fn check_seen(&self, number: u64, stored: &[u8]) -> Result<()> {
-        self.check_seal(number, &unseal(number, stored)?.seal(number)?, stored)
+fn check_seal(seen: &Event, found: &Seal, stored: &[u8]) -> Result<()> {
+    if found.hash != seen.hash {
+        return Err(forked(seen.body.event, seen.hash, found.hash).into());
     }
-
-    fn check_seal(&self, number: u64, found: &Seal, stored: &[u8]) -> Result<()> {
-        let seen = self.loaded(|history| history.events()[number as usize].clone());
-        if found.hash != seen.hash {
-            return Err(forked(number, seen.hash, found.hash).into());
-        }
-        // The one that was seen may have come from a pack, so either could be the bad one.
-        if found.signature != seen.signature {
-            Event::decode(number, stored)?;
-        }
-        Ok(())
+    // The one that was seen may have come from a pack, so either could be the bad one.
+    if found.signature != seen.signature {
+        Event::decode(seen.body.event, stored)?;
     }
+    Ok(())
 }

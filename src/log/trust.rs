@@ -2,15 +2,16 @@
 //! a pinned anchor, and trusted keys.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::PublicKey;
-use ledgerlake_core::history::History;
-use ledgerlake_core::proof::{Anchor, MAX_TEXT_BYTES, MerkleTree};
+use ledgerlake_core::history::Window;
+use ledgerlake_core::proof::{Anchor, MAX_TEXT_BYTES};
+use ledgerlake_core::state::TableState;
 use tokio::task::spawn_blocking;
 
+use super::position::Position;
+use super::windows::Windows;
 use crate::error::{Error, Result};
 use crate::store::{read_pin, swap_pin};
 
@@ -21,24 +22,68 @@ pub struct Expected {
     pub keys: Vec<PublicKey>,
 }
 
-/// It serves one history, which may grow between calls.
+/// It serves one ledger, which may grow between calls.
 #[derive(Debug, Default)]
 pub struct Trust {
     pub expected: Expected,
-    /// Grown only when it is needed.
-    tree: Mutex<MerkleTree>,
     /// How many events some anchor has been found to cover.
     anchored: AtomicU64,
-    /// Once a trusted key has signed, every longer history descends from it too.
-    is_vouched: AtomicBool,
 }
 
 /// The pin as it was found.
 #[derive(Default)]
 pub struct Pinned(Option<(Anchor, Vec<u8>)>);
 
-fn table_of(history: &History) -> Option<Id> {
-    Some(history.state().newest()?.table)
+fn anchor_of(state: &TableState) -> Option<Anchor> {
+    Some(Anchor::of(state.newest()?.table, state.next_event(), state.events().root()?))
+}
+
+impl Position {
+    /// The anchor through this event.
+    pub fn anchor(&self) -> Anchor {
+        let (event, root) =
+            (self.get(), self.with(|window| window.tree_through(self.event).root()));
+        Anchor::of(event.body.table, self.event + 1, root.unwrap_or(event.hash))
+    }
+}
+
+impl Windows {
+    /// `None` if the event isn't known.
+    async fn at_known(&self, event: u64) -> Result<Option<Position>> {
+        if event < self.next_event() { self.at(event).await.map(Some) } else { Ok(None) }
+    }
+
+    /// Refuses an anchor that the known events don't extend.
+    pub async fn check_extends(&self, anchor: &Anchor) -> Result<()> {
+        let newest = self.state(TableState::newest);
+        let at = self.at_known(anchor.last_event()).await?;
+        let root = at.and_then(|at| at.with(|window| window.tree_through(at.event).root()));
+        Ok(anchor.check(newest, root)?)
+    }
+
+    /// Refuses unless the keys in force now descend from those that were after `base`, through
+    /// changes that a key of the time has signed. A checkpoint could claim any keys.
+    async fn check_keys_since(&self, base: &Position) -> Result<()> {
+        let in_force =
+            |window: &Window, event| (window.keys_set_by(event), window.keys_after(event).to_vec());
+        let (mut set_by, mut keys) = self.newest().with(|window| in_force(window, u64::MAX));
+        while set_by > base.event {
+            let at = self.at(set_by).await?;
+            if at.get().body.keys() != keys || at.get().check_signature().is_err() {
+                return self.whole().await.map(drop);
+            }
+            (set_by, keys) = at.with(|window| in_force(window, at.event - 1));
+        }
+        match base.with(|window| window.keys_after(base.event) == keys) {
+            true => Ok(()),
+            false => self.whole().await.map(drop),
+        }
+    }
+
+    /// Whether every event has been checked against the keys of its time.
+    fn has_replayed(&self) -> bool {
+        self.state(|state| state.lineage().is_some())
+    }
 }
 
 fn about_pin(path: &Path) -> impl Fn(Error) -> Error {
@@ -54,59 +99,67 @@ impl Trust {
         self.anchored.load(Ordering::Relaxed).checked_sub(1)
     }
 
-    pub fn with_tree<T>(&self, history: &History, look: impl FnOnce(&MerkleTree) -> T) -> T {
-        let mut tree = self.tree.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = tree.size() as usize;
-        history.events()[known..].iter().for_each(|event| tree.push(event.hash));
-        look(&tree)
-    }
-
-    /// The anchor through `event`, which the history has.
-    pub fn anchor(&self, history: &History, event: u64) -> Anchor {
-        let table = table_of(history).unwrap_or_default();
-        self.with_tree(history, |tree| Anchor::of(table, tree, event + 1))
-    }
-
-    pub fn newest_anchor(&self, history: &History) -> Option<Anchor> {
-        Some(self.anchor(history, history.next_event().checked_sub(1)?))
-    }
-
     /// The anchors that a ledger must extend now.
     pub fn anchors<'a>(&'a self, pinned: &'a Pinned) -> impl Iterator<Item = &'a Anchor> {
         self.expected.anchors.iter().chain(pinned.0.iter().map(|(anchor, _)| anchor))
     }
 
-    pub fn check(&self, history: &History, pinned: &Pinned) -> Result<()> {
-        self.anchors(pinned).try_for_each(|anchor| self.accept(history, anchor))?;
-        self.check_keys(history)
+    pub async fn check(&self, ledger: &Windows, pinned: &Pinned) -> Result<()> {
+        Box::pin(async move {
+            for anchor in Vec::from_iter(self.anchors(pinned)) {
+                self.accept(ledger, anchor).await?;
+            }
+            self.check_signed(ledger)?;
+            let signed = |state: &TableState| {
+                self.expected
+                    .keys
+                    .iter()
+                    .filter_map(|key| Some((state.last_signed_by(key)?, key)))
+                    .max_by_key(|it| it.0)
+            };
+            if let Some((event, key)) = ledger.state(signed).filter(|_| !ledger.has_replayed()) {
+                let is_signed = |at: &Position| {
+                    at.get().body.signer.as_deref() == Some(key.as_str())
+                        && at.get().check_signature().is_ok()
+                };
+                match ledger.at_known(event).await?.filter(is_signed) {
+                    Some(at) => ledger.check_keys_since(&at).await?,
+                    None => _ = ledger.whole().await?,
+                }
+            }
+            self.check_signed(ledger)
+        })
+        .await
     }
 
     /// Checks an anchor that the reader vouches for, and counts its events as anchored.
-    pub fn accept(&self, history: &History, anchor: &Anchor) -> Result<()> {
-        let known = self.expected.keys.iter().chain(history.keys_since(anchor.last_event()));
+    pub async fn accept(&self, ledger: &Windows, anchor: &Anchor) -> Result<()> {
+        let (at, mut known) =
+            (ledger.at_known(anchor.last_event()).await?, self.expected.keys.clone());
+        known.extend(
+            at.iter().flat_map(|at| at.with(|it| Vec::from_iter(it.keys_since(at.event).cloned()))),
+        );
+        ledger.state(|state| known.extend_from_slice(state.keys()));
         // An unsigned anchor is the reader's own record.
-        if anchor.signer_among(known)?.is_none()
+        if anchor.signer_among(&known)?.is_none()
             && anchor.is_signed()
             && !self.expected.keys.is_empty()
         {
             anchor.check_signed(&self.expected.keys)?;
         }
-        self.check_extends(history, anchor)?;
+        ledger.check_extends(anchor).await?;
+        if let Some(at) = at.filter(|_| !ledger.has_replayed()) {
+            ledger.check_keys_since(&at).await?;
+        }
         self.anchored.fetch_max(anchor.last_event() + 1, Ordering::Relaxed);
         Ok(())
     }
 
-    pub fn check_extends(&self, history: &History, anchor: &Anchor) -> Result<()> {
-        Ok(self.with_tree(history, |tree| anchor.check(table_of(history), tree))?)
-    }
-
-    pub fn check_keys(&self, history: &History) -> Result<()> {
-        if !self.expected.keys.is_empty()
-            && history.next_event() > 0
-            && !self.is_vouched.load(Ordering::Relaxed)
-        {
-            history.check_descent(&self.expected.keys)?;
-            self.is_vouched.store(true, Ordering::Relaxed);
+    /// Refuses unless the state says that a trusted key has signed. What a checkpoint says of that
+    /// is left to [`check`](Self::check).
+    pub fn check_signed(&self, ledger: &Windows) -> Result<()> {
+        if !self.expected.keys.is_empty() && ledger.next_event() > 0 {
+            ledger.newest().with(|window| window.check_descent(&self.expected.keys))?;
         }
         Ok(())
     }
@@ -124,15 +177,12 @@ impl Trust {
         Ok(Pinned(spawn_blocking(read).await??))
     }
 
-    /// Moves the pin forward to `newest`. `check` refuses an earlier anchor that the same ledger
-    /// doesn't extend. If another process has moved it further, that anchor is given to be checked.
-    pub async fn move_pin(
-        &self,
-        newest: impl FnOnce() -> Option<Anchor>,
-        check: impl Fn(&Anchor) -> Result<()>,
-    ) -> Result<Option<Anchor>> {
+    /// Moves the pin forward to the newest known event. If another process has moved it further,
+    /// that anchor is given to be checked.
+    pub async fn move_pin(&self, ledger: &Windows) -> Result<Option<Anchor>> {
         let pin = self.expected.pin.as_ref();
-        let Some((path, newest)) = pin.and_then(|path| Some((path, newest()?))) else {
+        let Some((path, newest)) = pin.and_then(|path| Some((path, ledger.state(anchor_of)?)))
+        else {
             return Ok(None);
         };
         loop {
@@ -140,7 +190,8 @@ impl Trust {
             match found {
                 Some(found) if found.last_event() > newest.last_event() => return Ok(Some(found)),
                 Some(found) if found.agrees_with(&newest) => return Ok(None),
-                found => found.iter().try_for_each(&check).map_err(about_pin(path))?,
+                Some(found) => ledger.check_extends(&found).await.map_err(about_pin(path))?,
+                None => {}
             }
             let (target, text, is_new) = (path.clone(), newest.to_string(), bytes.is_none());
             let swapped = spawn_blocking(move || swap_pin(&target, bytes.as_deref(), text)).await?;

@@ -9,6 +9,7 @@ use ledgerlake_core::schema::SchemaChange;
 use super::convert::convert;
 use crate::context::TableContext;
 use crate::error::Result;
+use crate::log::Position;
 use crate::log::{EventInfo, Point};
 use crate::read::{PinnedSnapshot, check_no_nulls};
 use crate::transaction::{Transaction, as_conflict, check_may_do, expect_event};
@@ -19,7 +20,7 @@ pub async fn alter(
     changes: &[SchemaChange],
     session: Option<SessionState>,
 ) -> Result<EventInfo> {
-    let base = table.resolve(Point::Latest).await?;
+    let base = table.latest()?;
     let last_id = table.log().state(|state| state.last_column_id());
     let (schema, conversions) = base.schema.changed(changes, last_id)?;
     let (old, schema) = (base.schema.clone(), Arc::new(schema));
@@ -49,14 +50,14 @@ pub async fn alter(
 /// Whether the changes would leave the columns as they are, here and after the newest event.
 pub async fn changes_nothing(table: &TableContext, changes: &[SchemaChange]) -> Result<bool> {
     let log = table.log();
-    let is_unchanged_at = |head| -> Result<bool> {
-        let schema = log.resolve(Point::Latest, &table.branch, head)?.schema;
+    let is_unchanged_at = |head: Position| -> Result<bool> {
+        let schema = head.resolve_branch(Point::Latest, &table.branch)?.schema;
         Ok(schema.changed(changes, log.state(|state| state.last_column_id()))?.0 == *schema)
     };
-    if !is_unchanged_at(table.head()?)? {
+    if !is_unchanged_at(table.position()?)? {
         return Ok(false);
     }
     log.catch_up().await?;
     // If not, the commit names the event that is in its way.
-    Ok(is_unchanged_at(log.next_event() - 1).unwrap_or(false))
+    Ok(is_unchanged_at(log.at(log.next_event() - 1).await?).unwrap_or(false))
 }

@@ -14,7 +14,7 @@ use super::rows_digest::RowsDigest;
 use super::strictness::Strictness;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
-use crate::log::{EventInfo, Point, Resolved};
+use crate::log::{EventInfo, Resolved};
 use crate::segment::WriteOptions;
 use crate::transaction::{Transaction, check_may_do, has_key, repeat, unless_repeated};
 
@@ -86,7 +86,7 @@ impl Append {
         check_may_do(table, Operation::Append)?;
         let base = match table.head().is_err() && &*table.branch == MAIN {
             true => None,
-            false => Some(table.resolve(Point::Latest).await?),
+            false => Some(table.latest()?),
         };
         let (schema, settings) = match &base {
             Some(base) => table.log().state(|state| fit(table, state, base, rows))?,

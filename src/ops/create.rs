@@ -23,7 +23,12 @@ pub(super) fn begin(
     settings: Settings,
 ) -> Transaction {
     let transaction = Transaction::new(table, None, operation, MAIN);
-    transaction.with(Action::Create(settings)).with(Action::SetSchema(schema))
+    let mut transaction =
+        transaction.with(Action::Create(settings)).with(Action::SetSchema(schema));
+    if !table.options().properties.is_empty() {
+        transaction.push(Action::SetProperties(table.options().properties.clone().into()));
+    }
+    transaction
 }
 
 /// Refuses to start a table where there are segments of another.

@@ -115,6 +115,11 @@ pub async fn expire(table: &TableContext, options: ExpireOptions) -> Result<Expi
     let mut unreferenced = Unreferenced::among(table, files, old, options.remove_orphans).await?;
     let staged = list_staged(table.store(), log.next_event()).await?;
     unreferenced.leftovers.extend(staged.into_iter().filter(|file| file.last_modified <= old));
+    for path in log.superseded_parts().await? {
+        unreferenced
+            .leftovers
+            .extend(log.store().head(&path).await?.filter(|file| file.last_modified <= old));
+    }
     let expirable = |history: &History| history.expirable(cutoff(now.time, options.age));
     let leftovers = &unreferenced.leftovers;
     let reclaimed = if options.dry_run {

@@ -10,6 +10,7 @@ mod edit;
 pub mod expire;
 mod orphans;
 mod overwrite;
+pub mod properties;
 mod reclaim;
 pub mod refs;
 pub mod revert;

@@ -41,6 +41,7 @@ impl Unreferenced {
         remove_orphans: bool,
     ) -> Result<Self> {
         let (mut found, log) = (Self::default(), table.log());
+        log.history(|_| ()).await?;
         for file in files {
             let (path, is_old) = (file.location.as_ref(), file.last_modified <= cutoff);
             match Segment::id_at(path) {
@@ -48,7 +49,10 @@ impl Unreferenced {
                     found.leftovers.push(file)
                 }
                 Some(id)
-                    if is_old && log.state(|state| state.snapshots().segment(id).is_none()) =>
+                    if is_old
+                        && log.state(|state| {
+                            state.lineage().is_some_and(|it| it.tree.added_by(id).is_none())
+                        }) =>
                 {
                     if remove_orphans || !may_be_last_copy(table, id, file.size).await? {
                         found.strays.insert(id, file.size);
@@ -79,20 +83,26 @@ async fn may_be_last_copy(table: &TableContext, id: Id, size: u64) -> Result<boo
     if read_from(start).await? != PARQUET_END {
         return Ok(false);
     }
-    let alike = |history: &History| -> Vec<Arc<Segment>> {
+    let alike = |history: &History| -> Vec<_> {
         let is_alike = |record: &&Arc<Segment>| {
             record.size == size && history.state().reclaimed_by(record.id).is_none()
         };
-        history.segments().filter(is_alike).cloned().collect()
+        history
+            .segments()
+            .filter(is_alike)
+            .filter_map(|record| history.segment(record.id).cloned())
+            .collect()
     };
     let alike = log.history(alike).await?;
-    let Some(start) = alike.iter().map(|record| record.tail_offset).min() else {
+    let Some(start) = alike.iter().map(|live| live.record.tail_offset).min() else {
         return Ok(true);
     };
     let end = read_from(start).await?;
-    log.load_bounds(Vec::from_iter(alike.iter().map(|record| record.id))).await;
+    log.load_bounds(&alike).await;
     // The bounds spare opening each segment of that size.
-    for record in alike.into_iter().filter(|record| has_bounds_of(&end, record)) {
+    for record in
+        alike.into_iter().map(|live| live.record).filter(|record| has_bounds_of(&end, record))
+    {
         let tail = end.get((record.tail_offset - start) as usize..).unwrap_or_default();
         let is_sound_twin = async {
             let is_twin = table.files().reader(record.clone()).has_twin_tail(tail).await?;

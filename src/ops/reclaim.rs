@@ -48,21 +48,20 @@ struct Assessment {
 /// Takes the strays, and those of `segments` that may be reclaimed now.
 fn assess(history: &History, mut segments: Vec<Id>, unreferenced: &Unreferenced) -> Assessment {
     let strays = &unreferenced.strays;
-    segments.retain(|&id| !history.state().is_needed(id));
+    segments.retain(|&id| !history.lineage().is_needed(id));
     // A slow writer may have committed its file since the listing.
-    segments.extend(strays.keys().filter(|&&id| history.tree().segment(id).is_none()));
+    segments.extend(strays.keys().filter(|&&id| history.segment(id).is_none()));
     segments.retain(|&id| history.state().reclaimed_by(id).is_none());
     segments.truncate(MAX_FILES_RECLAIMED);
-    let size = |id: &Id| {
-        history.tree().segment(*id).map(|segment| segment.size).or(strays.get(id).copied())
-    };
+    let size =
+        |id: &Id| history.segment(*id).map(|live| live.record.size).or(strays.get(id).copied());
     let loss = history.loss_from(&segments);
     let report = Reclaimed {
         event: None,
         files: segments.len() as u64,
         bytes: segments.iter().filter_map(size).fold(0, u64::saturating_add),
         lost_events: loss.events,
-        lost_snapshots: loss.snapshots.into_iter().map(|node| history.tree()[node].id).collect(),
+        lost_snapshots: loss.snapshots,
     };
     let left =
         unreferenced.leftovers.iter().filter_map(|file| Segment::id_at(file.location.as_ref()));
@@ -104,7 +103,7 @@ pub async fn reclaim(
         }
         let mut transaction = Transaction::new(table, newest, Operation::Reclaim, MAIN);
         transaction.reads.needed_segments = true;
-        transaction.push(Action::Reclaim { segments: files.clone(), lost: false });
+        transaction.push(Action::reclaim(files.clone(), false));
         match transaction.commit().await {
             Err(broken) if broken.kind() == ErrorKind::BadInput && !attempts.is_first() => {
                 return Err(Error::conflict(format!(

@@ -9,7 +9,7 @@ use crate::read::PinnedSnapshot;
 use crate::transaction::{Transaction, check_may_do};
 
 pub async fn rollback(table: &TableContext, point: Point) -> Result<EventInfo> {
-    table.resolve(Point::Latest).await?;
+    table.latest()?;
     check_may_do(table, Operation::Rollback)?;
     let action = |target| Action::Rollback { target };
     point_at(table, point, (Operation::Rollback, &table.branch), action).await
@@ -21,10 +21,10 @@ pub async fn create_tag(table: &TableContext, name: &str, point: Point) -> Resul
 }
 
 /// Refuses what [`create_tag`] would, as far as the handle knows. `target` made the snapshot.
-pub fn check_new_tag(table: &TableContext, name: &str, target: u64) -> Result<()> {
+pub async fn check_new_tag(table: &TableContext, name: &str, target: u64) -> Result<()> {
     let newest = table.log().next_event().checked_sub(1);
     let transaction = Transaction::new(table, newest, Operation::CreateTag, MAIN);
-    transaction.with(Action::CreateTag { name: name.to_owned(), target }).check()
+    transaction.with(Action::CreateTag { name: name.to_owned(), target }).check().await
 }
 
 pub async fn delete_tag(table: &TableContext, name: &str) -> Result<EventInfo> {
@@ -54,7 +54,7 @@ pub async fn publish(table: &TableContext, branch: &str) -> Result<EventInfo> {
     let transaction = Transaction::new(table, Some(head.ledger_head), Operation::Publish, MAIN);
     let action = Action::Publish { name: branch.to_owned(), target: head.made_by };
     transaction.with(action).commit().await.map_err(|error| {
-        let rule = table.log().state(|state| state.check_publish(branch, Some(head.node)));
+        let rule = table.log().state(|state| state.check_publish(branch, head.made_by));
         with_cause(
             error,
             rule.map_err(|broken| Error::conflict(format!("can't publish: {broken}"))),

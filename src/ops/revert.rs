@@ -11,7 +11,7 @@ use futures::StreamExt;
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Body, Operation, Replacement, Rewrite, RowSet};
 use ledgerlake_core::history::{History, SegmentEdit};
-use ledgerlake_core::state::SnapshotIndex;
+use ledgerlake_core::state::SnapshotNode;
 
 use super::edit::Target;
 use crate::context::TableContext;
@@ -33,7 +33,7 @@ struct Trail<'a> {
 pub async fn revert(table: &TableContext, event: u64) -> Result<EventInfo> {
     table.resolve(event.into()).await?;
     let target = Target::new(table, Operation::Revert, Target::position_name(), None)?;
-    let holders = follow(table, event, target.pinned.resolved.node).await;
+    let holders = follow(table, event, target.pinned.resolved.made_by).await;
     let holders = holders.map_err(|error| as_conflict(table, error))?;
     let runs =
         target.segments().filter_map(|(first, live)| Some((first, holders.get(&live.record.id)?)));
@@ -55,11 +55,7 @@ pub async fn revert(table: &TableContext, event: u64) -> Result<EventInfo> {
 }
 
 /// The rows of `append` in each segment of `head` that has any.
-async fn follow(
-    table: &TableContext,
-    append: u64,
-    head: SnapshotIndex,
-) -> Result<HashMap<Id, RowSet>> {
+async fn follow(table: &TableContext, append: u64, head: u64) -> Result<HashMap<Id, RowSet>> {
     let (log, made) = (table.log(), table.log().event(append).await?);
     if !made.body.is_append() {
         return Err(Error::bad_input(format!(
@@ -68,8 +64,8 @@ async fn follow(
         )));
     }
     let later = |history: &History| {
-        let line = history.line(history.state().revertible(append, head)?, head).into_iter();
-        Ok::<_, String>(Vec::from_iter(line.map(|node| (node, history.tree()[node].event))))
+        history.lineage().check_revertible(append, head)?;
+        Ok::<_, String>(Vec::from_iter(history.line(append, head).cloned()))
     };
     let later = log.history(later).await?.map_err(Error::bad_input)?;
     let holders = made.body.appended().iter().map(|new| (new.id, RowSet::all(new.rows))).collect();
@@ -77,11 +73,11 @@ async fn follow(
     let reader = diagnosing_reader(table, move |log, id| log.check_files(&what, append, [id]));
     let mut trail = Trail { table, reader, append, holders };
     let mut emptied = "it added no rows".to_owned();
-    for (node, event) in later {
-        let event = log.event(event).await?;
+    for node in later {
+        let event = log.event(node.event).await?;
         let had_rows = !trail.holders.is_empty();
         for replacement in event.body.replacements() {
-            trail.pass(node, &event.body, replacement).await?;
+            trail.pass(&node, &event.body, replacement).await?;
         }
         if had_rows && trail.holders.is_empty() {
             let (number, operation) = (event.body.event, event.body.operation);
@@ -104,7 +100,7 @@ impl Trail<'_> {
     /// Follows the rows through one replacement of the event that made `node`.
     async fn pass(
         &mut self,
-        node: SnapshotIndex,
+        node: &SnapshotNode,
         body: &Body,
         replacement: &Replacement,
     ) -> Result<()> {
@@ -113,7 +109,9 @@ impl Trail<'_> {
         }
         let (mut ours, mut all) = (RowSet::default(), 0);
         let take = |history: &History| {
-            for old in replacement.remove.iter().filter_map(|&id| history.tree().segment(id)) {
+            for old in
+                replacement.remove.iter().filter_map(|&id| Some(&history.segment(id)?.record))
+            {
                 let rows = self.holders.remove(&old.id).unwrap_or_default();
                 rows.runs().for_each(|run| ours.push(all + run.start..all + run.end));
                 all += old.rows;

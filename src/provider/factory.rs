@@ -10,7 +10,6 @@ use datafusion::logical_expr::CreateExternalTable;
 use super::{SessionOptions, TableOptions};
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::log::Point;
 use crate::store::Location;
 use crate::table::{TableBuilder, column_list};
 
@@ -33,6 +32,9 @@ use crate::table::{TableBuilder, column_list};
 pub struct TableFactory {
     options: Option<Arc<TableOptions>>,
 }
+
+/// What comes before a property's name in `OPTIONS`.
+const PROPERTY: &str = "property.";
 
 /// What a statement's `OPTIONS` ask for.
 struct ExternalOptions<'a> {
@@ -90,6 +92,9 @@ impl TableFactory {
                 "min_retention" => builder = builder.min_retention(age()?),
                 "branch" => branch = Some(&value[..]),
                 "reload" => reloads = flag()?,
+                _ if key.starts_with(PROPERTY) => {
+                    builder = builder.property(&key[PROPERTY.len()..], value)
+                }
                 // DataFusion's own tables spell these as `aws.region`.
                 _ if location.is_in_cloud() => {
                     let name = key.replace("gcp.", "google_").replace('.', "_");
@@ -98,7 +103,7 @@ impl TableFactory {
                 _ => {
                     return Err(Error::bad_input(format!(
                         "the option {key} is unknown; there are verify, bounds, append_only, \
-                         min_retention, branch, reload, and a cloud's storage options"
+                         min_retention, branch, reload, property.NAME, and a cloud's storage options"
                     )));
                 }
             }
@@ -129,7 +134,7 @@ impl TableFactory {
             table = builder.open().await?;
         }
         let table = branch.map_or(table.clone(), |branch| table.on_branch(branch));
-        check_columns(columns, &*table.schema(Point::Latest)?)?;
+        check_columns(columns, table.context.latest()?.schema.declared())?;
         if reloads { table.reloading_provider() } else { table.provider() }
     }
 }

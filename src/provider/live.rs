@@ -25,7 +25,6 @@ use super::TableSink;
 use super::point::{PointProvider, all_inexact};
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::log::Point;
 use crate::read::PinnedSnapshot;
 use crate::table::AppendableTable;
 
@@ -53,7 +52,7 @@ impl LiveTable {
         }
         self.reload_if_asked().await?;
         // Both sides of a join may be planned at once, so the first to get here decides.
-        let fresh = Arc::new(PinnedSnapshot::at_loaded(&self.table.context, Point::Latest)?);
+        let fresh = Arc::new(PinnedSnapshot::latest(&self.table.context)?);
         self.queries().extend(started.map(|time| (time, Arc::downgrade(&fresh))));
         Ok(self.pinned(started).unwrap_or(fresh))
     }
@@ -89,7 +88,7 @@ impl LiveProvider {
         // In a plan that is sent elsewhere, a dot would make it a name of two parts.
         let scan_name =
             format!("{}#{:012x}", folder.replace('.', "_"), rand::random::<u64>() >> 16);
-        let schema = table.context.resolve_loaded(Point::Latest)?.schema.for_queries();
+        let schema = table.context.latest()?.schema.for_queries();
         Ok(Self(LiveSource {
             live_table: Arc::new(LiveTable {
                 table,
@@ -111,7 +110,7 @@ impl LiveProvider {
             .live_table()
             .table
             .context
-            .resolve_loaded(Point::Latest)
+            .latest()
             .map_or_else(|_| self.0.schema.clone(), |head| head.schema.for_queries());
         LiveSource { live_table: self.live_table().clone(), schema }
     }
@@ -244,8 +243,7 @@ impl TableProvider for LiveSource {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        self.at(PinnedSnapshot::at_loaded(&self.live_table.table.context, Point::Latest).ok()?)
-            .statistics()
+        self.at(PinnedSnapshot::latest(&self.live_table.table.context).ok()?).statistics()
     }
 
     forward_async!(LiveSource, scan => plan_scan);

@@ -1,9 +1,10 @@
 //! A table's history as tables. They come from the ledger alone, so they work
 //! when the segments are damaged or gone.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
+use arrow::array::{BooleanArray, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -21,6 +22,7 @@ pub enum MetadataTable {
     Events,
     Snapshots,
     Segments(Point),
+    Properties(Point),
 }
 
 /// Its rows are taken at each scan, so that a view of it moves with the handle.
@@ -32,12 +34,15 @@ pub struct MetadataProvider {
 }
 
 impl MetadataProvider {
-    pub fn new(live_table: Arc<LiveTable>, listing: MetadataTable) -> Result<Self> {
+    pub async fn new(live_table: Arc<LiveTable>, listing: MetadataTable) -> Result<Self> {
         let empty = match &listing {
             MetadataTable::Events => EventInfo::to_batch(&[])?,
             MetadataTable::Snapshots => SnapshotInfo::to_batch(&[])?,
             MetadataTable::Segments(point) => {
-                live_table.table.schema(point.clone()).and(segments(&[], Vec::new()))?
+                live_table.table.schema(point.clone()).await.and(segments(&[], Vec::new()))?
+            }
+            MetadataTable::Properties(point) => {
+                properties(live_table.table.properties(point.clone()).await?)?
             }
         };
         Ok(Self { live_table, listing, schema: empty.schema() })
@@ -47,10 +52,14 @@ impl MetadataProvider {
         let table = &self.live_table.table;
         match &self.listing {
             MetadataTable::Events => EventInfo::to_batch(&table.log().await?),
-            MetadataTable::Snapshots => SnapshotInfo::to_batch(&table.snapshots()),
+            MetadataTable::Snapshots => SnapshotInfo::to_batch(&table.snapshots().await?),
+            MetadataTable::Properties(point) => properties(table.properties(point.clone()).await?),
             MetadataTable::Segments(point) => {
                 let table = &table.context;
-                let pinned = PinnedSnapshot::unchecked(table, table.resolve_loaded(point.clone())?);
+                let pinned = PinnedSnapshot::unchecked(table, table.resolve(point.clone()).await?);
+                if pinned.check_unreclaimed().is_err() {
+                    table.log().load_reclaims(pinned.resolved.made_by).await?;
+                }
                 let live = &pinned.snapshot.segments;
                 let reclaimed = table.log().state(|state| {
                     live.iter().map(|live| state.reclaimed_by(live.record.id).is_some()).collect()
@@ -73,6 +82,14 @@ impl MetadataProvider {
             projection.cloned(),
         )?)
     }
+}
+
+fn properties(all: BTreeMap<String, String>) -> Result<RecordBatch> {
+    let names = Arc::new(StringArray::from_iter_values(all.keys()));
+    Ok(RecordBatch::try_from_iter([
+        ("name", names as _),
+        ("value", Arc::new(StringArray::from_iter_values(all.values())) as _),
+    ])?)
 }
 
 fn segments(files: &[SegmentInfo], reclaimed: Vec<bool>) -> Result<RecordBatch> {

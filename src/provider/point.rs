@@ -122,7 +122,7 @@ impl PointProvider {
         }
         let scan = self.narrowed(session, projection, filters, limit)?;
         if projection.is_none_or(|columns| !columns.is_empty()) {
-            self.pinned.load_bounds(&scan.segments).await;
+            self.pinned.load_bounds_to_scan(&scan.segments).await;
         }
         Ok(scan.into_plan()?)
     }

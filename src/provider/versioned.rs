@@ -102,7 +102,8 @@ async fn version_of(table: &dyn TableProvider, point: Point) -> Result<Arc<dyn T
     live_table.reload_if_asked().await?;
     match point {
         Point::Branch(branch) => {
-            PinnedSnapshot::at_loaded(&live_table.table.context, Point::Branch(branch.clone()))?
+            PinnedSnapshot::at(&live_table.table.context, Point::Branch(branch.clone()))
+                .await?
                 .check()
                 .await?;
             Ok(Arc::new(LiveProvider::new(

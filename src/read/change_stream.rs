@@ -24,8 +24,9 @@ pub async fn changes(
     // A cursor from a newer handle has nothing after it that this one knows.
     let head = table.head()?;
     let is_ahead = after.has_hash() && after.event() > Some(head) && through.is_none();
-    let feed =
-        Arc::new(Feed::new(table, if is_ahead { Some(head) } else { after.event() }, through)?);
+    let feed = Arc::new(
+        Feed::new(table, if is_ahead { Some(head) } else { after.event() }, through).await?,
+    );
     feed.check().await?;
     let at = |event| table.log().event(event).map_ok(move |found| Cursor::after(event, found.hash));
     let cursor = match after.event() {

@@ -40,18 +40,24 @@ pub struct Feed {
 
 impl Feed {
     /// After the event `after`, and `through` that one or else the handle's newest.
-    pub fn new(table: &TableContext, after: Option<u64>, through: Option<u64>) -> Result<Self> {
+    pub async fn new(
+        table: &TableContext,
+        after: Option<u64>,
+        through: Option<u64>,
+    ) -> Result<Self> {
         let last = through.map_or_else(|| table.head(), Ok)?;
-        after
-            .into_iter()
-            .chain([last])
-            .try_for_each(|it| table.resolve_loaded(it.into()).map(drop))?;
+        if let Some(unseen) =
+            [after.unwrap_or(0), last].into_iter().find(|&it| Some(it) > table.head().ok())
+        {
+            table.resolve(unseen.into()).await?;
+        }
         if let Some(after) = after.filter(|&after| after > last) {
             return Err(Error::bad_input(format!(
                 "the changes can't end at event {last}, since they start after event {after}"
             )));
         }
-        let (columns, changes) = table.log().changes(after.map_or(0, |after| after + 1), last)?;
+        let (columns, changes) =
+            table.log().changes(after.map_or(0, |after| after + 1), last).await?;
         let mut fields = columns.declared().fields().to_vec();
         for (name, data_type) in [("_change", DataType::Utf8), ("_event", DataType::UInt64)] {
             // A table that was filled from a feed has such columns of its own.

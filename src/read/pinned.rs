@@ -59,21 +59,22 @@ pub struct PinnedSnapshot {
 impl PinnedSnapshot {
     /// Resolves `point`, and refuses it if it is known to be reclaimed.
     pub async fn at(table: &TableContext, point: Point) -> Result<Self> {
-        Self::readable(table, table.resolve(point).await?)
+        let resolved = table.resolve(point).await?;
+        table.log().load_neighbours(resolved.made_by).await?;
+        Self::readable(table, resolved)
     }
 
-    /// The same for a point that has been [loaded](TableContext::load).
-    pub fn at_loaded(table: &TableContext, point: Point) -> Result<Self> {
-        Self::readable(table, table.resolve_loaded(point)?)
+    /// The same for the head of the handle's branch.
+    pub fn latest(table: &TableContext) -> Result<Self> {
+        Self::readable(table, table.latest()?)
     }
 
     pub fn readable(table: &TableContext, resolved: Resolved) -> Result<Self> {
-        let pinned = Self::unchecked(table, resolved);
-        pinned.check_unreclaimed().map(|()| pinned)
+        table.log().check_readable(&resolved).map(|()| Self::unchecked(table, resolved))
     }
 
     pub fn unchecked(table: &TableContext, resolved: Resolved) -> Self {
-        let snapshot = table.log().snapshot(&resolved);
+        let snapshot = table.log().snapshot(&resolved.node);
         Self { table: table.clone(), snapshot, resolved, work: Arc::default() }
     }
 
@@ -103,15 +104,17 @@ impl PinnedSnapshot {
 
     /// Gives these of its segments their bounds, for pruning and for statistics.
     pub async fn load_bounds(&self, segments: &[LiveSegment]) {
-        let lacking = segments.iter().filter(|live| live.record.lacks_bounds());
-        let ids: Vec<_> = lacking.map(|live| live.record.id).collect();
-        if !ids.is_empty() {
-            self.work.note_verified(self.table.log().load_bounds(ids).await);
-        }
+        self.work.note_verified(self.table.log().load_bounds(segments).await);
+    }
+
+    /// The same for segments that are about to be read. The bounds of one that is alone among those
+    /// of its copy are taken from its footer, which saves a request.
+    pub async fn load_bounds_to_scan(&self, segments: &[LiveSegment]) {
+        self.work.note_verified(self.table.log().load_bounds_from_copies_of(2, segments).await);
     }
 
     pub fn check_unreclaimed(&self) -> Result<()> {
-        self.table.log().check_readable(&self.resolved, &self.snapshot)
+        self.table.log().check_readable(&self.resolved)
     }
 
     async fn hash_segments(&self, recheck: Recheck) -> Result<()> {

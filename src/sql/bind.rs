@@ -12,7 +12,6 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
 use super::Remote;
 use crate::error::Result;
-use crate::log::Point;
 use crate::provider::{ChangesProvider, LiveSource, PointProvider};
 use crate::read::{Feed, PinnedSnapshot};
 
@@ -98,7 +97,7 @@ impl Pins {
         };
         let (pinned, schema) =
             if let Some(LiveSource { live_table, schema }) = provider.downcast_ref() {
-                let newest = || PinnedSnapshot::at_loaded(&live_table.table.context, Point::Latest);
+                let newest = || PinnedSnapshot::latest(&live_table.table.context);
                 (
                     find_or_add(
                         &mut self.newest,
@@ -118,7 +117,7 @@ impl Pins {
         let identity = |pinned: &PinnedSnapshot| {
             // Two unsettled times may yet come to mean different states.
             let unsettled = (!pinned.resolved.settled).then(|| pinned.resolved.point.clone());
-            (pinned.resolved.node, pinned.resolved.as_of_event, unsettled)
+            (pinned.resolved.made_by, pinned.resolved.as_of_event, unsettled)
         };
         let is_same = |known: &PinnedSnapshot| {
             known.table.shares_log_with(&pinned.table) && identity(known) == identity(&pinned)

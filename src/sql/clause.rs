@@ -34,6 +34,7 @@ pub enum ClauseKind {
     Snapshots,
     /// As of an event, if one is given.
     Segments(Option<Expr>),
+    Properties(Option<Expr>),
     /// After an event, and through another if it is given.
     Changes(Box<Expr>, Option<Expr>),
     /// Its rows to edit, with their positions in a column of this name.

@@ -16,18 +16,25 @@ use ledgerlake_core::digest::Fingerprint;
 use ledgerlake_core::schema::SchemaChange;
 
 use super::clause_value::with_plain_text;
+use super::properties::{PropertyChange, parse_changes};
 use super::reload::look_up;
 use super::tokens::syntax_error;
 use crate::context::TableContext;
 use crate::engine::cast_to;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ops::alter::{alter, changes_nothing};
+use crate::ops::properties::set_properties;
 use crate::provider::{LiveProvider, SessionOptions};
 
 pub struct Command {
     table: TableReference,
     /// `None` for a refresh.
-    changes: Option<Vec<SchemaChange>>,
+    changes: Option<Changes>,
+}
+
+enum Changes {
+    Columns(Vec<SchemaChange>),
+    Properties(Vec<PropertyChange>),
 }
 
 impl Command {
@@ -43,13 +50,10 @@ impl Command {
             normalizes,
         )?;
         let mut reader = ChangeReader { state, parser, names: IdentNormalizer::new(normalizes) };
-        let mut changes = Vec::new();
-        while alters && (changes.is_empty() || reader.parser.consume_token(&Token::Comma)) {
-            changes.push(reader.change()?);
-        }
+        let changes = alters.then(|| reader.changes()).transpose()?;
         while parser.consume_token(&Token::SemiColon) {}
         parser.expect_token(&Token::EOF).map_err(syntax_error)?;
-        Ok(Some(Self { table, changes: alters.then_some(changes) }))
+        Ok(Some(Self { table, changes }))
     }
 
     pub async fn run(
@@ -80,6 +84,10 @@ impl Command {
             .map_err(forbidden)?;
         live_table.reload_if_asked().await?;
         let run = |table: TableContext| async move {
+            let changes = match changes {
+                Changes::Columns(changes) => changes,
+                Changes::Properties(changes) => return set_properties(&table, changes).await,
+            };
             // A script that says IF NOT EXISTS on each run must not get in other writers' way.
             if changes_nothing(&table, &changes).await? {
                 return Ok(None);
@@ -100,6 +108,17 @@ struct ChangeReader<'a, 'b> {
 }
 
 impl ChangeReader<'_, '_> {
+    fn changes(&mut self) -> Result<Changes> {
+        if let Some(changes) = parse_changes(self.parser, &self.names)? {
+            return Ok(Changes::Properties(changes));
+        }
+        let mut changes = vec![self.change()?];
+        while self.parser.consume_token(&Token::Comma) {
+            changes.push(self.change()?);
+        }
+        Ok(Changes::Columns(changes))
+    }
+
     fn change(&mut self) -> Result<SchemaChange> {
         use Keyword::*;
         let verb = self

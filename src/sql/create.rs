@@ -12,7 +12,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use datafusion::sql::sqlparser::ast::{
     self, ColumnOption, CreateTable, ObjectType, SelectInto, SetExpr, Visit, Visitor,
@@ -21,6 +21,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::Query;
 use super::clause_value::with_plain_text;
 use super::parse::Parsed;
+use super::properties::properties_of;
 use super::reload::look_up;
 use super::session::SqlSession;
 use crate::engine;
@@ -121,6 +122,9 @@ impl SqlSession {
         params: Option<ParamValues>,
     ) -> Result<Query> {
         let query = create.query.take();
+        let names =
+            IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization);
+        let properties = properties_of(std::mem::take(&mut create.table_options), &names)?;
         let definition = Statement::Statement(Box::new(create.into()));
         let plan = with_plain_text(&state).statement_to_plan(definition).await?;
         self.allowed.verify_plan(&plan)?;
@@ -147,9 +151,9 @@ impl SqlSession {
         }
         let (session_options, runtime) =
             (SessionOptions::of(state.config_options()), state.runtime_env().clone());
-        let noted = |table| {
+        let noted = |table: TableBuilder| {
             session_options.apply(
-                table,
+                properties.iter().fold(table, |table, (name, value)| table.property(name, value)),
                 |to: TableBuilder, text| to.message(text),
                 |to, text| to.author(text),
             )

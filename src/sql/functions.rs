@@ -28,6 +28,10 @@ pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
     let (table, kind) = match (&function.value.to_ascii_lowercase()[..], values.as_deref()) {
         ("ledger_events", Some([table])) => (table, ClauseKind::Events),
         ("ledger_snapshots", Some([table])) => (table, ClauseKind::Snapshots),
+        ("ledger_properties", Some([table])) => (table, ClauseKind::Properties(None)),
+        ("ledger_properties", Some([table, event])) => {
+            (table, ClauseKind::Properties(Some((*event).clone())))
+        }
         ("ledger_segments", Some([table])) => (table, ClauseKind::Segments(None)),
         ("ledger_segments", Some([table, event])) => {
             (table, ClauseKind::Segments(Some((*event).clone())))
@@ -38,7 +42,7 @@ pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
         ),
         ("ledger_changes", _) => return Err(usage(&function, ", after_event [, through_event]")),
         ("ledger_events" | "ledger_snapshots", _) => return Err(usage(&function, "")),
-        ("ledger_segments", _) => return Err(usage(&function, " [, event]")),
+        ("ledger_segments" | "ledger_properties", _) => return Err(usage(&function, " [, event]")),
         _ => return Ok(None),
     };
     *name = table_name(table).ok_or_else(|| usage(&function, ""))?;

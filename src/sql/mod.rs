@@ -19,6 +19,7 @@ mod null_columns;
 mod parse;
 mod plan;
 mod prepared;
+mod properties;
 mod query;
 mod receipt;
 mod relation;

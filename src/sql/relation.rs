@@ -1,8 +1,8 @@
 //! Plans a table that has a version clause as a scan of that point, and a
 //! `ledger_…` function as a listing.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::{ParamValues, TableReference};
@@ -14,13 +14,15 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::TableFactor;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
 use ledgerlake_core::event::Operation;
 
 use super::clause::{Clause, ClauseKind, PointKind, misplaced};
 use super::clause_value;
 use super::parse::{Parsed, clause_number};
 use crate::engine;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::log::Point;
 use crate::ops::Target;
 use crate::provider::{
@@ -59,12 +61,25 @@ async fn plan_with_clauses(
     let requests = parsed.clauses.iter().map(|clause| Request::new(&state, clause, params));
     let planner = Arc::new(VersionedTables(requests.collect::<Result<_>>()?));
     state.register_relation_planner(planner.clone())?;
-    let plan = engine::plan_statement(&state, parsed.statement).await?;
+    // The planner can't wait for a store. It gives up instead, and starts again afterwards.
+    let plan = loop {
+        let planned = engine::plan_statement(&state, parsed.statement.clone()).await;
+        match planner
+            .0
+            .iter()
+            .filter_map(|request| request.lookup.get())
+            .find(|it| it.peek().is_none())
+        {
+            Some(lookup) => _ = lookup.clone().await,
+            None => break planned?,
+        }
+    };
     for (request, clause) in planner.0.iter().zip(&parsed.clauses) {
         if !request.used.load(Ordering::Relaxed) {
             return Err(misplaced(clause.span));
         }
-        if request.moves.load(Ordering::Relaxed)
+        let found = request.lookup.get().and_then(|lookup| lookup.peek()?.as_ref().ok());
+        if (request.moves || found.is_some_and(|found| !found.is_settled))
             && matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_)))
         {
             return Err(Error::bad_input(format!(
@@ -77,7 +92,7 @@ async fn plan_with_clauses(
     Ok(plan)
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Relation {
     Rows(Point),
     MetadataTable(MetadataTable),
@@ -90,14 +105,31 @@ enum Relation {
 struct Request {
     wanted: Relation,
     used: AtomicBool,
-    /// Whether it depends on `now()`, or is a time that isn't settled.
-    moves: AtomicBool,
+    /// Whether it depends on `now()`.
+    moves: bool,
+    /// It starts once planning has found the table.
+    lookup: OnceLock<Shared<BoxFuture<'static, Result<Found>>>>,
+}
+
+#[derive(Clone)]
+struct Found {
+    provider: Arc<dyn TableProvider>,
+    /// One that no other rows have. DataFusion takes scans with equal names for equal, and merges
+    /// their subqueries.
+    scan_name: String,
+    is_settled: bool,
 }
 
 impl Request {
     fn new(state: &SessionState, clause: &Clause, params: Option<&ParamValues>) -> Result<Self> {
         let point = |by, value| {
             clause_value::point(state, by, value, params).map_err(|error| clause.blame(error))
+        };
+        let at = |event: &Option<_>| -> Result<_> {
+            let Some(event) = event else { return Ok(Point::Latest) };
+            Ok(clause_value::point(state, PointKind::Event, event, params)
+                .map_err(|error| clause.blame(error))?
+                .0)
         };
         let (wanted, moves) = match &clause.kind {
             ClauseKind::Rows(by, value) => {
@@ -116,31 +148,27 @@ impl Request {
             }
             ClauseKind::Events => (Relation::MetadataTable(MetadataTable::Events), false),
             ClauseKind::Snapshots => (Relation::MetadataTable(MetadataTable::Snapshots), false),
-            ClauseKind::Segments(None) => {
-                (Relation::MetadataTable(MetadataTable::Segments(Point::Latest)), false)
+            ClauseKind::Segments(event) => {
+                (Relation::MetadataTable(MetadataTable::Segments(at(event)?)), false)
             }
-            ClauseKind::Segments(Some(event)) => (
-                Relation::MetadataTable(MetadataTable::Segments(point(PointKind::Event, event)?.0)),
-                false,
-            ),
+            ClauseKind::Properties(event) => {
+                (Relation::MetadataTable(MetadataTable::Properties(at(event)?)), false)
+            }
         };
-        Ok(Self { wanted, used: false.into(), moves: moves.into() })
+        Ok(Self { wanted, used: false.into(), moves, lookup: OnceLock::new() })
     }
+}
 
-    /// The provider, and a name for its scan that no other rows have. DataFusion takes
-    /// scans with equal names for equal, and merges their subqueries.
-    fn provider(
-        &self,
-        live_table: &Arc<LiveTable>,
-        name: &TableReference,
-    ) -> Result<(Arc<dyn TableProvider>, String)> {
-        Ok(match &self.wanted {
+impl Relation {
+    async fn look_up(self, live_table: Arc<LiveTable>, name: TableReference) -> Result<Found> {
+        let mut is_settled = true;
+        let (provider, scan_name): (Arc<dyn TableProvider>, _) = match &self {
             Relation::MetadataTable(listing) => (
-                Arc::new(MetadataProvider::new(live_table.clone(), listing.clone())?),
+                Arc::new(MetadataProvider::new(live_table.clone(), listing.clone()).await?),
                 format!("{listing:?} of {name}"),
             ),
             &Relation::Changes { after, through } => {
-                let feed = Feed::new(&live_table.table.context, after, through)?;
+                let feed = Feed::new(&live_table.table.context, after, through).await?;
                 let (first, last) = (after.map_or(0, |after| after + 1), feed.last);
                 (
                     Arc::new(ChangesProvider(feed.into())),
@@ -165,15 +193,16 @@ impl Request {
                 format!("{name} AS OF BRANCH {branch:?}"),
             ),
             Relation::Rows(point) => {
-                let pinned = PinnedSnapshot::at_loaded(&live_table.table.context, point.clone())?;
-                self.moves.fetch_or(!pinned.resolved.settled, Ordering::Relaxed);
+                let pinned = PinnedSnapshot::at(&live_table.table.context, point.clone()).await?;
+                is_settled = pinned.resolved.settled;
                 let scan_name = match pinned.resolved.as_of_event {
                     Some(event) => format!("{name} AS OF EVENT {event}"),
                     None => format!("{name} AS OF SNAPSHOT '{}'", pinned.snapshot.id),
                 };
                 (Arc::new(PointProvider::new(pinned)), scan_name)
             }
-        })
+        };
+        Ok(Found { provider, scan_name, is_settled })
     }
 }
 
@@ -196,8 +225,11 @@ impl RelationPlanner for VersionedTables {
         let (name, alias) = (context.object_name_to_table_reference(name.clone())?, alias.take());
         // DataFusion finds what the bare name means here, CTEs and catalogs included.
         let live_table = ledger_table(&context.plan(relation)?, &name)?;
-        let (provider, scan_name) =
-            request.provider(&live_table, &name).map_err(|error| error.within(&name))?;
+        let start = || request.wanted.clone().look_up(live_table, name.clone()).boxed().shared();
+        let found = request.lookup.get_or_init(start).clone().now_or_never();
+        let found =
+            found.unwrap_or_else(|| Err(Error::new(ErrorKind::Other, "it is still being read")));
+        let Found { provider, scan_name, .. } = found.map_err(|error| error.within(&name))?;
         let scan = LogicalPlanBuilder::scan(
             TableReference::bare(scan_name),
             provider_as_source(provider),

@@ -136,6 +136,13 @@ impl TableBuilder {
         self
     }
 
+    /// Makes a table with this [property](AppendableTable::properties). A table that exists without
+    /// it is refused.
+    pub fn property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.properties.insert(name.into(), value.into());
+        self
+    }
+
     /// See [`Location::with_storage_option`].
     ///
     /// ```
@@ -306,12 +313,12 @@ impl TableBuilder {
 
     /// Like [`AppendableTable::verify`], for a table that may be too damaged to open.
     pub async fn verify(self) -> Result<Verified> {
-        verify(&self.connect().await?, &[], self.expected, Depth::Digests).await
+        verify(&self.connect().await?, self.expected, Depth::Digests).await
     }
 
     /// Like [`AppendableTable::verify_deep`], for a table that may be too damaged to open.
     pub async fn verify_deep(self) -> Result<Verified> {
-        verify(&self.connect().await?, &[], self.expected, Depth::Rows).await
+        verify(&self.connect().await?, self.expected, Depth::Rows).await
     }
 
     /// Copies all that is sound in a damaged table to an empty place, and changes nothing here.

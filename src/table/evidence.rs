@@ -28,7 +28,7 @@ impl AppendableTable {
     /// The anchor of the events that this handle has seen, signed if it
     /// [has a key](crate::TableBuilder::sign_key).
     pub fn anchor(&self) -> Result<Anchor> {
-        let anchor = self.context.log().anchor(self.context.head()?);
+        let anchor = self.context.position()?.anchor();
         Ok(Anchor(self.context.options().key.iter().fold(anchor, |anchor, key| anchor.signed(key))))
     }
 
@@ -51,13 +51,13 @@ impl AppendableTable {
     }
 
     /// Proves that `event` is in the ledger that `anchor` covers.
-    pub fn prove_event(&self, event: u64, anchor: &Anchor) -> Result<Proof> {
-        self.context.log().prove_event(event, &anchor.0).map(Proof::new)
+    pub async fn prove_event(&self, event: u64, anchor: &Anchor) -> Result<Proof> {
+        self.context.log().prove_event(event, &anchor.0).await.map(Proof::new)
     }
 
     /// Proves that `newer` extends `older`.
-    pub fn prove_extension(&self, older: &Anchor, newer: &Anchor) -> Result<Proof> {
-        self.context.log().prove_extension(&older.0, &newer.0).map(Proof::new)
+    pub async fn prove_extension(&self, older: &Anchor, newer: &Anchor) -> Result<Proof> {
+        self.context.log().prove_extension(&older.0, &newer.0).await.map(Proof::new)
     }
 
     /// Writes what an auditor needs to check `point` against `anchor`, with Python alone.

@@ -1,45 +1,58 @@
 //! What a handle tells of its table's past and present.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 
+use ledgerlake_core::history::Window;
+
 use super::AppendableTable;
 use crate::error::Result;
 use crate::evidence::PublicKey;
-use crate::log::{Cursor, EventInfo, Log, NameInfo, Point, PointInfo, SegmentInfo, SnapshotInfo};
+use crate::log::{Cursor, EventInfo, NameInfo, Point, PointInfo, SegmentInfo, SnapshotInfo};
 use crate::read::{self, ChangeStream, PinnedSnapshot};
 
 impl AppendableTable {
     /// Before a new table's first commit, there is nothing to tell.
-    fn at_head<T: Default>(&self, tell: fn(&Log, u64) -> T) -> T {
-        self.head().map(|head| tell(self.context.log(), head)).unwrap_or_default()
+    fn at_head<T: Default>(&self, tell: impl FnOnce(&Window, u64) -> T) -> T {
+        let head = self.context.position();
+        head.map(|head| head.with(|window| tell(window, head.event))).unwrap_or_default()
     }
 
     /// The events that this handle has seen, oldest first.
     pub async fn log(&self) -> Result<Vec<EventInfo>> {
+        self.context.log().history(|_| ()).await?;
         self.context.log().event_infos(0..self.head().map_or(0, |head| head + 1)).await
     }
 
     /// Every snapshot that this handle has seen made, oldest first, whether it is
     /// current, abandoned or on another branch.
-    pub fn snapshots(&self) -> Vec<SnapshotInfo> {
-        self.at_head(Log::snapshots_through)
+    pub async fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
+        match self.head() {
+            Some(head) => self.context.log().snapshots_through(head).await,
+            None => Ok(Vec::new()),
+        }
     }
 
     /// The branches, by name. `main` is always one.
     pub fn branches(&self) -> Vec<NameInfo> {
-        self.at_head(Log::branches_after)
+        self.at_head(|window, head| {
+            window.branches_at(head).map(|(name, it)| NameInfo::of(name, it)).collect()
+        })
     }
 
     /// The tags, by name.
-    pub fn tags(&self) -> Vec<NameInfo> {
-        self.at_head(Log::tags_after)
+    pub async fn tags(&self) -> Result<Vec<NameInfo>> {
+        match self.context.position() {
+            Ok(head) => self.context.log().tags_at(&head).await,
+            Err(_) => Ok(Vec::new()),
+        }
     }
 
     /// The keys that may write. None if the table isn't signed.
     pub fn keys(&self) -> Vec<PublicKey> {
-        PublicKey::all(&self.at_head(Log::keys_after))
+        self.at_head(|window, head| PublicKey::all(window.keys_after(head)))
     }
 
     /// Whether the table was made [append-only](crate::TableBuilder::append_only).
@@ -49,13 +62,35 @@ impl AppendableTable {
 
     /// How long a state stays readable, at least, after it has stopped being current.
     pub fn min_retention(&self) -> Duration {
-        Duration::from_secs(self.at_head(Log::retention_after))
+        Duration::from_secs(self.at_head(Window::retention_after))
     }
 
     /// The columns at `point`, as [`resolve`](Self::resolve) finds it. They stay known after the
     /// point's files are reclaimed.
-    pub fn schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
-        Ok(self.context.resolve_offline(point.into())?.schema.declared().clone())
+    pub async fn schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
+        Ok(self.context.resolve(point.into()).await?.schema.declared().clone())
+    }
+
+    /// The properties at `point`. They belong to a snapshot, as its columns do.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::{AppendableTable, Location, Point};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let builder = AppendableTable::builder(Location::memory()).property("owner", "sales");
+    /// let trades = builder.open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.set_properties([("owner", "finance")]).await?;
+    /// trades.unset_properties(["owner"]).await?;
+    ///
+    /// assert_eq!(trades.properties(1).await?["owner"], "finance");
+    /// assert!(trades.properties(Point::Latest).await?.is_empty());
+    /// # Ok(()) }
+    /// ```
+    pub async fn properties(&self, point: impl Into<Point>) -> Result<BTreeMap<String, String>> {
+        Ok(self.context.resolve(point.into()).await?.node.properties().clone())
     }
 
     /// Like [`schema`](Self::schema), but as segments are written at `point`: each field has
@@ -68,37 +103,15 @@ impl AppendableTable {
     /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
     /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
     /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
-    /// assert_eq!(trades.file_schema(0)?.field(0).metadata()["PARQUET:field_id"], "1");
+    /// assert_eq!(trades.file_schema(0).await?.field(0).metadata()["PARQUET:field_id"], "1");
     /// # Ok(()) }
     /// ```
-    pub fn file_schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
-        Ok(self.context.resolve_offline(point.into())?.schema.written().clone())
+    pub async fn file_schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
+        Ok(self.context.resolve(point.into()).await?.schema.written().clone())
     }
 
-    /// What `point` stands for among the events that this handle has seen. It does no I/O,
-    /// and also answers for a point whose files are reclaimed. For a time after the newest of
-    /// them it logs a warning: use [`resolve_fresh`](Self::resolve_fresh).
-    ///
-    /// ```
-    /// use ledgerlake::arrow::array::record_batch;
-    /// use ledgerlake::{AppendableTable, Location, Point};
-    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
-    ///
-    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
-    /// let trades = AppendableTable::builder(Location::memory()).open_or_new().await?;
-    /// let first = trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
-    ///
-    /// let then = trades.resolve(first.time)?;
-    /// assert_eq!((then.point, then.total_records), (Point::Event(0), 2));
-    /// # Ok(()) }
-    /// ```
-    pub fn resolve(&self, point: impl Into<Point>) -> Result<PointInfo> {
-        let resolved = self.context.resolve_offline(point.into())?;
-        Ok(self.context.log().point_info(&resolved, self.context.head()?))
-    }
-
-    /// Like [`resolve`](Self::resolve), but looks a time up among all the events in the store,
-    /// as every read does. The handle doesn't move.
+    /// What `point` stands for, also if its files are reclaimed. A time is looked up among all the
+    /// events in the store, as every read does. The handle doesn't move.
     ///
     /// ```
     /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
@@ -112,13 +125,13 @@ impl AppendableTable {
     /// let reader = AppendableTable::open(&place).await?;
     /// let later = writer.append(record_batch!(("qty", Int64, [70]))?).await?;
     ///
-    /// assert_eq!(reader.resolve_fresh(later.time).await?.total_records, 2);
+    /// assert_eq!(reader.resolve(later.time).await?.total_records, 2);
     /// assert_eq!(reader.head(), Some(0));
     /// # Ok(()) }
     /// ```
-    pub async fn resolve_fresh(&self, point: impl Into<Point>) -> Result<PointInfo> {
+    pub async fn resolve(&self, point: impl Into<Point>) -> Result<PointInfo> {
         let resolved = self.context.resolve(point.into()).await?;
-        Ok(self.context.log().point_info(&resolved, self.context.head()?))
+        self.context.log().point_info(&resolved, self.context.head()?).await
     }
 
     /// The files that make up `point`, in row order.

@@ -283,4 +283,23 @@ impl AppendableTable {
     pub async fn retain_at_least(&self, age: Duration) -> Result<EventInfo> {
         ops::settings::set_retention(&self.context, whole_seconds(age)).await
     }
+
+    /// Gives the handle's branch these [properties](Self::properties), beside those that it has.
+    /// There is no event if it has them all.
+    pub async fn set_properties(
+        &self,
+        properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<Option<EventInfo>> {
+        let changes = properties.into_iter().map(|(name, value)| (name.into(), Some(value.into())));
+        ops::properties::set_properties(&self.context, changes.collect()).await
+    }
+
+    /// Takes these [properties](Self::properties) away. There is no event if it has none of them.
+    pub async fn unset_properties(
+        &self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Option<EventInfo>> {
+        let changes = names.into_iter().map(|name| (name.into(), None));
+        ops::properties::set_properties(&self.context, changes.collect()).await
+    }
 }

@@ -1,18 +1,18 @@
 //! The one commit loop. Creating the next event with put-if-absent is the only
 //! point at which writers agree.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
+use bytes::Bytes;
 use futures::future::{join, join3};
+use futures::{FutureExt, TryFutureExt};
 use ledgerlake_core::event::{Body, Event};
 use ledgerlake_core::state::TableState;
 
 use super::{Attempts, Transaction, as_conflict, stamp};
 use crate::context::Now;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::{EventInfo, create_event};
+use crate::log::{Committed, EventInfo, StoredEvent, create_event};
 use crate::segment::LastUpload;
 
 /// How long a look at the newest event is good for.
@@ -48,10 +48,10 @@ impl Transaction {
     }
 
     /// Refuses what the commit would, if no other event comes first.
-    pub fn check(&self) -> Result<()> {
-        let log = self.table.log();
-        log.check_trusted()?;
-        log.state(|state| self.next_body(state, &[], self.table.now()).map(drop))
+    pub async fn check(&self) -> Result<()> {
+        self.table.log().check_trusted()?;
+        self.after_missed(|state, missed| self.next_body(state, missed, self.table.now()).map(drop))
+            .await
     }
 
     async fn try_commit(&mut self) -> Result<Option<EventInfo>> {
@@ -60,11 +60,8 @@ impl Transaction {
         if self.body.rewrite().is_some() && changes_no_rows {
             // It makes no event, but must still be what it would have been after the newest.
             self.table.log().catch_up().await?;
-            self.after_missed(|state, missed| self.check_conflicts(state, missed)).await?;
+            self.after_missed(|_, missed| self.check_conflicts(missed)).await?;
             return Ok(None);
-        }
-        if self.body.info.has_digests() {
-            self.table.log().load_bounds(Vec::from_iter(self.body.removed())).await;
         }
         let stored = std::mem::take(&mut self.last_upload);
         self.commit_after(stored).await.map(Some)
@@ -104,12 +101,20 @@ impl Transaction {
             ready.clone().await?;
         }
         let (turn, mut attempts) = (log.committing.lock().await, Attempts::default());
-        let event = loop {
+        let (event, superseded) = loop {
             let now = table.now();
             log.check_trusted()?;
-            let body =
-                self.after_missed(|state, missed| self.next_body(state, missed, now)).await?;
+            let place = |state: &TableState, missed: &[Committed]| {
+                let body = self.next_body(state, missed, now)?;
+                Ok((body.checkpoint.and_then(|_| state.checkpoint().ok().cloned()), body))
+            };
+            let (checkpoint, body) = self.after_missed(place).await?;
+            let superseded = match checkpoint {
+                Some(checkpoint) => log.store_checkpoint(body.event, &checkpoint).await,
+                None => Vec::new(),
+            };
             let (event, stored) = Event::encode(body, table.options().key.as_ref())?;
+            let stored = Bytes::from(stored);
             // After a lost attempt, catching up has confirmed it.
             let (earlier, is_first) = (ready.clone(), attempts.is_first());
             let ready = async move {
@@ -121,37 +126,53 @@ impl Transaction {
                     Ok(())
                 }
             };
-            if create_event(table.store(), event.body.event, stored.into(), ready).await? {
-                break event;
+            if create_event(table.store(), event.body.event, stored.clone(), ready).await? {
+                break ((event, stored), superseded);
             }
             attempts.back_off().await?;
             log.catch_up().await?;
         };
-        let number = self.absorb(event)?;
+        let number = self.absorb(event).await?;
         drop(turn);
-        self.after_commit(number).await
+        self.after_commit(number, superseded).await
     }
 
     /// Looks at the newest state, and at the events that led to it since this was prepared.
     async fn after_missed<T>(
         &self,
-        look: impl FnOnce(&TableState, &[Arc<Event>]) -> Result<T>,
+        look: impl Fn(&TableState, &[Committed]) -> Result<T>,
     ) -> Result<T> {
-        let log = self.table.log();
-        if self.reads.matching.is_some() {
-            let added = |_: &TableState, missed: &[Arc<Event>]| {
-                Ok(Vec::from_iter(missed.iter().flat_map(|it| it.body.added()).map(|it| it.id)))
+        let (log, body) = (self.table.log(), &self.body);
+        // Another task may take in events while something is being loaded.
+        loop {
+            log.load_for(body).await?;
+            let next = log.next_event();
+            let missed = log.events(self.first_missed()..next).await?;
+            if self.reads.matching.is_some() {
+                log.load_bounds(&Vec::from_iter(missed.iter().flat_map(Committed::new_rows))).await;
+            }
+            // Their salts mask the digests.
+            let masking = |state: &TableState| {
+                let removed = body.removed().filter(|_| body.info.has_digests());
+                Vec::from_iter(removed.filter_map(|id| state.segment(&body.branch, id).cloned()))
             };
-            log.load_bounds(log.state_since(self.seen(), added).await?).await;
+            log.load_bounds(&log.state(masking)).await;
+            let is_ready = |state: &TableState| {
+                state.next_event() == next
+                    && !state.lacks_lineage_for(body)
+                    && state.load_for(body).is_ok()
+            };
+            if let Some(seen) = log.state(|state| is_ready(state).then(|| look(state, &missed))) {
+                return seen;
+            }
         }
-        log.state_since(self.seen(), look).await
     }
 
     /// Its event after `state`, to which the `missed` events led.
-    fn next_body(&self, state: &TableState, missed: &[Arc<Event>], now: Now) -> Result<Body> {
+    fn next_body(&self, state: &TableState, missed: &[Committed], now: Now) -> Result<Body> {
         state.check_writable()?;
-        let body = stamp(&self.table, self.rebase(state)?, state, now)?;
-        self.check_conflicts(state, missed)?;
+        let body = stamp(&self.table, self.rebase(state, missed)?, state, now)?;
+        self.check_conflicts(missed)?;
         state.check(&body).map_err(|broken| match body.event.checked_sub(1) == self.base.head {
             true => Error::bad_input(broken),
             false => Error::conflict(format!("another writer got in first, and now {broken}")),
@@ -159,21 +180,21 @@ impl Transaction {
         Ok(body)
     }
 
-    fn absorb(&self, event: Arc<Event>) -> Result<u64> {
-        let (log, number) = (self.table.log(), event.body.event);
-        log.absorb(event).map_err(|error| {
+    async fn absorb(&self, event: StoredEvent) -> Result<u64> {
+        let (log, number) = (self.table.log(), event.0.body.event);
+        let absorbed = log.push(event).and_then(|()| log.advance_through(number + 1));
+        absorbed.await.map_err(|error| {
             Error::new(
                 ErrorKind::OutcomeUnknown,
                 format!("event {number} was stored, but then: {error}"),
             )
         })?;
-        log.advance_to(number);
         Ok(number)
     }
 
-    async fn after_commit(&self, number: u64) -> Result<EventInfo> {
+    async fn after_commit(&self, number: u64, superseded: Vec<String>) -> Result<EventInfo> {
         let log = self.table.log();
-        log.pack_after(number).await;
+        log.keep_up(number, superseded).await;
         if let Err(error) = log.move_pin().await {
             tracing::warn!("event {number} is committed, but couldn't be pinned: {error}");
         }

@@ -4,33 +4,32 @@
 //! The rules that every event keeps come on top, such as that no two tags have one name.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use ledgerlake_core::event::{Action, Body, Event, Operation};
-use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::event::{Action, Body, Operation};
 use ledgerlake_core::state::TableState;
 
 use super::Transaction;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
-use crate::log::Point;
+use crate::log::Committed;
 use crate::read::PinnedSnapshot;
 
 impl Transaction {
-    /// The newest event that all of it has taken into account. A new table's event 0 is
-    /// [`rebase`](Self::rebase)'s concern.
-    pub(super) fn seen(&self) -> u64 {
-        self.base.head.unwrap_or(0).min(self.reads.rows_at.unwrap_or(u64::MAX))
+    /// The first event that some of it hasn't taken into account.
+    pub(super) fn first_missed(&self) -> u64 {
+        let seen = self.base.head.map(|head| head.min(self.reads.rows_at.unwrap_or(head)));
+        seen.map_or(0, |seen| seen + 1)
     }
 
-    /// Refuses if one of the events after [`seen`](Self::seen), which led to `state`, is in the way.
-    pub(super) fn check_conflicts(&self, state: &TableState, missed: &[Arc<Event>]) -> Result<()> {
-        let (mine, missed) = (&self.body, missed.iter().map(|event| &event.body));
-        let after_base = missed.clone().filter(|theirs| theirs.event > self.base.head.unwrap_or(0));
-        let in_the_way = (missed.clone().find(|theirs| self.changes_rows_read(theirs)))
-            .or_else(|| after_base.clone().find(|theirs| self.adds_matching_rows(theirs, state)))
-            .or_else(|| after_base.clone().find(|theirs| self.excludes(theirs, state)));
-        if let Some(theirs) = in_the_way {
+    /// Refuses if one of the `missed` events is in the way.
+    pub(super) fn check_conflicts(&self, missed: &[Committed]) -> Result<()> {
+        let (mine, base) = (&self.body, self.base.head.unwrap_or(0));
+        let after_base = missed.iter().filter(|theirs| theirs.event.body.event > base);
+        let in_the_way = (missed.iter().find(|theirs| self.changes_rows_read(&theirs.event.body)))
+            .or_else(|| after_base.clone().find(|theirs| self.adds_matching_rows(theirs)))
+            .or_else(|| after_base.clone().find(|theirs| self.excludes(theirs)));
+        let after_base = after_base.map(|theirs| &theirs.event.body);
+        if let Some(theirs) = in_the_way.map(|theirs| &theirs.event.body) {
             return Err(Error::overtaken(format_args!(
                 "this {} conflicts with event {}, another writer's {} on {:?}",
                 mine.operation, theirs.event, theirs.operation, theirs.branch
@@ -63,25 +62,21 @@ impl Transaction {
         is_unseen && theirs.branch == self.body.branch && changes_rows
     }
 
-    fn adds_matching_rows(&self, theirs: &Body, state: &TableState) -> bool {
+    fn adds_matching_rows(&self, committed: &Committed) -> bool {
+        let theirs = &committed.event.body;
         let Some(matches) =
             self.reads.matching.as_ref().filter(|_| theirs.branch == self.body.branch)
         else {
             return false;
         };
-        let new = match theirs.updated_rows() {
-            Some(_) => theirs.added().collect(),
-            None => Vec::from_iter(theirs.appended()),
-        };
-        let new: Vec<_> =
-            new.iter().filter_map(|record| LiveSegment::of(state, record.id)).collect();
+        let new = committed.new_rows();
         !new.is_empty() && matches(&new)
     }
 
     /// Whether the two operations exclude each other, whichever rows they touch.
-    fn excludes(&self, theirs: &Body, state: &TableState) -> bool {
+    fn excludes(&self, committed: &Committed) -> bool {
         use Operation::*;
-        let mine = &self.body;
+        let (mine, theirs) = (&self.body, &committed.event.body);
         if self.reads.needed_segments {
             return theirs.operation != Append;
         }
@@ -106,11 +101,11 @@ impl Transaction {
             // These would throw away, or publish, rows that their writer never saw.
             (Rollback | DeleteBranch, Compact) => false,
             (Rollback | DeleteBranch | Publish, _) => true,
-            (Append | Alter, Rollback | Publish) => self.finds_other_schema(theirs, state),
+            (Append | Alter, Rollback | Publish) => self.finds_other_schema(committed),
             // Its segments may be there still, but among others.
             (Compact | Delete | Update | Overwrite | Revert, Rollback | Publish) => true,
             (
-                Append | Compact | Alter | Delete | Update | Overwrite | Revert,
+                Append | Compact | Alter | SetProperties | Delete | Update | Overwrite | Revert,
                 Append | Compact | Delete | Update | Overwrite | Revert,
             ) => false,
             // A pair that nobody has thought about is safest as a conflict.
@@ -118,30 +113,34 @@ impl Transaction {
         }
     }
 
-    fn finds_other_schema(&self, theirs: &Body, state: &TableState) -> bool {
-        let target = theirs.target().and_then(|event| state.snapshots().made_by(event));
+    fn finds_other_schema(&self, theirs: &Committed) -> bool {
         let own = self.base.schema.as_ref().or(self.body.schema());
-        target.is_some_and(|target| Some(&state.snapshots()[target].schema) != own)
+        theirs.head.as_ref().is_some_and(|target| Some(&target.schema) != own)
     }
 
-    /// Its body as the next event after `state`.
-    pub(super) fn rebase(&self, state: &TableState) -> Result<Body> {
+    /// Its body as the next event after `state`. The `missed` events of a new table start with event 0.
+    pub(super) fn rebase(&self, state: &TableState, missed: &[Committed]) -> Result<Body> {
         let mut body = self.body.clone();
-        if let Some(first) = state.snapshots().made_by(0).filter(|_| self.base.head.is_none()) {
+        if let Some(first) = missed.first().filter(|_| self.base.head.is_none()) {
             // Two writers set out to make the table. The loser appends if they agree.
-            let theirs = (Some(&state.snapshots()[first].schema), Some(state.settings()));
+            let theirs =
+                (first.event.body.schema(), Some(state.settings()), first.event.body.properties());
             if body.operation == Operation::Create {
                 let place = self.table.store();
                 return Err(Error::bad_input(format!("there is already a table at {place}")));
             } else if self.reads.absence {
                 return Err(Error::conflict("another writer made the table meanwhile"));
-            } else if theirs != (body.schema(), body.settings()) {
+            } else if theirs != (body.schema(), body.settings(), body.properties()) {
                 return Err(Error::conflict(
                     "another writer made the table meanwhile, with other columns or settings",
                 ));
             }
-            body.actions
-                .retain(|action| !matches!(action, Action::Create(_) | Action::SetSchema(_)));
+            body.actions.retain(|action| {
+                !matches!(
+                    action,
+                    Action::Create(_) | Action::SetSchema(_) | Action::SetProperties(_)
+                )
+            });
         }
         for action in &mut body.actions {
             if let (Action::SetSchema(schema), Some(last_id)) = (action, self.base.last_column_id) {
@@ -154,7 +153,7 @@ impl Transaction {
 
 /// A write that finds the state which it started from reclaimed has been overtaken.
 pub fn as_conflict(table: &TableContext, error: Error) -> Error {
-    let base = || PinnedSnapshot::at_loaded(table, Point::Latest).err()?.reclaim();
+    let base = || PinnedSnapshot::latest(table).err()?.reclaim();
     error.reclaim().and_then(|_| base()).map_or(error, |reclaim| {
             Error::overtaken(format_args!(
                 "a compaction or an edit got in first, and event {} reclaimed the files that it replaced",

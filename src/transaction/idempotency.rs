@@ -1,6 +1,8 @@
 //! Writes that happen once however often they are tried, by idempotency key.
 
-use ledgerlake_core::event::{Idempotency, check_key};
+use std::sync::Arc;
+
+use ledgerlake_core::event::{Event, Idempotency, check_key};
 
 use crate::context::TableContext;
 use crate::error::{Error, ErrorKind, Result};
@@ -10,7 +12,7 @@ use crate::log::{EventInfo, Repeat};
 pub async fn has_key(table: &TableContext, key: &str) -> Result<bool> {
     check_key(key).map_err(Error::bad_input)?;
     table.log().catch_up().await?;
-    Ok(table.log().state(|state| state.event_with_key(key).is_some()))
+    Ok(table.log().ask_state(|state| state.event_with_key(key)).await?.is_some())
 }
 
 /// Does `work`, whose one commit then has the key, unless some event has it already.
@@ -47,18 +49,25 @@ pub async fn unless_repeated(
 /// own. It is a conflict if that event is another write.
 pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<EventInfo>> {
     let log = table.log();
-    let Some(event) = log.state(|state| state.event_with_key(&mine.key)) else {
+    let Some(event) = log.ask_state(|state| state.event_with_key(&mine.key)).await? else {
         return Ok(None);
     };
-    let (branch, theirs) =
-        (log.event(event).await?.body.branch.clone(), log.idempotency_of(event).await?);
+    let original = if event < log.next_event() { Some(log.event(event).await?) } else { None };
+    let has_key =
+        |it: &Arc<Event>| it.body.info.idempotency.as_ref().is_some_and(|it| it.key == mine.key);
+    let Some(original) = original.filter(has_key) else {
+        // A checkpoint has claimed that, and the replay names it.
+        log.history(|_| ()).await?;
+        return Box::pin(repeat(table, mine)).await;
+    };
+    let (branch, theirs) = (&original.body.branch, log.idempotency_of(event).await?);
     let (digest, bytes) = theirs.map_or((None, None), |it| (it.input_sha256, it.input_bytes));
     let other = match if digest.is_some() {
         digest == mine.input_sha256
     } else {
         bytes == mine.input_bytes
     } {
-        true if *branch == *table.branch => None,
+        true if **branch == *table.branch => None,
         true => Some(format!("on the branch {branch:?}")),
         false => Some("for other input".to_owned()),
     };
@@ -73,7 +82,7 @@ pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<E
             "event {event} has this idempotency key, and is taken for the same write: its input had the same length, and its digest is no longer on record"
         );
     }
-    log.advance_to(event);
-    let repeat = Some(Repeat { undone_by: log.undone_by(event).await? });
+    log.advance_through(event + 1).await?;
+    let repeat = Some(Repeat { undone_by: log.undone_by(&original).await? });
     Ok(Some(EventInfo { repeat, ..log.event_info(event).await? }))
 }

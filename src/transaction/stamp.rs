@@ -44,12 +44,11 @@ pub fn stamp(table: &TableContext, mut body: Body, state: &TableState, now: Now)
     check_limits(&body).map_err(Error::bad_input)?;
     check_writer(table, state, body.keys())?;
     body.table = previous.map_or_else(|| Id(rand::random()), |previous| previous.table);
-    body.event = state.next_event();
-    body.prev = previous.map(|previous| previous.hash);
-    body.tree = state.merkle_root();
+    state.place(&mut body);
     body.commit = Id(rand::random());
     let added: HashMap<_, _> = body.added().map(|record| (record.id, record)).collect();
-    let find = |id| added.get(&id).copied().or_else(|| state.snapshots().segment(id));
+    let find =
+        |id| added.get(&id).copied().or_else(|| Some(&state.segment(&body.branch, id)?.record));
     let masked = body.toggle_mask(|id| find(id).map(Arc::as_ref));
     body.info = masked;
     body.time = Time::after(previous.map(|previous| previous.time), now.time)

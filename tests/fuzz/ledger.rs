@@ -19,10 +19,13 @@ pub async fn events(input: &[u8]) {
             return assert!(verified.is_err());
         }
     };
-    table.snapshots();
+    table.snapshots().await.unwrap();
     for event in table.log().await.unwrap() {
-        table.schema(event.event).unwrap();
-        assert_eq!(table.schema(event.time).unwrap(), table.schema(event.event).unwrap());
+        table.schema(event.event).await.unwrap();
+        assert_eq!(
+            table.schema(event.time).await.unwrap(),
+            table.schema(event.event).await.unwrap()
+        );
     }
     table.expire(ExpireOptions::older_than(Duration::ZERO).dry_run(true)).await.unwrap();
     let _ = table.plan(Point::Latest, "n > 1 AND s < 'b' AND f = 0.5").await;

@@ -206,8 +206,10 @@ async fn proofs_hold_offline_and_no_bit_of_them_can_change() {
     let holds_event =
         |proof: &Proof| proof.event_hash().is_some_and(|hash| proof.check_event(hash).is_ok());
     let extends = |proof: &Proof| proof.check_extends(&older).is_ok();
-    let (of_event, of_older) =
-        (table.prove_event(4, &newer).unwrap(), table.prove_extension(&older, &newer).unwrap());
+    let (of_event, of_older) = (
+        table.prove_event(4, &newer).await.unwrap(),
+        table.prove_extension(&older, &newer).await.unwrap(),
+    );
     assert_eq!((of_event.event_hash(), of_event.check_event(hash).unwrap()), (Some(hash), 4));
     for (proof, holds) in
         [(&of_event, &holds_event as &dyn Fn(&Proof) -> bool), (&of_older, &extends)]
@@ -225,9 +227,9 @@ async fn proofs_hold_offline_and_no_bit_of_them_can_change() {
         "doesn't show",
     );
     refused(of_event.check_leads_to(&older), ErrorKind::Integrity, "through event 6, not 2");
-    refused(table.prove_event(3, &older), ErrorKind::NoSuchPoint, "ends at event 2");
-    refused(table.prove_extension(&newer, &older), ErrorKind::BadInput, "can't extend");
+    refused(table.prove_event(3, &older).await, ErrorKind::NoSuchPoint, "ends at event 2");
+    refused(table.prove_extension(&newer, &older).await, ErrorKind::BadInput, "can't extend");
     let foreign = table_of(anywhere(), 3).await.anchor().unwrap();
     refused(of_older.check_extends(&foreign), ErrorKind::Integrity, "another table");
-    refused(table.prove_event(0, &foreign), ErrorKind::Integrity, "another table");
+    refused(table.prove_event(0, &foreign).await, ErrorKind::Integrity, "another table");
 }

@@ -28,7 +28,7 @@ async fn the_first_commit_is_event_0_whether_it_creates_or_appends() {
 
     let location = anywhere();
     let appended = new_table(&location).await;
-    refused(appended.schema(Point::Latest), ErrorKind::NoSuchTable, "no table");
+    refused(appended.schema(Point::Latest).await, ErrorKind::NoSuchTable, "no table");
     let event = appended
         .with_message("m")
         .with_author("a")

@@ -11,7 +11,8 @@ use ledgerlake::{
 use serde_json::{Value, json};
 
 use crate::support::ledger::{
-    action, body, bounds, event_path, first_added, forge, forge_bounds, segment_path, sha256,
+    FROM_EVENT_0, action, body, bounds, event_path, first_added, forge, forge_bounds, segment_path,
+    sha256,
 };
 use crate::support::spy::Spy;
 use crate::support::{batch, ids, new_table, noisy_trades, refused, table_of, trades};
@@ -76,7 +77,7 @@ async fn damage_of_every_kind_is_listed_together() {
     let expected = [
         (Subject::Event(4), "events 4-26"),
         (Subject::Event(9), "events 9-26"),
-        (Subject::Pack("_packs/000000000000-000000000024.jsonl".into()), "no point"),
+        (Subject::Pack("_packs/newest.jsonl".into()), "no point"),
         (Subject::Segment(early.into()), "events 1-3, branch \"main\""),
         (Subject::Segment(late.into()), "events 20-26"),
     ];
@@ -227,16 +228,13 @@ async fn a_forgery_can_not_hide_behind_a_newer_format() {
     let table = table_of(store.location(), 26).await;
     let pack = store.paths("_packs").await.remove(0);
     forge(&store, 6, |body| body["format"] = 3.into()).await;
-    let mut packed = Vec::new();
+    let mut packed = Vec::from(FROM_EVENT_0);
     for number in 0..25 {
         packed.extend(store.read(&event_path(number)).await);
     }
     store.write(&pack, packed).await;
     let subjects: Vec<_> = damage(&store).await.into_iter().map(|piece| piece.subject).collect();
-    assert_eq!(
-        subjects,
-        [Subject::Event(6), Subject::Pack("_packs/000000000000-000000000024.jsonl".into())]
-    );
+    assert_eq!(subjects, [Subject::Event(6), Subject::Pack("_packs/newest.jsonl".into())]);
     refused(
         AppendableTable::open(store.location()).await,
         ErrorKind::Integrity,

@@ -398,13 +398,10 @@ fn history_from_the_command_line() {
 fn a_damaged_pack_is_a_warning() {
     let shell = Shell::new();
     shell.csv(&"INSERT INTO trades SELECT * FROM trades LIMIT 0;".repeat(25));
-    fs::write(shell.path().join("trades/_packs/000000000000-000000000024.jsonl"), "junk").unwrap();
+    fs::write(shell.path().join("trades/_packs/newest.jsonl"), "junk").unwrap();
     let ran = shell.pipe("", &["schema", "trades", "--verify", "on-read"]);
     assert!(
-        ran.code == 0
-            && ran
-                .err
-                .starts_with("warning: pack _packs/000000000000-000000000024.jsonl is damaged"),
+        ran.code == 0 && ran.err.starts_with("warning: pack _packs/newest.jsonl is damaged"),
         "{}",
         ran.err
     );

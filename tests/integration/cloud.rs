@@ -150,6 +150,9 @@ async fn sql_passes_storage_options_on() {
 async fn an_s3_without_put_if_absent_is_refused() {
     for (status, words) in [(200, "the store ignores it"), (501, "the store lacks it")] {
         let server = serve(move |request| {
+            if request.contains(".jsonl") {
+                return (404, String::new());
+            }
             assert!(!request.contains(".json"), "{request}");
             (if request.contains("if-none-match: *") { status } else { 200 }, NO_OBJECTS.to_owned())
         });

@@ -19,7 +19,7 @@ async fn in_catalog(place: impl Into<Location>) -> SqlSession {
 /// Its columns, and its rows.
 async fn made(folder: &Path, name: &str) -> (Vec<String>, Vec<String>) {
     let table = AppendableTable::open(folder.join(name)).await.unwrap();
-    let schema = table.schema(Point::Latest).unwrap();
+    let schema = table.schema(Point::Latest).await.unwrap();
     let columns = schema.fields().iter().map(|field| {
         let required = if field.is_nullable() { "" } else { "!" };
         format!("{} {}{required}", field.name(), field.data_type())

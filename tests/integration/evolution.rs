@@ -148,7 +148,7 @@ async fn no_id_is_used_twice_across_rollbacks_and_branches() {
     table.alter(add()).await.unwrap();
     table.on_branch("side").alter(add()).await.unwrap();
     table.rollback(0).await.unwrap();
-    assert_eq!(table.schema(Point::Latest).unwrap(), trades(0..0).schema());
+    assert_eq!(table.schema(Point::Latest).await.unwrap(), trades(0..0).schema());
     table.alter(add()).await.unwrap();
     for (event, id) in [(2, 4), (3, 5), (5, 6)] {
         assert_eq!(ledger::body(&store, event).await["actions"][0]["set_schema"][3]["id"], id);

@@ -41,7 +41,13 @@ async fn age_counts_from_when_a_state_stopped_being_current() {
     assert_eq!((done.files, done.bytes, done.lost_snapshots), (3, sizes, planned.lost_snapshots));
     assert_eq!((table.log().await.unwrap().len(), store.paths("data").await.len()), (5, 1));
     assert_eq!(
-        table.snapshots().iter().map(|snapshot| snapshot.readable).collect::<Vec<_>>(),
+        table
+            .snapshots()
+            .await
+            .unwrap()
+            .iter()
+            .map(|snapshot| snapshot.readable)
+            .collect::<Vec<_>>(),
         [false, false, false, true]
     );
     // A time in the expired stretch is refused, though its neighbour has the same rows.

@@ -1,5 +1,6 @@
 //! SQL on columns of the type `Null`, which wait for their first values.
 
+use futures::executor::block_on;
 use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
 use ledgerlake::datafusion::scalar::ScalarValue;
 use ledgerlake::{AppendableTable, ErrorKind, Point, SqlSession};
@@ -24,7 +25,7 @@ async fn waiting() -> (AppendableTable, SqlSession) {
 }
 
 fn type_of_x(table: &AppendableTable) -> String {
-    table.schema(Point::Latest).unwrap().field(1).data_type().to_string()
+    block_on(table.schema(Point::Latest)).unwrap().field(1).data_type().to_string()
 }
 
 #[tokio::test]

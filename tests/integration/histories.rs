@@ -327,7 +327,7 @@ async fn step(
 
 /// Returns how many points were refused.
 async fn check(rng: &mut StdRng, table: &AppendableTable, model: &Model) -> usize {
-    let (listed, mut read, mut refusals) = (table.snapshots(), HashSet::new(), 0);
+    let (listed, mut read, mut refusals) = (table.snapshots().await.unwrap(), HashSet::new(), 0);
     let ids = |at: Option<usize>| at.map(|at| model.snapshots[at].id);
     let expected = model
         .snapshots
@@ -342,7 +342,7 @@ async fn check(rng: &mut StdRng, table: &AppendableTable, model: &Model) -> usiz
     for (point, at) in model.points() {
         let snapshot = &model.snapshots[at];
         let expected = snapshot.contents.batch();
-        assert_eq!(table.schema(point.clone()).unwrap(), expected.schema(), "{point}");
+        assert_eq!(table.schema(point.clone()).await.unwrap(), expected.schema(), "{point}");
         if !listed[at].readable {
             assert!(snapshot.may_be_reclaimed, "{point}");
             assert_eq!(scan(table, point).await.unwrap_err().kind(), ErrorKind::Reclaimed);

@@ -10,6 +10,7 @@ mod audit;
 mod bounds_copies;
 mod catalogs;
 mod changes;
+mod checkpoints;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(all(feature = "s3", feature = "gcs", feature = "azure"))]
@@ -60,6 +61,7 @@ mod preflight;
 #[cfg(feature = "cli")]
 mod privacy;
 mod program;
+mod properties;
 mod provider;
 mod pruning;
 mod pushdown;

@@ -19,7 +19,7 @@ async fn a_rollback_makes_no_snapshot_and_the_next_grows_from_its_target() {
     let table = table_of(anywhere(), 3).await;
     let rollback = table.rollback(0).await.unwrap();
     table.append(trades(3..4)).await.unwrap();
-    let (log, snapshots) = (table.log().await.unwrap(), table.snapshots());
+    let (log, snapshots) = (table.log().await.unwrap(), table.snapshots().await.unwrap());
     assert_eq!(
         (rollback.operation, rollback.snapshot_id),
         (Operation::Rollback, Some(log[0].hash))

@@ -28,7 +28,7 @@ async fn a_past_time_has_one_answer_and_the_handle_stays() {
     let context = session(&writer).context().clone();
     let rows = context.read_table(stale[4].provider_as_of(time).await.unwrap()).unwrap();
     assert_eq!(rows.count().await.unwrap(), 12);
-    let fixed = stale[5].resolve_fresh(time).await.unwrap();
+    let fixed = stale[5].resolve(time).await.unwrap();
     assert_eq!((fixed.as_of_event, fixed.settled), (Some(3), true));
     assert_eq!(ids(&stale[5], fixed.point).await.unwrap(), up_to(12));
     for table in &stale[..6] {

@@ -206,7 +206,7 @@ async fn tagged_inputs_outlive_expire() {
     let table = table_of(anywhere(), 3).await;
     let tagged = async |sql: &str| {
         let mut recording = session(&table).record(sql, None).await?;
-        recording.tag_inputs("q1")?;
+        recording.tag_inputs("q1").await?;
         recording.finish().await
     };
     let sql = "SELECT count(*) FROM t, t AS OF EVENT 0 old";

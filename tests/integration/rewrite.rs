@@ -83,16 +83,17 @@ async fn a_resolved_point_stays_put() {
     let table = table_of(anywhere(), 2).await;
     table.create_branch("b", 0).await.unwrap();
     let off_main = table.on_branch("b").append(trades(9..10)).await.unwrap();
-    let (newest, branch) = (table.resolve(Point::Latest), table.resolve(Point::Branch("b".into())));
+    let (newest, branch) =
+        (table.resolve(Point::Latest).await, table.resolve(Point::Branch("b".into())).await);
     let (newest, branch) = (newest.unwrap(), branch.unwrap());
     assert_eq!((&newest.point, newest.total_records), (&Point::Event(3), 6));
     assert_eq!((branch.as_of_event, branch.snapshot_id), (None, off_main.hash));
-    assert!(!table.resolve(Point::at("2999-01-01").unwrap()).unwrap().settled);
+    assert!(!table.resolve(Point::at("2999-01-01").unwrap()).await.unwrap().settled);
 
     table.delete_branch("b").await.unwrap();
     table.compact(CompactOptions::new().reclaim(true)).await.unwrap();
     for before in [newest, branch] {
-        assert_eq!(table.resolve(before.point).unwrap().snapshot_id, before.snapshot_id);
+        assert_eq!(table.resolve(before.point).await.unwrap().snapshot_id, before.snapshot_id);
     }
-    refused(table.resolve(99), ErrorKind::NoSuchPoint, "the newest is");
+    refused(table.resolve(99).await, ErrorKind::NoSuchPoint, "the newest is");
 }

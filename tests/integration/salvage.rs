@@ -74,7 +74,7 @@ async fn events_are_mended_from_packs() {
     assert_eq!((&saved.mended_events[..], saved.new_events.len()), (&[0, 7, 24][..], 0));
     assert_eq!(
         (copy.log().await.unwrap(), copy.verify().await.unwrap().packs),
-        (table.log().await.unwrap(), 1)
+        (table.log().await.unwrap(), 2)
     );
 }
 

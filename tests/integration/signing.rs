@@ -11,7 +11,7 @@ use ledgerlake::{
 };
 
 use crate::support::ledger::{
-    body, body_text, contents, event_path, rewrite, sealed, segment_path, sha256,
+    FROM_EVENT_0, body, body_text, contents, event_path, rewrite, sealed, segment_path, sha256,
 };
 use crate::support::spy::Spy;
 use crate::support::{LEVELS, ids, query, refused, session, table_of, trades, up_to};
@@ -231,7 +231,7 @@ async fn packs_hide_no_forged_signer() {
     let on_read = builder(&store).verification(Verify::OnRead);
     store.take_reads("_ledger");
     on_read.clone().open().await.unwrap();
-    assert_eq!(store.take_reads("_ledger").len(), 2);
+    assert_eq!(store.take_reads("_ledger").len(), 3);
 
     rewrite(&store, 2, |number, body| {
         if number == 10 {
@@ -239,7 +239,9 @@ async fn packs_hide_no_forged_signer() {
         }
     })
     .await;
-    let mut pack = [store.read(&event_path(0)).await, store.read(&event_path(1)).await].concat();
+    let mut pack =
+        [FROM_EVENT_0.into(), store.read(&event_path(0)).await, store.read(&event_path(1)).await]
+            .concat();
     for number in 2..27 {
         let stored = signed(&body_text(&store, number).await, &rogue, DOMAIN);
         pack.extend(stored.bytes().filter(|_| number < 25));

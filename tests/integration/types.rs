@@ -291,7 +291,7 @@ async fn small_keys_and_run_ends_hold_the_values_of_many_appends() {
         }
         let scan = table.scan_as_of(1, ScanOptions::new().filter("c IS NOT NULL")).await.unwrap();
         let scanned = scan.into_batches().await.unwrap().0;
-        assert_eq!(scanned[0].schema(), table.schema(1).unwrap());
+        assert_eq!(scanned[0].schema(), table.schema(1).await.unwrap());
         assert_eq!(lines(&scanned), expected, "{layout}");
 
         let (session, folder) = (session(&table), tempfile::tempdir().unwrap());

@@ -116,7 +116,8 @@ impl Error {
         error
     }
 
-    pub fn reclaimed(point: impl fmt::Display, reclaim: ReclaimInfo) -> Self {
+    pub fn reclaimed(point: impl fmt::Display, event: u64, nearest_readable_event: u64) -> Self {
+        let reclaim = ReclaimInfo { event, nearest_readable_event };
         let message = format!(
             "{point} can't be read: event {} reclaimed its files; \
              the nearest point that still reads is event {}",

@@ -45,6 +45,9 @@ pub enum Action {
     /// Gives up files. If they are `lost`, that only puts their loss on record.
     Reclaim {
         segments: Vec<Id>,
+        /// The runs of events whose snapshots it makes unreadable. Format 1 doesn't say.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        snapshots: Vec<[u64; 2]>,
         #[serde(default, skip_serializing_if = "is_default")]
         lost: bool,
     },
@@ -56,6 +59,11 @@ pub enum Action {
 }
 
 impl Action {
+    /// Which snapshots it costs is filled in with the event's place in the ledger.
+    pub fn reclaim(segments: Vec<Id>, lost: bool) -> Self {
+        Self::Reclaim { segments, snapshots: Vec::new(), lost }
+    }
+
     pub fn makes_snapshot(&self) -> bool {
         matches!(
             self,
@@ -153,6 +161,13 @@ pub struct Replacement {
 }
 
 impl Replacement {
+    /// How many rows some replacements take out, and how many they put in.
+    pub fn row_counts(all: &[Self], rows_of: impl Fn(Id) -> Option<u64>) -> (u64, u64) {
+        let removed = all.iter().flat_map(|replacement| &replacement.remove);
+        let added = all.iter().flat_map(|replacement| &replacement.add);
+        (removed.filter_map(|&id| rows_of(id)).sum(), added.map(|new| new.rows).sum())
+    }
+
     pub fn of(remove: Vec<Id>, add: Vec<Arc<Segment>>) -> Self {
         Self { remove, add, affected: RowSet::default() }
     }

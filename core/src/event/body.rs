@@ -22,6 +22,8 @@ pub struct Body {
     pub prev: Option<Digest>,
     /// The root of the Merkle tree of the events before it. Format 1 has none.
     pub tree: Option<Digest>,
+    /// The digest of the checkpoint of the state before it, if one is due.
+    pub checkpoint: Option<Digest>,
     /// Lets a writer recognise its own event.
     pub commit: Id,
     pub time: Time,
@@ -52,6 +54,7 @@ impl Body {
         Self {
             format: Format::Two,
             tree: None,
+            checkpoint: None,
             table: Id::default(),
             event: 0,
             prev: None,
@@ -117,6 +120,13 @@ impl Body {
             self,
             Rollback { target } | CreateBranch { target } | Publish { target, .. } | CreateTag { target, .. } => *target
         )
+    }
+
+    /// The event whose snapshot it takes to apply this one: a branch's target, or a reverted append.
+    pub fn source(&self) -> Option<u64> {
+        use Action::{CreateBranch, Publish, Rollback};
+        find!(self, Rollback { target } | CreateBranch { target } | Publish { target, .. } => *target)
+            .or_else(|| self.reverted())
     }
 
     pub fn reclaimed(&self) -> &[Id] {

@@ -1,11 +1,13 @@
 //! The link from one event to the next.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Body, Format, Time};
 use crate::digest::{Digest, Id};
 use crate::error::Damage;
 
 /// All that the next event needs to know of the newest.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
     pub format: Format,
     pub table: Id,

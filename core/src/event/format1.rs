@@ -72,6 +72,8 @@ impl Line {
         actions.extend((!self.keys.is_empty()).then_some(Action::SetKeys(self.keys)));
         actions.extend(match self.operation {
             Operation::Create | Operation::Append | Operation::Alter | Operation::SetKeys => None,
+            // Format 1 has none, and an event without actions is refused.
+            Operation::SetProperties => None,
             Operation::Compact => {
                 Some(replace(Rewrite::Compact { sorted_by: self.sorted_by, target_size: None }))
             }
@@ -86,7 +88,7 @@ impl Line {
             Operation::Publish => Some(Action::Publish { name, target }),
             Operation::CreateTag => Some(Action::CreateTag { name, target }),
             Operation::DeleteTag => Some(Action::DeleteTag { name }),
-            Operation::Reclaim => Some(Action::Reclaim { segments: self.reclaim, lost: self.lost }),
+            Operation::Reclaim => Some(Action::reclaim(self.reclaim, self.lost)),
             Operation::SetRetention => {
                 self.retention_seconds.map(|seconds| Action::SetRetention { seconds })
             }
@@ -101,6 +103,7 @@ impl Line {
         Body {
             format: Format::One,
             tree: None,
+            checkpoint: None,
             table,
             event,
             prev,

@@ -48,6 +48,8 @@ pub enum Operation {
     Revert,
     /// Raised the minimum retention.
     SetRetention,
+    /// Changed the properties.
+    SetProperties,
 }
 
 impl Operation {

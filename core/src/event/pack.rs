@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::{Event, Link};
 use crate::error::{Damage, Error, Result};
 
-/// The newest events go into small packs, which a large one then replaces. So an
-/// opening reads one object for each thousand events, and at most 64 more.
+/// The newest events' bounds go into small runs, which a large one then replaces. Release 0.1
+/// packed the events themselves that way too.
 const SMALL: u64 = 25;
 const LARGE: u64 = 1_000;
 
@@ -22,7 +22,7 @@ pub struct Pack {
 }
 
 impl Pack {
-    /// Whether the commit of this event completes a pack.
+    /// Whether the commit of this event completes a small run.
     pub fn is_due_after(event: u64) -> bool {
         (event + 1).is_multiple_of(SMALL)
     }
@@ -113,16 +113,9 @@ impl Pack {
     /// the table shows only once the newest event links back to them. Their signatures
     /// are not checked.
     pub fn decode(self, stored: &[u8]) -> Result<Vec<Arc<Event>>> {
-        let mut events: Vec<Arc<Event>> = Vec::new();
+        let (mut events, path) = (Vec::<Arc<Event>>::new(), self.path());
         for (number, stored) in self.events().zip(self.split(stored)?) {
-            let event =
-                Event::decode_copy(number, stored).map_err(|error| match error.damage() {
-                    [damage] => self.damage(damage),
-                    // Only an event's own object can ask for an upgrade.
-                    _ => {
-                        self.damage(format_args!("its event {number} is in no format that we know"))
-                    }
-                })?;
+            let event = Event::decode_in_copy(&path, number, stored)?;
             if let Some(previous) = events.last() {
                 Link::check(Some(previous.link()), &event.body)
                     .map_err(|damage| self.damage(damage))?;

@@ -29,7 +29,6 @@ pub struct Segment {
     pub block_size: u64,
     pub tail_offset: u64,
     pub tail_sha256: Digest,
-    /// In order of column id.
     /// The digest of its [`SegmentBounds`] as text. Format 1 has none.
     pub bounds_sha256: Option<Digest>,
     /// Its [`columns_root`](super::columns_root). Format 1 has none.

@@ -61,6 +61,18 @@ impl Event {
         Ok(Arc::new(Self { hash, signature, stored_bytes, body }))
     }
 
+    /// The same for bytes from the copy at `path`, which gets the blame for any damage.
+    pub fn decode_in_copy(path: &str, number: u64, stored: &[u8]) -> Result<Arc<Self>> {
+        Self::decode_copy(number, stored).map_err(|error| {
+            let problem = match error.damage() {
+                [damage] => damage.to_string(),
+                // Only an event's own object can ask for an upgrade.
+                _ => format!("its event {number} is in no format that we know"),
+            };
+            Damage::copy(path.to_owned(), problem).into()
+        })
+    }
+
     pub fn link(&self) -> Link {
         let Body { format, table, event, time, .. } = self.body;
         Link { format, table, event, hash: self.hash, time }

@@ -3,14 +3,15 @@
 //! A rollback or a publish is told as the events between its two snapshots, undone up to
 //! where their lines part and then done. So a compaction on the way costs nothing.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{History, LiveSegment, SegmentEdit};
+use super::{LiveSegment, SegmentEdit, Window};
 use crate::digest::{Digest, Id};
 use crate::error::{Error, Result};
 use crate::event::MAIN;
 use crate::schema::TableSchema;
-use crate::state::SnapshotIndex;
+use crate::state::{SnapshotNode, TableState};
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -63,74 +64,77 @@ impl Part {
     }
 }
 
-impl History {
-    /// The changes from event `first` through `last`, and columns that hold all their rows.
-    pub fn changes(&self, first: u64, last: u64) -> Result<(TableSchema, Vec<Change>)> {
-        let log = self.branches().log(MAIN);
-        let place = |event: u64| log.partition_point(|&(since, _)| since < event);
-        let (start, end) = (place(first), place(last + 1));
-        let Some(&(_, Some(newest))) = log[..end].last() else {
-            return Err(Error::no_such_point(format!("event {last} doesn't exist")));
-        };
-        let schema = self.schema(newest);
-        let mut changes: Vec<Change> = Vec::new();
-        for (at, &(event, to)) in log.iter().enumerate().take(end).skip(start) {
-            let from = at.checked_sub(1).and_then(|before| log[before].1);
-            self.check_no_conversion(event, from, to)?;
-            let change = self.change(event, (from, to), schema);
-            self.check_change(&change)?;
-            changes.extend((!change.parts.is_empty()).then_some(change));
-        }
-        let parts = changes.iter().flat_map(|change| &change.parts);
+impl Change {
+    pub fn files(&self) -> impl Iterator<Item = Id> {
+        self.parts.iter().flat_map(Part::segments).map(|live| live.record.id)
+    }
+
+    /// Columns that hold all the rows of these changes, after which the table has `schema`.
+    pub fn columns(all: &[Self], schema: &TableSchema) -> Result<TableSchema> {
+        let parts = all.iter().flat_map(|change| &change.parts);
         let mut others: Vec<_> = parts.map(|part| &*part.schema).collect();
         others.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        Ok((schema.supertype(&others)?, changes))
+        schema.supertype(&others)
+    }
+}
+
+type Step<'a> = (&'a Arc<SnapshotNode>, bool);
+
+impl Window {
+    /// The changes of some of its events, for a feed that ends with `schema`. `now` knows the
+    /// files that have been reclaimed since. `None` if they take an earlier window too.
+    pub fn changes(
+        &self,
+        events: Range<u64>,
+        schema: &TableSchema,
+        now: &TableState,
+    ) -> Option<Vec<Result<Change>>> {
+        let log = self.branches().log(MAIN);
+        let place = |event: u64| log.partition_point(|&(since, _)| since < event);
+        let moves = log.iter().enumerate().take(place(events.end)).skip(place(events.start));
+        let change = |(at, &(event, to)): (usize, &(u64, _))| {
+            let path = self.path(at.checked_sub(1).and_then(|before| log[before].1), to)?;
+            Some(
+                self.check_no_conversion(event, &path)
+                    .map(|()| self.change(event, &path, schema, now)),
+            )
+        };
+        moves.map(change).collect()
     }
 
     /// A column that was converted has its old values under another id, so the rows that go
     /// would have null for it, and no follower could tell which they are.
-    fn check_no_conversion(
-        &self,
-        event: u64,
-        from: Option<SnapshotIndex>,
-        to: Option<SnapshotIndex>,
-    ) -> Result<()> {
-        let converted = |(node, _): (SnapshotIndex, bool)| {
-            let body = self.body_of(node);
-            let (new, old) =
-                (body.rewrite().and(body.schema())?, self.schema(self.tree()[node].parent?));
-            old.columns().iter().find(|column| new.column(column.id).is_none())
+    fn check_no_conversion(&self, event: u64, path: &[Step<'_>]) -> Result<()> {
+        let converted = |&(node, _): &Step<'_>| {
+            let body = self.body(node.event);
+            let (new, old) = (body.rewrite().and(body.schema())?, &node.parent()?.schema);
+            Some(old.columns().iter().find(|column| new.column(column.id).is_none())?.name.clone())
         };
-        self.tree().path(from, to).into_iter().find_map(converted).map_or(Ok(()), |column| {
+        path.iter().find_map(converted).map_or(Ok(()), |column| {
             Err(Error::bad_input(format!(
-                "event {event} gave the column {:?} another type and other values, which can't be told as changes; read the table as of that event, and the changes after it",
-                column.name
+                "event {event} gave the column {column:?} another type and other values, which can't be told as changes; read the table as of that event, and the changes after it"
             )))
         })
-    }
-
-    /// Refuses a change whose files are reclaimed.
-    pub fn check_change(&self, change: &Change) -> Result<()> {
-        let files = change.parts.iter().flat_map(Part::segments).map(|live| live.record.id);
-        self.check_files(format_args!("the change of event {}", change.event), change.event, files)
     }
 
     fn change(
         &self,
         event: u64,
-        (from, to): (Option<SnapshotIndex>, Option<SnapshotIndex>),
+        path: &[Step<'_>],
         schema: &TableSchema,
+        now: &TableState,
     ) -> Change {
-        let (path, hash) = (self.tree().path(from, to), self.events()[event as usize].hash);
+        let from = event.checked_sub(1).and_then(|before| self.branch_at(MAIN, before));
+        let (to, hash) = (self.branch_at(MAIN, event), self.event(event).hash);
         let whole = |comes: bool, live: LiveSegment| {
             let state = if comes { to } else { from }?;
-            Some(Part { comes, schema: self.schema(state).clone(), source: Source::Whole(live) })
+            Some(Part { comes, schema: state.schema.clone(), source: Source::Whole(live) })
         };
         // Such a column is back by the end, so all its values go, or come, here.
-        if path.iter().any(|&(node, _)| self.drops_any_of(node, schema)) {
-            let side = |comes: bool, state: Option<SnapshotIndex>| {
-                let segments = state.into_iter().flat_map(|node| self.snapshot(node).segments);
-                segments.filter_map(move |live| whole(comes, live))
+        if path.iter().any(|&(node, _)| drops_any_of(node, schema)) {
+            let side = |comes: bool, state: Option<&Arc<SnapshotNode>>| {
+                let segments = state.map(|node| node.segments()).unwrap_or_default();
+                segments.into_iter().filter_map(move |live| whole(comes, live))
             };
             return Change {
                 event,
@@ -139,52 +143,33 @@ impl History {
                 is_net: true,
             };
         }
-        let turned = |&(node, is_done): &(SnapshotIndex, bool)| {
+        let turned = |&(node, is_done): &Step<'_>| {
             self.parts_of(node)
                 .into_iter()
                 .map(move |part| Part { comes: part.comes == is_done, ..part })
         };
         let mut parts: Vec<_> = path.iter().flat_map(turned).collect();
-        let is_net =
-            to.is_none_or(|to| self.tree()[to].event != event) || self.body(event).is_salvage();
+        let is_net = to.is_none_or(|to| to.event != event) || self.body(event).is_salvage();
         if is_net {
             // The files on the way may be more, or be reclaimed, where those at the ends aren't.
-            let ends = self.difference(from, to).into_iter();
-            let ends = ends
-                .filter_map(|(id, comes)| whole(comes, LiveSegment::of(self.state(), id)?))
-                .collect();
-            parts = std::cmp::min_by_key(parts, ends, |parts| self.cost(parts));
+            let ends = self.difference(path).into_iter();
+            let ends =
+                ends.filter_map(|(id, comes)| whole(comes, self.segment(id)?.clone())).collect();
+            parts = std::cmp::min_by_key(parts, ends, |parts| cost(parts, now));
         }
         Change { event, hash, parts, is_net }
     }
 
-    fn cost(&self, parts: &[Part]) -> (bool, u64) {
-        let mut files = parts.iter().flat_map(Part::segments);
-        let is_lost = files.any(|live| self.state().reclaimed_by(live.record.id).is_some());
-        (is_lost, parts.iter().map(Part::rows).fold(0, u64::saturating_add))
-    }
-
-    fn drops_any_of(&self, node: SnapshotIndex, wanted: &TableSchema) -> bool {
-        let (old, new) =
-            (self.tree()[node].parent.map(|parent| self.schema(parent)), self.schema(node));
-        old.filter(|old| !Arc::ptr_eq(old, new)).is_some_and(|old| {
-            wanted
-                .walk()
-                .any(|column| old.column(column.id).is_some() && new.column(column.id).is_none())
-        })
-    }
-
     /// What the event that made `node` did to the rows.
-    fn parts_of(&self, node: SnapshotIndex) -> Vec<Part> {
-        let (body, schema) = (self.body_of(node), self.schema(node));
-        let before = self.tree()[node].parent.map_or(schema, |parent| self.schema(parent));
+    fn parts_of(&self, node: &SnapshotNode) -> Vec<Part> {
+        let (body, schema) = (self.body(node.event), &node.schema);
+        let before = node.parent().map_or(schema, |parent| &parent.schema);
         let part = |comes, source| Part {
             comes,
             schema: if comes { schema } else { before }.clone(),
             source,
         };
-        let whole =
-            |comes, id: Id| Some(part(comes, Source::Whole(LiveSegment::of(self.state(), id)?)));
+        let whole = |comes, id: Id| Some(part(comes, Source::Whole(self.segment(id)?.clone())));
         let mut parts = Vec::new();
         for replacement in body.replacements().iter().filter(|_| !body.is_compaction()) {
             if let Some(edit) = self.segment_edit(node, replacement).map(Arc::new) {
@@ -198,4 +183,19 @@ impl History {
         parts.extend(body.appended().iter().filter_map(|new| whole(true, new.id)));
         parts
     }
+}
+
+fn cost(parts: &[Part], now: &TableState) -> (bool, u64) {
+    let mut files = parts.iter().flat_map(Part::segments);
+    let is_lost = files.any(|live| now.reclaimed_by(live.record.id).is_some());
+    (is_lost, parts.iter().map(Part::rows).fold(0, u64::saturating_add))
+}
+
+fn drops_any_of(node: &SnapshotNode, wanted: &TableSchema) -> bool {
+    let (old, new) = (node.parent().map(|parent| &parent.schema), &node.schema);
+    old.filter(|old| !Arc::ptr_eq(old, new)).is_some_and(|old| {
+        wanted
+            .walk()
+            .any(|column| old.column(column.id).is_some() && new.column(column.id).is_none())
+    })
 }

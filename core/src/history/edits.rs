@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{History, LiveSegment};
+use super::{History, LiveSegment, Window};
 use crate::digest::Id;
 use crate::event::{Replacement, Rewrite, RowSet};
 use crate::schema::TableSchema;
-use crate::state::SnapshotIndex;
+use crate::state::SnapshotNode;
 
 /// One segment that an edit wrote again. The rows that it kept are in their old order.
 #[derive(Debug)]
@@ -22,23 +22,23 @@ pub struct SegmentEdit {
     pub listed: RowSet,
 }
 
-impl History {
+impl Window {
     /// `None` unless `replacement`, which the event that made `node` has, is such an edit.
     pub fn segment_edit(
         &self,
-        node: SnapshotIndex,
+        node: &SnapshotNode,
         replacement: &Replacement,
     ) -> Option<SegmentEdit> {
-        let body = self.body_of(node);
+        let body = self.body(node.event);
         let rewrite = body.rewrite().filter(|rewrite| rewrite.is_edit())?;
         let ([old], [_, ..]) = (&replacement.remove[..], &replacement.add[..]) else {
             return None;
         };
-        let mut schema = self.schema(node).clone();
+        let mut schema = node.schema.clone();
         if body.schema().is_some() {
-            schema = schema.supertype(&[self.schema(self.tree()[node].parent?)]).ok()?.into();
+            schema = schema.supertype(&[&node.parent()?.schema]).ok()?.into();
         }
-        let as_written = |id| LiveSegment::of(self.state(), id);
+        let as_written = |id| self.segment(id).cloned();
         Some(SegmentEdit {
             event: body.event,
             is_update: matches!(rewrite, Rewrite::Update { .. }),
@@ -50,13 +50,15 @@ impl History {
     }
 
     pub fn keeps_count(&self, replacement: &Replacement) -> bool {
-        let (removed, added) = self.state().row_counts(std::slice::from_ref(replacement));
+        let (removed, added) = self.row_counts(std::slice::from_ref(replacement));
         removed == added
     }
+}
 
+impl History {
     /// The replacement that made this segment, if it kept all its rows as they were.
     pub fn compacted_into(&self, id: Id) -> Option<&Replacement> {
-        let body = self.body_of(self.tree().added_by(id)?);
+        let body = self.body(self.tree().added_by(id)?);
         let mut all =
             body.replacements().iter().filter(|_| body.is_compaction() || body.is_salvage());
         all.find(|replacement| replacement.add.iter().any(|segment| segment.id == id))

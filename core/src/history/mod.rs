@@ -1,20 +1,24 @@
-//! A run of events with the state after them, for questions about the past.
+//! Runs of events with the state after them, for questions about the past.
 //!
-//! There are two lists, and they differ. The state's tree holds every snapshot ever made.
-//! A branch's log says which of them was current from when.
+//! A [`Window`] starts at a checkpoint, and answers for its own events. A [`History`] starts at
+//! event 0, and also answers what takes all of them, such as which files can expire.
 
 mod changes;
 mod edits;
-mod events;
 mod reclaimed;
 mod ref_log;
 mod signers;
-mod snapshot;
 mod spoiled;
 mod undone;
+mod whole;
+mod window;
 
 pub use changes::{Change, Part, Source};
 pub use edits::SegmentEdit;
-pub use events::History;
-pub use ref_log::RefLog;
-pub use snapshot::{LiveSegment, Snapshot};
+pub use ref_log::{RefLog, no_such_name};
+pub use undone::taken_back;
+pub use whole::History;
+pub use window::Window;
+
+pub use crate::checkpoint::LiveSegment;
+pub use crate::state::Snapshot;

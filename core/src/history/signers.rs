@@ -2,24 +2,29 @@
 
 use std::collections::HashSet;
 
-use super::History;
+use super::Window;
+use super::window::in_force;
 use crate::error::{Damage, Mismatch, Result};
 use crate::event::{Body, PublicKey};
 
-impl History {
+impl Window {
     /// The keys that may write just after `event`. None if the table isn't signed by then.
     pub fn keys_after(&self, event: u64) -> &[PublicKey] {
-        let last = self.key_changes.partition_point(|&change| change <= event).checked_sub(1);
-        last.map_or(&[], |at| self.body(self.key_changes[at]).keys())
+        in_force(&self.keys, event).map_or(&[], |(_, keys)| keys)
+    }
+
+    /// The event that listed those, or else 0.
+    pub fn keys_set_by(&self, event: u64) -> u64 {
+        in_force(&self.keys, event).map_or(0, |&(since, _)| since)
     }
 
     /// The keys that were in force for `event`, or for any later one.
     pub fn keys_since(&self, event: u64) -> impl Iterator<Item = &PublicKey> {
-        let first = self.key_changes.partition_point(|&change| change < event).saturating_sub(1);
-        self.key_changes[first..].iter().flat_map(|&change| self.body(change).keys())
+        let first = self.keys.partition_point(|&(since, _)| since < event).saturating_sub(1);
+        self.keys[first..].iter().flat_map(|(_, keys)| keys)
     }
 
-    /// For an event of this history.
+    /// For an event of this window.
     pub fn signer_of<'a>(&'a self, body: &'a Body) -> Option<&'a PublicKey> {
         let (signer, before) = (body.signer.as_deref()?, body.event.saturating_sub(1));
         self.keys_after(before).iter().chain(body.keys()).find(|key| key.as_str() == signer)
@@ -42,8 +47,7 @@ impl History {
     /// Refuses unless one of `trusted` has signed an event. To be listed isn't enough,
     /// since anyone can list a public key.
     pub fn check_descent(&self, trusted: &[PublicKey]) -> Result<(), Damage> {
-        let mut signers = self.events().iter().filter_map(|event| event.body.signer.as_deref());
-        if signers.any(|signer| trusted.iter().any(|key| key.as_str() == signer)) {
+        if trusted.iter().any(|key| self.state().last_signed_by(key).is_some()) {
             return Ok(());
         }
         let why = match self.keys_after(u64::MAX) {

@@ -21,7 +21,7 @@ impl History {
         let describe = |id| {
             let spoiled = Spoiled {
                 events: Vec::new(),
-                snapshot_id: Some(self.tree()[self.tree().added_by(id)?].id),
+                snapshot_id: Some(self.made_by(self.tree().added_by(id)?)?.id),
                 tags: names_with(self.tags(), id),
                 branches: names_with(self.branches(), id),
             };
@@ -30,7 +30,7 @@ impl History {
         let mut spoiled: HashMap<_, _> = segments.into_iter().filter_map(describe).collect();
         let mut from = None;
         for &(event, to) in self.branches().log(MAIN) {
-            for (id, comes) in self.difference(from, to) {
+            for (id, comes) in self.difference(&self.path(from, to).unwrap_or_default()) {
                 let Some(Spoiled { events, .. }) = spoiled.get_mut(&id) else {
                     continue;
                 };

@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::merkle::Head;
-use super::{MerkleTree, text};
+use super::text;
 use crate::digest::{Digest, Id};
 use crate::error::{Damage, Error, Mismatch, Result, Subject};
-use crate::event::{PublicKey, SigningKey};
+use crate::event::{Link, PublicKey, SigningKey};
 
 const ORIGIN: &str = "ledgerlake/";
 const DASH: &str = "\u{2014} ";
@@ -32,8 +32,8 @@ pub struct Anchor {
 }
 
 impl Anchor {
-    pub fn of(table: Id, tree: &MerkleTree, size: u64) -> Self {
-        let root = tree.root(size);
+    /// For the first `size` events, whose tree has this root.
+    pub fn of(table: Id, size: u64, root: Digest) -> Self {
         let text = format!("{ORIGIN}{table}\n{size}\n{}\n", text::spell(root));
         Self { table, size, root, text, signatures: Vec::new() }
     }
@@ -104,26 +104,25 @@ impl Anchor {
         Ok(signer)
     }
 
-    /// Refuses a ledger that doesn't extend it. One without events has no `table`.
-    pub fn check(&self, table: Option<Id>, tree: &MerkleTree) -> Result<(), Damage> {
+    /// Refuses a ledger that doesn't extend it. `root` is that of as many of its events as this covers.
+    pub fn check(&self, newest: Option<Link>, root: Option<Digest>) -> Result<(), Damage> {
         let (ours, last) = (self.table, self.last_event());
-        let (mismatch, problem) = match table {
+        let (mismatch, problem) = match newest {
             None => (
                 Mismatch::CutOff,
                 format!("was cut off: there is none here, but the anchor covers event {last}"),
             ),
-            Some(table) if table != ours => (
+            Some(Link { table, .. }) if table != ours => (
                 Mismatch::AnotherTable,
                 format!("is another table's: its id is {table}, but the anchor is for {ours}"),
             ),
-            Some(_) if tree.size() < self.size => (
+            Some(Link { event, .. }) if event < last => (
                 Mismatch::CutOff,
                 format!(
-                    "was cut off: it ends at event {}, but the anchor covers event {last}",
-                    tree.size() - 1
+                    "was cut off: it ends at event {event}, but the anchor covers event {last}"
                 ),
             ),
-            Some(_) if tree.root(self.size) != self.root => (
+            Some(_) if root != Some(self.root) => (
                 Mismatch::Forked,
                 format!(
                     "has forked from the anchor: event {last}, or an earlier one, was rewritten"

@@ -12,7 +12,7 @@ pub fn leaf_hash(event: Digest) -> Digest {
     hash(0, [&event.0, &[]])
 }
 
-fn node_hash(left: &[u8], right: &[u8]) -> Digest {
+pub fn node_hash(left: &[u8], right: &[u8]) -> Digest {
     hash(1, [left, right])
 }
 
@@ -103,27 +103,6 @@ impl MerkleTree {
         // The checker has the root of the whole older tree already.
         let edge = Some(edge).filter(|edge| edge.start > 0);
         edge.into_iter().chain(passed).map(|node| self.root_of(node)).collect()
-    }
-}
-
-/// The right edge of a tree, which is all that it takes to grow it and to give its root.
-#[derive(Clone, Debug, Default)]
-pub struct Frontier {
-    size: u64,
-    /// The roots of the largest complete nodes, from left to right.
-    peaks: Vec<Digest>,
-}
-
-impl Frontier {
-    pub fn push(&mut self, event: Digest) {
-        let merged = self.peaks.drain(self.peaks.len() - self.size.trailing_ones() as usize..);
-        let peak = merged.rfold(leaf_hash(event), |right, left| node_hash(&left.0, &right.0));
-        self.peaks.push(peak);
-        self.size += 1;
-    }
-
-    pub fn root(&self) -> Option<Digest> {
-        self.peaks.iter().copied().rev().reduce(|right, left| node_hash(&left.0, &right.0))
     }
 }
 

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{SnapshotIndex, TableState};
-use crate::digest::Id;
+use super::{SnapshotNode, TableState};
 use crate::event::{Action, Body, Operation, PublicKey, Rewrite};
 
 /// The instant `age` before `now`, or else the earliest that there is.
@@ -98,14 +97,14 @@ impl TableState {
     pub(super) fn check_guards(
         &self,
         body: &Body,
-        head: Option<SnapshotIndex>,
+        head: Option<&SnapshotNode>,
     ) -> Result<(), String> {
         let goes_back = body.actions.iter().any(|action| matches!(action, Action::Rollback { .. }));
         if goes_back || body.rewrite().is_some_and(Rewrite::is_edit) {
             self.check_may_take_rows(body.operation)?;
         }
         if let Some((head, new)) = head.zip(body.schema()).filter(|_| self.settings().append_only) {
-            let old = &self.snapshots()[head].schema;
+            let old = &head.schema;
             if let Some(lost) = old.walk().find(|column| new.column(column.id).is_none()) {
                 let name = old.dotted_name(lost.id);
                 return Err(format!("the table is append-only, so {name:?} can't be dropped"));
@@ -120,20 +119,14 @@ impl TableState {
         }
         let cutoff = || before(body.time.utc(), Duration::from_secs(seconds));
         let is_too_young = |action: &Action| match action {
-            Action::Reclaim { segments, lost: false } if seconds > 0 => {
-                segments.iter().any(|&id| self.was_current_after(id, cutoff()))
+            Action::Reclaim { segments, lost: false, .. } if seconds > 0 => {
+                self.lineage().is_some_and(|past| {
+                    segments.iter().any(|&id| past.was_current_after(id, cutoff()))
+                })
             }
             _ => false,
         };
         if body.actions.iter().any(is_too_young) { self.check_age(Duration::ZERO) } else { Ok(()) }
-    }
-
-    /// For a segment that no branch holds any more.
-    fn was_current_after(&self, segment: Id, cutoff: DateTime<Utc>) -> bool {
-        let snapshots = self.snapshots();
-        let removed = snapshots.removals(segment).iter().map(|&node| snapshots[node].time);
-        let left = snapshots.holders(segment).flat_map(|span| self.left_at.range(span));
-        removed.chain(left.map(|(_, &time)| time)).any(|time| time.utc() > cutoff)
     }
 }
 

@@ -1,16 +1,20 @@
 //! What an event may do. Writers check this before each attempt to commit, and
 //! readers check it again on every replay.
+//!
+//! A state that comes from a checkpoint passes over the rules that need its lineage, or a part that
+//! it hasn't loaded. So a writer first gets what its own event [needs](TableState::load_for).
 
 use std::collections::HashSet;
 
 use super::combinations::check_actions;
-use super::{SnapshotIndex, TableState};
+use super::{SnapshotNode, TableState, Tag};
+use crate::checkpoint::{INTERVAL, Unloaded};
 use crate::digest::Id;
 use crate::event::{Action, Body, Format, MAIN, Replacement, Rewrite, check_limits};
 use crate::schema::{TableSchema, check_evolution};
 
 /// Keeps every sum of row counts far from overflowing.
-const MAX_TABLE_ROWS: u64 = 1 << 62;
+pub(super) const MAX_TABLE_ROWS: u64 = 1 << 62;
 
 /// The rule that an event breaks, in words.
 type Verdict = Result<(), String>;
@@ -20,6 +24,43 @@ fn require(holds: bool, broken: impl FnOnce() -> String) -> Verdict {
 }
 
 impl TableState {
+    /// Whether it knows too little of the past to check this event, whose segments' ids are new.
+    pub fn lacks_lineage_for(&self, body: &Body) -> bool {
+        let has_rolled_back =
+            |name| self.branches.get(name).and_then(|it| it.fork).is_some_and(|it| it.rolled_back);
+        self.lineage().is_none()
+            && body.actions.iter().any(|action| match action {
+                Action::Reclaim { .. } | Action::Replace(Rewrite::Revert { .. }, _) => true,
+                Action::Publish { name, .. } => has_rolled_back(name),
+                _ => false,
+            })
+    }
+
+    /// Asks for the parts that it takes to place and check this event.
+    pub fn load_for(&self, body: &Body) -> Result<(), Unloaded> {
+        let mut unloaded = Unloaded::default();
+        body.info.idempotency.iter().for_each(|it| _ = unloaded.note(self.event_with_key(&it.key)));
+        body.name().iter().for_each(|name| _ = unloaded.note(self.tags.get(name)));
+        if self.is_checkpoint_due() {
+            unloaded.note(self.checkpoint());
+        }
+        unloaded.or(())
+    }
+
+    /// Fills in what the next event must say of those before it.
+    pub fn place(&self, body: &mut Body) {
+        body.event = self.next_event();
+        body.prev = self.newest().map(|newest| newest.hash);
+        body.tree = self.events().root();
+        let checkpoint = self.is_checkpoint_due().then(|| self.checkpoint().ok()).flatten();
+        body.checkpoint = checkpoint.map(|checkpoint| checkpoint.digest);
+        if let ([Action::Reclaim { segments, snapshots, .. }], Some(lineage)) =
+            (&mut body.actions[..], self.lineage())
+        {
+            *snapshots = lineage.runs_lost_with(segments);
+        }
+    }
+
     /// Checks `body` as the next event.
     pub fn check(&self, body: &Body) -> Verdict {
         check_limits(body)?;
@@ -27,11 +68,11 @@ impl TableState {
         self.check_place(body)?;
         self.check_keys(body)?;
         if let Some(event) =
-            body.info.idempotency.as_ref().and_then(|it| self.event_with_key(&it.key))
+            body.info.idempotency.as_ref().and_then(|it| self.event_with_key(&it.key).ok()?)
         {
             return Err(format!("event {event} has the same idempotency key"));
         }
-        let (branch, head) = (&body.branch, self.branch(&body.branch));
+        let (branch, head) = (&body.branch, self.branch(&body.branch).map(|head| &**head));
         if body.actions.iter().any(|action| matches!(action, Action::CreateBranch { .. })) {
             require(head.is_none(), || format!("the branch {branch:?} already exists"))?;
         } else {
@@ -39,7 +80,7 @@ impl TableState {
                 format!("the branch {branch:?} doesn't exist")
             })?;
         }
-        let target = body.target().map(|event| self.check_target(event)).transpose()?;
+        body.target().map_or(Ok(()), |event| self.check_target(event))?;
         self.check_guards(body, head)?;
         self.check_segments(body, head)?;
         body.actions.iter().try_for_each(|action| match action {
@@ -47,16 +88,20 @@ impl TableState {
                 head.map_or(Ok(()), |head| self.check_schema(body, schema, head))
             }
             Action::Replace(rewrite, replacements) => {
-                self.check_rewrite(rewrite, replacements, head)
+                self.check_rewrite(rewrite, replacements, branch)
             }
-            Action::Reclaim { segments, .. } => self.check_reclaim(segments),
+            Action::Reclaim { segments, snapshots, .. } => {
+                self.check_reclaim(segments, (body.format > Format::One).then_some(snapshots))
+            }
             Action::DeleteBranch {} => {
                 require(branch != MAIN, || format!("the branch {MAIN} can't be deleted"))
             }
-            Action::Publish { name, .. } => self.check_publish(name, target),
-            Action::CreateTag { name, .. } => self.check_new_tag(name, target),
+            Action::Publish { name, target } => self.check_publish(name, *target),
+            Action::CreateTag { name, target } => self.check_new_tag(name, *target),
             Action::DeleteTag { name } => {
-                require(self.tag(name).is_some(), || format!("the tag {name:?} doesn't exist"))
+                let is_absent =
+                    self.tags.get(name).is_ok_and(|tag| tag.and_then(Tag::target).is_none());
+                require(!is_absent, || format!("the tag {name:?} doesn't exist"))
             }
             Action::Create(_)
             | Action::SetProperties(_)
@@ -73,33 +118,36 @@ impl TableState {
         require(newest <= Some(body.format), || {
             "it has an older format than the event before it".to_owned()
         })?;
-        require(body.format == Format::One || body.tree == self.merkle_root(), || {
+        require(body.format == Format::One || body.tree == self.events().root(), || {
             "its Merkle root isn't that of the events before it".to_owned()
+        })?;
+        let is_due = body.format > Format::One && self.is_checkpoint_due();
+        require(body.checkpoint.is_some() == is_due, || {
+            format!("every {INTERVAL}th event, and no other, names a checkpoint")
         })
     }
 
-    fn check_schema(&self, body: &Body, new: &TableSchema, head: SnapshotIndex) -> Verdict {
-        let (parent, is_old) = (&self.snapshots()[head], body.format == Format::One);
+    fn check_schema(&self, body: &Body, new: &TableSchema, parent: &SnapshotNode) -> Verdict {
+        let is_old = body.format == Format::One;
         if let Some(column) = new.walk().find(|column| is_old && parent.schema.loses_nulls(column))
         {
             return Err(format!("column {:?} can't become NOT NULL", new.dotted_name(column.id)));
         }
-        let keeps_no_rows = !is_old && self.row_counts(body.replacements()).0 == parent.rows;
+        let keeps_no_rows =
+            !is_old && self.row_counts(&body.branch, body.replacements()).0 == parent.rows;
         check_evolution(&parent.schema, new, self.last_column_id(), keeps_no_rows)
     }
 
-    fn check_target(&self, event: u64) -> Result<SnapshotIndex, String> {
-        let node = self.snapshots().made_by(event);
-        let node = node.ok_or_else(|| format!("event {event} made no snapshot"))?;
-        require(self.is_readable(node), || {
+    fn check_target(&self, event: u64) -> Verdict {
+        let is_known = self.lineage().map_or(event < self.next_event(), |it| it.tree.has(event));
+        require(is_known, || format!("event {event} made no snapshot"))?;
+        require(self.lost_to(event).is_none(), || {
             format!("the snapshot of event {event} has lost files to a reclaim")
-        })?;
-        Ok(node)
+        })
     }
 
-    fn check_segments(&self, body: &Body, head: Option<SnapshotIndex>) -> Verdict {
-        let snapshots = self.snapshots();
-        let room = MAX_TABLE_ROWS - head.map_or(0, |head| snapshots[head].rows);
+    fn check_segments(&self, body: &Body, head: Option<&SnapshotNode>) -> Verdict {
+        let room = MAX_TABLE_ROWS - head.map_or(0, |head| head.rows);
         let (mut added, mut seen) = (0, HashSet::new());
         for segment in body.added() {
             let id = segment.id;
@@ -112,9 +160,8 @@ impl TableState {
                     "segment {id} can't be added, since event {event} reclaimed it"
                 ));
             }
-            require(snapshots.segment(id).is_none() && seen.insert(id), || {
-                format!("segment {id} is added a second time")
-            })?;
+            let is_new = self.lineage().is_none_or(|lineage| lineage.tree.added_by(id).is_none());
+            require(is_new && seen.insert(id), || format!("segment {id} is added a second time"))?;
             added += segment.rows;
             require(added <= room, || "that is more rows than a table can hold".to_owned())?;
         }
@@ -122,28 +169,20 @@ impl TableState {
         require(!is_empty, || "a replacement removes nothing".to_owned())?;
         body.removed().try_for_each(|id| {
             require(seen.insert(id), || format!("segment {id} is removed twice"))?;
-            require(head.is_some_and(|head| snapshots.holds(head, id)), || {
+            require(self.segment(&body.branch, id).is_some(), || {
                 format!("segment {id} is removed, but its branch doesn't hold it")
             })
         })
     }
 
-    /// How many rows some replacements take out, and how many they put in.
-    pub fn row_counts(&self, replacements: &[Replacement]) -> (u64, u64) {
-        let removed = replacements.iter().flat_map(|replacement| &replacement.remove);
-        let added = replacements.iter().flat_map(|replacement| &replacement.add);
-        let removed = removed.filter_map(|&id| self.snapshots().segment(id));
-        (removed.map(|old| old.rows).sum(), added.map(|new| new.rows).sum())
+    /// How many rows some replacements take out of the branch, and how many they put in.
+    pub(super) fn row_counts(&self, branch: &str, replacements: &[Replacement]) -> (u64, u64) {
+        Replacement::row_counts(replacements, |id| Some(self.segment(branch, id)?.record.rows))
     }
 
     /// For replacements whose segments have been checked.
-    fn check_rewrite(
-        &self,
-        rewrite: &Rewrite,
-        all: &[Replacement],
-        head: Option<SnapshotIndex>,
-    ) -> Verdict {
-        let (removed, added) = self.row_counts(all);
+    fn check_rewrite(&self, rewrite: &Rewrite, all: &[Replacement], branch: &str) -> Verdict {
+        let (removed, added) = self.row_counts(branch, all);
         match rewrite {
             Rewrite::Salvage if added > removed => {
                 Err(format!("it salvages {added} rows of {removed}"))
@@ -153,13 +192,16 @@ impl TableState {
             }
             _ => Ok(()),
         }?;
-        let affected = all.iter().map(|replacement| self.check_replacement(rewrite, replacement));
+        let affected =
+            all.iter().map(|replacement| self.check_replacement(rewrite, replacement, branch));
         let most_affected = affected.sum::<Result<u64, _>>()?;
-        match (rewrite, head) {
+        match (rewrite, self.branch(branch).zip(self.lineage())) {
             (Rewrite::Update { rows }, _) => require((1..=most_affected).contains(rows), || {
                 format!("it can't have updated {rows} rows")
             }),
-            (&Rewrite::Revert { append }, Some(head)) => self.revertible(append, head).map(drop),
+            (&Rewrite::Revert { append }, Some((head, lineage))) => {
+                lineage.check_revertible(append, head.event)
+            }
             _ => Ok(()),
         }
     }
@@ -169,8 +211,9 @@ impl TableState {
         &self,
         rewrite: &Rewrite,
         replacement: &Replacement,
+        branch: &str,
     ) -> Result<u64, String> {
-        let (removed, added) = self.row_counts(std::slice::from_ref(replacement));
+        let (removed, added) = self.row_counts(branch, std::slice::from_ref(replacement));
         let (is_update, listed) =
             (matches!(rewrite, Rewrite::Update { .. }), &replacement.affected);
         let problem = if !(rewrite.is_edit() && (added > 0 || is_update)) {
@@ -190,60 +233,52 @@ impl TableState {
         Ok(if listed.is_empty() { removed } else { listed.count() })
     }
 
-    /// The snapshot that the append made, if `head` grew from it.
-    pub fn revertible(&self, event: u64, head: SnapshotIndex) -> Result<SnapshotIndex, String> {
-        let snapshots = self.snapshots();
-        match snapshots.made_by(event).filter(|&made| snapshots[made].is_append) {
-            Some(made) if snapshots.descends(head, made) => Ok(made),
-            Some(_) => Err(format!(
-                "event {event} isn't part of this branch: it was rolled back, or is another's"
-            )),
-            None if event < self.next_event() => {
-                Err(format!("only an append can be reverted, and event {event} is none"))
-            }
-            None => Err(format!("event {event} doesn't exist")),
-        }
-    }
-
-    fn check_reclaim(&self, segments: &[Id]) -> Verdict {
+    /// `stated` are the snapshots that it says it makes unreadable.
+    fn check_reclaim(&self, segments: &[Id], stated: Option<&Vec<[u64; 2]>>) -> Verdict {
+        let Some(lineage) = self.lineage() else {
+            return Ok(());
+        };
         let mut seen = HashSet::new();
         for &id in segments {
             require(self.reclaimed_by(id).is_none() && seen.insert(id), || {
                 format!("segment {id} is reclaimed a second time")
             })?;
-            require(!self.is_needed(id), || {
+            require(!lineage.is_needed(id), || {
                 format!("segment {id} is reclaimed, but is still in use")
             })?;
         }
-        Ok(())
+        require(stated.is_none_or(|stated| *stated == lineage.runs_lost_with(segments)), || {
+            "it misstates which snapshots lose files".to_owned()
+        })
     }
 
     /// A mere fast-forward isn't enough. After a rollback `main` is an ancestor of
     /// the branch again, and publishing would bring back what was rolled back.
-    pub fn check_publish(&self, branch: &str, target: Option<SnapshotIndex>) -> Verdict {
-        let fork = self.branches.get(branch).and_then(|own| Some((own.fork?, own.head)));
-        let (Some(((forked_at, base), head)), Some((moved_at, main))) = (fork, self.main()) else {
+    pub fn check_publish(&self, branch: &str, target: u64) -> Verdict {
+        let fork = self.branches.get(branch).and_then(|own| Some((own.fork?, own.head.event)));
+        let (Some((fork, head)), Some(main)) = (fork, self.branches.get(MAIN)) else {
             return Err(format!("{branch:?} is no branch that can be published"));
         };
-        require(target == Some(head), || format!("that isn't the head of the branch {branch:?}"))?;
-        require(moved_at <= forked_at, || {
+        require(target == head, || format!("that isn't the head of the branch {branch:?}"))?;
+        require(main.moved_at <= fork.event, || {
             format!(
-                "{MAIN} moved at event {moved_at}, after {branch:?} forked at event {forked_at}; \
-                 redo the work on a new branch"
+                "{MAIN} moved at event {}, after {branch:?} forked at event {}; \
+                 redo the work on a new branch",
+                main.moved_at, fork.event
             )
         })?;
-        require(main == base && self.snapshots().descends(head, base), || {
+        let descends = self.lineage().is_none_or(|it| it.tree.descends(head, fork.snapshot));
+        require(main.head.event == fork.snapshot && descends, || {
             let advice = if self.settings().append_only { "" } else { "; roll back to it instead" };
             format!("the branch {branch:?} doesn't continue from where {MAIN} is{advice}")
         })
     }
 
-    fn check_new_tag(&self, name: &str, target: Option<SnapshotIndex>) -> Verdict {
-        match self.tags.get(name) {
-            Some(tag) if tag.exists => Err(format!("the tag {name:?} already exists")),
-            Some(tag) if Some(tag.snapshot) != target => Err(format!(
-                "event {} gave the tag {name:?} to another snapshot, and a tag's name is never reused",
-                tag.first_given_at
+    fn check_new_tag(&self, name: &str, target: u64) -> Verdict {
+        match self.tags.get(name).ok().flatten() {
+            Some(Tag { deleted: None, .. }) => Err(format!("the tag {name:?} already exists")),
+            Some(Tag { given: Some((event, snapshot)), .. }) if snapshot != target => Err(format!(
+                "event {event} gave the tag {name:?} to another snapshot, and a tag's name is never reused"
             )),
             _ => Ok(()),
         }

@@ -7,15 +7,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// A snapshot's place in the order in which they were made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SnapshotIndex(pub(crate) usize);
-
 /// A snapshot, ordered by its chain, which is named after its first snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
-    pub chain: SnapshotIndex,
-    pub node: SnapshotIndex,
+    pub chain: u64,
+    pub node: u64,
 }
 
 /// Snapshots of one chain.
@@ -39,7 +35,18 @@ impl SpanSet {
         self.0.insert(span.start, span.end);
     }
 
-    pub fn contains(&self, place: Place) -> bool {
-        self.0.range(..=place).next_back().is_some_and(|(_, &end)| place < end)
+    /// Its spans, less those of `other`.
+    pub fn without(&self, other: &Self) -> Vec<Span> {
+        let mut left = Vec::new();
+        for (&start, &end) in &self.0 {
+            let before = other.0.range(..start).next_back();
+            let mut at = start;
+            for (&from, &to) in before.into_iter().chain(other.0.range(start..end)) {
+                left.extend((at < from).then_some(at..from));
+                at = at.max(to);
+            }
+            left.extend((at < end).then_some(at..end));
+        }
+        left
     }
 }

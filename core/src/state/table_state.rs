@@ -1,231 +1,334 @@
 //! The state of a table, and what each action does to it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use super::spans::{SnapshotMap, SpanSet};
-use super::tree::{SnapshotIndex, SnapshotTree};
+use serde::{Deserialize, Serialize};
+
+use super::refs::{Branch, FirstOnMain, Fork, KeyedEvent, Tag};
+use super::{Lineage, SnapshotNode};
+use crate::checkpoint::{Index, LiveSegment, Objects, Timeline, Unloaded};
 use crate::digest::{Digest, Id};
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::event::{Action, Body, Event, Link, MAIN, PublicKey, Settings, Time};
-use crate::proof::Frontier;
+use crate::event::{Action, Body, Event, Link, MAIN, PublicKey, Settings};
+use crate::proof::CompactRange;
 use crate::schema::ColumnId;
 
-/// What holds just after one event. It keeps no events, only what the rules need to know of them.
-#[derive(Default)]
+/// What holds just after one event. As JSON, it is the root of a checkpoint.
+#[derive(Default, Serialize, Deserialize)]
 pub struct TableState {
-    newest: Option<Link>,
-    frontier: Frontier,
-    settings: Settings,
-    snapshots: SnapshotTree,
+    pub(super) table: TableFacts,
     pub(super) branches: BTreeMap<String, Branch>,
-    /// The deleted ones too, since a name is never given to another snapshot.
-    pub(super) tags: HashMap<String, Tag>,
-    /// How many branches and tags point at each snapshot.
-    pub(super) refs: SnapshotMap<u64>,
-    /// When a branch last jumped away from each snapshot, as by a rollback.
-    pub(super) left_at: SnapshotMap<Time>,
-    /// The snapshots that hold a reclaimed segment.
-    pub(super) unreadable: SpanSet,
-    /// The event that reclaimed each file.
-    reclaimed: HashMap<Id, u64>,
-    /// The event that has each idempotency key.
-    idempotency_keys: HashMap<String, u64>,
-    keys: Vec<PublicKey>,
-    retention_seconds: u64,
-    last_column_id: ColumnId,
+    pub(super) tags: Index<Tag>,
+    pub(super) idempotency_keys: Index<KeyedEvent>,
+    /// By the number of the event that made the snapshot, in decimal.
+    pub(super) published: Index<FirstOnMain>,
+    pub(super) timeline: Timeline,
+    /// The events after the timeline.
+    #[serde(skip)]
+    pub(super) recent: CompactRange,
+    /// The checkpoint that the next event must name, once it is known.
+    #[serde(skip)]
+    pub(super) checkpoint: OnceLock<Arc<Checkpoint>>,
+    /// The event that reclaimed each file, as far as it has seen.
+    #[serde(skip)]
+    pub(super) reclaimed: HashMap<Id, u64>,
+    #[serde(skip)]
+    pub(super) lineage: Option<Lineage>,
+}
+
+/// The part of a state that is small.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct TableFacts {
+    pub newest: Option<Link>,
+    /// All the events so far.
+    pub events: CompactRange,
+    pub settings: Settings,
+    pub retention_seconds: u64,
+    pub last_column_id: ColumnId,
+    pub keys: Vec<PublicKey>,
+    pub keys_set_by: Option<u64>,
+    /// The newest event that each key has signed.
+    pub signers: BTreeMap<Box<str>, u64>,
     /// An event that only a newer release may write after, and the feature why.
-    unknown_writer_feature: Option<(u64, String)>,
+    pub writer_feature: Option<(u64, String)>,
+    pub first_checkpoint: Option<u64>,
+    pub last_reclaim: Option<u64>,
+    /// The runs of events whose snapshots have lost files: by its start, the end of each and
+    /// the event that reclaimed the first of those files.
+    pub unreadable: BTreeMap<u64, (u64, u64)>,
 }
 
-pub(super) struct Branch {
-    pub head: SnapshotIndex,
-    /// The event that last pointed it elsewhere.
-    pub moved_at: u64,
-    /// The event that made or last published it, and its head then. `main` has none.
-    pub fork: Option<(u64, SnapshotIndex)>,
-}
-
-pub(super) struct Tag {
-    pub snapshot: SnapshotIndex,
-    pub first_given_at: u64,
-    pub exists: bool,
+/// A state, ready to be stored.
+pub struct Checkpoint {
+    /// That of its root.
+    pub digest: Digest,
+    /// Empty if it was read from the store.
+    pub root: Vec<u8>,
+    pub objects: Objects,
+    /// What the root says, unless the state was made from it.
+    pub(super) state: Option<TableState>,
 }
 
 impl TableState {
+    /// That before event 0.
+    pub fn new() -> Self {
+        Self { lineage: Some(Lineage::default()), ..Self::default() }
+    }
+
     /// Moves on to the next event, if that links to the newest and keeps the rules. Otherwise the
     /// state stays as it is. Readers replay through this, and writers [`check`](Self::check) first.
-    pub fn apply(&mut self, event: &Event) -> Result<()> {
+    ///
+    /// `source` is the snapshot that the event [draws on](Body::source), if there is one.
+    pub fn apply(&mut self, event: &Arc<Event>, source: Option<Arc<SnapshotNode>>) -> Result<()> {
         let body = &event.body;
-        Link::check(self.newest, body)?;
-        self.check(body).map_err(|broken| Damage::broken_rule(body.event, &broken))?;
+        Link::check(self.newest(), body)?;
+        let checked = self.check(body).and_then(|()| match body.source() {
+            Some(event) if source.is_none() => Err(format!("event {event} made no snapshot")),
+            _ => Ok(()),
+        });
+        checked.map_err(|broken| Damage::broken_rule(body.event, &broken))?;
+        self.pass_checkpoint(body)?;
+        let head = self.branch(&body.branch).map(|head| head.event);
+        self.lineage.iter_mut().for_each(|lineage| lineage.tree.grow(head, body));
         if body.makes_snapshot() {
-            let made = self.snapshots.grow(self.branch(&body.branch), event);
-            self.move_branch(body, made);
+            self.grow(event, source.as_deref());
         }
-        body.actions.iter().for_each(|action| self.perform(action, body));
-        let key = body.info.idempotency.iter().map(|it| (it.key.clone(), body.event));
-        self.idempotency_keys.extend(key);
+        body.actions.iter().for_each(|action| self.perform(action, body, &source));
+        if let Some(idempotency) = &body.info.idempotency {
+            self.idempotency_keys.insert(&idempotency.key, KeyedEvent(body.event));
+        }
+        let table = &mut self.table;
+        table.signers.extend(body.signer.iter().map(|signer| (signer.clone(), body.event)));
         let feature = || Some((body.event, body.writer_features.first()?.clone()));
-        self.unknown_writer_feature = self.unknown_writer_feature.take().or_else(feature);
-        self.frontier.push(event.hash);
-        self.newest = Some(event.link());
+        table.writer_feature = table.writer_feature.take().or_else(feature);
+        table.events.push(event.hash);
+        table.newest = Some(event.link());
+        self.recent.push(event.hash);
         Ok(())
     }
 
-    fn perform(&mut self, action: &Action, body: &Body) {
-        let target = body.target().and_then(|event| self.snapshots.made_by(event));
+    /// Makes the event's snapshot.
+    fn grow(&mut self, event: &Arc<Event>, source: Option<&SnapshotNode>) {
+        let body = &event.body;
+        let (removed, _) = self.row_counts(&body.branch, body.replacements());
+        let (parent, reverted) = (self.branch(&body.branch), source.and_then(SnapshotNode::origin));
+        let Some(made) = SnapshotNode::made_by(event, parent.cloned(), removed, reverted.cloned())
+        else {
+            return;
+        };
+        let mut held = self.branches.get_mut(&*body.branch).map(|it| std::mem::take(&mut it.held));
+        if let Some(held) = held.as_mut().and_then(OnceLock::get_mut) {
+            body.removed().for_each(|id| _ = held.remove(&id));
+            held.extend(body.added().map(|record| (record.id, made.own(record))));
+        }
+        self.move_branch(body, Some(made.into()));
+        self.branches
+            .get_mut(&*body.branch)
+            .zip(held)
+            .into_iter()
+            .for_each(|(it, held)| it.held = held);
+    }
+
+    fn perform(&mut self, action: &Action, body: &Body, source: &Option<Arc<SnapshotNode>>) {
+        let table = &mut self.table;
         match action {
             Action::Create(settings) => {
-                (self.settings, self.retention_seconds) =
+                (table.settings, table.retention_seconds) =
                     (settings.clone(), settings.retention_seconds)
             }
             Action::SetSchema(schema) => {
                 let ids = schema.walk().map(|column| column.id);
-                self.last_column_id = ids.fold(self.last_column_id, Ord::max);
+                table.last_column_id = ids.fold(table.last_column_id, Ord::max);
             }
             // They are in the new snapshot.
             Action::SetProperties(_) | Action::Replace(..) | Action::Add(_) => {}
-            Action::Rollback { .. } | Action::DeleteBranch {} => self.jump(body, target),
+            Action::Rollback { .. } | Action::DeleteBranch {} => self.jump(body, source.clone()),
             Action::CreateBranch { .. } => {
-                self.move_branch(body, target);
+                self.move_branch(body, source.clone());
                 self.fork(&body.branch, body.event);
             }
             Action::Publish { name, .. } => {
-                self.jump(body, target);
+                self.jump(body, source.clone());
                 self.fork(name, body.event);
             }
             Action::CreateTag { name, .. } | Action::DeleteTag { name } => {
-                self.count_refs(self.tag(name), target);
-                if let Some(snapshot) = target {
-                    let new = Tag { snapshot, first_given_at: body.event, exists: true };
-                    self.tags.entry(name.clone()).or_insert(new);
-                }
-                self.tags.get_mut(name).into_iter().for_each(|tag| tag.exists = target.is_some());
+                let old = self.tags.get(name).ok().flatten().and_then(Tag::target);
+                self.lineage.iter_mut().for_each(|lineage| lineage.count_refs(old, body.target()));
+                self.tags.insert(name, Tag::change(body.event, body.target()));
             }
-            Action::Reclaim { segments, .. } => {
-                for &id in segments {
-                    self.reclaimed.insert(id, body.event);
-                    self.snapshots.holders(id).for_each(|span| self.unreadable.insert(span));
-                }
+            Action::Reclaim { segments, snapshots, .. } => {
+                let lost = self.lineage.as_mut().map(|lineage| {
+                    let lost = lineage.runs_lost_with(segments);
+                    lineage.reclaim(segments);
+                    lost
+                });
+                let lost = lost.as_ref().unwrap_or(snapshots).iter();
+                table.unreadable.extend(lost.map(|&[start, end]| (start, (end, body.event))));
+                table.last_reclaim = Some(body.event);
+                self.note_reclaim(body);
             }
-            Action::SetKeys(keys) => self.keys.clone_from(keys),
-            &Action::SetRetention { seconds } => self.retention_seconds = seconds,
+            Action::SetKeys(keys) => {
+                (table.keys, table.keys_set_by) = (keys.clone(), Some(body.event))
+            }
+            &Action::SetRetention { seconds } => table.retention_seconds = seconds,
         }
     }
 
     /// Points the event's branch at a snapshot, or ends it.
-    fn move_branch(&mut self, body: &Body, to: Option<SnapshotIndex>) {
+    fn move_branch(&mut self, body: &Body, to: Option<Arc<SnapshotNode>>) {
         let (name, moved_at) = (&body.branch[..], body.event);
-        self.count_refs(self.branch(name), to);
+        let [from, target] = [self.branch(name), to.as_ref()].map(|it| it.map(|node| node.event));
+        self.lineage.iter_mut().for_each(|lineage| lineage.count_refs(from, target));
+        let held = OnceLock::new();
         match (self.branches.get_mut(name), to) {
-            (Some(branch), Some(head)) if branch.head == head => {}
-            (Some(branch), Some(head)) => (branch.head, branch.moved_at) = (head, moved_at),
+            _ if from == target => {}
+            (Some(branch), Some(head)) => *branch = Branch { head, moved_at, held, ..*branch },
             (None, Some(head)) => {
-                _ = self.branches.insert(name.to_owned(), Branch { head, moved_at, fork: None })
+                _ = self
+                    .branches
+                    .insert(name.to_owned(), Branch { head, moved_at, fork: None, held })
             }
             (_, None) => _ = self.branches.remove(name),
         }
     }
 
-    fn jump(&mut self, body: &Body, to: Option<SnapshotIndex>) {
-        let left = self.branch(&body.branch).map(|left| self.snapshots.place(left));
-        self.left_at.extend(left.map(|place| (place, body.time)));
+    fn jump(&mut self, body: &Body, to: Option<Arc<SnapshotNode>>) {
+        if let Some(branch) = self.branches.get_mut(&*body.branch) {
+            self.lineage.iter_mut().for_each(|lineage| lineage.leave(branch.head.event, body.time));
+            branch.fork.iter_mut().for_each(|fork| fork.rolled_back = true);
+        }
+        if let Some(node) = to.as_ref().filter(|node| body.branch == MAIN && !node.made_on_main) {
+            self.published.insert(&node.event.to_string(), FirstOnMain(body.event));
+        }
         self.move_branch(body, to);
     }
 
     fn fork(&mut self, name: &str, event: u64) {
-        self.branches.get_mut(name).into_iter().for_each(|it| it.fork = Some((event, it.head)));
+        if let Some(branch) = self.branches.get_mut(name) {
+            branch.fork = Some(Fork { event, snapshot: branch.head.event, rolled_back: false });
+        }
     }
 
-    fn count_refs(&mut self, from: Option<SnapshotIndex>, to: Option<SnapshotIndex>) {
-        if let Some(to) = to {
-            *self.refs.entry(self.snapshots.place(to)).or_default() += 1;
-        }
-        if let Some(from) = from.map(|from| self.snapshots.place(from)) {
-            let others = self.refs.remove(&from).filter(|&count| count > 1);
-            self.refs.extend(others.map(|count| (from, count - 1)));
-        }
+    /// Takes note of the files that an event of its ledger reclaimed.
+    pub fn note_reclaim(&mut self, body: &Body) {
+        self.reclaimed.extend(body.reclaimed().iter().map(|&id| (id, body.event)));
     }
 
     /// `None` before event 0.
     pub fn newest(&self) -> Option<Link> {
-        self.newest
+        self.table.newest
     }
 
     /// How many events there have been, which is the number of the next.
     pub fn next_event(&self) -> u64 {
-        self.newest.map_or(0, |newest| newest.event + 1)
+        self.table.events.leaves().end
     }
 
-    /// That of the tree of all the events so far, if there are any.
-    pub fn merkle_root(&self) -> Option<Digest> {
-        self.frontier.root()
+    /// The Merkle tree of all the events so far.
+    pub fn events(&self) -> &CompactRange {
+        &self.table.events
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.settings
+        &self.table.settings
     }
 
-    pub fn snapshots(&self) -> &SnapshotTree {
-        &self.snapshots
+    /// `None` for a state that comes from a checkpoint.
+    pub fn lineage(&self) -> Option<&Lineage> {
+        self.lineage.as_ref()
     }
 
     /// The head of the branch.
-    pub fn branch(&self, name: &str) -> Option<SnapshotIndex> {
-        self.branches.get(name).map(|branch| branch.head)
+    pub fn branch(&self, name: &str) -> Option<&Arc<SnapshotNode>> {
+        self.branches.get(name).map(|branch| &branch.head)
     }
 
-    pub fn tag(&self, name: &str) -> Option<SnapshotIndex> {
-        self.tags.get(name).filter(|tag| tag.exists).map(|tag| tag.snapshot)
+    /// The head of each, by name.
+    pub fn branches(&self) -> impl Iterator<Item = (&str, &Arc<SnapshotNode>)> + Clone {
+        self.branches.iter().map(|(name, branch)| (&name[..], &branch.head))
     }
 
-    /// The branch heads and the tagged snapshots. No reclaim may touch them.
-    pub fn referenced(&self) -> impl Iterator<Item = SnapshotIndex> {
-        self.refs.keys().map(|place| place.node)
+    /// A segment of the branch's head.
+    pub fn segment(&self, branch: &str, id: Id) -> Option<&LiveSegment> {
+        self.branches.get(branch)?.segment(id)
     }
 
-    /// Whether a branch head or a tagged snapshot holds the segment.
-    pub fn is_needed(&self, segment: Id) -> bool {
-        self.snapshots.holders(segment).any(|span| self.refs.range(span).next().is_some())
+    pub fn tags(&self) -> &Index<Tag> {
+        &self.tags
     }
 
-    /// Whether the snapshot still has all its files.
-    pub fn is_readable(&self, node: SnapshotIndex) -> bool {
-        !self.unreadable.contains(self.snapshots.place(node))
+    /// The first event after which `main` pointed to the snapshot.
+    pub fn first_on_main(&self, node: &SnapshotNode) -> Result<Option<u64>, Unloaded> {
+        match node.made_on_main {
+            true => Ok(Some(node.event)),
+            false => Ok(self.published.get(&node.event.to_string())?.map(|first| first.0)),
+        }
     }
 
-    /// The event that reclaimed the file.
+    /// The event that first reclaimed a file of the snapshot that this event made.
+    pub fn lost_to(&self, snapshot: u64) -> Option<u64> {
+        let (_, &(end, reclaim)) = self.table.unreadable.range(..=snapshot).next_back()?;
+        (snapshot < end).then_some(reclaim)
+    }
+
+    /// The longest run of events around `snapshot` that made no readable one.
+    pub fn unreadable_around(&self, snapshot: u64) -> Range<u64> {
+        let mut around = 0..0;
+        for (&start, &(end, _)) in &self.table.unreadable {
+            match start == around.end {
+                true => around.end = end,
+                false if start <= snapshot => around = start..end,
+                false => break,
+            }
+        }
+        around
+    }
+
+    /// The newest event that reclaimed any file.
+    pub fn last_reclaim(&self) -> Option<u64> {
+        self.table.last_reclaim
+    }
+
+    /// The event that reclaimed the file. One that comes from a checkpoint knows only those that
+    /// it has seen.
     pub fn reclaimed_by(&self, segment: Id) -> Option<u64> {
         self.reclaimed.get(&segment).copied()
     }
 
     /// The event that has this idempotency key.
-    pub fn event_with_key(&self, key: &str) -> Option<u64> {
-        self.idempotency_keys.get(key).copied()
+    pub fn event_with_key(&self, key: &str) -> Result<Option<u64>, Unloaded> {
+        Ok(self.idempotency_keys.get(key)?.map(|keyed| keyed.0))
     }
 
     /// The keys that may write. None if the table isn't signed.
     pub fn keys(&self) -> &[PublicKey] {
-        &self.keys
+        &self.table.keys
+    }
+
+    /// The event that listed those.
+    pub fn keys_set_by(&self) -> Option<u64> {
+        self.table.keys_set_by
+    }
+
+    /// The newest event that the key has signed.
+    pub fn last_signed_by(&self, key: &PublicKey) -> Option<u64> {
+        self.table.signers.get(key.as_str()).copied()
     }
 
     pub fn retention_seconds(&self) -> u64 {
-        self.retention_seconds
+        self.table.retention_seconds
     }
 
     /// The highest column id on any branch, so that none is used twice.
     pub fn last_column_id(&self) -> ColumnId {
-        self.last_column_id
-    }
-
-    /// The event that last pointed `main` elsewhere, and its head.
-    pub(super) fn main(&self) -> Option<(u64, SnapshotIndex)> {
-        self.branches.get(MAIN).map(|main| (main.moved_at, main.head))
+        self.table.last_column_id
     }
 
     /// Refuses if the table asks something of writers that this release doesn't know.
     pub fn check_writable(&self) -> Result<()> {
-        match &self.unknown_writer_feature {
+        match &self.table.writer_feature {
             None => Ok(()),
             Some((event, feature)) => Err(Error::new(
                 ErrorKind::NewerFormat,

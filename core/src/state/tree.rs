@@ -1,188 +1,142 @@
-//! The snapshots of a table, as a tree, and which segments each holds.
+//! The snapshots of a table, as a tree, and which segments each holds. A snapshot goes by the number
+//! of the event that made it.
 //!
 //! A segment is noted where it came in and where it went out. A list of segments for each
 //! snapshot would make a long history cost the square of its length.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ops::Index;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub use super::spans::SnapshotIndex;
 use super::spans::{Place, Span};
-use crate::digest::{Digest, Id};
-use crate::event::{Event, Properties, Segment, Time};
-use crate::schema::TableSchema;
+use crate::digest::Id;
+use crate::event::{Body, Time};
 
-pub struct Node {
-    /// The hash of the event that made it.
-    pub id: Digest,
-    /// That event's number and time, and whether it only added rows.
-    pub event: u64,
-    pub time: Time,
-    pub is_append: bool,
-    pub parent: Option<SnapshotIndex>,
-    pub schema: Arc<TableSchema>,
-    pub properties: Option<Arc<Properties>>,
-    pub rows: u64,
-    depth: usize,
+/// The first snapshot is its own parent.
+struct Node {
+    time: Time,
+    is_append: bool,
+    parent: u64,
+    depth: u64,
     /// An ancestor, placed so that any other is a logarithmic number of hops
     /// away (Myers' skew-binary jump pointers).
-    jump: SnapshotIndex,
-    chain: SnapshotIndex,
-    has_child: bool,
-}
-
-/// Where a segment came in, and where it went out: once on each line of descent.
-struct Lifetime {
-    record: Arc<Segment>,
-    added: SnapshotIndex,
-    removed: Vec<SnapshotIndex>,
+    jump: u64,
+    chain: u64,
+    /// The next snapshot of its chain, or 0.
+    first_child: u64,
 }
 
 #[derive(Default)]
 pub struct SnapshotTree {
-    nodes: Vec<Node>,
-    segments: HashMap<Id, Lifetime>,
+    /// One for each event.
+    nodes: Vec<Option<Node>>,
+    added: BTreeMap<Id, u64>,
+    /// A segment goes out once on each line of descent.
+    removed: BTreeSet<(Id, u64)>,
     /// Each chain but the first, by the snapshot that it grew from.
-    forks: BTreeSet<(Place, SnapshotIndex)>,
-}
-
-impl Index<SnapshotIndex> for SnapshotTree {
-    type Output = Node;
-
-    fn index(&self, node: SnapshotIndex) -> &Node {
-        &self.nodes[node.0]
-    }
+    forks: BTreeSet<(Place, u64)>,
 }
 
 impl SnapshotTree {
-    /// Every snapshot, in the order made.
-    pub fn all(
-        &self,
-    ) -> impl DoubleEndedIterator<Item = SnapshotIndex> + ExactSizeIterator + use<> {
-        (0..self.nodes.len()).map(SnapshotIndex)
-    }
-
-    /// Adds the snapshot that a checked event makes. `None` if it has no schema,
-    /// which the rules don't allow.
-    pub(super) fn grow(
-        &mut self,
-        parent: Option<SnapshotIndex>,
-        event: &Event,
-    ) -> Option<SnapshotIndex> {
-        let (node, body) = (SnapshotIndex(self.nodes.len()), &event.body);
-        let schema = body.schema().or(parent.map(|parent| &self[parent].schema))?.clone();
-        let mut rows = parent.map_or(0, |parent| self[parent].rows);
-        for id in body.removed() {
-            if let Some(lifetime) = self.segments.get_mut(&id) {
-                lifetime.removed.push(node);
-                rows -= lifetime.record.rows;
-            }
-        }
-        for segment in body.added() {
-            let lifetime = Lifetime { record: segment.clone(), added: node, removed: Vec::new() };
-            self.segments.insert(segment.id, lifetime);
-            rows += segment.rows;
-        }
-        let chain = parent.map_or(node, |parent| self.chain_below(parent, node));
-        self.nodes.push(Node {
-            id: event.hash,
-            event: body.event,
+    /// Takes in the next event, which is checked. `head` is that of its branch.
+    pub(super) fn grow(&mut self, head: Option<u64>, body: &Body) {
+        let event = body.event;
+        self.removed.extend(body.removed().map(|id| (id, event)));
+        self.added.extend(body.added().map(|segment| (segment.id, event)));
+        let node = body.makes_snapshot().then(|| Node {
             time: body.time,
             is_append: body.is_append(),
-            parent,
-            schema,
-            rows,
-            properties: body.properties().or_else(|| self[parent?].properties.as_ref()).cloned(),
-            depth: parent.map_or(0, |parent| self[parent].depth + 1),
-            jump: parent.map_or(node, |parent| self.jump_below(parent)),
-            chain,
-            has_child: false,
+            parent: head.unwrap_or(event),
+            depth: head.and_then(|head| self.node(head)).map_or(0, |parent| parent.depth + 1),
+            jump: head.and_then(|head| self.jump_below(head)).unwrap_or(event),
+            chain: head.and_then(|head| self.chain_below(head, event)).unwrap_or(event),
+            first_child: 0,
         });
-        Some(node)
+        self.nodes.push(node);
     }
 
-    fn chain_below(&mut self, parent: SnapshotIndex, child: SnapshotIndex) -> SnapshotIndex {
-        if !std::mem::replace(&mut self.nodes[parent.0].has_child, true) {
-            return self[parent].chain;
+    fn node(&self, event: u64) -> Option<&Node> {
+        self.nodes.get(usize::try_from(event).ok()?)?.as_ref()
+    }
+
+    /// `None` if the child starts a chain.
+    fn chain_below(&mut self, parent: u64, child: u64) -> Option<u64> {
+        let place = self.place(parent);
+        let parent = self.nodes.get_mut(parent as usize)?.as_mut()?;
+        if parent.first_child == 0 {
+            parent.first_child = child;
+            return Some(parent.chain);
         }
-        self.forks.insert((self.place(parent), child));
-        child
+        self.forks.insert((place, child));
+        None
     }
 
-    fn jump_below(&self, parent: SnapshotIndex) -> SnapshotIndex {
-        let near = &self[self[parent].jump];
-        if self[parent].depth - near.depth == near.depth - self[near.jump].depth {
-            near.jump
-        } else {
-            parent
-        }
+    fn jump_below(&self, event: u64) -> Option<u64> {
+        let parent = self.node(event)?;
+        let near = self.node(parent.jump)?;
+        let is_even = parent.depth - near.depth == near.depth - self.node(near.jump)?.depth;
+        Some(if is_even { near.jump } else { event })
     }
 
-    /// Whether `node` is `ancestor` or grew from it.
-    pub fn descends(&self, mut node: SnapshotIndex, ancestor: SnapshotIndex) -> bool {
-        if node < ancestor {
+    /// Whether the event made a snapshot.
+    pub fn has(&self, event: u64) -> bool {
+        self.node(event).is_some()
+    }
+
+    /// The first snapshot from this event on, or else the next event.
+    pub(super) fn next_from(&self, event: u64) -> u64 {
+        let end = self.nodes.len() as u64;
+        (event..end).find(|&event| self.has(event)).unwrap_or(end)
+    }
+
+    /// Whether the event only added rows.
+    pub(super) fn is_append(&self, event: u64) -> bool {
+        self.node(event).is_some_and(|node| node.is_append)
+    }
+
+    pub(super) fn time(&self, snapshot: u64) -> Option<Time> {
+        self.node(snapshot).map(|node| node.time)
+    }
+
+    pub fn parent(&self, snapshot: u64) -> Option<u64> {
+        self.node(snapshot).map(|node| node.parent).filter(|&parent| parent != snapshot)
+    }
+
+    /// Whether `snapshot` is `ancestor` or grew from it.
+    pub fn descends(&self, mut snapshot: u64, ancestor: u64) -> bool {
+        let Some(depth) = self.node(ancestor).filter(|_| ancestor <= snapshot).map(|it| it.depth)
+        else {
             return false;
+        };
+        while let Some(node) = self.node(snapshot).filter(|node| node.depth > depth) {
+            let may_jump = self.node(node.jump).is_some_and(|jump| jump.depth >= depth);
+            snapshot = if may_jump { node.jump } else { node.parent };
         }
-        let depth = self[ancestor].depth;
-        while let Some(parent) = self[node].parent.filter(|_| self[node].depth > depth) {
-            let jump = self[node].jump;
-            node = if self[jump].depth >= depth { jump } else { parent };
-        }
-        node == ancestor
+        snapshot == ancestor
     }
 
-    /// `node`, its parent, and so on to the first snapshot.
-    pub fn ancestry(&self, node: SnapshotIndex) -> impl Iterator<Item = SnapshotIndex> {
-        std::iter::successors(Some(node), |&node| self[node].parent)
-    }
-
-    /// The way between two snapshots: those to undo, newest first, and then those to do, each
-    /// marked `true`. `None` lies before the first snapshot.
-    pub fn path(
-        &self,
-        mut from: Option<SnapshotIndex>,
-        mut to: Option<SnapshotIndex>,
-    ) -> Vec<(SnapshotIndex, bool)> {
-        let (mut undone, mut done) = (Vec::new(), Vec::new());
-        // A parent is older than its children, so the younger steps back until they meet.
-        while from != to {
-            let is_done = to > from;
-            let (side, steps) =
-                if is_done { (&mut to, &mut done) } else { (&mut from, &mut undone) };
-            steps.extend(side.map(|node| (node, is_done)));
-            *side = side.and_then(|node| self[node].parent);
-        }
-        undone.into_iter().chain(done.into_iter().rev()).collect()
-    }
-
-    /// The snapshot that this event made, if it made one.
-    pub fn made_by(&self, event: u64) -> Option<SnapshotIndex> {
-        self.nodes.binary_search_by_key(&event, |node| node.event).ok().map(SnapshotIndex)
-    }
-
-    /// A segment that some snapshot has held.
-    pub fn segment(&self, id: Id) -> Option<&Arc<Segment>> {
-        self.segments.get(&id).map(|lifetime| &lifetime.record)
-    }
-
-    /// The first snapshot that held the segment.
-    pub fn added_by(&self, id: Id) -> Option<SnapshotIndex> {
-        self.segments.get(&id).map(|lifetime| lifetime.added)
+    /// The first snapshot that held the segment, if any has.
+    pub fn added_by(&self, id: Id) -> Option<u64> {
+        self.added.get(&id).copied()
     }
 
     /// The snapshots that took the segment out.
-    pub fn removals(&self, id: Id) -> &[SnapshotIndex] {
-        self.segments.get(&id).map_or(&[], |lifetime| &lifetime.removed)
+    pub fn removals(&self, id: Id) -> impl Iterator<Item = u64> {
+        self.removed.range((id, 0)..=(id, u64::MAX)).map(|&(_, snapshot)| snapshot)
     }
 
-    pub fn holds(&self, node: SnapshotIndex, segment: Id) -> bool {
-        self.added_by(segment).is_some_and(|added| self.descends(node, added))
-            && !self.removals(segment).iter().any(|&removal| self.descends(node, removal))
+    pub fn holds(&self, snapshot: u64, segment: Id) -> bool {
+        self.added_by(segment).is_some_and(|added| self.descends(snapshot, added))
+            && !self.removals(segment).any(|removal| self.descends(snapshot, removal))
     }
 
-    pub(super) fn place(&self, node: SnapshotIndex) -> Place {
-        Place { chain: self[node].chain, node }
+    pub(super) fn place(&self, node: u64) -> Place {
+        Place { chain: self.node(node).map_or(node, |found| found.chain), node }
+    }
+
+    pub(super) fn within(&self, span: Span) -> impl Iterator<Item = u64> {
+        let first =
+            Some(span.start.node).filter(|&it| self.has(it) && self.place(it) == span.start);
+        let next = |&node: &u64| Some(self.node(node)?.first_child).filter(|&child| child > 0);
+        std::iter::successors(first, next).take_while(move |&node| node < span.end.node)
     }
 
     /// The snapshots that hold the segment: on its own chain up to where it went out, and likewise
@@ -191,12 +145,10 @@ impl SnapshotTree {
         let mut pending = Vec::from_iter(self.added_by(segment));
         std::iter::from_fn(move || {
             let start = self.place(pending.pop()?);
-            let mut removals = self.removals(segment).iter().map(|&node| self.place(node));
+            let mut removals = self.removals(segment).map(|node| self.place(node));
             let end = removals.find(|removal| removal.chain == start.chain);
-            let end = end.unwrap_or(Place { node: SnapshotIndex(self.nodes.len()), ..start });
-            pending.extend(
-                self.forks.range((start, SnapshotIndex(0))..(end, SnapshotIndex(0))).map(|it| it.1),
-            );
+            let end = end.unwrap_or(Place { node: self.nodes.len() as u64, ..start });
+            pending.extend(self.forks.range((start, 0)..(end, 0)).map(|it| it.1));
             Some(start..end)
         })
     }

@@ -175,7 +175,7 @@ pub async fn run(args: Append) -> Outcome {
     let builder = args.settings.apply(args.write.builder()?).target_size(args.target_size);
     let table = if args.no_create { builder.open().await? } else { builder.open_or_new().await? };
     let table = table.on_branch(&args.branch);
-    let before = table.schema(Point::Latest).ok();
+    let before = table.schema(Point::Latest).await.ok();
     if args.dry_run {
         let preview =
             table.preview_files(args.replace_where.map(Into::into), &args.files, options).await?;
@@ -193,7 +193,7 @@ pub async fn run(args: Append) -> Outcome {
         let words = format!("{}; nothing was written", repeated(&event));
         return report(output, &[event], &words);
     }
-    let after = table.schema(Point::Latest)?;
+    let after = table.schema(Point::Latest).await?;
     list_new_columns(&format!("{name} has"), before.as_deref(), &after);
     let (rows, segments) =
         (count(event.added_records, "row"), count(event.added_segments, "segment"));

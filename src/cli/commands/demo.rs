@@ -31,7 +31,7 @@ pub async fn run() -> Outcome {
         fs::write(&file, rows)?;
         trades.with_message(month).append_files([file], ImportOptions::new()).await?;
     }
-    let mut story = LogView::of(&trades, Palette::of_stdout(), true);
+    let mut story = LogView::of(&trades, Palette::of_stdout(), true).await?;
     Output::for_people().write_all(trades.log().await?.iter().map(|event| story.tell(event)))?;
 
     say("\n2. Query the present, then the past.")?;

@@ -101,8 +101,8 @@ pub async fn prove(Prove { event, from, print }: Prove) -> Outcome {
     let output = Output::of_text(print.output.as_deref())?;
     let (table, anchor) = print.source.anchored().await?;
     output.write_text(&match from {
-        Some(older) => table.prove_extension(&read(&older)?, &anchor)?,
-        None => table.prove_event(event.unwrap_or_default(), &anchor)?,
+        Some(older) => table.prove_extension(&read(&older)?, &anchor).await?,
+        None => table.prove_event(event.unwrap_or_default(), &anchor).await?,
     })
 }
 

@@ -169,7 +169,7 @@ pub async fn tag(command: Tag) -> Outcome {
             })
             .await
         }
-        Tag::List(args) => list(args, |table| NameInfo::to_batch(&table.tags())).await,
+        Tag::List(args) => list(args, async |table| NameInfo::to_batch(&table.tags().await?)).await,
     }
 }
 
@@ -193,7 +193,7 @@ pub async fn branch(command: Branch) -> Outcome {
             })
             .await
         }
-        Branch::List(args) => list(args, |table| NameInfo::to_batch(&table.branches())).await,
+        Branch::List(args) => list(args, async |table| NameInfo::to_batch(&table.branches())).await,
     }
 }
 

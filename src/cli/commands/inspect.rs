@@ -28,16 +28,16 @@ impl Segments {
 }
 
 pub async fn snapshots(args: Inspect) -> Outcome {
-    list(args, |table| SnapshotInfo::to_batch(&table.snapshots())).await
+    list(args, async |table| SnapshotInfo::to_batch(&table.snapshots().await?)).await
 }
 
 /// Writes rows that come from the ledger.
 pub async fn list(
     args: Inspect,
-    rows: fn(&AppendableTable) -> ledgerlake::Result<RecordBatch>,
+    rows: impl AsyncFnOnce(&AppendableTable) -> ledgerlake::Result<RecordBatch>,
 ) -> Outcome {
     let output = args.output.open()?;
-    let rows = rows(&args.level.reader(&args.table)?.open().await?)?;
+    let rows = rows(&args.level.reader(&args.table)?.open().await?).await?;
     let rows = if output.is_for_people() { brief(&rows, &[])? } else { rows };
     output.list(&rows)
 }
@@ -60,7 +60,7 @@ pub fn brief(rows: &RecordBatch, details: &[&str]) -> Outcome<RecordBatch> {
 /// A time as its event, so that it means the same each time that it is used.
 async fn fixed(table: &AppendableTable, point: Point) -> Outcome<Point> {
     Ok(match point {
-        Point::Time(_) => table.resolve_fresh(point).await?.point,
+        Point::Time(_) => table.resolve(point).await?.point,
         other => other,
     })
 }
@@ -76,7 +76,7 @@ pub async fn segments(
         None => table.segments_as_of(point.clone()).await?,
     };
     if output.format() == Some(Format::Duckdb) {
-        let call = duckdb::call(&segments, &*table.file_schema(point)?)?;
+        let call = duckdb::call(&segments, &*table.file_schema(point).await?)?;
         return output.write_text(&format!("{call}\n"));
     }
     output.list(&SegmentInfo::to_batch(&segments)?)
@@ -85,12 +85,22 @@ pub async fn segments(
 pub async fn schema(InspectPoint { inspect, point }: InspectPoint) -> Outcome {
     let output = inspect.output.open()?;
     let table = inspect.level.reader(&inspect.table)?.open().await?;
-    let schema = table.schema(fixed(&table, point.point()).await?)?;
+    let schema = table.schema(point.point()).await?;
     let fields = schema.fields();
     let nullable: BooleanArray = fields.iter().map(|field| Some(field.is_nullable())).collect();
     output.list(&RecordBatch::try_from_iter([
         ("name", texts(fields, |field| Some(field.name().clone()))),
         ("type", texts(fields, |field| Some(field.data_type().clone()))),
         ("nullable", Arc::new(nullable)),
+    ])?)
+}
+
+pub async fn properties(InspectPoint { inspect, point }: InspectPoint) -> Outcome {
+    let output = inspect.output.open()?;
+    let table = inspect.level.reader(&inspect.table)?.open().await?;
+    let all = Vec::from_iter(table.properties(point.point()).await?);
+    output.list(&RecordBatch::try_from_iter([
+        ("name", texts(&all, |(name, _)| Some(name.clone()))),
+        ("value", texts(&all, |(_, value)| Some(value.clone()))),
     ])?)
 }

@@ -88,7 +88,7 @@ pub async fn key(command: Key) -> Outcome {
         Key::Add(args) => change(args, |now, given| Ok([now, given].concat())).await,
         Key::Set(args) => change(args, |_, given| Ok(given)).await,
         Key::Remove(args) => change(args, without).await,
-        Key::List(args) => list(args, |table| as_rows(&table.keys())).await,
+        Key::List(args) => list(args, async |table| as_rows(&table.keys())).await,
     }
 }
 

@@ -63,7 +63,7 @@ pub async fn run(Log { oneline, last, inspect }: Log) -> Outcome {
         let rows = if output.is_for_people() { brief(&rows, &DETAILS)? } else { rows };
         return output.list(&rows);
     }
-    let mut story = LogView::of(&table, output.palette(), oneline);
+    let mut story = LogView::of(&table, output.palette(), oneline).await?;
     output.write_all(events.iter().map(|event| story.tell(event)).skip(first))
 }
 
@@ -80,9 +80,9 @@ pub struct LogView {
 }
 
 impl LogView {
-    pub fn of(table: &AppendableTable, palette: Palette, oneline: bool) -> Self {
+    pub async fn of(table: &AppendableTable, palette: Palette, oneline: bool) -> Outcome<Self> {
         let snapshots: HashMap<_, _> =
-            table.snapshots().into_iter().map(|made| (made.snapshot_id, made)).collect();
+            table.snapshots().await?.into_iter().map(|made| (made.snapshot_id, made)).collect();
         let (mut names, mut kept) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         for branch in table.branches() {
             let mut next = Some(branch.snapshot_id);
@@ -91,10 +91,10 @@ impl LogView {
             }
             names.entry(branch.event).or_default().push(branch.name);
         }
-        for tag in table.tags() {
+        for tag in table.tags().await? {
             names.entry(tag.event).or_default().push(format!("tag: {}", tag.name));
         }
-        Self { palette, oneline, snapshots, names, kept, lanes: Vec::new() }
+        Ok(Self { palette, oneline, snapshots, names, kept, lanes: Vec::new() })
     }
 
     /// The lines for the next event.
@@ -188,6 +188,7 @@ impl LogView {
             Operation::SetRetention => {
                 format!("retain history for {}", age(event.min_retention.unwrap_or_default()))
             }
+            Operation::SetProperties => format!("set properties{on}"),
             Operation::Alter => format!("alter columns{on}"),
             Operation::Rollback => format!("rollback {branch} to event {target}"),
             Operation::CreateBranch => format!("create branch {branch} at event {target}"),

@@ -144,6 +144,9 @@ pub struct Settings {
     /// Never reclaim a state until it has been out of date this long, such as 90d
     #[arg(long, value_name = "AGE", value_parser = parse_age)]
     min_retention: Option<Duration>,
+    /// A property of the table; give it once for each
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    property: Vec<(String, String)>,
 }
 
 impl Settings {
@@ -151,6 +154,8 @@ impl Settings {
         let builder = builder
             .append_only(self.append_only)
             .min_retention(self.min_retention.unwrap_or_default());
+        let builder =
+            self.property.iter().fold(builder, |to, (name, value)| to.property(name, value));
         match self.bounds.as_deref() {
             None => builder,
             Some(lists) => builder.bounds(column_list::names(&lists.join(","))),

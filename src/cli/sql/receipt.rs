@@ -54,7 +54,9 @@ impl Record {
 
     pub async fn run(&self, runner: &Runner, sql: &str, output: &mut Output) -> Outcome<Receipt> {
         let mut recording = runner.session.record(sql, runner.params.clone()).await?;
-        self.tag_inputs.iter().try_for_each(|name| recording.tag_inputs(name))?;
+        if let Some(name) = &self.tag_inputs {
+            recording.tag_inputs(name).await?;
+        }
         show(recording, output, runner.stats).await
     }
 }

@@ -20,7 +20,6 @@ use ledgerlake_core::schema::{SchemaChange, TableSchema};
 use crate::context::TableContext;
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::log::Point;
 use crate::read::PinnedSnapshot;
 use crate::scan::{Batches, Scan, StreamExec, prune};
 use crate::transaction::{Transaction, as_conflict, check_may_do};
@@ -54,7 +53,7 @@ impl Target {
         position: String,
         schema: Option<Arc<TableSchema>>,
     ) -> Result<Self> {
-        let base = PinnedSnapshot::at_loaded(table, Point::Latest);
+        let base = PinnedSnapshot::latest(table);
         Self::of(
             base.map_err(|error| as_conflict(table, error))?.into(),
             operation,

@@ -68,7 +68,7 @@ fn check_input(scan: &TableScan) -> Result<()> {
     } else if let Some(point) = provider.downcast_ref::<PointProvider>() {
         point.pinned.table.has_fixed_head()
     } else if let Some(history) = provider.downcast_ref::<MetadataProvider>() {
-        if !matches!(history.listing, MetadataTable::Events) {
+        if !matches!(history.listing, MetadataTable::Events | MetadataTable::Properties(_)) {
             return Err(refusal(
                 "ledger_snapshots and ledger_segments change as files are reclaimed or moved; \
                  ledger_events doesn't",

@@ -89,13 +89,13 @@ impl Recording {
     /// let mut recording = session.record("SELECT qty FROM trades WHERE qty > $1", least).await?;
     /// assert_eq!(recording.planned_schema().field_names(), ["trades.qty"]);
     ///
-    /// recording.tag_inputs("q1")?;
+    /// recording.tag_inputs("q1").await?;
     /// let receipt = recording.finish().await?;
     /// assert_eq!(receipt.parameters[0].data_type, "int64");
-    /// assert_eq!(trades.tags()[0].name, "q1");
+    /// assert_eq!(trades.tags().await?[0].name, "q1");
     /// # Ok(()) }
     /// ```
-    pub fn tag_inputs(&mut self, name: &str) -> Result<()> {
+    pub async fn tag_inputs(&mut self, name: &str) -> Result<()> {
         if self.is_reproduction {
             return Err(Error::bad_input("inputs are tagged when a receipt is made"));
         }
@@ -108,8 +108,8 @@ impl Recording {
                 None | Some(0) => name.to_owned(),
                 Some(earlier) => format!("{name}-{}", earlier + 1),
             };
-            if !has_tag(&table, &tag, id) {
-                check_new_tag(&table.context, &tag, pinned.resolved.made_by)?;
+            if !has_tag(&table, &tag, id).await? {
+                check_new_tag(&table.context, &tag, pinned.resolved.made_by).await?;
             }
             tags.push(tag);
         }
@@ -124,12 +124,15 @@ impl Recording {
         let points = self.snapshots.iter().zip(&self.receipt.points);
         for (pinned, point) in points.filter(|_| !self.is_reproduction) {
             let (table, id) = (AppendableTable::of(pinned.table.unfixed()), point.snapshot_id);
-            let Some(tag) = point.tag.as_ref().filter(|tag| !has_tag(&table, tag, id)) else {
+            let Some(tag) = &point.tag else {
                 continue;
             };
+            if has_tag(&table, tag, id).await? {
+                continue;
+            }
             // Another handle on the same table may just have made it.
             table.reload().await?;
-            if !has_tag(&table, tag, id) {
+            if !has_tag(&table, tag, id).await? {
                 table.create_tag(tag, Point::Snapshot(id.to_string())).await?;
             }
         }
@@ -174,8 +177,11 @@ fn explained(error: DataFusionError) -> Error {
     }
 }
 
-fn has_tag(table: &AppendableTable, name: &str, snapshot: Digest) -> bool {
-    table.tags().iter().any(|tag| tag.name == name && tag.snapshot_id == snapshot)
+async fn has_tag(table: &AppendableTable, name: &str, snapshot: Digest) -> Result<bool> {
+    match table.resolve(Point::Tag(name.to_owned())).await {
+        Err(error) if error.kind() == ErrorKind::NoSuchPoint => Ok(false),
+        found => Ok(found?.snapshot_id == snapshot),
+    }
 }
 
 impl Stream for Recording {

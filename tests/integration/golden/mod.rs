@@ -110,7 +110,7 @@ fn column(field: &Field) -> String {
 }
 
 async fn answer(table: &AppendableTable, point: Point) -> String {
-    let schema = table.schema(point.clone()).unwrap();
+    let schema = table.schema(point.clone()).await.unwrap();
     let names: Vec<_> = schema.fields().iter().map(|field| column(field)).collect();
     let rows = match scan(table, point).await.map(|batches| lines(&batches)) {
         Err(error) if error.kind() == ErrorKind::Reclaimed => {

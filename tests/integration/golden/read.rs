@@ -9,7 +9,7 @@ use ledgerlake::arrow::ipc::reader::FileReader;
 use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{
     AppendableTable, CompactOptions, Cursor, ErrorKind, ImportOptions, Point, Proof, Receipt,
-    Result, Rows, SqlSession, TableBuilder,
+    Result, Rows, SqlSession, TableBuilder, Verify,
 };
 use serde_json::{Value, json};
 
@@ -78,7 +78,8 @@ async fn the_tables_verify_and_their_evidence_holds() -> Result<()> {
             AppendableTable::builder(golden.folder().join("history")).trust_key(Clone::clone(&key));
         let history = options.anchor(Clone::clone(&anchor)).open().await?;
         let sound = history.verify_deep().await?;
-        assert_eq!((sound.anchored_through, sound.signed_events, sound.packs), (Some(31), 11, 1));
+        assert_eq!((sound.anchored_through, sound.signed_events), (Some(31), 11));
+        assert_eq!(sound.packs, if golden.0 == 1 { 1 } else { 2 });
         AppendableTable::builder(golden.folder().join("guarded"))
             .trust_key(key)
             .verify_deep()
@@ -210,13 +211,39 @@ async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<
         };
         let mut listed: BTreeSet<_> = headings.into_iter().flat_map(documented).collect();
         listed.extend(["affected", "append_only", "first", "columns"].map(String::from));
-        // No format defines features, and nothing sets properties yet.
-        listed.retain(|name| !name.ends_with("_features") && name != "set_properties");
+        // No format defines features. The others are in `long`.
+        listed.retain(|name| {
+            !name.ends_with("_features") && !["set_properties", "checkpoint"].contains(&&**name)
+        });
         assert_eq!(listed.difference(&used).collect::<Vec<_>>(), [""; 0]);
         let blocks =
             AppendableTable::open(golden.folder().join("guarded")).await?.segments_as_of(3).await?;
         assert!(blocks[1].size > 64 << 10);
     }
+    Ok(())
+}
+
+/// Since `full` works a checkpoint out again, its bytes can never change.
+#[tokio::test]
+async fn a_checkpoint_opens_and_is_still_what_its_events_give() -> Result<()> {
+    let (copy, expected) = (Golden(2).copy(), Golden(2).text("long.answers"));
+    let table = copy.path().join("long");
+    let quick = open(&table, Verify::OnRead).await?;
+    assert_eq!(answer(&quick, Point::Latest).await, expected);
+    assert_eq!(quick.properties(Point::Latest).await?["owner"], "finance");
+    assert_eq!(quick.tags().await?.iter().filter(|tag| tag.name.len() == 250).count(), 150);
+
+    let pack = fs::read_to_string(table.join("_packs/000000000000-000000000999.jsonl"))?;
+    fs::create_dir(table.join("_ledger/000000000"))?;
+    for (event, lines) in (0..).zip(Vec::from_iter(pack.split_inclusive('\n')).chunks(2)) {
+        fs::write(table.join(event_path(event)), lines.concat())?;
+    }
+    let whole = open(&table, Verify::Full).await?;
+    assert_eq!(
+        (answer(&whole, Point::Latest).await, whole.verify().await?.events),
+        (expected, 1_001)
+    );
+    check_answers(Golden(1), &whole, "rare").await;
     Ok(())
 }
 

@@ -20,7 +20,8 @@ use ledgerlake::{
 };
 
 use super::{
-    CSV, answers, keyed_delete, keyed_filter, keyed_replacement, keyed_rows, partitioned, repeated,
+    CSV, Golden, answer, answers, copy_into, keyed_delete, keyed_filter, keyed_replacement,
+    keyed_rows, partitioned, repeated,
 };
 use crate::support::clock::{Clock, hour};
 use crate::support::{batch, noisy_trades, query, session, trades};
@@ -173,6 +174,30 @@ async fn types(to: &Path) -> Result<()> {
     Ok(file.finish()?)
 }
 
+/// A table of format 1 that goes on to a checkpoint, which has manifests and parts of each index.
+/// Its first thousand events are kept only in their pack.
+async fn long(folder: &Path) -> Result<()> {
+    fs::create_dir(folder)?;
+    copy_into(&Golden(1).folder().join("rare"), folder);
+    let table = at(100, folder).open().await?;
+    table.set_properties([("owner", "finance")]).await?;
+    table.create_branch("b", Point::Latest).await?;
+    table.on_branch("b").append(trades(0..0)).await?;
+    table.publish("b").await?;
+    while let Some(event) = table.head().map(|head| head + 1).filter(|&event| event <= 1_000) {
+        let (name, id) = (format!("{event:_<250}"), event as i64);
+        match event {
+            ..50 => table.append(trades(id..id + 1)).await?,
+            50..200 => table.create_tag(&name, Point::Latest).await?,
+            200..350 => table.append(Rows::from(trades(0..0)).idempotency_key(name)).await?,
+            _ => table.append(trades(0..0)).await?,
+        };
+    }
+    fs::write(folder.with_extension("answers"), answer(&table, Point::Latest).await)?;
+    fs::remove_file(folder.join("_packs/newest.jsonl"))?;
+    Ok(fs::remove_dir_all(folder.join("_ledger/000000000"))?)
+}
+
 #[tokio::test]
 #[ignore = "for a new format: LEDGERLAKE_GOLDEN names the folder to make"]
 async fn make_golden_files() -> Result<()> {
@@ -181,6 +206,7 @@ async fn make_golden_files() -> Result<()> {
     let key = SigningKey::generate("tests")?;
     let (history, guarded) = (history(&to, &key).await?, guarded(&to.join("guarded"), &key).await?);
     types(&to).await?;
+    long(&to.join("long")).await?;
 
     let rare = rare(&to.join("rare")).await?;
 
@@ -209,8 +235,8 @@ async fn make_golden_files() -> Result<()> {
         ("tests.key.pub", format!("{}\n", key.public_key())),
         ("history.anchor", anchor.to_string()),
         ("older.anchor", older.to_string()),
-        ("event.proof", writer.prove_event(9, &anchor)?.to_string()),
-        ("extension.proof", writer.prove_extension(&older, &anchor)?.to_string()),
+        ("event.proof", writer.prove_event(9, &anchor).await?.to_string()),
+        ("extension.proof", writer.prove_extension(&older, &anchor).await?.to_string()),
         ("receipt.json", receipt.to_string()),
         ("history.cursor", format!("{cursor}\n")),
         ("rare.answers", answers(&rare, usize::MAX).await),

@@ -10,6 +10,7 @@ mod totals;
 use std::fs;
 use std::path::PathBuf;
 
+use futures::executor::block_on;
 use ledgerlake::arrow::datatypes::{DataType, Field, Schema};
 use ledgerlake::{AppendableTable, ErrorKind, ImportOptions, Location, Point, Result};
 use parquet::arrow::ArrowWriter;
@@ -67,15 +68,14 @@ async fn read(content: impl AsRef<[u8]>) -> Result<Vec<String>> {
 }
 
 fn columns(table: &AppendableTable) -> String {
-    let schema = table.schema(Point::Latest).unwrap();
+    let schema = block_on(table.schema(Point::Latest)).unwrap();
     let fields =
         schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type()));
     fields.collect::<Vec<_>>().join(", ")
 }
 
 fn types(table: &AppendableTable) -> Vec<String> {
-    table
-        .schema(Point::Latest)
+    block_on(table.schema(Point::Latest))
         .unwrap()
         .fields()
         .iter()

@@ -9,6 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::spy::Spy;
 
+/// The first line of a copy of the newest events.
+pub const FROM_EVENT_0: &str = "{\"first\":0}\n";
+
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
@@ -135,7 +138,7 @@ pub async fn rewrite(store: &Spy, first: u64, change: impl Fn(u64, &mut Value)) 
 /// Every object of a table, by path.
 pub async fn contents(store: &Spy) -> Vec<(String, Vec<u8>)> {
     let mut all = Vec::new();
-    for prefix in ["_ledger", "_packs", "_bounds", "data"] {
+    for prefix in ["_ledger", "_packs", "_bounds", "_checkpoints", "data"] {
         for path in store.paths(prefix).await {
             all.push((path.clone(), store.read(&path).await));
         }

@@ -87,7 +87,10 @@ pub async fn table_of(location: impl Into<Location>, appends: i64) -> Appendable
 pub async fn fill_first_pack(location: impl Into<Location>) {
     let table = new_table(location).await;
     while table.head() < Some(24) {
-        table.append(RecordBatch::new_empty(table.schema(Point::Latest).unwrap())).await.unwrap();
+        table
+            .append(RecordBatch::new_empty(table.schema(Point::Latest).await.unwrap()))
+            .await
+            .unwrap();
     }
 }
 

@@ -8,8 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::channel::oneshot;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use ledgerlake::Location;
+use ledgerlake::object_store::memory::InMemory;
 use ledgerlake::object_store::path::Path;
 use ledgerlake::object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
@@ -68,6 +69,28 @@ pub struct Spy {
     put_delay: Mutex<Option<Duration>>,
     /// How many gets and puts are under way, and the most that were.
     in_flight: Mutex<(usize, usize)>,
+    trips: Arc<Mutex<Option<Trips>>>,
+}
+
+/// The requests that were made, and the longest chain of them of which each waited for the last.
+#[derive(Debug, Default)]
+struct Trips {
+    requests: Vec<String>,
+    longest: usize,
+}
+
+/// Long enough for the requests that don't wait for this one to start.
+const TRIP: Duration = Duration::from_millis(30);
+
+async fn count_trip(trips: Arc<Mutex<Option<Trips>>>, request: String) {
+    let started = trips.lock().unwrap().as_mut().map(|trips| {
+        trips.requests.push(request);
+        trips.longest
+    });
+    if let Some(before) = started {
+        tokio::time::sleep(TRIP).await;
+        trips.lock().unwrap().iter_mut().for_each(|it| it.longest = it.longest.max(before + 1));
+    }
 }
 
 fn timed_out() -> Error {
@@ -77,6 +100,22 @@ fn timed_out() -> Error {
 impl Spy {
     pub fn new() -> Arc<Self> {
         Arc::default()
+    }
+
+    /// For a table that would take a server too long to make.
+    pub fn in_memory() -> Arc<Self> {
+        Arc::new(Self { objects: Objects(Arc::new(InMemory::new())), ..Self::default() })
+    }
+
+    /// Slows gets, puts and listings down until [`take_trips`](Self::take_trips).
+    pub fn count_trips(&self) {
+        *self.trips.lock().unwrap() = Some(Trips::default());
+    }
+
+    /// The requests, and how many round trips they took.
+    pub fn take_trips(&self) -> (Vec<String>, usize) {
+        let Trips { requests, longest } = self.trips.lock().unwrap().take().unwrap();
+        (requests, longest)
     }
 
     pub fn location(self: &Arc<Self>) -> Location {
@@ -102,6 +141,7 @@ impl Spy {
 
     /// Lets other requests start before this one is answered.
     async fn travel(&self, request: String) {
+        count_trip(self.trips.clone(), request.clone()).await;
         let gate = self.gate.lock().unwrap().take_if(|gate| request.starts_with(gate.0));
         if let Some((_, arrived, released)) = gate {
             let _ = (arrived.send(()), released.await);
@@ -285,7 +325,11 @@ impl ObjectStore for Spy {
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let Some(unlisted) = self.unlisted.lock().unwrap().clone() else {
-            return self.objects.0.list(prefix);
+            let listing = self.objects.0.list(prefix);
+            return count_trip(self.trips.clone(), format!("list {prefix:?}"))
+                .map(|()| listing)
+                .flatten_stream()
+                .boxed();
         };
         let muddle = move |mut objects: Vec<ObjectMeta>| {
             objects.retain(|object| object.location.as_ref() != unlisted);

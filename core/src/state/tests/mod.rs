@@ -1,2 +1,3 @@
+mod checkpoints;
 mod model;
 mod rules;

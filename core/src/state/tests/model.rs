@@ -76,7 +76,7 @@ impl Model {
             }
             _ => {
                 let is_allowed = !self.is_needed(target) && self.reclaimed.insert(target);
-                (MAIN, Action::Reclaim { segments: vec![id(target)], lost: false }, is_allowed)
+                (MAIN, Action::reclaim(vec![id(target)], false), is_allowed)
             }
         }
     }
@@ -85,18 +85,22 @@ impl Model {
         let (state, tree) = (ledger.state(), ledger.history.tree());
         let segments: BTreeSet<_> = self.snapshots.values().flatten().copied().collect();
         for (&event, held) in &self.snapshots {
-            let node = tree.made_by(event).unwrap();
-            let found = ledger.history.snapshot(node).segments;
+            let node = ledger.history.made_by(event).unwrap();
+            let found = node.segments();
             assert!(found.iter().map(|live| live.record.id).eq(held.iter().copied().map(id)));
-            assert_eq!(tree[node].rows, 10 * held.len() as u64);
-            assert_eq!(state.is_readable(node), self.is_readable(event));
-            assert!(segments.iter().all(|it| tree.holds(node, id(*it)) == held.contains(it)));
+            assert_eq!(node.rows, 10 * held.len() as u64);
+            assert_eq!(state.lost_to(event).is_none(), self.is_readable(event));
+            assert!(segments.iter().all(|it| tree.holds(event, id(*it)) == held.contains(it)));
         }
         for branch in BRANCHES {
-            let head = state.branch(branch).map(|head| tree[head].event);
+            let head = state.branch(branch).map(|head| head.event);
             assert_eq!(head, self.branches.get(branch).copied());
         }
-        assert!(segments.iter().all(|&it| state.is_needed(id(it)) == self.is_needed(it)));
+        assert!(
+            segments
+                .iter()
+                .all(|&it| ledger.history.lineage().is_needed(id(it)) == self.is_needed(it))
+        );
         let may_go =
             segments.iter().filter(|it| !self.is_needed(**it) && !self.reclaimed.contains(it));
         let expirable = ledger.history.expirable(DateTime::<Utc>::MAX_UTC);

@@ -34,7 +34,7 @@ fn compact() -> Rewrite {
 }
 
 fn reclaim(number: u64) -> Action {
-    Action::Reclaim { segments: vec![id(number)], lost: false }
+    Action::reclaim(vec![id(number)], false)
 }
 
 #[test]
@@ -88,15 +88,12 @@ fn the_rules_go_by_actions_and_not_by_the_label() {
 fn properties_belong_to_a_snapshot() {
     let mut ledger = three(Settings::default());
     let owned = Arc::new(Properties::from([("owner".into(), "finance".into())]));
-    let at_head = |ledger: &Ledger| {
-        let state = ledger.state();
-        state.snapshots()[state.branch(MAIN).unwrap()].properties.clone()
-    };
+    let at_head = |ledger: &Ledger| ledger.state().branch(MAIN).unwrap().properties().clone();
     ledger.commit(MAIN, Action::SetProperties(owned.clone())).unwrap();
     ledger.append(5);
-    assert_eq!(at_head(&ledger), Some(owned));
+    assert_eq!(at_head(&ledger), *owned);
     ledger.commit(MAIN, Action::Rollback { target: 3 }).unwrap();
-    assert_eq!(at_head(&ledger), None);
+    assert!(at_head(&ledger).is_empty());
 }
 
 #[test]
@@ -158,7 +155,7 @@ fn a_branch_is_published_only_if_main_has_not_moved() {
             refuses(&mut ledger, MAIN, publish(5), "main moved at event 7");
         } else {
             ledger.commit(MAIN, publish(5)).unwrap();
-            assert_eq!(ledger.state().branch(MAIN), ledger.state().branch("work"));
+            assert_eq!(ledger.state().branch(MAIN).unwrap().event, 5);
         }
     }
 }

@@ -1,0 +1,23 @@
+//! The pieces of a checkpoint, which holds a table's state so that readers needn't replay its past.
+//!
+//! A checkpoint is a copy-on-write tree of objects. An event has the digest of its root, and the
+//! root has those of the [`Part`]s below it. A part that hasn't changed is shared with the
+//! checkpoint before.
+
+mod index;
+mod manifest;
+mod part;
+mod timeline;
+
+pub use index::{Index, IndexValue};
+pub use manifest::{LiveSegment, Manifest, SegmentList};
+pub use part::{CHECKPOINTS, Load, Objects, Part, Unloaded, digest_at, root_at, root_path};
+pub use timeline::{Found, Timeline};
+
+/// An event whose number is a multiple of this names the checkpoint of the state before it.
+pub const INTERVAL: u64 = 1_000;
+
+/// The first event of the window, from one checkpoint to the next, that has this event.
+pub fn window_start(event: u64) -> u64 {
+    event - event % INTERVAL
+}

@@ -1,0 +1,72 @@
+//! A window that has every event.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{RefLog, Window};
+use crate::error::Result;
+use crate::event::{Event, Segment};
+use crate::state::{Checkpoint, Lineage, SnapshotNode, SnapshotTree, TableState};
+
+/// A checked run of events from event 0 on.
+pub struct History(Window);
+
+impl Default for History {
+    fn default() -> Self {
+        Self(Window::after(TableState::new()))
+    }
+}
+
+impl Deref for History {
+    type Target = Window;
+
+    fn deref(&self) -> &Window {
+        &self.0
+    }
+}
+
+impl From<History> for Window {
+    fn from(history: History) -> Self {
+        history.0
+    }
+}
+
+impl History {
+    /// Adds the next event, if it links to the newest and keeps the rules.
+    pub fn push(&mut self, event: Arc<Event>) -> Result<()> {
+        self.0.push(event, None)
+    }
+
+    pub fn lineage(&self) -> &Lineage {
+        self.state().lineage().expect("a state that began before event 0 has its lineage")
+    }
+
+    pub fn tree(&self) -> &SnapshotTree {
+        &self.lineage().tree
+    }
+
+    pub fn tags(&self) -> &RefLog {
+        self.tag_log()
+    }
+
+    /// Every segment that some snapshot has held, in the order added.
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.events().iter().flat_map(|event| event.body.added())
+    }
+
+    /// The snapshots after `ancestor` that `head` grew through, ending with itself.
+    pub fn line(&self, ancestor: u64, head: u64) -> impl Iterator<Item = &Arc<SnapshotNode>> {
+        self.path(Some(ancestor), Some(head)).into_iter().flatten().map(|(node, _)| node)
+    }
+
+    /// Each checkpoint that its events name, made again, with the number of that event.
+    pub fn checkpoints(&self) -> impl Iterator<Item = (u64, Arc<Checkpoint>)> {
+        let mut state = TableState::default();
+        self.events().iter().filter_map(move |event| {
+            let named = event.body.checkpoint.and_then(|_| state.checkpoint().ok().cloned());
+            let source = event.body.source().and_then(|source| self.made_by(source).cloned());
+            state.apply(event, source).ok()?;
+            Some((event.body.event, named?))
+        })
+    }
+}

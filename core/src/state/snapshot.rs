@@ -1,0 +1,222 @@
+//! A snapshot, as what one event changed in its parent or as a checkpoint lists it.
+//!
+//! Making one thus costs nothing, and its segments are worked out when they are asked for.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::{LiveSegment, Objects, SegmentList};
+use crate::digest::{Digest, Id};
+use crate::event::{Event, MAIN, Properties, Segment};
+use crate::schema::TableSchema;
+
+#[derive(Serialize, Deserialize)]
+pub struct SnapshotNode {
+    /// The hash of the event that made it, and that event's number.
+    pub id: Digest,
+    pub event: u64,
+    pub made_on_main: bool,
+    pub rows: u64,
+    pub schema: Arc<TableSchema>,
+    properties: Option<Arc<Properties>>,
+    /// It has either this or an `origin`.
+    listing: Option<Box<Listing>>,
+    #[serde(skip)]
+    origin: Option<Origin>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Listing {
+    segments: SegmentList,
+    /// [`SnapshotNode::input_settings`], each with how many inputs had them.
+    inputs: Vec<(Vec<String>, u64)>,
+}
+
+struct Origin {
+    parent: Option<Arc<SnapshotNode>>,
+    event: Arc<Event>,
+    /// The append that it reverted.
+    reverted: Option<Arc<Event>>,
+}
+
+/// A snapshot spelled out: its schema and its segments in order.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub id: Digest,
+    pub schema: Arc<TableSchema>,
+    pub segments: Vec<LiveSegment>,
+}
+
+/// What a line of snapshots did to the list that it started from.
+#[derive(Default)]
+struct Edits {
+    appended: Vec<LiveSegment>,
+    /// What stands where each removed segment stood.
+    successors: HashMap<Id, Vec<LiveSegment>>,
+}
+
+impl Edits {
+    fn apply(
+        successors: &mut HashMap<Id, Vec<LiveSegment>>,
+        to: &[LiveSegment],
+    ) -> Vec<LiveSegment> {
+        let (mut pending, mut done) = (Vec::from_iter(to.iter().rev().cloned()), Vec::new());
+        while let Some(live) = pending.pop() {
+            match successors.remove(&live.record.id) {
+                Some(added) => pending.extend(added.into_iter().rev()),
+                None => done.push(live),
+            }
+        }
+        done
+    }
+}
+
+impl SnapshotNode {
+    /// For a checked event. `None` if it has no schema, which the rules don't allow.
+    pub(super) fn made_by(
+        event: &Arc<Event>,
+        parent: Option<Arc<Self>>,
+        removed_rows: u64,
+        reverted: Option<Arc<Event>>,
+    ) -> Option<Self> {
+        let (body, old) = (&event.body, parent.as_deref());
+        let kept = old.map_or(0, |old| old.rows).saturating_sub(removed_rows);
+        Some(Self {
+            id: event.hash,
+            event: body.event,
+            made_on_main: body.branch == MAIN,
+            rows: kept + body.added().map(|segment| segment.rows).sum::<u64>(),
+            schema: body.schema().or(old.map(|old| &old.schema))?.clone(),
+            properties: body.properties().or_else(|| old?.properties.as_ref()).cloned(),
+            listing: None,
+            origin: Some(Origin { parent, event: event.clone(), reverted }),
+        })
+    }
+
+    pub fn properties(&self) -> &Properties {
+        static NONE: Properties = Properties::new();
+        self.properties.as_deref().unwrap_or(&NONE)
+    }
+
+    /// The event that made it, unless it comes from a checkpoint.
+    pub fn origin(&self) -> Option<&Arc<Event>> {
+        self.origin.as_ref().map(|origin| &origin.event)
+    }
+
+    /// Likewise. The first snapshot has none either.
+    pub fn parent(&self) -> Option<&Arc<Self>> {
+        self.origin.as_ref()?.parent.as_ref()
+    }
+
+    /// Itself, its parent, and so on to the first snapshot or to one from a checkpoint.
+    pub fn ancestry(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |node| node.parent().map(Arc::as_ref))
+    }
+
+    /// One of the segments that its own event added.
+    pub fn own(&self, record: &Arc<Segment>) -> LiveSegment {
+        LiveSegment { record: record.clone(), schema: self.schema.clone(), added_by: self.event }
+    }
+
+    fn listing(&self) -> Option<&Listing> {
+        self.ancestry().last()?.listing.as_deref()
+    }
+
+    /// That of the checkpoint that it comes or grew from.
+    pub(super) fn stored_segments(&self) -> Option<&SegmentList> {
+        self.listing().map(|listing| &listing.segments)
+    }
+
+    fn edits(&self) -> Edits {
+        let mut edits = Edits::default();
+        for (node, event) in self.ancestry().filter_map(|node| Some((node, node.origin()?))) {
+            edits.appended.extend(event.body.appended().iter().rev().map(|new| node.own(new)));
+            for replacement in event.body.replacements() {
+                let mut added = Vec::from_iter(replacement.add.iter().map(|new| node.own(new)));
+                let removed = replacement.remove.iter();
+                edits.successors.extend(removed.map(|&id| (id, std::mem::take(&mut added))));
+            }
+        }
+        edits.appended.reverse();
+        edits
+    }
+
+    pub fn segments(&self) -> Vec<LiveSegment> {
+        let Edits { appended, mut successors } = self.edits();
+        let stored = self.stored_segments().into_iter().flat_map(SegmentList::iter);
+        let all = Vec::from_iter(stored.cloned().chain(appended));
+        if successors.is_empty() { all } else { Edits::apply(&mut successors, &all) }
+    }
+
+    pub fn spelled_out(&self) -> Snapshot {
+        Snapshot { id: self.id, schema: self.schema.clone(), segments: self.segments() }
+    }
+
+    /// How the files that went into it and weren't reverted were read: each list of options and
+    /// findings that any of them has, once.
+    pub fn input_settings(&self) -> impl Iterator<Item = Vec<String>> + use<> {
+        self.inputs().into_iter().map(|(settings, _)| settings)
+    }
+
+    fn inputs(&self) -> Vec<(Vec<String>, u64)> {
+        let stored = self.listing().into_iter().flat_map(|listing| &listing.inputs);
+        let mut counts: BTreeMap<Vec<&String>, i128> =
+            stored.map(|(settings, count)| (settings.iter().collect(), (*count).into())).collect();
+        for origin in self.ancestry().filter_map(|node| node.origin.as_ref()) {
+            for (event, change) in
+                origin.reverted.iter().map(|it| (it, -1)).chain([(&origin.event, 1)])
+            {
+                for input in &event.body.info.inputs {
+                    let settings = input.options.iter().chain(&input.inferred).collect();
+                    *counts.entry(settings).or_default() += change;
+                }
+            }
+        }
+        let counted = counts.into_iter().filter_map(|(settings, count)| {
+            let count = u64::try_from(count).ok().filter(|&count| count > 0)?;
+            Some((settings.into_iter().cloned().collect(), count))
+        });
+        counted.collect()
+    }
+
+    /// The same snapshot as a checkpoint lists it.
+    pub(super) fn listed(self: &Arc<Self>, objects: &mut Objects) -> Arc<Self> {
+        if self.origin.is_none() {
+            return self.clone();
+        }
+        let (Edits { appended, mut successors }, empty) = (self.edits(), SegmentList::default());
+        let removed: std::collections::HashSet<_> = successors.keys().copied().collect();
+        let segments = self.stored_segments().unwrap_or(&empty).changed(
+            (!removed.is_empty()).then_some(|id| removed.contains(&id)),
+            |segments| Edits::apply(&mut successors, segments),
+            &appended,
+            objects,
+        );
+        Arc::new(Self {
+            schema: self.schema.clone(),
+            properties: self.properties.clone(),
+            listing: Some(Listing { segments, inputs: self.inputs() }.into()),
+            origin: None,
+            ..**self
+        })
+    }
+}
+
+/// A line of ancestors can be too long to drop by recursion.
+impl Drop for SnapshotNode {
+    fn drop(&mut self) {
+        let parent = |node: &mut Self| node.origin.take()?.parent;
+        let mut next = parent(self);
+        while let Some(mut node) = next.and_then(Arc::into_inner) {
+            next = parent(&mut node);
+        }
+    }
+}
+
+impl std::fmt::Debug for SnapshotNode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the snapshot of event {}", self.event)
+    }
+}

@@ -1,0 +1,155 @@
+//! Writers make packs, checkpoints and the other copies as they go, and mend those that are lost.
+//!
+//! All of them can be made again from the events, so a failure costs readers some time and no more.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use futures::future::{OptionFuture, try_join_all};
+use ledgerlake_core::checkpoint::{CHECKPOINTS, INTERVAL, root_path};
+use ledgerlake_core::event::Pack;
+use ledgerlake_core::history::History;
+use ledgerlake_core::state::{Checkpoint, TableState};
+
+use super::Log;
+use super::checkpoints::{delete_all, list_checkpoints, put_all};
+use super::packs::{MAX_PACK_BYTES, list_packs};
+use super::recent::{FIRST_DUE, RECENT, due_after, encode_recent};
+use crate::error::Result;
+
+impl Log {
+    /// Stores the checkpoint that `event` is about to name, and gives the paths of the parts that it supersedes.
+    pub async fn store_checkpoint(&self, event: u64, checkpoint: &Checkpoint) -> Vec<String> {
+        Box::pin(async move {
+            let stored = async {
+                put_all(self.store(), checkpoint.objects.written.clone()).await?;
+                self.store().put(&root_path(event), checkpoint.root.clone()).await
+            };
+            let warn = |error: &_| {
+                tracing::warn!("the checkpoint of event {event} couldn't be stored: {error}")
+            };
+            stored
+                .await
+                .inspect_err(warn)
+                .map(|()| checkpoint.objects.superseded.clone())
+                .unwrap_or_default()
+        })
+        .await
+    }
+
+    /// Does what is due after the commit of `event`. That may have `superseded` some objects.
+    pub async fn keep_up(&self, event: u64, superseded: Vec<String>) {
+        Box::pin(async move {
+            let faults = self.faults.take();
+            let renews_recent = RECENT.iter().any(|path| faults.contains(*path));
+            let recent =
+                due_after(event, renews_recent).into_iter().map(|(path, events)| async move {
+                    let copy = encode_recent(*events.start(), &self.stored_events(events).await?);
+                    self.store().put(path, copy).await
+                });
+            let mends = (event + 1).is_multiple_of(INTERVAL) || !faults.is_empty();
+            let (recent, bounds, mended, deleted) = futures::join!(
+                try_join_all(recent),
+                self.copy_bounds_after(event, mends),
+                OptionFuture::from(mends.then(|| self.mend(event, &faults))),
+                delete_all(self.store(), superseded),
+            );
+            if let Err(error) = recent.and(bounds).and(mended.transpose()).and(deleted) {
+                tracing::warn!("event {event} is committed, but couldn't be packed: {error}");
+                self.faults.note(faults);
+            }
+        })
+        .await
+    }
+
+    /// Makes all the copies of a ledger that has none.
+    pub async fn copy_all(&self) {
+        self.faults
+            .note(RECENT.map(str::to_owned).into_iter().filter(|_| self.next_event() > FIRST_DUE));
+        self.keep_up(self.next_event().saturating_sub(1), Vec::new()).await;
+    }
+
+    async fn stored_events(&self, events: RangeInclusive<u64>) -> Result<Vec<Bytes>> {
+        match self.stored(*events.start(), *events.end()) {
+            Some(stored) => Ok(stored),
+            None => {
+                self.read_seen(*events.start()..events.end() + 1)
+                    .map_ok(|it| it.1)
+                    .try_collect()
+                    .await
+            }
+        }
+    }
+
+    /// Makes the packs and checkpoints through `event` that are missing, or among the `faults`.
+    async fn mend(&self, event: u64, faults: &HashSet<String>) -> Result<()> {
+        Box::pin(async move {
+            futures::try_join!(self.mend_packs(event, faults), self.mend_checkpoints(event, faults))
+                .map(drop)
+        })
+        .await
+    }
+
+    async fn mend_packs(&self, event: u64, faults: &HashSet<String>) -> Result<()> {
+        let listed: HashSet<_> =
+            list_packs(self.store()).await?.into_iter().map(|it| it.0).collect();
+        let wanted = Vec::from_iter(Pack::covering(event + 1).filter(|pack| !pack.is_small()));
+        for &pack in wanted.iter().rev() {
+            let events = pack.events();
+            if listed.contains(&pack) && !faults.contains(&pack.path()) {
+                continue;
+            }
+            let bytes: u64 = self.at(events.start).await?.with(|window| {
+                events.clone().map(|number| window.event(number).stored_bytes).sum()
+            });
+            if bytes <= MAX_PACK_BYTES {
+                let stored = self.stored_events(events.start..=events.end - 1).await?;
+                self.store().put(&pack.path(), stored.concat()).await?;
+            }
+        }
+        let is_spent = |pack: &&Pack| {
+            let is_replaced = pack.events().end <= wanted.last().map_or(0, |it| it.events().end);
+            pack.is_small() && (is_replaced || faults.contains(&pack.path()))
+        };
+        delete_all(self.store(), listed.iter().filter(is_spent).map(|pack| pack.path()).collect())
+            .await
+    }
+
+    async fn mend_checkpoints(&self, event: u64, faults: &HashSet<String>) -> Result<()> {
+        let Some(first) = self.state(TableState::first_checkpoint) else {
+            return Ok(());
+        };
+        let mut sound: HashSet<_> = list_checkpoints(self.store()).await?.into_iter().collect();
+        sound.retain(|path| !faults.contains(path));
+        let mut roots = (first..=event).step_by(INTERVAL as usize).map(root_path);
+        if roots.all(|root| sound.contains(&root))
+            && !faults.iter().any(|path| path.starts_with(CHECKPOINTS))
+        {
+            return Ok(());
+        }
+        let lacking = |history: &History| {
+            let mut lacking = BTreeMap::new();
+            for (event, checkpoint) in history.checkpoints() {
+                checkpoint.objects.superseded.iter().for_each(|path| _ = lacking.remove(path));
+                let root = root_path(event);
+                let objects = checkpoint.objects.written.iter().chain([(&root, &checkpoint.root)]);
+                let objects = objects.filter(|(path, _)| !sound.contains(*path));
+                lacking.extend(objects.map(|(path, bytes)| (path.clone(), bytes.clone())));
+            }
+            lacking
+        };
+        put_all(self.store(), self.history(lacking).await?).await
+    }
+
+    /// The paths of the parts with idempotency keys that a later checkpoint has superseded. Its
+    /// writer deletes them, unless it fails.
+    pub async fn superseded_parts(&self) -> Result<Vec<String>> {
+        let mut listed = list_checkpoints(self.store()).await?;
+        let current = self.ask_state(TableState::key_paths).await?;
+        let current: HashSet<_> = current.into_iter().collect();
+        listed.retain(|path| TableState::is_key_path(path) && !current.contains(path));
+        Ok(listed)
+    }
+}
