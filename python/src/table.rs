@@ -28,7 +28,7 @@ use crate::snapshot::Snapshot;
 use crate::source::{Progress, Read, Source};
 use crate::trust::TextOrFile;
 
-/// Opens the table at a path or a URL, and checks its whole chain.
+/// Opens the table at a path or a URL, and checks its chain.
 ///
 /// The handle is bound to the events that it has seen: others' commits show after `reload`.
 /// It may be shared between threads. The options are:

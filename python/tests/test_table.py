@@ -340,6 +340,15 @@ def test_each_kind_of_error_has_its_class(trades, tmp_path):
     assert Path(path).name in damage["subject"] and damage["spoils"]["events"] == [(1, 4)]
 
 
+def test_properties_belong_to_a_snapshot(tmp_path):
+    table = AppendableTable.open_or_new(tmp_path / "t", properties={"owner": "sales"})
+    table.append(rows(0, 1))
+    assert table.set_properties({"tier": "2"})["operation"] == "set_properties"
+    assert table.unset_properties(["absent"]) is None
+    table.unset_properties(["owner"])
+    assert (table.properties, table.snapshot(0).properties) == ({"tier": "2"}, {"owner": "sales"})
+
+
 def test_a_warning_reaches_logging(tmp_path, caplog):
     table = AppendableTable.open_or_new(tmp_path / "t")
     for n in range(30):

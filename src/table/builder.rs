@@ -49,7 +49,7 @@ pub struct TableBuilder {
 }
 
 impl AppendableTable {
-    /// Opens the table and checks its whole chain. Reads are verified at [`Verify::Full`].
+    /// Opens the table and checks its chain. Reads are verified at [`Verify::Full`].
     pub async fn open(location: impl Into<Location>) -> Result<Self> {
         Self::builder(location).open().await
     }
@@ -287,7 +287,7 @@ impl TableBuilder {
         !self.expected.anchors.is_empty() || self.expected.pin.is_some()
     }
 
-    /// Opens the table and checks its whole chain.
+    /// Opens the table and checks its chain.
     pub async fn open(self) -> Result<AppendableTable> {
         let table = self.open_or_new().await?;
         table.context.head()?;

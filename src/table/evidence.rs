@@ -9,7 +9,7 @@ use crate::evidence::{Anchor, Proof};
 use crate::log::Point;
 
 impl AppendableTable {
-    /// Reads and hashes every event, pack and unreclaimed segment in the store,
+    /// Reads and hashes every event, pack, checkpoint and unreclaimed segment in the store,
     /// also those of commits that this handle hasn't seen.
     ///
     /// Any damage is an error. [`Error::damage`](crate::Error::damage) lists all of it, and the points

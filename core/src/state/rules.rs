@@ -57,7 +57,7 @@ impl TableState {
         if let ([Action::Reclaim { segments, snapshots, .. }], Some(lineage)) =
             (&mut body.actions[..], self.lineage())
         {
-            *snapshots = lineage.runs_lost_with(segments);
+            *snapshots = lineage.runs_lost_with(segments, self.next_event());
         }
     }
 
@@ -247,7 +247,7 @@ impl TableState {
                 format!("segment {id} is reclaimed, but is still in use")
             })?;
         }
-        require(stated.is_none_or(|stated| *stated == lineage.runs_lost_with(segments)), || {
+        require(stated.is_none_or(|stated| *stated == lineage.runs_lost_with(segments, self.next_event())), || {
             "it misstates which snapshots lose files".to_owned()
         })
     }

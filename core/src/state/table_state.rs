@@ -11,7 +11,7 @@ use super::{Lineage, SnapshotNode};
 use crate::checkpoint::{Index, LiveSegment, Objects, Timeline, Unloaded};
 use crate::digest::{Digest, Id};
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::event::{Action, Body, Event, Link, MAIN, PublicKey, Settings};
+use crate::event::{Action, Body, Event, Format, Link, MAIN, PublicKey, Settings};
 use crate::proof::CompactRange;
 use crate::schema::ColumnId;
 
@@ -159,13 +159,11 @@ impl TableState {
                 self.tags.insert(name, Tag::change(body.event, body.target()));
             }
             Action::Reclaim { segments, snapshots, .. } => {
-                let lost = self.lineage.as_mut().map(|lineage| {
-                    let lost = lineage.runs_lost_with(segments);
-                    lineage.reclaim(segments);
-                    lost
-                });
+                let unstated = self.lineage.as_ref().filter(|_| body.format == Format::One);
+                let lost = unstated.map(|lineage| lineage.runs_lost_with(segments, body.event));
                 let lost = lost.as_ref().unwrap_or(snapshots).iter();
                 table.unreadable.extend(lost.map(|&[start, end]| (start, (end, body.event))));
+                self.lineage.iter_mut().for_each(|lineage| lineage.reclaim(segments));
                 table.last_reclaim = Some(body.event);
                 self.note_reclaim(body);
             }

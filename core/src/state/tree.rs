@@ -81,12 +81,6 @@ impl SnapshotTree {
         self.node(event).is_some()
     }
 
-    /// The first snapshot from this event on, or else the next event.
-    pub(super) fn next_from(&self, event: u64) -> u64 {
-        let end = self.nodes.len() as u64;
-        (event..end).find(|&event| self.has(event)).unwrap_or(end)
-    }
-
     /// Whether the event only added rows.
     pub(super) fn is_append(&self, event: u64) -> bool {
         self.node(event).is_some_and(|node| node.is_append)
