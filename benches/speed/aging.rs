@@ -4,6 +4,7 @@
 //! others, and one in a hundred is a tag instead.
 
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -24,9 +25,10 @@ const READS: [&str; 5] = ["the head", "an event", "a time", "a tag", "an event, 
 const APPEND: &str = "append with a key";
 const WHOLE: [&str; 2] = ["open at `full`", "`verify`"];
 
+/// It is made in memory, where syncs cost nothing, and then copied.
 async fn grow(folder: &Path, events: u64) -> Result {
-    let unsynced = Arc::new(LocalFileSystem::new_with_prefix(folder)?);
-    let table = data::writer(Location::in_store(unsynced, "")).await?;
+    let in_memory = tempfile::tempdir_in("/dev/shm")?;
+    let table = data::writer(in_memory.path()).await?;
     for event in 0..events {
         let keyed = |rows| Rows::from(rows).idempotency_key(format!("load {event}"));
         match event % 100 {
@@ -42,7 +44,9 @@ async fn grow(folder: &Path, events: u64) -> Result {
             std::fs::write(folder.join("anchor"), table.anchor()?.to_string())?;
         }
     }
-    settle()
+    let copied =
+        Command::new("cp").arg("-r").arg(in_memory.path().join(".")).arg(folder).status()?;
+    if copied.success() { settle() } else { Err("the table couldn't be copied".into()) }
 }
 
 /// Opens the table at `location`, which lies in `folder`, and does one of the works above.

@@ -83,9 +83,9 @@ impl std::io::Write for Hasher {
 }
 
 pub(crate) fn from_lower_hex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
-    let mut bytes = [0; N];
-    hex::decode_to_slice(text, &mut bytes).ok()?;
-    (!text.iter().any(u8::is_ascii_uppercase)).then_some(bytes)
+    // The decoder would also take capitals, and `0x` in front.
+    let is_lower = text.iter().fold(true, |all, byte| all & !byte.is_ascii_uppercase());
+    const_hex::decode_to_array(text).ok().filter(|_| is_lower && text.len() == 2 * N)
 }
 
 macro_rules! spelled_in_hex {
@@ -99,7 +99,7 @@ macro_rules! spelled_in_hex {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&hex::encode(self.0))
+                f.pad(const_hex::const_encode::<_, false>(&self.0).as_str())
             }
         }
 
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn only_lower_case_hex_of_the_right_length_is_read() {
         assert_eq!(from_lower_hex(b"0a"), Some([10]));
-        for text in ["", "0", "000", "0000", "0A", "0g"] {
+        for text in ["", "0", "000", "0000", "0A", "0g", "0x", "0x0a"] {
             assert_eq!(from_lower_hex::<1>(text.as_bytes()), None);
         }
     }

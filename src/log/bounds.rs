@@ -15,6 +15,7 @@ use ledgerlake_core::history::LiveSegment;
 
 use super::Log;
 use super::checkpoints::delete_all;
+use super::events::event_path;
 use super::packs::{BOUNDS, MAX_PACK_BYTES, read_copy};
 use crate::error::Result;
 use crate::store::Store;
@@ -171,7 +172,10 @@ impl Log {
                 return self.store().delete(&run.bounds_path()).await;
             }
             self.store().put(&run.bounds_path(), copy).await?;
-            self.catch_up().await?;
+            // Some stores can list only all of a ledger.
+            if self.store().head(&event_path(self.next_event())).await?.is_some() {
+                self.catch_up().await?;
+            }
             if self.state(|state| kept.iter().all(|it| state.reclaimed_by(it.record.id).is_none()))
             {
                 return Ok(());

@@ -15,20 +15,13 @@ use ledgerlake_core::history::{History, Window};
 use super::Verify;
 use super::events::{StoredEvent, decode_events, list_events};
 use super::faults::Faults;
-use super::packs::{list_packs, read_pack, read_packs};
+use super::packs::{Copies, copies_in, decode_copies, list_packs, read_pack, read_packs};
 use super::position::Loaded;
 use super::recent::{FIRST_DUE, RECENT, Recent, UNCOPIED, read_recent};
 use super::replay::{is_about_content, read_history};
 use super::windows::{Windows, read_root, restore};
 use crate::error::{Damage, ErrorKind, Result};
-use crate::runtime::runs;
 use crate::store::Store;
-
-/// So many copies of events are decoded as one job.
-const DECODED_AT_A_TIME: usize = 128;
-
-/// The bytes that copies have for some events, each with the copy's path.
-type Copies = BTreeMap<u64, (Arc<str>, Bytes)>;
 
 pub async fn open(store: &Store, level: Verify) -> Result<Windows> {
     Box::pin(async move {
@@ -97,7 +90,11 @@ async fn from_copies(store: &Store) -> Result<Option<Windows>> {
     add_packs(store, packs.iter().flatten().map(|it| it.0), first, &mut copies, &faults).await?;
     own.retain(|&number, event| event.is_ok() && (first..=newest).contains(&number));
     copies.retain(|number, _| (first..newest).contains(number) && !own.contains_key(number));
-    own.extend(decode_copies(store, copies, &faults).await?);
+    let (sound, damaged): (Vec<_>, Vec<_>) =
+        decode_copies(store, copies).await?.into_iter().partition(Result::is_ok);
+    // One warning is enough.
+    damaged.into_iter().take(1).try_for_each(|damage| faults.unless_damaged(damage).map(drop))?;
+    own.extend(sound.into_iter().flatten().map(|event| (event.0.body.event, Ok(event))));
     let lacking = Vec::from_iter((first..=newest).filter(|number| !own.contains_key(number)));
     if lacking.len() as u64 > FIRST_DUE || copied.is_none() && newest >= FIRST_DUE {
         faults.note(RECENT.map(str::to_owned));
@@ -124,36 +121,11 @@ async fn add_packs(
     let mut reads =
         store.each(packs.into_iter(), |store, pack| async move { read_pack(&store, pack).await });
     while let Some((pack, stored)) = reads.next().await {
-        let (Some(stored), path) = (stored?, Arc::<str>::from(pack.path())) else {
-            continue;
-        };
-        let events = faults.unless_damaged(pack.split(&stored).map_err(Into::into))?;
-        let events =
-            events.into_iter().flatten().map(|event| (path.clone(), stored.slice_ref(event)));
-        copies.extend(pack.events().zip(events));
+        if let Some(stored) = stored? {
+            copies.extend(faults.unless_damaged(copies_in(pack, &stored))?.into_iter().flatten());
+        }
     }
     Ok(())
-}
-
-/// Those that are sound in themselves.
-async fn decode_copies(
-    store: &Store,
-    copies: Copies,
-    faults: &Faults,
-) -> Result<Vec<(u64, Result<StoredEvent>)>> {
-    let decode = |run: Vec<(u64, (Arc<str>, Bytes))>| {
-        let bytes = run.iter().map(|(_, (_, stored))| stored.len() as u64).sum();
-        let decode = |(number, (path, stored)): (u64, (Arc<str>, Bytes))| {
-            Ok((number, Ok((Event::decode_in_copy(&path, number, &stored)?, stored))))
-        };
-        store.compute(bytes, move || Ok(Vec::from_iter(run.into_iter().map(decode))))
-    };
-    let runs = runs(copies.into_iter().map(|copy| (copy, 0)), DECODED_AT_A_TIME, u64::MAX);
-    let decoded = futures::future::try_join_all(runs.map(decode)).await?.into_iter().flatten();
-    let (sound, damaged): (Vec<_>, Vec<_>) = decoded.partition(Result::is_ok);
-    // One warning is enough. Both recent copies are made again.
-    damaged.into_iter().take(1).try_for_each(|damage| faults.unless_damaged(damage).map(drop))?;
-    sound.into_iter().collect()
 }
 
 /// `tail` are the events of the newest window.

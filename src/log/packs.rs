@@ -1,15 +1,17 @@
 //! Pack objects.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use ledgerlake_core::event::{Event, Pack};
 
 use crate::error::Result;
-use crate::runtime::runs;
+use crate::runtime::{cores, runs};
 use crate::store::Store;
 
 /// A pack is read whole. Events too large for this are read from their own objects.
@@ -43,8 +45,35 @@ pub async fn read_pack(store: &Store, pack: Pack) -> Result<Option<Bytes>> {
     read_copy(store, &pack.path()).await
 }
 
+/// The bytes that copies have for some events, each with the copy's path.
+pub type Copies = BTreeMap<u64, (Arc<str>, Bytes)>;
+
+pub fn copies_in(pack: Pack, stored: &Bytes) -> Result<Copies> {
+    let path = Arc::<str>::from(pack.path());
+    let events =
+        pack.split(stored)?.into_iter().map(|event| (path.clone(), stored.slice_ref(event)));
+    Ok(pack.events().zip(events).collect())
+}
+
+/// Each on its own, in order and on all cores.
+pub async fn decode_copies(
+    store: &Store,
+    copies: Copies,
+) -> Result<Vec<Result<(Arc<Event>, Bytes)>>> {
+    let decode = |run: Vec<(u64, (Arc<str>, Bytes))>| {
+        let bytes = run.iter().map(|(_, (_, stored))| stored.len() as u64).sum();
+        let decode = |(number, (path, stored)): (u64, (Arc<str>, Bytes))| {
+            Ok((Event::decode_in_copy(&path, number, &stored)?, stored))
+        };
+        store.compute(bytes, move || Ok(Vec::from_iter(run.into_iter().map(decode))))
+    };
+    let share = copies.len().div_ceil(cores());
+    let runs = runs(copies.into_iter().map(|copy| (copy, 0)), share, u64::MAX);
+    Ok(try_join_all(runs.map(decode)).await?.into_iter().flatten().collect())
+}
+
 /// One that is gone has no events.
-pub async fn decode_pack(store: Store, pack: Pack) -> Result<Vec<Arc<Event>>> {
+async fn decode_pack(store: Store, pack: Pack) -> Result<Vec<Arc<Event>>> {
     let Some(stored) = read_pack(&store, pack).await? else {
         return Ok(Vec::new());
     };

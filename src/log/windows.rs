@@ -20,7 +20,7 @@ use super::Verify;
 use super::checkpoints::load_parts;
 use super::events::{StoredEvent, decode_events};
 use super::faults::Faults;
-use super::packs::{decode_pack, list_packs, read_copy};
+use super::packs::{copies_in, decode_copies, list_packs, read_copy, read_pack};
 use super::position::{Loaded, Position, SharedWindow};
 use super::replay::read_known_history;
 use crate::error::{Damage, Result};
@@ -277,7 +277,13 @@ impl Windows {
     }
 
     async fn read_run(&self, pack: Pack) -> Result<Vec<Arc<Event>>> {
-        match self.faults.unless_damaged(decode_pack(self.store.clone(), pack).await)? {
+        let packed = async {
+            let copies = read_pack(&self.store, pack).await?.map(|stored| copies_in(pack, &stored));
+            let decoded =
+                decode_copies(&self.store, copies.transpose()?.unwrap_or_default()).await?;
+            decoded.into_iter().map(|event| Ok(event?.0)).collect::<Result<Vec<_>>>()
+        };
+        match self.faults.unless_damaged(packed.await)? {
             Some(events) if !events.is_empty() => Ok(events),
             _ => {
                 self.faults.note([pack.path()]);

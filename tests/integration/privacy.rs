@@ -7,13 +7,13 @@ use std::time::Duration;
 use ledgerlake::arrow::array::{Date32Array, Int64Array, RecordBatch, StringArray};
 use ledgerlake::{
     AppendableTable, CompactOptions, ErrorKind, ExpireOptions, ImportOptions, Point, Rows,
-    SchemaChange,
+    SchemaChange, Verify,
 };
 
 use crate::golden::{Golden, copy_into};
 use crate::support::ledger::{contents, event_path, sha256};
 use crate::support::spy::Spy;
-use crate::support::{batch, new_table, query, refused, session};
+use crate::support::{batch, new_table, open, query, refused, session};
 
 const EMAIL: &str = "zebulon@example.org";
 const NUMBER: i64 = 918_273_645_546_372_819;
@@ -105,6 +105,27 @@ async fn a_deleted_row_leaves_no_value_and_no_digest_of_its_inputs() {
     assert_eq!(input().await.sha256, None);
     assert_eq!(query(&sql, &delete).await.unwrap(), ["2"], "it is still a repeat");
     table.verify_deep().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_listed_a_deleted_row_tells_nothing_of_it() {
+    let store = Spy::in_memory();
+    let table = new_table(store.location()).await;
+    table.append(planted()).await.unwrap();
+    add_others(&table, 40).await;
+    while table.head() < Some(1_000) {
+        table.append(planted().slice(0, 0)).await.unwrap();
+    }
+    assert_eq!(found(&contents(&store).await, &traces(&[])), ["_bounds", "data"]);
+    let table = open(store.location(), Verify::OnRead).await.unwrap();
+    table.delete(format!("email = '{EMAIL}'")).await.unwrap();
+    expire(&table).await;
+    // A writer that knows only the newest window mends the copies without those bounds.
+    store.remove("_bounds/000000000000-000000000999.jsonl").await;
+    let table = open(store.location(), Verify::OnRead).await.unwrap();
+    add_others(&table, 25).await;
+    assert_eq!(store.paths("_bounds").await.len(), 2);
+    assert_eq!(found(&contents(&store).await, &traces(&[])), [""; 0]);
 }
 
 #[tokio::test]

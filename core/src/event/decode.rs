@@ -14,6 +14,19 @@ struct Demands {
     reader_features: Vec<String>,
 }
 
+impl Demands {
+    fn of(text: &str) -> serde_json::Result<Self> {
+        // Where it plainly has no features, its first field tells all, and a whole pass is spared.
+        let may_have_features = text.contains("reader_features") || text.contains("\\u");
+        let format = match text.get(..12).filter(|_| !may_have_features) {
+            Some(r#"{"format":1,"#) => 1,
+            Some(r#"{"format":2,"#) => 2,
+            _ => return serde_json::from_str(text),
+        };
+        Ok(Self { format, reader_features: Vec::new() })
+    }
+}
+
 /// What can't be parsed is damage, unless it says that it needs a newer reader.
 pub fn decode(number: u64, text: &[u8]) -> Result<Body> {
     let malformed = |error: serde_json::Error| {
@@ -30,19 +43,20 @@ pub fn decode(number: u64, text: &[u8]) -> Result<Body> {
             Err(Damage::event(number, format!("is out of place: its file holds event {found}")))
         }
     };
+    let text = str::from_utf8(text).map_err(|error| malformed(serde::de::Error::custom(error)))?;
     check_outline(text).map_err(malformed)?;
-    let demands: Demands = serde_json::from_slice(text).map_err(malformed)?;
+    let demands = Demands::of(text).map_err(malformed)?;
     match (demands.format, demands.reader_features.first()) {
         (0, _) => Err(Damage::event(number, "is malformed: there is no format 0").into()),
         (1 | 2, Some(feature)) => newer(format!("the feature {:?}", format!("{feature:.255}"))),
         (1, None) => {
-            let line: format1::Line = serde_json::from_slice(text).map_err(malformed)?;
+            let line: format1::Line = serde_json::from_str(text).map_err(malformed)?;
             check_place(line.event)?;
             line.check_fields().map_err(|broken| Damage::broken_rule(number, &broken))?;
             Ok(line.into_body())
         }
         (2, None) => {
-            let line: format2::Line<'_> = serde_json::from_slice(text).map_err(malformed)?;
+            let line: format2::Line<'_> = serde_json::from_str(text).map_err(malformed)?;
             let body = line.into_body();
             check_place(body.event)?;
             Ok(body)

@@ -15,14 +15,15 @@ use crate::schema::{MAX_COLUMNS, MAX_METADATA_KEYS, MAX_SCHEMA_METADATA_KEYS};
 /// Refuses JSON in which any object repeats a key. Parsers disagree on which
 /// value wins, so two readers could take different answers from one text.
 pub fn refuse_repeated_keys(json: &[u8]) -> serde_json::Result<()> {
-    Outline { tally: None, max_items: usize::MAX, is_metadata: false }.check(json)
+    Outline { tally: None, max_items: usize::MAX, is_metadata: false }
+        .check(serde_json::Deserializer::from_slice(json))
 }
 
 /// Refuses an event that repeats a key, or has too many of the things that take far more
 /// room in memory than in JSON. It keeps nothing, so an absurd event costs little.
-pub fn check_outline(event: &[u8]) -> serde_json::Result<()> {
+pub fn check_outline(event: &str) -> serde_json::Result<()> {
     Outline { tally: Some(&Tally::default()), max_items: usize::MAX, is_metadata: false }
-        .check(event)
+        .check(serde_json::Deserializer::from_str(event))
 }
 
 #[derive(Clone, Copy)]
@@ -41,8 +42,10 @@ struct Tally {
 }
 
 impl Outline<'_> {
-    fn check(self, json: &[u8]) -> serde_json::Result<()> {
-        let mut parser = serde_json::Deserializer::from_slice(json);
+    fn check<'a>(
+        self,
+        mut parser: serde_json::Deserializer<impl serde_json::de::Read<'a>>,
+    ) -> serde_json::Result<()> {
         self.deserialize(&mut parser).and_then(|()| parser.end())
     }
 
@@ -125,7 +128,7 @@ impl<'de> Visitor<'de> for Outline<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let mut keys = Vec::new();
+        let mut keys = Vec::with_capacity(16);
         while let Some(key) = entries.next_key::<Text<'_>>()? {
             entries
                 .next_value_seed(self.under(&key.0, keys.len() + 1).map_err(A::Error::custom)?)?;

@@ -53,7 +53,9 @@ impl Lineage {
 
     /// The same as runs of events, each from a lost snapshot up to the next other one, or else to `reclaim`.
     pub(super) fn runs_lost_with(&self, segments: &[Id], reclaim: u64) -> Vec<[u64; 2]> {
-        let run = |snapshot| [snapshot, (snapshot + 1..reclaim).find(|&next| self.tree.has(next)).unwrap_or(reclaim)];
+        let run = |snapshot| {
+            [snapshot, (snapshot + 1..reclaim).find(|&next| self.tree.has(next)).unwrap_or(reclaim)]
+        };
         let mut runs = Vec::from_iter(self.lost_with(segments).into_iter().map(run));
         runs.dedup_by(|next, run| (run[1] == next[0]).then(|| run[1] = next[1]).is_some());
         runs

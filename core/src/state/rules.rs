@@ -247,9 +247,12 @@ impl TableState {
                 format!("segment {id} is reclaimed, but is still in use")
             })?;
         }
-        require(stated.is_none_or(|stated| *stated == lineage.runs_lost_with(segments, self.next_event())), || {
-            "it misstates which snapshots lose files".to_owned()
-        })
+        require(
+            stated.is_none_or(|stated| {
+                *stated == lineage.runs_lost_with(segments, self.next_event())
+            }),
+            || "it misstates which snapshots lose files".to_owned(),
+        )
     }
 
     /// A mere fast-forward isn't enough. After a rollback `main` is an ancestor of
