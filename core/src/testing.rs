@@ -95,7 +95,8 @@ impl Ledger {
         let now = DateTime::from_timestamp(event.cast_signed(), 0).unwrap();
         let mut body = Body::draft(operation_of(&action), branch, vec![action]);
         body.time = Time::after(None, now).unwrap();
-        self.state().place(&mut body);
+        let source = body.source().and_then(|event| self.history.made_by(event));
+        self.state().place(&mut body, source);
         body
     }
 

@@ -81,7 +81,7 @@ impl Repair<'_> {
         let mut info = CommitInfo::clone(&copy.info);
         info.message.get_or_insert_with(|| note.to_owned());
         let body = Body { info, ..Body::draft(operation, branch, vec![action]) };
-        let body = stamp(copy, body, history.state(), copy.now())?;
+        let body = stamp(copy, body, history.state(), None, copy.now())?;
         history.state().check(&body).map_err(Error::bad_input)?;
         let (event, stored) = Event::encode(body, copy.options().key.as_ref())?;
         self.ledger.stored.push(stored.into());

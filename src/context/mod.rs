@@ -4,6 +4,6 @@ mod options;
 mod preflight;
 mod table_context;
 
-pub use options::{Clock, Options, whole_seconds};
+pub use options::{Clock, Options, SETTINGS, check_property_name, whole_seconds};
 pub use preflight::Now;
 pub use table_context::TableContext;

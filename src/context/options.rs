@@ -15,6 +15,19 @@ use crate::log::Verify;
 const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
 const DEFAULT_MAX_CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
 
+/// What SQL calls the settings that a table is made with.
+pub const SETTINGS: [&str; 3] = ["append_only", "bounds", "min_retention"];
+
+/// A property under a setting's name would look like a guard, and guard nothing.
+pub fn check_property_name(name: &str) -> Result<()> {
+    match SETTINGS.contains(&&*name.to_lowercase().replace('-', "_")) {
+        true => Err(Error::bad_input(format!(
+            "{name} is no property, but a setting that a table is made with; only `retain` changes one later"
+        ))),
+        false => Ok(()),
+    }
+}
+
 /// Rounded up, so that no less is kept than was asked for.
 pub fn whole_seconds(age: Duration) -> u64 {
     age.as_secs().saturating_add((age.subsec_nanos() > 0).into())
@@ -84,6 +97,7 @@ impl Options {
 
     /// Refuses a table that lacks a guard or a property which this handle asks for.
     pub fn check_guards(&self, state: &TableState) -> Result<()> {
+        self.properties.keys().try_for_each(|name| check_property_name(name))?;
         let Some(main) = state.branch(MAIN) else {
             return Ok(());
         };

@@ -127,6 +127,11 @@ impl TableContext {
     pub async fn as_at(&self, anchor: &Anchor) -> Result<Self> {
         self.log().check_reaches(anchor).await?;
         let head = self.log().at(anchor.last_event()).await?;
+        for snapshot in
+            head.with(|window| Vec::from_iter(window.branches_at(head.event).map(|it| it.1.event)))
+        {
+            self.log().load_loss(snapshot).await?;
+        }
         Ok(Self { fixed_head: Some(head.into()), ..self.clone() })
     }
 

@@ -116,13 +116,13 @@ impl Log {
         if first >= self.next_event() {
             return Ok(Default::default());
         }
-        self.load_reclaims(first).await?;
         let added = self.at(first).await?.with(|window| {
             let known = run.events().take_while(|&event| event < window.next_event());
             let added = known.flat_map(|event| window.body(event).added());
             let salted = added.filter(|record| record.bounds_sha256.is_some());
             Vec::from_iter(salted.filter_map(|record| window.segment(record.id).cloned()))
         });
+        self.load_reclaims(first, &added).await?;
         Ok(self.state(|state| {
             added.into_iter().partition(|it| state.reclaimed_by(it.record.id).is_none())
         }))

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use ledgerlake_core::checkpoint::{CHECKPOINTS, Load, Unloaded, digest_at, root_at};
+use ledgerlake_core::checkpoint::{CHECKPOINTS, Load, Unloaded, digest_at, root_at, root_path};
 
 use super::packs::read_copy;
 use crate::error::Result;
@@ -29,6 +30,14 @@ pub async fn load_parts(store: &Store, Unloaded(parts): Unloaded) -> Result<Vec<
         failed.try_collect().await
     })
     .await
+}
+
+/// The root of the checkpoint that a window starts with. It is empty if there is none.
+pub async fn read_root(store: &Store, first: u64) -> Result<Bytes> {
+    match first {
+        0 => Ok(Bytes::new()),
+        _ => Ok(read_copy(store, &root_path(first)).await?.unwrap_or_default()),
+    }
 }
 
 /// The paths of all roots and parts, in any order.

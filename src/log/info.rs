@@ -210,7 +210,7 @@ impl SnapshotInfo {
             operation: body.operation,
             added_records: added_records(body),
             total_records: node.rows,
-            readable: window.state().lost_to(node.event).is_none(),
+            readable: window.state().is_readable(node.event),
             branch: body.branch.to_string(),
         }
     }

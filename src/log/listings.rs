@@ -47,7 +47,7 @@ impl Log {
     async fn records(&self, at: &Position, events: Range<u64>) -> Result<Vec<CommitInfo>> {
         let masking = at.with(|window| masking(window, events.clone()));
         if !masking.is_empty() {
-            self.load_reclaims(events.start).await?;
+            self.load_reclaims(events.start, &masking).await?;
             self.load_bounds(&masking).await;
         }
         Ok(at.window.with_both(&self.newest(), |window, newest| {
@@ -64,8 +64,9 @@ impl Log {
             let at = self.at(next).await?;
             let run = &events
                 [records.len()..events.partition_point(|&it| it < at.with(Window::next_event))];
-            self.load_reclaims(next).await?;
-            self.load_bounds(&at.with(|window| masking(window, run.iter().copied()))).await;
+            let masking = at.with(|window| masking(window, run.iter().copied()));
+            self.load_reclaims(next, &masking).await?;
+            self.load_bounds(&masking).await;
             for &event in run {
                 records.extend(self.records(&at, event..event + 1).await?);
             }
@@ -143,10 +144,8 @@ impl Log {
         tags.sort_by_key(|&(_, target)| target);
         for (name, target) in tags {
             let Some(node) = self.made_by(target).await? else {
-                return self
-                    .whole()
-                    .await
-                    .and(Box::pin(self.tags_at(&self.at(head.event).await?)).await);
+                self.whole().await?;
+                return Box::pin(self.tags_at(&self.at(head.event).await?)).await;
             };
             infos.push(NameInfo::of(&name, &node));
         }

@@ -13,13 +13,15 @@ use ledgerlake_core::event::{Event, Pack};
 use ledgerlake_core::history::{History, Window};
 
 use super::Verify;
+use super::checkpoints::read_root;
 use super::events::{StoredEvent, decode_events, list_events};
 use super::faults::Faults;
+use super::older::restore;
 use super::packs::{Copies, copies_in, decode_copies, list_packs, read_pack, read_packs};
 use super::position::Loaded;
 use super::recent::{FIRST_DUE, RECENT, Recent, UNCOPIED, read_recent};
 use super::replay::{is_about_content, read_history};
-use super::windows::{Windows, read_root, restore};
+use super::windows::Windows;
 use crate::error::{Damage, ErrorKind, Result};
 use crate::store::Store;
 

@@ -4,17 +4,23 @@ use std::fmt::Display;
 
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::MAIN;
-use ledgerlake_core::history::{Change, Window};
+use ledgerlake_core::history::{Change, Part, Window};
 use ledgerlake_core::schema::TableSchema;
+use ledgerlake_core::state::TableState;
 
 use super::{Log, Point, Resolved};
 use crate::error::Result;
 
 impl Log {
-    /// Refuses a snapshot that has lost any of its files.
+    /// Refuses a snapshot that has lost any of its files. To name the right event and a near
+    /// point, it needs the loss [loaded](super::Windows::load_loss).
     pub fn check_readable(&self, resolved: &Resolved) -> Result<()> {
         let around = resolved.as_of_event.unwrap_or(resolved.made_by);
-        let reclaim = self.state(|state| state.lost_to(resolved.made_by));
+        let lost_to = |state: &TableState| {
+            let cause = state.lost_to(resolved.made_by).or(state.last_reclaim());
+            cause.filter(|_| !state.is_readable(resolved.made_by))
+        };
+        let reclaim = self.state(lost_to);
         match &resolved.point {
             Point::Latest => {
                 let head = resolved.ledger_head;
@@ -22,19 +28,6 @@ impl Log {
             }
             point => self.refuse(point, around, reclaim),
         }
-    }
-
-    /// Lets a refusal of this snapshot name the readable event that is nearest to it.
-    pub async fn load_neighbours(&self, snapshot: u64) -> Result<()> {
-        let lost =
-            self.state(|state| state.lost_to(snapshot).map(|_| state.unreadable_around(snapshot)));
-        let edges = lost
-            .into_iter()
-            .flat_map(|lost| lost.start.checked_sub(1).into_iter().chain([lost.end]));
-        for edge in Vec::from_iter(edges.filter(|&edge| edge < self.next_event())) {
-            self.at(edge).await?;
-        }
-        Ok(())
     }
 
     /// Refuses `what`, which lies at the event `around`, if any of its files is
@@ -71,7 +64,6 @@ impl Log {
     /// hold all their rows.
     pub async fn changes(&self, first: u64, last: u64) -> Result<(TableSchema, Vec<Change>)> {
         let end = self.at(last).await?.resolve_branch(Point::Latest, MAIN)?;
-        self.load_reclaims(first).await?;
         let (mut changes, mut next) = (Vec::new(), first);
         while next <= last {
             let of_window = |window: &Window, newest: &Window| {
@@ -84,6 +76,13 @@ impl Log {
                 self.whole().await?;
                 continue;
             };
+            let parts = found.iter().flatten().flat_map(|change| &change.parts);
+            if self
+                .load_reclaims(first, &Vec::from_iter(parts.flat_map(Part::segments).cloned()))
+                .await?
+            {
+                continue;
+            }
             for change in found {
                 let change = change?;
                 self.check_changes(std::slice::from_ref(&change))?;

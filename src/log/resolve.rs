@@ -108,27 +108,22 @@ impl Log {
         .await
     }
 
-    /// The snapshot that an event made, from that event's own window.
-    pub(super) async fn made_by(&self, event: u64) -> Result<Option<Arc<SnapshotNode>>> {
-        if event >= self.next_event() {
-            return Ok(None);
+    /// The anchored events before `head` that a checkpoint could misdescribe, oldest first.
+    async fn anchored_before(&self, head: &Position) -> Result<Vec<Position>> {
+        let mut anchored = Vec::new();
+        for event in self.trust.anchored_before_checkpoint() {
+            anchored.extend(if event < head.event { Some(self.at(event).await?) } else { None });
         }
-        Ok(self.at(event).await?.with(|window| window.made_by(event).cloned()))
-    }
-
-    /// The newest anchored event, if that comes before `head`.
-    async fn anchored_before(&self, head: &Position) -> Result<Option<Position>> {
-        match self.trust.anchored_through().filter(|&event| event < head.event) {
-            Some(event) => self.at(event).await.map(Some),
-            None => Ok(None),
-        }
+        Ok(anchored)
     }
 
     /// The last event at or before `time`.
     async fn event_at(&self, time: DateTime<Utc>, head: &Position) -> Result<Option<u64>> {
         let anchored = self.anchored_before(head).await?;
-        let mut later =
-            anchored.filter(|at| time <= at.get().body.time.utc()).unwrap_or(head.clone());
+        let mut later = anchored
+            .into_iter()
+            .find(|at| time <= at.get().body.time.utc())
+            .unwrap_or(head.clone());
         if later.last_by(time).is_none() {
             let period = |window: &Window| window.state().timeline().ending_after(time);
             let period = self.ask(later.window.clone(), period).await?;
@@ -160,11 +155,13 @@ impl Log {
             self.ask(at.window.clone(), |window| window.tag_at(name, at.event)).await
         };
         let tag = tag_at(head).await?;
-        if let Some(anchored) = self.anchored_before(head).await?
-            && let Some(then) = tag_at(&anchored).await?
-            && Some(then.given) != tag.map(|tag| tag.given)
-        {
-            return Ok(None);
+        for anchored in self.anchored_before(head).await? {
+            if tag_at(&anchored)
+                .await?
+                .is_some_and(|then| Some(then.given) != tag.map(|tag| tag.given))
+            {
+                return Ok(None);
+            }
         }
         if let Some(target) = tag.and_then(|tag| tag.target()) {
             return self.made_by(target).await;
@@ -240,7 +237,7 @@ mod tests {
         for (event, actions) in (0..).zip([create, vec![Action::Add(Vec::new())]]) {
             let previous = history.state().newest();
             let mut body = Body::draft(Operation::Append, MAIN, actions);
-            history.state().place(&mut body);
+            history.state().place(&mut body, None);
             body.time = Time::after(previous.map(|it| it.time), DateTime::UNIX_EPOCH).unwrap();
             let hash = Digest::parse(format!("abababab{event}{:055}", 0)).unwrap();
             history.push(Arc::new(Event { hash, signature: None, stored_bytes: 0, body })).unwrap();

@@ -27,14 +27,17 @@ use crate::store::Store;
 /// Enough for a join of a few points, queried again and again.
 const SNAPSHOTS_KEPT: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
+/// By the address of their node, which is kept with them. Its number and its id may be a
+/// checkpoint's false claim.
+type Snapshots = LruCache<usize, (Arc<SnapshotNode>, Arc<Snapshot>)>;
+
 pub struct Log {
     files: Files,
     windows: Windows,
     /// The known events can run past it. A commit that fails, or a read that finds a
     /// file gone, learns of newer events without moving the handle.
     head: Mutex<Option<Position>>,
-    /// By the event that made each.
-    snapshots: Mutex<LruCache<u64, Arc<Snapshot>>>,
+    snapshots: Mutex<Snapshots>,
     /// Grown only for proofs.
     pub(super) merkle_tree: Mutex<MerkleTree>,
     pub trust: Trust,
@@ -181,9 +184,11 @@ impl Log {
         Ok(())
     }
 
-    pub fn snapshot(&self, node: &SnapshotNode) -> Arc<Snapshot> {
+    pub fn snapshot(&self, node: &Arc<SnapshotNode>) -> Arc<Snapshot> {
         let mut kept = self.snapshots.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.get_or_insert(node.event, || node.spelled_out().into()).clone()
+        kept.get_or_insert(Arc::as_ptr(node).addr(), || (node.clone(), node.spelled_out().into()))
+            .1
+            .clone()
     }
 
     pub async fn reload(&self) -> Result<()> {

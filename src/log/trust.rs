@@ -1,8 +1,10 @@
 //! What a reader brings from outside the table, and holds its ledger against: anchors,
 //! a pinned anchor, and trusted keys.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use ledgerlake_core::event::PublicKey;
 use ledgerlake_core::history::Window;
@@ -28,6 +30,8 @@ pub struct Trust {
     pub expected: Expected,
     /// How many events some anchor has been found to cover.
     anchored: AtomicU64,
+    /// The last events of those anchors that end before the checkpoint which the handle started from.
+    before_checkpoint: Mutex<BTreeSet<u64>>,
 }
 
 /// The pin as it was found.
@@ -69,7 +73,10 @@ impl Windows {
         let (mut set_by, mut keys) = self.newest().with(|window| in_force(window, u64::MAX));
         while set_by > base.event {
             let at = self.at(set_by).await?;
-            if at.get().body.keys() != keys || at.get().check_signature().is_err() {
+            if keys.is_empty()
+                || at.get().body.keys() != keys
+                || at.get().check_signature().is_err()
+            {
                 return self.whole().await.map(drop);
             }
             (set_by, keys) = at.with(|window| in_force(window, at.event - 1));
@@ -78,11 +85,6 @@ impl Windows {
             true => Ok(()),
             false => self.whole().await.map(drop),
         }
-    }
-
-    /// Whether every event has been checked against the keys of its time.
-    fn has_replayed(&self) -> bool {
-        self.state(|state| state.lineage().is_some())
     }
 }
 
@@ -97,6 +99,16 @@ impl Trust {
 
     pub fn anchored_through(&self) -> Option<u64> {
         self.anchored.load(Ordering::Relaxed).checked_sub(1)
+    }
+
+    /// The anchored events that the handle's checkpoint comes after, and so could misdescribe. In order.
+    pub fn anchored_before_checkpoint(&self) -> Vec<u64> {
+        self.before_checkpoint
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .copied()
+            .collect()
     }
 
     /// The anchors that a ledger must extend now.
@@ -151,6 +163,12 @@ impl Trust {
         if let Some(at) = at.filter(|_| !ledger.has_replayed()) {
             ledger.check_keys_since(&at).await?;
         }
+        if anchor.last_event() < ledger.opened_at {
+            self.before_checkpoint
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(anchor.last_event());
+        }
         self.anchored.fetch_max(anchor.last_event() + 1, Ordering::Relaxed);
         Ok(())
     }
@@ -190,7 +208,11 @@ impl Trust {
             match found {
                 Some(found) if found.last_event() > newest.last_event() => return Ok(Some(found)),
                 Some(found) if found.agrees_with(&newest) => return Ok(None),
-                Some(found) => ledger.check_extends(&found).await.map_err(about_pin(path))?,
+                Some(found) => {
+                    ledger.check_extends(&found).await.map_err(about_pin(path))?;
+                    // The new pin will vouch for them.
+                    Box::pin(ledger.check_checkpoints_since(found.last_event())).await?;
+                }
                 None => {}
             }
             let (target, text, is_new) = (path.clone(), newest.to_string(), bytes.is_none());

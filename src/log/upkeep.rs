@@ -8,10 +8,9 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::future::{OptionFuture, try_join_all};
-use ledgerlake_core::checkpoint::{CHECKPOINTS, INTERVAL, root_path};
+use ledgerlake_core::checkpoint::{CHECKPOINTS, INTERVAL, Objects, root_path};
 use ledgerlake_core::event::Pack;
-use ledgerlake_core::history::History;
-use ledgerlake_core::state::{Checkpoint, TableState};
+use ledgerlake_core::state::TableState;
 
 use super::Log;
 use super::checkpoints::{delete_all, list_checkpoints, put_all};
@@ -20,23 +19,13 @@ use super::recent::{FIRST_DUE, RECENT, due_after, encode_recent};
 use crate::error::Result;
 
 impl Log {
-    /// Stores the checkpoint that `event` is about to name, and gives the paths of the parts that it supersedes.
-    pub async fn store_checkpoint(&self, event: u64, checkpoint: &Checkpoint) -> Vec<String> {
-        Box::pin(async move {
-            let stored = async {
-                put_all(self.store(), checkpoint.objects.written.clone()).await?;
-                self.store().put(&root_path(event), checkpoint.root.clone()).await
-            };
-            let warn = |error: &_| {
-                tracing::warn!("the checkpoint of event {event} couldn't be stored: {error}")
-            };
-            stored
-                .await
-                .inspect_err(warn)
-                .map(|()| checkpoint.objects.superseded.clone())
-                .unwrap_or_default()
-        })
-        .await
+    /// Stores what `event` is about to name, and gives the paths of the parts that that supersedes.
+    pub async fn store_named(&self, event: u64, objects: Objects) -> Vec<String> {
+        let stored = Box::pin(put_all(self.store(), objects.written)).await;
+        let warn = |error: &_| {
+            tracing::warn!("the checkpoint of event {event} couldn't be stored: {error}")
+        };
+        stored.inspect_err(warn).map(|()| objects.superseded).unwrap_or_default()
     }
 
     /// Does what is due after the commit of `event`. That may have `superseded` some objects.
@@ -101,13 +90,19 @@ impl Log {
             if listed.contains(&pack) && !faults.contains(&pack.path()) {
                 continue;
             }
-            let bytes: u64 = self.at(events.start).await?.with(|window| {
-                events.clone().map(|number| window.event(number).stored_bytes).sum()
-            });
-            if bytes <= MAX_PACK_BYTES {
-                let stored = self.stored_events(events.start..=events.end - 1).await?;
-                self.store().put(&pack.path(), stored.concat()).await?;
+            let at = self.at(events.start).await?;
+            let own =
+                at.with(|window| Vec::from_iter(events.clone().map(|it| window.event(it).clone())));
+            if own.iter().map(|event| event.stored_bytes).sum::<u64>() > MAX_PACK_BYTES {
+                continue;
             }
+            // Those that came from a copy have had only the signatures checked that cover the rest.
+            let is_signed = move || Ok(own.iter().all(|event| event.check_signature().is_ok()));
+            let stored = match self.store().block(is_signed).await? {
+                true => self.stored_events(events.start..=events.end - 1).await?,
+                false => self.read_seen(events).map_ok(|it| it.1).try_collect().await?,
+            };
+            self.store().put(&pack.path(), stored.concat()).await?;
         }
         let is_spent = |pack: &&Pack| {
             let is_replaced = pack.events().end <= wanted.last().map_or(0, |it| it.events().end);
@@ -124,23 +119,33 @@ impl Log {
         let mut sound: HashSet<_> = list_checkpoints(self.store()).await?.into_iter().collect();
         sound.retain(|path| !faults.contains(path));
         let mut roots = (first..=event).step_by(INTERVAL as usize).map(root_path);
-        if roots.all(|root| sound.contains(&root))
-            && !faults.iter().any(|path| path.starts_with(CHECKPOINTS))
-        {
+        let has_all = roots.all(|root| sound.contains(&root));
+        if has_all && !faults.iter().any(|path| path.starts_with(CHECKPOINTS)) {
             return Ok(());
         }
-        let lacking = |history: &History| {
-            let mut lacking = BTreeMap::new();
-            for (event, checkpoint) in history.checkpoints() {
-                checkpoint.objects.superseded.iter().for_each(|path| _ = lacking.remove(path));
-                let root = root_path(event);
-                let objects = checkpoint.objects.written.iter().chain([(&root, &checkpoint.root)]);
-                let objects = objects.filter(|(path, _)| !sound.contains(*path));
-                lacking.extend(objects.map(|(path, bytes)| (path.clone(), bytes.clone())));
+        self.store_all_but(&sound).await
+    }
+
+    /// Makes every object of every checkpoint that is missing.
+    pub async fn complete_checkpoints(&self) -> Result<()> {
+        match self.state(TableState::first_checkpoint) {
+            Some(_) => {
+                self.store_all_but(&list_checkpoints(self.store()).await?.into_iter().collect())
+                    .await
             }
-            lacking
+            None => Ok(()),
+        }
+    }
+
+    async fn store_all_but(&self, sound: &HashSet<String>) -> Result<()> {
+        let mut lacking = BTreeMap::new();
+        let take = |objects: &Objects| {
+            objects.superseded.iter().for_each(|path| _ = lacking.remove(path));
+            let written = objects.written.iter().filter(|(path, _)| !sound.contains(*path));
+            lacking.extend(written.map(|(path, bytes)| (path.clone(), bytes.clone())));
         };
-        put_all(self.store(), self.history(lacking).await?).await
+        self.history(|history| history.stored_objects(take)).await??;
+        put_all(self.store(), lacking).await
     }
 
     /// The paths of the parts with idempotency keys that a later checkpoint has superseded. Its

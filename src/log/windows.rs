@@ -1,26 +1,23 @@
 //! The part of a ledger that is in memory: its newest window, and a few older ones.
 //!
-//! An older window is read from its checkpoint and its pack, and counts once its Merkle hashes tie
-//! it to the newest. Wherever something is missing or doesn't fit, the whole ledger is replayed
+//! Wherever a checkpoint or a copy is missing or doesn't fit, the whole ledger is replayed
 //! instead. That gives the right answer, or names the damage.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt};
-use ledgerlake_core::checkpoint::{INTERVAL, Unloaded, root_path, window_start};
+use ledgerlake_core::checkpoint::INTERVAL;
 use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::{Body, Event, Pack};
+use ledgerlake_core::event::Body;
 use ledgerlake_core::history::{History, Window};
 use ledgerlake_core::state::{Restoring, SnapshotNode, TableState};
 
 use super::Verify;
-use super::checkpoints::load_parts;
-use super::events::{StoredEvent, decode_events};
+use super::checkpoints::read_root;
+use super::events::StoredEvent;
 use super::faults::Faults;
-use super::packs::{copies_in, decode_copies, list_packs, read_copy, read_pack};
+use super::packs::list_packs;
 use super::position::{Loaded, Position, SharedWindow};
 use super::replay::read_known_history;
 use crate::error::{Damage, Result};
@@ -28,12 +25,12 @@ use crate::store::Store;
 
 /// Enough for a join of a few points, queried again and again.
 const OLDER_KEPT: usize = 8;
-/// A window may roll back to an older one, and that again. Past this, replaying all is quicker.
-const MAX_DEPTH: usize = 8;
 
 pub struct Windows {
     store: Store,
     level: Verify,
+    /// The checkpoint that it started from, or 0.
+    pub(super) opened_at: u64,
     known: Mutex<Known>,
     /// Held while the newest window grows or is replaced.
     changing: Mutex<()>,
@@ -43,7 +40,7 @@ pub struct Windows {
 
 struct Known {
     newest: SharedWindow,
-    /// The one that was used last comes first.
+    /// The one that was read last comes first.
     older: VecDeque<SharedWindow>,
     /// Whether the whole past has been asked for. A checkpoint starts no new window then.
     keeps_all: bool,
@@ -63,8 +60,9 @@ pub fn forked(number: u64, seen: Digest, found: Digest) -> Damage {
 
 impl Windows {
     pub(super) fn new(store: Store, level: Verify, first: Loaded, faults: Faults) -> Self {
+        let opened_at = first.range().start;
         let known = Known {
-            reclaims_since: first.range().start,
+            reclaims_since: opened_at,
             newest: SharedWindow::new(first),
             older: VecDeque::new(),
             keeps_all: false,
@@ -73,6 +71,7 @@ impl Windows {
         Self {
             store,
             level,
+            opened_at,
             known: known.into(),
             changing: Mutex::default(),
             replaying: Default::default(),
@@ -93,7 +92,7 @@ impl Windows {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn turn(&self) -> MutexGuard<'_, ()> {
+    pub(super) fn turn(&self) -> MutexGuard<'_, ()> {
         self.changing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -123,7 +122,8 @@ impl Windows {
         if body.checkpoint.is_some() {
             self.pass_checkpoint(body).await?;
         }
-        let source = self.source_for(&self.newest(), body, 0).await?;
+        let source =
+            if body.source().is_some() { Box::pin(self.source_for(body)).await? } else { None };
         let is_new = {
             let _turn = self.turn();
             let is_new = self.newest().change(|loaded| match loaded {
@@ -165,12 +165,15 @@ impl Windows {
                 false => Ok(()),
             };
             if self.newest().with(|window| work_out(window)).is_err() {
-                let root =
-                    read_copy(&self.store, &root_path(body.event)).await?.unwrap_or_default();
-                if let Some(stored) = Restoring::parse(body, &root) {
-                    self.state(|state| is_next(state).then(|| state.take_indexes(stored)));
-                }
-                self.ask(self.newest(), work_out).await?;
+                let stored = Restoring::parse(body, &read_root(&self.store, body.event).await?);
+                let with_keys =
+                    |window: &Window| match stored.as_ref().filter(|_| is_next(window.state())) {
+                        Some(stored) if window.state().lineage().is_none() => {
+                            window.state().checkpoint_with_keys_of(stored).map(drop)
+                        }
+                        _ => work_out(window),
+                    };
+                self.ask(self.newest(), with_keys).await?;
             }
             let _turn = self.turn();
             let (old, keeps_all) = (self.newest(), self.known().keeps_all);
@@ -209,107 +212,59 @@ impl Windows {
         older.push_front(window);
     }
 
-    /// The snapshot that the event draws on, if `window` lacks it.
-    async fn source_for(
-        &self,
-        window: &SharedWindow,
-        body: &Body,
-        depth: usize,
-    ) -> Result<Option<Arc<SnapshotNode>>> {
-        let Some(event) = window.with(|window| window.lacks_source(body)) else {
+    /// The snapshot that the next event draws on, if the newest window lacks it. Only a state
+    /// without a lineage takes the event's word for it.
+    async fn source_for(&self, body: &Body) -> Result<Option<Arc<SnapshotNode>>> {
+        let newest = self.newest();
+        let Some(event) = newest.with(|window| window.lacks_source(body)) else {
             return Ok(None);
         };
-        Ok(self.find(event, depth).await?.with(|older| older.made_by(event).cloned()))
+        if self.in_memory(event).is_none()
+            && !self.has_replayed()
+            && let Some(node) = self.read_source(&newest, body).await?
+        {
+            return Ok(Some(node));
+        }
+        self.made_by(event).await
+    }
+
+    /// Whether every event has been checked against every rule.
+    pub(super) fn has_replayed(&self) -> bool {
+        self.state(|state| state.lineage().is_some())
+    }
+
+    /// The snapshot that an event made, from that event's own window.
+    pub async fn made_by(&self, event: u64) -> Result<Option<Arc<SnapshotNode>>> {
+        if event >= self.next_event() {
+            return Ok(None);
+        }
+        Ok(self.at(event).await?.with(|window| window.made_by(event).cloned()))
+    }
+
+    fn in_memory(&self, event: u64) -> Option<SharedWindow> {
+        self.loaded().into_iter().find(|window| window.with(|it| it.range().contains(&event)))
     }
 
     /// A known event.
     pub async fn at(&self, event: u64) -> Result<Position> {
-        Ok(Position { event, window: self.find(event, 0).await? })
+        if let Some(window) = self.in_memory(event) {
+            return Ok(Position { event, window });
+        }
+        let window = match Box::pin(self.read_window(event)).await? {
+            Some(window) => {
+                self.keep(window.clone());
+                window
+            }
+            None => self.whole().await?,
+        };
+        Ok(Position { event, window })
     }
 
-    fn find(&self, event: u64, depth: usize) -> BoxFuture<'_, Result<SharedWindow>> {
-        let found = async move {
-            let has_it =
-                |window: &SharedWindow| window.with(|window| window.range().contains(&event));
-            if let Some(window) = self.loaded().into_iter().find(has_it) {
-                return Ok(window);
-            }
-            match if depth < MAX_DEPTH { self.read_window(event, depth).await? } else { None } {
-                Some(window) => {
-                    self.keep(window.clone());
-                    Ok(window)
-                }
-                None => self.whole().await,
-            }
-        };
-        found.boxed()
-    }
-
-    /// `None` if it has no checkpoint, or isn't sound.
-    async fn read_window(&self, event: u64, depth: usize) -> Result<Option<SharedWindow>> {
-        let (first, pack) = (window_start(event), Pack::large_around(event));
-        let period = |newest: &Window| newest.state().timeline().with_event(event);
-        let (found, events, root) = futures::try_join!(
-            self.ask(self.newest(), period),
-            self.read_run(pack),
-            read_root(&self.store, first)
-        )?;
-        if found.is_none_or(|found| found.events != pack.events()) {
-            return Ok(None);
-        }
-        let restored =
-            restore(&self.store, &events[0].body, root, Some(self.newest()), &self.faults);
-        let Some(state) = restored.await? else {
-            return Ok(None);
-        };
-        let window = SharedWindow::new(Loaded::Part(Window::after(state)));
-        for event in events {
-            let source = self.source_for(&window, &event.body, depth + 1).await?;
-            if window.change(|loaded| loaded.push(event, source)).is_err() {
-                return Ok(None);
-            }
-        }
-        let tree = window.with(|window| window.state().events().clone());
-        let is_tied = |newest: &Window| {
-            Ok(period(newest)?.is_some_and(|found| newest.state().continues(&tree, &found.later)))
-        };
-        Ok(self.ask(self.newest(), is_tied).await?.then_some(window))
-    }
-
-    async fn read_run(&self, pack: Pack) -> Result<Vec<Arc<Event>>> {
-        let packed = async {
-            let copies = read_pack(&self.store, pack).await?.map(|stored| copies_in(pack, &stored));
-            let decoded =
-                decode_copies(&self.store, copies.transpose()?.unwrap_or_default()).await?;
-            decoded.into_iter().map(|event| Ok(event?.0)).collect::<Result<Vec<_>>>()
-        };
-        match self.faults.unless_damaged(packed.await)? {
-            Some(events) if !events.is_empty() => Ok(events),
-            _ => {
-                self.faults.note([pack.path()]);
-                decode_events(&self.store, pack.events())
-                    .map(|(_, event)| Ok(event?.0))
-                    .try_collect()
-                    .await
-            }
-        }
-    }
-
-    /// Loads the parts that a question needs. Without one of them, it is put to the whole past instead.
-    pub(super) async fn ask<T>(
-        &self,
-        mut window: SharedWindow,
-        question: impl Fn(&Window) -> Result<T, Unloaded>,
-    ) -> Result<T> {
-        loop {
-            let unloaded = match window.with(|window| question(window)) {
-                Ok(answer) => return Ok(answer),
-                Err(unloaded) => unloaded,
-            };
-            if self.faults.note_unusable(&self.store, load_parts(&self.store, unloaded).await?) {
-                window = self.whole().await?;
-            }
-        }
+    /// The event from which on the state knows the reclaims, which is at most `event` from now on.
+    pub(super) fn reclaims_since(&self, event: u64) -> u64 {
+        let since = &mut self.known().reclaims_since;
+        *since = event.min(*since);
+        *since
     }
 
     /// Replays all the known events, and from then on keeps them.
@@ -359,71 +314,4 @@ impl Windows {
             Loaded::Part(_) => unreachable!("the whole past is kept once it has been asked for"),
         }
     }
-
-    /// Lets the state say of each segment that `event` or a later one touches whether it is reclaimed.
-    pub async fn load_reclaims(&self, event: u64) -> Result<()> {
-        Box::pin(async move {
-            let Some(last) = self.state(TableState::last_reclaim).filter(|&last| last > event)
-            else {
-                return Ok(());
-            };
-            let (first, end) = (window_start(event), self.known().reclaims_since.min(last + 1));
-            for start in (first..end).step_by(INTERVAL as usize) {
-                let reclaims = self.at(start).await?.with(|window| {
-                    let events = (start..window.next_event().min(start + INTERVAL))
-                        .map(|it| window.event(it));
-                    Vec::from_iter(
-                        events.filter(|event| !event.body.reclaimed().is_empty()).cloned(),
-                    )
-                });
-                let _turn = self.turn();
-                self.newest().change(|loaded| {
-                    if let Loaded::Part(window) = loaded {
-                        reclaims
-                            .iter()
-                            .for_each(|event| window.state_mut().note_reclaim(&event.body));
-                    }
-                });
-            }
-            let since = &mut self.known().reclaims_since;
-            *since = first.min(*since);
-            Ok(())
-        })
-        .await
-    }
-}
-
-/// The root of the checkpoint that a window starts with. It is empty if there is none.
-pub(super) async fn read_root(store: &Store, first: u64) -> Result<Bytes> {
-    match first {
-        0 => Ok(Bytes::new()),
-        _ => Ok(read_copy(store, &root_path(first)).await?.unwrap_or_default()),
-    }
-}
-
-/// The state before the first event of a window. It shares manifests with that of `known`.
-pub(super) async fn restore(
-    store: &Store,
-    first: &Body,
-    root: Bytes,
-    known: Option<SharedWindow>,
-    faults: &Faults,
-) -> Result<Option<TableState>> {
-    if first.checkpoint.is_none() {
-        return Ok((first.event == 0).then(TableState::new));
-    }
-    let Some(restoring) = Restoring::parse(first, &root) else {
-        faults.note_unusable(store, vec![root_path(first.event)]);
-        return Ok(None);
-    };
-    let load = || match &known {
-        Some(known) => known.with(|known| restoring.load(known.state())),
-        None => restoring.load(&TableState::default()),
-    };
-    while let Err(unloaded) = load() {
-        if faults.note_unusable(store, load_parts(store, unloaded).await?) {
-            return Ok(None);
-        }
-    }
-    Ok(restoring.finish())
 }

@@ -130,6 +130,9 @@ pub async fn expire(table: &TableContext, options: ExpireOptions) -> Result<Expi
             .map(|at| log.store().delete(leftovers[at].location.as_ref()));
         let deleted = deletes.buffer_unordered(CONCURRENT_REQUESTS).try_collect::<()>().await;
         deleted.map_err(|error| reclaimed.event.iter().fold(error, unfinished))?;
+        if let Err(error) = log.complete_checkpoints().await {
+            tracing::warn!("the missing checkpoints couldn't be made again: {error}");
+        }
         reclaimed
     };
     if let Some(first) = unreferenced.orphans.first() {

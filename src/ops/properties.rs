@@ -2,7 +2,7 @@
 
 use ledgerlake_core::event::{Action, Operation};
 
-use crate::context::TableContext;
+use crate::context::{TableContext, check_property_name};
 use crate::error::Result;
 use crate::log::EventInfo;
 use crate::transaction::Transaction;
@@ -15,6 +15,7 @@ pub async fn set_properties(
     let base = table.latest()?;
     let mut properties = base.node.properties().clone();
     for (name, value) in changes {
+        check_property_name(&name)?;
         match value {
             Some(value) => properties.insert(name, value),
             None => properties.remove(&name),

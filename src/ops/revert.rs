@@ -49,7 +49,8 @@ pub async fn revert(table: &TableContext, event: u64) -> Result<EventInfo> {
     });
     let mut transaction =
         Transaction::on_snapshot(table, &target.pinned.resolved, Operation::Revert);
-    let rewrite = |_| Rewrite::Revert { append: event };
+    let inputs = table.log().event(event).await?.body.info.input_settings();
+    let rewrite = |_| Rewrite::Revert { append: event, inputs };
     let filled = target.fill(&mut transaction, chosen.boxed(), &[], rewrite).await;
     expect_event(transaction.finish(filled).await?)
 }

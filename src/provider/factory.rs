@@ -8,10 +8,11 @@ use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::logical_expr::CreateExternalTable;
 
 use super::{SessionOptions, TableOptions};
+use crate::context::SETTINGS;
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
 use crate::store::Location;
-use crate::table::{TableBuilder, column_list};
+use crate::table::TableBuilder;
 
 /// Opens or makes a table for `CREATE EXTERNAL TABLE … STORED AS LEDGERLAKE`.
 ///
@@ -83,13 +84,11 @@ impl TableFactory {
             // No message quotes the value, which may be a secret.
             let wrong = |wanted| Error::bad_input(format!("the option {key} takes {wanted}"));
             let flag = || value.parse::<bool>().map_err(|_| wrong("true or false"));
-            let age =
-                || humantime::parse_duration(value).map_err(|_| wrong("an age such as '90d'"));
             match key {
                 "verify" => builder = builder.verification(value.parse()?),
-                "bounds" => builder = builder.bounds(column_list::names(value)),
-                "append_only" => builder = builder.append_only(flag()?),
-                "min_retention" => builder = builder.min_retention(age()?),
+                _ if SETTINGS.contains(&key) => {
+                    builder = builder.setting_or_property(key, value)?
+                }
                 "branch" => branch = Some(&value[..]),
                 "reload" => reloads = flag()?,
                 _ if key.starts_with(PROPERTY) => {

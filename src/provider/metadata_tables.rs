@@ -57,9 +57,10 @@ impl MetadataProvider {
             MetadataTable::Segments(point) => {
                 let table = &table.context;
                 let pinned = PinnedSnapshot::unchecked(table, table.resolve(point.clone()).await?);
-                if pinned.check_unreclaimed().is_err() {
-                    table.log().load_reclaims(pinned.resolved.made_by).await?;
-                }
+                table
+                    .log()
+                    .load_reclaims(pinned.resolved.made_by, &pinned.snapshot.segments)
+                    .await?;
                 let live = &pinned.snapshot.segments;
                 let reclaimed = table.log().state(|state| {
                     live.iter().map(|live| state.reclaimed_by(live.record.id).is_some()).collect()

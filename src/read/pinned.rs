@@ -60,7 +60,7 @@ impl PinnedSnapshot {
     /// Resolves `point`, and refuses it if it is known to be reclaimed.
     pub async fn at(table: &TableContext, point: Point) -> Result<Self> {
         let resolved = table.resolve(point).await?;
-        table.log().load_neighbours(resolved.made_by).await?;
+        table.log().load_loss(resolved.made_by).await?;
         Self::readable(table, resolved)
     }
 

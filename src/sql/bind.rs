@@ -117,7 +117,7 @@ impl Pins {
         let identity = |pinned: &PinnedSnapshot| {
             // Two unsettled times may yet come to mean different states.
             let unsettled = (!pinned.resolved.settled).then(|| pinned.resolved.point.clone());
-            (pinned.resolved.made_by, pinned.resolved.as_of_event, unsettled)
+            (Arc::as_ptr(&pinned.resolved.node).addr(), pinned.resolved.as_of_event, unsettled)
         };
         let is_same = |known: &PinnedSnapshot| {
             known.table.shares_log_with(&pinned.table) && identity(known) == identity(&pinned)

@@ -151,15 +151,18 @@ impl SqlSession {
         }
         let (session_options, runtime) =
             (SessionOptions::of(state.config_options()), state.runtime_env().clone());
-        let noted = |table: TableBuilder| {
-            session_options.apply(
-                properties.iter().fold(table, |table, (name, value)| table.property(name, value)),
+        let noted = |table: TableBuilder| -> Result<_> {
+            let table = properties
+                .iter()
+                .try_fold(table, |to, (name, value)| to.setting_or_property(name, value))?;
+            Ok(session_options.apply(
+                table,
                 |to: TableBuilder, text| to.message(text),
                 |to, text| to.author(text),
-            )
+            ))
         };
         let Some(query) = query else {
-            let make = async |table| noted(table).create(&columns).await.map(drop);
+            let make = async |table| noted(table)?.create(&columns).await.map(drop);
             directory.create(name.table(), make).await?;
             return Query::without_rows(state);
         };
@@ -171,7 +174,7 @@ impl SqlSession {
         }
         let (columns, rows) = fitted(query.dataframe(), columns)?;
         let make = async |table| {
-            let table = noted(table).open_or_new().await?.context.in_runtime(runtime);
+            let table = noted(table)?.open_or_new().await?.context.in_runtime(runtime);
             if table.head().is_ok() {
                 return Err(Error::conflict("another writer made the table meanwhile"));
             }

@@ -143,6 +143,19 @@ impl TableBuilder {
         self
     }
 
+    /// A name and a value from SQL's `CREATE`.
+    pub(crate) fn setting_or_property(self, name: &str, value: &str) -> Result<Self> {
+        let wrong = |wanted| Error::bad_input(format!("the option {name} takes {wanted}"));
+        Ok(match name {
+            "bounds" => self.bounds(super::column_list::names(value)),
+            "append_only" => self.append_only(value.parse().map_err(|_| wrong("true or false"))?),
+            "min_retention" => self.min_retention(
+                humantime::parse_duration(value).map_err(|_| wrong("an age such as '90d'"))?,
+            ),
+            _ => self.property(name, value),
+        })
+    }
+
     /// See [`Location::with_storage_option`].
     ///
     /// ```

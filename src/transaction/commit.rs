@@ -1,13 +1,14 @@
 //! The one commit loop. Creating the next event with put-if-absent is the only
 //! point at which writers agree.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::future::{join, join3};
 use futures::{FutureExt, TryFutureExt};
-use ledgerlake_core::event::{Body, Event};
-use ledgerlake_core::state::TableState;
+use ledgerlake_core::event::{Body, Event, Operation};
+use ledgerlake_core::state::{SnapshotNode, StoredSnapshot, TableState};
 
 use super::{Attempts, Transaction, as_conflict, stamp};
 use crate::context::Now;
@@ -50,8 +51,11 @@ impl Transaction {
     /// Refuses what the commit would, if no other event comes first.
     pub async fn check(&self) -> Result<()> {
         self.table.log().check_trusted()?;
-        self.after_missed(|state, missed| self.next_body(state, missed, self.table.now()).map(drop))
-            .await
+        let source = self.source().await?;
+        self.after_missed(|state, missed| {
+            self.next_body(state, missed, source.as_ref(), self.table.now()).map(drop)
+        })
+        .await
     }
 
     async fn try_commit(&mut self) -> Result<Option<EventInfo>> {
@@ -104,15 +108,18 @@ impl Transaction {
         let (event, superseded) = loop {
             let now = table.now();
             log.check_trusted()?;
+            let source = self.source().await?;
             let place = |state: &TableState, missed: &[Committed]| {
-                let body = self.next_body(state, missed, now)?;
-                Ok((body.checkpoint.and_then(|_| state.checkpoint().ok().cloned()), body))
+                let body = self.next_body(state, missed, source.as_ref(), now)?;
+                let checkpoint = body.checkpoint.and_then(|_| state.checkpoint().ok());
+                Ok((checkpoint.map(|it| it.objects.clone()).unwrap_or_default(), body))
             };
-            let (checkpoint, body) = self.after_missed(place).await?;
-            let superseded = match checkpoint {
-                Some(checkpoint) => log.store_checkpoint(body.event, &checkpoint).await,
-                None => Vec::new(),
-            };
+            let (mut objects, body) = self.after_missed(place).await?;
+            let named = body.snapshot.and(source.as_ref());
+            objects
+                .written
+                .extend(named.into_iter().flat_map(|node| StoredSnapshot::of(node).1.written));
+            let superseded = log.store_named(body.event, objects).await;
             let (event, stored) = Event::encode(body, table.options().key.as_ref())?;
             let stored = Bytes::from(stored);
             // After a lost attempt, catching up has confirmed it.
@@ -135,6 +142,14 @@ impl Transaction {
         let number = self.absorb(event).await?;
         drop(turn);
         self.after_commit(number, superseded).await
+    }
+
+    /// The snapshot that it points a branch at.
+    async fn source(&self) -> Result<Option<Arc<SnapshotNode>>> {
+        match self.body.source().filter(|_| self.body.operation != Operation::Publish) {
+            Some(event) => self.table.log().made_by(event).await,
+            None => Ok(None),
+        }
     }
 
     /// Looks at the newest state, and at the events that led to it since this was prepared.
@@ -169,9 +184,15 @@ impl Transaction {
     }
 
     /// Its event after `state`, to which the `missed` events led.
-    fn next_body(&self, state: &TableState, missed: &[Committed], now: Now) -> Result<Body> {
+    fn next_body(
+        &self,
+        state: &TableState,
+        missed: &[Committed],
+        source: Option<&Arc<SnapshotNode>>,
+        now: Now,
+    ) -> Result<Body> {
         state.check_writable()?;
-        let body = stamp(&self.table, self.rebase(state, missed)?, state, now)?;
+        let body = stamp(&self.table, self.rebase(state, missed)?, state, source, now)?;
         self.check_conflicts(missed)?;
         state.check(&body).map_err(|broken| match body.event.checked_sub(1) == self.base.head {
             true => Error::bad_input(broken),

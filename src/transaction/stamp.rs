@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Action, Body, Operation, PublicKey, SigningKey, Time, check_limits};
-use ledgerlake_core::state::TableState;
+use ledgerlake_core::state::{SnapshotNode, TableState};
 
 use crate::context::{Now, TableContext};
 use crate::error::{Error, Result};
@@ -36,7 +36,13 @@ pub fn check_may_do(table: &TableContext, operation: Operation) -> Result<()> {
 }
 
 /// The table's rules are left to [`TableState::check`]. A table that a handle with a key makes is signed.
-pub fn stamp(table: &TableContext, mut body: Body, state: &TableState, now: Now) -> Result<Body> {
+pub fn stamp(
+    table: &TableContext,
+    mut body: Body,
+    state: &TableState,
+    source: Option<&Arc<SnapshotNode>>,
+    now: Now,
+) -> Result<Body> {
     let (previous, key) = (state.newest(), own_key(table));
     body.signer = key.map(|key| key.as_str().into());
     body.actions
@@ -44,7 +50,7 @@ pub fn stamp(table: &TableContext, mut body: Body, state: &TableState, now: Now)
     check_limits(&body).map_err(Error::bad_input)?;
     check_writer(table, state, body.keys())?;
     body.table = previous.map_or_else(|| Id(rand::random()), |previous| previous.table);
-    state.place(&mut body);
+    state.place(&mut body, source);
     body.commit = Id(rand::random());
     let added: HashMap<_, _> = body.added().map(|record| (record.id, record)).collect();
     let find =

@@ -117,11 +117,17 @@ async fn a_directory_keeps_one_state_unless_it_reloads_and_takes_only_ledger_tab
         format!("CREATE EXTERNAL TABLE lake.new (a INT) STORED AS LEDGERLAKE LOCATION '{place}'");
     query(&still, &create).await.unwrap();
     assert_eq!(count(&moving, "lake.new").await.unwrap(), "0");
-    query(&still, "CREATE TABLE lake.copy WITH (tier = 2) AS SELECT * FROM lake.t").await.unwrap();
+    query(
+        &still,
+        "CREATE TABLE lake.copy WITH (tier = 2, append_only = true) AS SELECT * FROM lake.t",
+    )
+    .await
+    .unwrap();
     assert_eq!(
         query(&still, "SELECT * FROM ledger_properties('lake.copy')").await.unwrap(),
         ["tier 2"]
     );
+    refused(query(&still, "DELETE FROM lake.copy").await, ErrorKind::BadInput, "append-only");
     assert_eq!(count(&moving, "lake.copy").await.unwrap(), "1");
     refused(
         query(&still, "CREATE TEMPORARY TABLE lake.m AS VALUES (1)").await,

@@ -196,7 +196,7 @@ async fn every_point_of_a_long_history_is_read_from_its_own_window() {
     assert_eq!(table.verify_deep().await.unwrap().events, EVENTS);
 }
 
-/// Each event replaces the one row, under a key, and every hundredth is a tag.
+/// Each event replaces the one row, or is a tag, or adds nothing. In each window, a branch starts in the one before.
 async fn with_one_live_segment(events: u64) -> Arc<Spy> {
     let (store, clock) = (Spy::in_memory(), Clock::at(hour(0)));
     let table = clock.builder(store.location()).open_or_new().await.unwrap();
@@ -210,6 +210,10 @@ async fn with_one_live_segment(events: u64) -> Arc<Spy> {
                     .unwrap()
             }
             1 => _ = table.create_tag(&event.to_string(), Point::Latest).await.unwrap(),
+            2 if event % 1_000 == 602 => {
+                _ = table.create_branch("old", event.saturating_sub(1_000)).await.unwrap()
+            }
+            3 if event % 1_000 == 603 => _ = table.delete_branch("old").await.unwrap(),
             _ => _ = table.append(trades(0..0)).await.unwrap(),
         }
     }
@@ -231,7 +235,7 @@ async fn opening_and_reading_any_point_takes_few_requests_and_round_trips() {
         let table = builder(&store, 10_000).anchor(anchor.clone()).open().await.unwrap();
         assert_eq!(ids(&table, point.clone()).await.unwrap(), [id]);
         let (requests, trips) = store.take_trips();
-        assert!(requests.len() <= 13 && trips <= 5, "{point}: {trips} trips for {requests:#?}");
+        assert!(requests.len() <= 15 && trips <= 6, "{point}: {trips} trips for {requests:#?}");
     }
     store.count_trips();
     open(store.location(), Verify::Full).await.unwrap();
@@ -286,7 +290,7 @@ async fn writers_race_past_a_checkpoint() {
     join_all((0..4).map(write)).await;
     let table = reader(&store).await;
     assert_eq!((table.head(), ids(&table, Point::Latest).await.unwrap().len()), (Some(2_013), 25));
-    assert_eq!(store.paths("_checkpoints").await, [root(1_000), root(2_000)]);
+    assert_eq!(store.paths("_checkpoints").await[..2], [root(1_000), root(2_000)]);
     table.verify_deep().await.unwrap();
 }
 
@@ -299,6 +303,7 @@ async fn a_missing_or_changed_object_costs_only_time_and_a_commit_makes_it_again
         &root(3_000),
         "_checkpoints/keys",
         "_checkpoints/tags",
+        "_checkpoints/snapshots",
         "_packs/000000001000",
     ];
     for (kind, is_missing) in kinds.into_iter().flat_map(|kind| [(kind, true), (kind, false)]) {
@@ -433,7 +438,7 @@ async fn a_forged_checkpoint_changes_no_anchored_answer_and_full_names_it() {
                 }
             }
         }
-        assert_eq!(answered, [4, 3, 4, 4, 0][number], "lie {number}");
+        assert_eq!(answered, [4, 3, 4, 4, 3][number], "lie {number}");
     }
     let words = "event 3000 names a checkpoint that isn't the table's state";
     refused(open(store.location(), Verify::Full).await, ErrorKind::Integrity, words);
@@ -478,9 +483,63 @@ async fn a_checkpoint_gives_nobody_the_right_to_write() {
         *action(body, "add") = json!([]);
     })
     .await;
-    forge_checkpoint(&store, 1_000, |state| state["table"]["keys"] = json!([])).await;
     assert!(body(&store, 1_000).await.get("signer").is_none());
-    for table in readers().await {
-        refused(table, ErrorKind::Integrity, "event 1000");
+    for set_by in [json!(1), json!(999), json!(null)] {
+        store.write("_packs/recent.jsonl", "").await;
+        let lie = |state: &mut Value| {
+            (state["table"]["keys"], state["table"]["keys_set_by"]) = (json!([]), set_by)
+        };
+        forge_checkpoint(&store, 1_000, lie).await;
+        for table in readers().await {
+            refused(table, ErrorKind::Integrity, "event 1000");
+        }
     }
+}
+
+#[tokio::test]
+async fn a_forged_head_is_not_taken_for_the_snapshot_that_it_claims_to_be() {
+    let store = with_one_live_segment(1_000).await;
+    let anchor = reader(&store).await.anchor().unwrap();
+    reader(&store).await.create_tag("new", Point::Latest).await.unwrap();
+    forge_checkpoint(&store, 1_000, |state| {
+        let head = &mut state["branches"]["main"]["head"];
+        (head["rows"], head["listing"]["segments"]["inline"]["entries"]) = (json!(0), json!([]));
+        state["branches"]["twin"] = state["branches"]["main"].clone();
+    })
+    .await;
+    let table = builder(&store, 0).anchor(anchor).open().await.unwrap();
+    assert!(ids(&table, Point::Latest).await.unwrap().is_empty());
+    assert_eq!(ids(&table, 999).await.unwrap(), [900]);
+    let both = "SELECT id FROM t AS OF BRANCH 'twin' UNION ALL SELECT id FROM t AS OF EVENT 999";
+    assert_eq!(query(&session(&table), both).await.unwrap(), ["900"]);
+}
+
+#[tokio::test]
+async fn a_pin_moves_past_a_checkpoint_only_if_that_follows_from_the_pinned_events() {
+    let (store, folder) = (with_one_live_segment(990).await, tempfile::tempdir().unwrap());
+    let pinned = async |name| builder(&store, 0).pin(folder.path().join(name)).open().await;
+    let (writer, _, _) = (reader(&store).await, pinned("a").await, pinned("b").await);
+    while writer.head() < Some(1_000) {
+        writer.append(trades(0..0)).await.unwrap();
+    }
+    store.take_reads("_");
+    pinned("a").await.unwrap();
+    assert!(store.take_reads("_ledger").len() < 6);
+    forge_checkpoint(&store, 1_000, |state| state["tags"]["entries"]["101"]["given"][1] = json!(0))
+        .await;
+    for _ in 0..2 {
+        refused(pinned("b").await, ErrorKind::Integrity, "isn't the table's state");
+    }
+}
+
+#[tokio::test]
+async fn a_tag_on_no_snapshot_is_damage_and_expiry_makes_lost_parts_again() {
+    let store = with_one_live_segment(2_002).await;
+    let [part] = &store.paths("_checkpoints/snapshots").await[..] else { panic!() };
+    store.remove(part).await;
+    reader(&store).await.expire(ExpireOptions::older_than(Duration::MAX)).await.unwrap();
+    assert_eq!(store.paths("_checkpoints/snapshots").await, [part.as_str()]);
+
+    forge(&store, 2_001, |body| action(body, "create_tag")["target"] = json!(1_901)).await;
+    refused(reader(&store).await.tags().await, ErrorKind::Integrity, "made no snapshot");
 }

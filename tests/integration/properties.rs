@@ -35,6 +35,11 @@ async fn sql_sets_and_unsets_them_and_the_past_keeps_its_own() {
         ErrorKind::BadInput,
         "name = 'value'",
     );
+    refused(
+        table.set_properties([("Append-Only", "true")]).await,
+        ErrorKind::BadInput,
+        "is no property",
+    );
     refused(table.set_properties([("", "x")]).await, ErrorKind::BadInput, "1 to 255 bytes");
 }
 

@@ -11,13 +11,9 @@ mod timeline;
 
 pub use index::{Index, IndexValue};
 pub use manifest::{LiveSegment, Manifest, SegmentList};
-pub use part::{CHECKPOINTS, Load, Objects, Part, Unloaded, digest_at, root_at, root_path};
+pub use part::{
+    CHECKPOINTS, Content, Load, Objects, Part, Unloaded, digest_at, root_at, root_path,
+};
 pub use timeline::{Found, Timeline};
 
-/// An event whose number is a multiple of this names the checkpoint of the state before it.
-pub const INTERVAL: u64 = 1_000;
-
-/// The first event of the window, from one checkpoint to the next, that has this event.
-pub fn window_start(event: u64) -> u64 {
-    event - event % INTERVAL
-}
+pub use crate::event::{INTERVAL, window_start};

@@ -42,16 +42,20 @@ pub struct Part<T> {
 }
 
 /// What a checkpoint changes in the store.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Objects {
-    /// The new parts, by path.
+    /// By path.
     pub written: BTreeMap<String, Vec<u8>>,
     /// The paths of the parts that nothing needs any more.
     pub superseded: Vec<String>,
 }
 
 impl<T: Content> Part<T> {
-    pub(super) fn new(content: T, objects: &mut Objects) -> Arc<Self> {
+    pub(crate) fn named(digest: Digest) -> Arc<Self> {
+        Arc::new(Self { digest, content: OnceLock::new() })
+    }
+
+    pub(crate) fn new(content: T, objects: &mut Objects) -> Arc<Self> {
         // It has nothing that JSON can't hold.
         let bytes = serde_json::to_vec(&content).unwrap_or_default();
         let part = Self { digest: Digest::of(&bytes), content: content.into() };
@@ -63,7 +67,7 @@ impl<T: Content> Part<T> {
         format!("{CHECKPOINTS}/{}/{}.json", T::FOLDER, self.digest)
     }
 
-    pub(super) fn get(self: &Arc<Self>) -> Result<&T, Unloaded> {
+    pub(crate) fn get(self: &Arc<Self>) -> Result<&T, Unloaded> {
         self.content.get().ok_or_else(|| Unloaded(vec![self.clone()]))
     }
 }

@@ -125,6 +125,9 @@ pub enum Rewrite {
     /// They lack those that the `append` brought.
     Revert {
         append: u64,
+        /// Its [`input_settings`](super::CommitInfo::input_settings), which later loads then forget.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        inputs: Vec<(Vec<String>, u64)>,
     },
 }
 

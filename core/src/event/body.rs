@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::window::window_start;
 use super::{
     Action, CommitInfo, Format, Operation, Properties, PublicKey, Replacement, Rewrite, Segment,
     Settings, SortKey, Time,
@@ -24,6 +25,8 @@ pub struct Body {
     pub tree: Option<Digest>,
     /// The digest of the checkpoint of the state before it, if one is due.
     pub checkpoint: Option<Digest>,
+    /// The digest of its target as a part, if it [reaches back](Self::reaches_back).
+    pub snapshot: Option<Digest>,
     /// Lets a writer recognise its own event.
     pub commit: Id,
     pub time: Time,
@@ -55,6 +58,7 @@ impl Body {
             format: Format::Two,
             tree: None,
             checkpoint: None,
+            snapshot: None,
             table: Id::default(),
             event: 0,
             prev: None,
@@ -122,11 +126,17 @@ impl Body {
         )
     }
 
-    /// The event whose snapshot it takes to apply this one: a branch's target, or a reverted append.
+    /// The target that it points a branch at, whose snapshot it takes to apply it.
     pub fn source(&self) -> Option<u64> {
         use Action::{CreateBranch, Publish, Rollback};
         find!(self, Rollback { target } | CreateBranch { target } | Publish { target, .. } => *target)
-            .or_else(|| self.reverted())
+    }
+
+    /// Whether it points a branch at a snapshot from before its window, and must name that.
+    pub fn reaches_back(&self) -> bool {
+        let target =
+            find!(self, Action::Rollback { target } | Action::CreateBranch { target } => *target);
+        self.format > Format::One && target.is_some_and(|target| target < window_start(self.event))
     }
 
     pub fn reclaimed(&self) -> &[Id] {
@@ -149,7 +159,7 @@ impl Body {
 
     /// The append whose rows it takes out.
     pub fn reverted(&self) -> Option<u64> {
-        find!(self, &Action::Replace(Rewrite::Revert { append }, _) => append)
+        find!(self, &Action::Replace(Rewrite::Revert { append, .. }, _) => append)
     }
 
     pub fn replacements(&self) -> &[Replacement] {

@@ -81,7 +81,9 @@ impl Line {
             Operation::Delete => Some(replace(Rewrite::Delete)),
             Operation::Overwrite => Some(replace(Rewrite::Overwrite)),
             Operation::Update => self.updated.map(|rows| replace(Rewrite::Update { rows })),
-            Operation::Revert => self.reverts.map(|append| replace(Rewrite::Revert { append })),
+            Operation::Revert => {
+                self.reverts.map(|append| replace(Rewrite::Revert { append, inputs: Vec::new() }))
+            }
             Operation::Rollback => Some(Action::Rollback { target }),
             Operation::CreateBranch => Some(Action::CreateBranch { target }),
             Operation::DeleteBranch => Some(Action::DeleteBranch {}),
@@ -104,6 +106,7 @@ impl Line {
             format: Format::One,
             tree: None,
             checkpoint: None,
+            snapshot: None,
             table,
             event,
             prev,

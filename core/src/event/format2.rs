@@ -19,6 +19,8 @@ pub struct Line<'a> {
     tree: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     checkpoint: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    snapshot: Option<Digest>,
     commit: Id,
     time: Time,
     operation: Operation,
@@ -77,6 +79,7 @@ impl<'a> Line<'a> {
             prev: body.prev,
             tree: body.tree,
             checkpoint: body.checkpoint,
+            snapshot: body.snapshot,
             commit: body.commit,
             time: body.time,
             operation: body.operation,
@@ -118,6 +121,7 @@ impl<'a> Line<'a> {
             prev: self.prev,
             tree: self.tree,
             checkpoint: self.checkpoint,
+            snapshot: self.snapshot,
             commit: self.commit,
             time: self.time,
             signer: self.signer,

@@ -76,6 +76,20 @@ pub struct CommitInfo {
     pub inputs: Vec<InputInfo>,
 }
 
+impl CommitInfo {
+    /// Each distinct list of an input's options and findings, with how many inputs have it.
+    pub fn input_settings(&self) -> Vec<(Vec<String>, u64)> {
+        let mut counts = BTreeMap::<Vec<&String>, u64>::new();
+        for input in &self.inputs {
+            *counts.entry(input.options.iter().chain(&input.inferred).collect()).or_default() += 1;
+        }
+        counts
+            .into_iter()
+            .map(|(settings, count)| (settings.into_iter().cloned().collect(), count))
+            .collect()
+    }
+}
+
 /// What lets a repeat of a write be told from another write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Idempotency {

@@ -20,6 +20,7 @@ mod stored;
 mod text;
 mod time;
 mod version;
+mod window;
 
 pub use action::{Action, Properties, Replacement, Rewrite, Settings, SortKey};
 pub use body::{Body, MAIN};
@@ -36,3 +37,4 @@ pub use segment::{Segment, SegmentBounds};
 pub use stored::Event;
 pub use time::Time;
 pub use version::Format;
+pub use window::{INTERVAL, window_start};

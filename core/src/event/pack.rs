@@ -6,13 +6,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Event, Link};
+use super::{Event, INTERVAL, Link};
 use crate::error::{Damage, Error, Result};
 
 /// The newest events' bounds go into small runs, which a large one then replaces. Release 0.1
 /// packed the events themselves that way too.
 const SMALL: u64 = 25;
-const LARGE: u64 = 1_000;
+const LARGE: u64 = INTERVAL;
 
 /// The events that a pack holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -4,9 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{RefLog, Window};
+use crate::checkpoint::Objects;
 use crate::error::Result;
 use crate::event::{Event, Segment};
-use crate::state::{Checkpoint, Lineage, SnapshotNode, SnapshotTree, TableState};
+use crate::state::{Lineage, SnapshotNode, SnapshotTree, StoredSnapshot, TableState};
 
 /// A checked run of events from event 0 on.
 pub struct History(Window);
@@ -59,14 +60,21 @@ impl History {
         self.path(Some(ancestor), Some(head)).into_iter().flatten().map(|(node, _)| node)
     }
 
-    /// Each checkpoint that its events name, made again, with the number of that event.
-    pub fn checkpoints(&self) -> impl Iterator<Item = (u64, Arc<Checkpoint>)> {
-        let mut state = TableState::default();
-        self.events().iter().filter_map(move |event| {
-            let named = event.body.checkpoint.and_then(|_| state.checkpoint().ok().cloned());
-            let source = event.body.source().and_then(|source| self.made_by(source).cloned());
-            state.apply(event, source).ok()?;
-            Some((event.body.event, named?))
+    /// What the checkpoints and the snapshots that its events name are stored as, in order.
+    pub fn stored_objects(&self, mut take: impl FnMut(&Objects)) -> Result<()> {
+        let mut state = TableState::new();
+        self.events().iter().try_for_each(|event| {
+            let body = &event.body;
+            let source = body.source().and_then(|source| self.made_by(source));
+            body.checkpoint
+                .and_then(|_| state.checkpoint().ok())
+                .into_iter()
+                .for_each(|it| take(&it.objects));
+            body.snapshot
+                .and(source)
+                .into_iter()
+                .for_each(|node| take(&StoredSnapshot::of(node).1));
+            state.apply(event, source.cloned())
         })
     }
 }

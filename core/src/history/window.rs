@@ -91,8 +91,7 @@ impl Window {
 
     /// The earlier event whose snapshot this one draws on, if another window must supply that.
     pub fn lacks_source(&self, body: &Body) -> Option<u64> {
-        let is_here = |event: &u64| body.reverted().is_none() && self.nodes.contains_key(event);
-        body.source().filter(|event| *event < self.first && !is_here(event))
+        body.source().filter(|event| *event < self.first && !self.nodes.contains_key(event))
     }
 
     /// The numbers of its events.
@@ -249,9 +248,8 @@ impl Window {
 
     /// Its events, newest first, as of which `main` can be read in the state `now`.
     pub fn readable_events(&self, now: &TableState) -> impl Iterator<Item = u64> {
-        let reads = |&event: &u64| {
-            self.branches.at(MAIN, event).is_some_and(|it| now.lost_to(it).is_none())
-        };
+        let reads =
+            |&event: &u64| self.branches.at(MAIN, event).is_some_and(|it| now.is_readable(it));
         self.range().rev().filter(reads)
     }
 }

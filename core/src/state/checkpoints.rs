@@ -5,10 +5,12 @@
 
 use std::sync::Arc;
 
+use super::SnapshotNode;
 use super::refs::KeyedEvent;
-use super::rules::MAX_TABLE_ROWS;
 use super::table_state::{Checkpoint, TableState};
-use crate::checkpoint::{INTERVAL, IndexValue, Objects, SegmentList, Timeline, Unloaded};
+use crate::checkpoint::{
+    Content, INTERVAL, Index, IndexValue, Objects, Part, SegmentList, Timeline, Unloaded, root_path,
+};
 use crate::digest::Digest;
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::event::{Body, MAIN};
@@ -25,25 +27,28 @@ impl TableState {
 
     /// For a state of which one is due.
     pub fn checkpoint(&self) -> Result<&Arc<Checkpoint>, Unloaded> {
+        self.checkpoint_with(|objects| self.idempotency_keys.flushed(objects))
+    }
+
+    /// The same, but with its idempotency keys taken on trust, since their old parts may be gone.
+    pub fn checkpoint_with_keys_of(
+        &self,
+        stored: &Restoring,
+    ) -> Result<&Arc<Checkpoint>, Unloaded> {
+        self.checkpoint_with(|_| Ok(stored.0.idempotency_keys.clone()))
+    }
+
+    fn checkpoint_with(
+        &self,
+        keys: impl FnOnce(&mut Objects) -> Result<Index<KeyedEvent>, Unloaded>,
+    ) -> Result<&Arc<Checkpoint>, Unloaded> {
         if let Some(known) = self.checkpoint.get() {
             return Ok(known);
         }
         let (mut state, mut objects) = (self.without_past(), Objects::default());
+        state.idempotency_keys = keys(&mut objects)?;
         state.tags = self.tags.flushed(&mut objects)?;
-        state.idempotency_keys = self.idempotency_keys.flushed(&mut objects)?;
         state.published = self.published.flushed(&mut objects)?;
-        Ok(self.complete_checkpoint(state, objects))
-    }
-
-    /// Takes the indexes of its next checkpoint on trust, which spares loading their old parts.
-    pub fn take_indexes(&self, Restoring(stored): Restoring) {
-        let Self { tags, idempotency_keys, published, .. } = stored;
-        let state = Self { tags, idempotency_keys, published, ..self.without_past() };
-        self.complete_checkpoint(state, Objects::default());
-    }
-
-    /// `state` is a copy whose indexes are flushed.
-    fn complete_checkpoint(&self, mut state: Self, mut objects: Objects) -> &Arc<Checkpoint> {
         state
             .branches
             .values_mut()
@@ -52,8 +57,16 @@ impl TableState {
         state.timeline = self.timeline.extended(self.recent.clone(), time, &mut objects);
         // It has nothing that JSON can't hold.
         let root = serde_json::to_vec(&state).unwrap_or_default();
-        let made = Checkpoint { digest: Digest::of(&root), root, objects, state: Some(state) };
-        self.checkpoint.get_or_init(|| made.into())
+        let digest = Digest::of(&root);
+        objects.written.insert(root_path(self.next_event()), root);
+        Ok(self
+            .checkpoint
+            .get_or_init(|| Checkpoint { digest, objects, state: Some(state) }.into()))
+    }
+
+    /// Whether the root of a checkpoint, which is unchecked, says that this snapshot can't be read.
+    pub fn root_has_lost(root: &[u8], snapshot: u64) -> bool {
+        serde_json::from_slice(root).is_ok_and(|state: Self| !state.is_readable(snapshot))
     }
 
     /// Refuses an event that names a false checkpoint, and goes on from a true one.
@@ -140,13 +153,13 @@ impl Restoring {
     pub fn parse(body: &Body, root: &[u8]) -> Option<Self> {
         let digest = body.checkpoint.filter(|&named| named == Digest::of(root))?;
         let mut state: TableState = serde_json::from_slice(root).ok()?;
-        let read =
-            Checkpoint { digest, root: Vec::new(), objects: Objects::default(), state: None };
+        let read = Checkpoint { digest, objects: Objects::default(), state: None };
         state.checkpoint = Arc::new(read).into();
         state.recent = CompactRange::empty_at(body.event);
         let is_in_place = state.events().leaves() == (0..body.event)
             && state.newest().map(|newest| newest.event) == body.event.checked_sub(1)
-            && state.keys_set_by() < Some(body.event);
+            && state.keys_set_by() < Some(body.event)
+            && state.keys().is_empty() == state.keys_set_by().is_none();
         (is_in_place && state.branch(MAIN).is_some()).then_some(Self(state))
     }
 
@@ -158,13 +171,34 @@ impl Restoring {
     /// Once it is loaded. `None` if its numbers don't fit together.
     pub fn finish(self) -> Option<TableState> {
         let next = self.0.next_event();
-        let is_sound = self.0.branches().all(|(_, head)| {
-            let mut segments = head.stored_segments().into_iter().flat_map(SegmentList::iter);
-            let rows = segments.try_fold(0_u64, |rows, live| {
-                rows.checked_add(live.record.rows).filter(|_| live.added_by <= head.event)
-            });
-            rows == Some(head.rows) && head.rows <= MAX_TABLE_ROWS && head.event < next
-        });
+        let is_sound = self.0.branches().all(|(_, head)| head.event < next && head.adds_up());
         is_sound.then_some(self.0)
+    }
+}
+
+/// A snapshot as a part of its own, for an event whose target lies before its window. Readers
+/// would otherwise need that window, and any that its events reach back to.
+pub struct StoredSnapshot(Arc<Part<Arc<SnapshotNode>>>);
+
+impl Content for Arc<SnapshotNode> {
+    const FOLDER: &str = "snapshots";
+}
+
+impl StoredSnapshot {
+    /// Its digest, and what there is to store.
+    pub fn of(node: &Arc<SnapshotNode>) -> (Digest, Objects) {
+        let mut objects = Objects::default();
+        (Part::new(node.listed(&mut objects), &mut objects).digest, objects)
+    }
+
+    pub fn named(digest: Digest) -> Self {
+        Self(Part::named(digest))
+    }
+
+    /// Takes the manifests that `known` has, and asks for the rest. `None` if its numbers don't fit together.
+    pub fn load(&self, known: &TableState) -> Result<Option<Arc<SnapshotNode>>, Unloaded> {
+        let node = self.0.get()?;
+        SegmentList::share_manifests(node.stored_segments().into_iter(), known.segment_lists())?;
+        Ok(node.adds_up().then(|| node.clone()))
     }
 }

@@ -4,6 +4,7 @@ mod checkpoints;
 mod combinations;
 mod guards;
 mod lineage;
+mod losses;
 mod refs;
 mod rules;
 mod snapshot;
@@ -13,7 +14,7 @@ mod table_state;
 mod tests;
 mod tree;
 
-pub use checkpoints::Restoring;
+pub use checkpoints::{Restoring, StoredSnapshot};
 pub use guards::before;
 pub use lineage::Lineage;
 pub use refs::Tag;

@@ -5,16 +5,15 @@
 //! it hasn't loaded. So a writer first gets what its own event [needs](TableState::load_for).
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::combinations::check_actions;
-use super::{SnapshotNode, TableState, Tag};
+use super::snapshot::MAX_TABLE_ROWS;
+use super::{SnapshotNode, StoredSnapshot, TableState, Tag};
 use crate::checkpoint::{INTERVAL, Unloaded};
 use crate::digest::Id;
 use crate::event::{Action, Body, Format, MAIN, Replacement, Rewrite, check_limits};
 use crate::schema::{TableSchema, check_evolution};
-
-/// Keeps every sum of row counts far from overflowing.
-pub(super) const MAX_TABLE_ROWS: u64 = 1 << 62;
 
 /// The rule that an event breaks, in words.
 type Verdict = Result<(), String>;
@@ -47,11 +46,14 @@ impl TableState {
         unloaded.or(())
     }
 
-    /// Fills in what the next event must say of those before it.
-    pub fn place(&self, body: &mut Body) {
+    /// Fills in what the next event must say of those before it. `source` is as for
+    /// [`apply`](Self::apply).
+    pub fn place(&self, body: &mut Body, source: Option<&Arc<SnapshotNode>>) {
         body.event = self.next_event();
         body.prev = self.newest().map(|newest| newest.hash);
         body.tree = self.events().root();
+        body.snapshot =
+            source.filter(|_| body.reaches_back()).map(|node| StoredSnapshot::of(node).0);
         let checkpoint = self.is_checkpoint_due().then(|| self.checkpoint().ok()).flatten();
         body.checkpoint = checkpoint.map(|checkpoint| checkpoint.digest);
         if let ([Action::Reclaim { segments, snapshots, .. }], Some(lineage)) =
@@ -121,6 +123,10 @@ impl TableState {
         require(body.format == Format::One || body.tree == self.events().root(), || {
             "its Merkle root isn't that of the events before it".to_owned()
         })?;
+        require(body.snapshot.is_some() == body.reaches_back(), || {
+            "an event names a snapshot's digest if its target lies before its window, and only then"
+                .to_owned()
+        })?;
         let is_due = body.format > Format::One && self.is_checkpoint_due();
         require(body.checkpoint.is_some() == is_due, || {
             format!("every {INTERVAL}th event, and no other, names a checkpoint")
@@ -138,10 +144,23 @@ impl TableState {
         check_evolution(&parent.schema, new, self.last_column_id(), keeps_no_rows)
     }
 
+    pub(super) fn check_source(&self, body: &Body, source: Option<&Arc<SnapshotNode>>) -> Verdict {
+        let Some(event) = body.source() else {
+            return Ok(());
+        };
+        let node = source.filter(|node| node.event == event);
+        let node = node.ok_or_else(|| format!("event {event} made no snapshot"))?;
+        // A newer release may put more into one.
+        let named = body.snapshot.filter(|_| self.check_writable().is_ok());
+        require(named.is_none_or(|named| named == StoredSnapshot::of(node).0), || {
+            format!("it misdescribes the snapshot of event {event}")
+        })
+    }
+
     fn check_target(&self, event: u64) -> Verdict {
         let is_known = self.lineage().map_or(event < self.next_event(), |it| it.tree.has(event));
         require(is_known, || format!("event {event} made no snapshot"))?;
-        require(self.lost_to(event).is_none(), || {
+        require(self.is_readable(event), || {
             format!("the snapshot of event {event} has lost files to a reclaim")
         })
     }
@@ -199,7 +218,7 @@ impl TableState {
             (Rewrite::Update { rows }, _) => require((1..=most_affected).contains(rows), || {
                 format!("it can't have updated {rows} rows")
             }),
-            (&Rewrite::Revert { append }, Some((head, lineage))) => {
+            (&Rewrite::Revert { append, .. }, Some((head, lineage))) => {
                 lineage.check_revertible(append, head.event)
             }
             _ => Ok(()),

@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{LiveSegment, Objects, SegmentList};
 use crate::digest::{Digest, Id};
-use crate::event::{Event, MAIN, Properties, Segment};
+use crate::event::{Event, MAIN, Properties, Rewrite, Segment};
 use crate::schema::TableSchema;
+
+/// Keeps every sum of row counts far from overflowing.
+pub(super) const MAX_TABLE_ROWS: u64 = 1 << 62;
 
 #[derive(Serialize, Deserialize)]
 pub struct SnapshotNode {
@@ -37,8 +40,6 @@ struct Listing {
 struct Origin {
     parent: Option<Arc<SnapshotNode>>,
     event: Arc<Event>,
-    /// The append that it reverted.
-    reverted: Option<Arc<Event>>,
 }
 
 /// A snapshot spelled out: its schema and its segments in order.
@@ -79,7 +80,6 @@ impl SnapshotNode {
         event: &Arc<Event>,
         parent: Option<Arc<Self>>,
         removed_rows: u64,
-        reverted: Option<Arc<Event>>,
     ) -> Option<Self> {
         let (body, old) = (&event.body, parent.as_deref());
         let kept = old.map_or(0, |old| old.rows).saturating_sub(removed_rows);
@@ -91,7 +91,7 @@ impl SnapshotNode {
             schema: body.schema().or(old.map(|old| &old.schema))?.clone(),
             properties: body.properties().or_else(|| old?.properties.as_ref()).cloned(),
             listing: None,
-            origin: Some(Origin { parent, event: event.clone(), reverted }),
+            origin: Some(Origin { parent, event: event.clone() }),
         })
     }
 
@@ -129,6 +129,15 @@ impl SnapshotNode {
         self.listing().map(|listing| &listing.segments)
     }
 
+    /// Whether one that was read from a checkpoint, with its manifests, agrees with itself.
+    pub(super) fn adds_up(&self) -> bool {
+        let mut segments = self.stored_segments().into_iter().flat_map(SegmentList::iter);
+        let rows = segments.try_fold(0_u64, |rows, live| {
+            rows.checked_add(live.record.rows).filter(|_| live.added_by <= self.event)
+        });
+        rows == Some(self.rows) && self.rows <= MAX_TABLE_ROWS
+    }
+
     fn edits(&self) -> Edits {
         let mut edits = Edits::default();
         for (node, event) in self.ancestry().filter_map(|node| Some((node, node.origin()?))) {
@@ -161,24 +170,21 @@ impl SnapshotNode {
     }
 
     fn inputs(&self) -> Vec<(Vec<String>, u64)> {
-        let stored = self.listing().into_iter().flat_map(|listing| &listing.inputs);
-        let mut counts: BTreeMap<Vec<&String>, i128> =
-            stored.map(|(settings, count)| (settings.iter().collect(), (*count).into())).collect();
-        for origin in self.ancestry().filter_map(|node| node.origin.as_ref()) {
-            for (event, change) in
-                origin.reverted.iter().map(|it| (it, -1)).chain([(&origin.event, 1)])
-            {
-                for input in &event.body.info.inputs {
-                    let settings = input.options.iter().chain(&input.inferred).collect();
-                    *counts.entry(settings).or_default() += change;
-                }
+        let mut counts = BTreeMap::<_, i128>::new();
+        let mut count = |inputs: Vec<(Vec<String>, u64)>, sign: i128| {
+            inputs.into_iter().for_each(|(settings, it)| {
+                *counts.entry(settings).or_default() += sign * i128::from(it)
+            })
+        };
+        self.listing().into_iter().for_each(|listing| count(listing.inputs.clone(), 1));
+        for event in self.ancestry().filter_map(Self::origin) {
+            count(event.body.info.input_settings(), 1);
+            if let Some(Rewrite::Revert { inputs, .. }) = event.body.rewrite() {
+                count(inputs.clone(), -1);
             }
         }
-        let counted = counts.into_iter().filter_map(|(settings, count)| {
-            let count = u64::try_from(count).ok().filter(|&count| count > 0)?;
-            Some((settings.into_iter().cloned().collect(), count))
-        });
-        counted.collect()
+        let left = counts.into_iter().filter(|&(_, count)| count > 0);
+        left.map(|(settings, count)| (settings, count.try_into().unwrap_or(u64::MAX))).collect()
     }
 
     /// The same snapshot as a checkpoint lists it.

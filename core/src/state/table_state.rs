@@ -1,11 +1,12 @@
 //! The state of a table, and what each action does to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::losses::{Reclaims, Unreadable};
 use super::refs::{Branch, FirstOnMain, Fork, KeyedEvent, Tag};
 use super::{Lineage, SnapshotNode};
 use crate::checkpoint::{Index, LiveSegment, Objects, Timeline, Unloaded};
@@ -31,9 +32,8 @@ pub struct TableState {
     /// The checkpoint that the next event must name, once it is known.
     #[serde(skip)]
     pub(super) checkpoint: OnceLock<Arc<Checkpoint>>,
-    /// The event that reclaimed each file, as far as it has seen.
     #[serde(skip)]
-    pub(super) reclaimed: HashMap<Id, u64>,
+    pub(super) reclaims: Reclaims,
     #[serde(skip)]
     pub(super) lineage: Option<Lineage>,
 }
@@ -55,17 +55,14 @@ pub(super) struct TableFacts {
     pub writer_feature: Option<(u64, String)>,
     pub first_checkpoint: Option<u64>,
     pub last_reclaim: Option<u64>,
-    /// The runs of events whose snapshots have lost files: by its start, the end of each and
-    /// the event that reclaimed the first of those files.
-    pub unreadable: BTreeMap<u64, (u64, u64)>,
+    pub unreadable: Unreadable,
 }
 
 /// A state, ready to be stored.
 pub struct Checkpoint {
     /// That of its root.
     pub digest: Digest,
-    /// Empty if it was read from the store.
-    pub root: Vec<u8>,
+    /// With its root. There are none if it was read from the store.
     pub objects: Objects,
     /// What the root says, unless the state was made from it.
     pub(super) state: Option<TableState>,
@@ -84,16 +81,13 @@ impl TableState {
     pub fn apply(&mut self, event: &Arc<Event>, source: Option<Arc<SnapshotNode>>) -> Result<()> {
         let body = &event.body;
         Link::check(self.newest(), body)?;
-        let checked = self.check(body).and_then(|()| match body.source() {
-            Some(event) if source.is_none() => Err(format!("event {event} made no snapshot")),
-            _ => Ok(()),
-        });
+        let checked = self.check(body).and_then(|()| self.check_source(body, source.as_ref()));
         checked.map_err(|broken| Damage::broken_rule(body.event, &broken))?;
         self.pass_checkpoint(body)?;
         let head = self.branch(&body.branch).map(|head| head.event);
         self.lineage.iter_mut().for_each(|lineage| lineage.tree.grow(head, body));
         if body.makes_snapshot() {
-            self.grow(event, source.as_deref());
+            self.grow(event);
         }
         body.actions.iter().for_each(|action| self.perform(action, body, &source));
         if let Some(idempotency) = &body.info.idempotency {
@@ -110,11 +104,10 @@ impl TableState {
     }
 
     /// Makes the event's snapshot.
-    fn grow(&mut self, event: &Arc<Event>, source: Option<&SnapshotNode>) {
+    fn grow(&mut self, event: &Arc<Event>) {
         let body = &event.body;
         let (removed, _) = self.row_counts(&body.branch, body.replacements());
-        let (parent, reverted) = (self.branch(&body.branch), source.and_then(SnapshotNode::origin));
-        let Some(made) = SnapshotNode::made_by(event, parent.cloned(), removed, reverted.cloned())
+        let Some(made) = SnapshotNode::made_by(event, self.branch(&body.branch).cloned(), removed)
         else {
             return;
         };
@@ -161,11 +154,11 @@ impl TableState {
             Action::Reclaim { segments, snapshots, .. } => {
                 let unstated = self.lineage.as_ref().filter(|_| body.format == Format::One);
                 let lost = unstated.map(|lineage| lineage.runs_lost_with(segments, body.event));
-                let lost = lost.as_ref().unwrap_or(snapshots).iter();
-                table.unreadable.extend(lost.map(|&[start, end]| (start, (end, body.event))));
+                let lost = lost.as_ref().unwrap_or(snapshots);
+                lost.iter().for_each(|&run| table.unreadable.insert(run));
+                self.reclaims.note(body.event, segments, lost);
                 self.lineage.iter_mut().for_each(|lineage| lineage.reclaim(segments));
                 table.last_reclaim = Some(body.event);
-                self.note_reclaim(body);
             }
             Action::SetKeys(keys) => {
                 (table.keys, table.keys_set_by) = (keys.clone(), Some(body.event))
@@ -209,9 +202,11 @@ impl TableState {
         }
     }
 
-    /// Takes note of the files that an event of its ledger reclaimed.
+    /// Takes note of what an earlier event of its ledger reclaimed.
     pub fn note_reclaim(&mut self, body: &Body) {
-        self.reclaimed.extend(body.reclaimed().iter().map(|&id| (id, body.event)));
+        if let [Action::Reclaim { segments, snapshots, .. }] = &body.actions[..] {
+            self.reclaims.note(body.event, segments, snapshots);
+        }
     }
 
     /// `None` before event 0.
@@ -265,23 +260,19 @@ impl TableState {
         }
     }
 
-    /// The event that first reclaimed a file of the snapshot that this event made.
-    pub fn lost_to(&self, snapshot: u64) -> Option<u64> {
-        let (_, &(end, reclaim)) = self.table.unreadable.range(..=snapshot).next_back()?;
-        (snapshot < end).then_some(reclaim)
+    /// Whether the snapshot that this event made still has all its files.
+    pub fn is_readable(&self, snapshot: u64) -> bool {
+        self.unreadable_around(snapshot).is_none()
     }
 
-    /// The longest run of events around `snapshot` that made no readable one.
-    pub fn unreadable_around(&self, snapshot: u64) -> Range<u64> {
-        let mut around = 0..0;
-        for (&start, &(end, _)) in &self.table.unreadable {
-            match start == around.end {
-                true => around.end = end,
-                false if start <= snapshot => around = start..end,
-                false => break,
-            }
-        }
-        around
+    /// If not, the longest run of events around it that made no readable one.
+    pub fn unreadable_around(&self, snapshot: u64) -> Option<Range<u64>> {
+        self.table.unreadable.around(snapshot)
+    }
+
+    /// The event that first reclaimed one of its files, if the state has seen that.
+    pub fn lost_to(&self, snapshot: u64) -> Option<u64> {
+        self.reclaims.of_snapshot(snapshot)
     }
 
     /// The newest event that reclaimed any file.
@@ -292,7 +283,7 @@ impl TableState {
     /// The event that reclaimed the file. One that comes from a checkpoint knows only those that
     /// it has seen.
     pub fn reclaimed_by(&self, segment: Id) -> Option<u64> {
-        self.reclaimed.get(&segment).copied()
+        self.reclaims.of_file(segment)
     }
 
     /// The event that has this idempotency key.

@@ -213,7 +213,8 @@ async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<
         listed.extend(["affected", "append_only", "first", "columns"].map(String::from));
         // No format defines features. The others are in `long`.
         listed.retain(|name| {
-            !name.ends_with("_features") && !["set_properties", "checkpoint"].contains(&&**name)
+            !name.ends_with("_features")
+                && !["set_properties", "checkpoint", "snapshot"].contains(&&**name)
         });
         assert_eq!(listed.difference(&used).collect::<Vec<_>>(), [""; 0]);
         let blocks =
@@ -241,9 +242,15 @@ async fn a_checkpoint_opens_and_is_still_what_its_events_give() -> Result<()> {
     let whole = open(&table, Verify::Full).await?;
     assert_eq!(
         (answer(&whole, Point::Latest).await, whole.verify().await?.events),
-        (expected, 1_001)
+        (expected, 1_002)
     );
     check_answers(Golden(1), &whole, "rare").await;
+
+    let stored = || fs::read(table.join("_checkpoints/000000001000.json")).unwrap();
+    let root = stored();
+    fs::remove_dir_all(table.join("_checkpoints"))?;
+    open(&table, Verify::OnRead).await?.append(trades(0..0)).await?;
+    assert_eq!(stored(), root);
     Ok(())
 }
 

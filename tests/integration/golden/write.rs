@@ -193,6 +193,7 @@ async fn long(folder: &Path) -> Result<()> {
             _ => table.append(trades(0..0)).await?,
         };
     }
+    table.create_branch("old", 49).await?;
     fs::write(folder.with_extension("answers"), answer(&table, Point::Latest).await)?;
     fs::remove_file(folder.join("_packs/newest.jsonl"))?;
     Ok(fs::remove_dir_all(folder.join("_ledger/000000000"))?)

@@ -14,7 +14,7 @@ use crate::event::{
 use crate::history::Window;
 use crate::proof::CompactRange;
 use crate::state::refs::KeyedEvent;
-use crate::state::{Restoring, SnapshotNode, TableState};
+use crate::state::{Restoring, SnapshotNode, StoredSnapshot, TableState};
 use crate::testing::{Ledger, segment};
 
 /// Objects by path.
@@ -147,7 +147,13 @@ fn random_body(ledger: &Ledger, random: &mut StdRng, grows: bool) -> Body {
         4..7 => Action::CreateTag { name, target },
         7 => Action::DeleteTag { name },
         8 => Action::reclaim(ledger.history.body(target).added().map(|it| it.id).collect(), false),
-        9 => replace(Rewrite::Revert { append: target }, Vec::new()),
+        9 => replace(
+            Rewrite::Revert {
+                append: target,
+                inputs: ledger.history.body(target).info.input_settings(),
+            },
+            Vec::new(),
+        ),
         10..12 => replace(Rewrite::Update { rows: 1 }, vec![random_segment(random)]),
         12..17 => Action::Replace(Rewrite::Delete, vec![Replacement::of(some.clone(), Vec::new())]),
         _ => Action::Add(vec![random_segment(random)]),
@@ -190,15 +196,20 @@ fn a_state_from_a_checkpoint_goes_on_as_the_whole_one_does() {
             if let Some(checkpoint) = checkpoint {
                 // It comes to the same bytes from the parts that it loads.
                 light.iter().for_each(|light| {
-                    assert_eq!(stored.ask(|| light.state().checkpoint()).0.root, checkpoint.root)
+                    assert_eq!(
+                        stored.ask(|| light.state().checkpoint()).0.digest,
+                        checkpoint.digest
+                    )
                 });
                 stored.keep(&checkpoint.objects);
-                stored.0.insert(root_path(number), checkpoint.root.clone());
                 light = Some(Window::after(stored.restore(&event.body)));
             }
             let Some(light) = &mut light else { continue };
-            let source =
-                light.lacks_source(&event.body).and_then(|source| whole.made_by(source).cloned());
+            let source = light.lacks_source(&event.body).and_then(|source| {
+                stored.keep(&StoredSnapshot::of(whole.made_by(source).unwrap()).1);
+                let named = StoredSnapshot::named(event.body.snapshot.unwrap());
+                stored.ask(|| named.load(light.state())).0
+            });
             light.push(event, source).unwrap();
             if number % 50 == 0 {
                 let heads = |state: &TableState| {
@@ -216,18 +227,14 @@ fn a_state_from_a_checkpoint_goes_on_as_the_whole_one_does() {
                     whole.tags_at(number).ok()
                 );
                 assert!(
-                    (0..number).all(|it| light.state().lost_to(it) == whole.state().lost_to(it))
+                    (0..number)
+                        .all(|it| light.state().is_readable(it) == whole.state().is_readable(it))
                 );
             }
         }
-        let made_again: HashMap<_, _> = ledger
-            .history
-            .checkpoints()
-            .map(|(event, it)| (root_path(event), it.root.clone()))
-            .collect();
-        assert!(
-            made_again.len() == 3 && made_again.iter().all(|(path, root)| stored.0[path] == *root)
-        );
+        let mut made_again = Stored::default();
+        ledger.history.stored_objects(|objects| made_again.keep(objects)).unwrap();
+        assert!(stored.0.iter().all(|(path, bytes)| made_again.0.get(path) == Some(bytes)));
         let count = |folder| stored.0.keys().filter(|path| path.contains(folder)).count();
         assert!(!grows || ["manifests", "keys", "tags"].map(count).iter().all(|&count| count > 1));
     }
@@ -245,6 +252,14 @@ fn every_thousandth_event_and_no_other_names_the_true_checkpoint() {
     assert!(refusal(&mut ledger, None).contains("every 1000th event"));
     assert!(refusal(&mut ledger, Some(Digest::of(b""))).contains("isn't the table's state"));
     ledger.append(1_000);
+
+    let back = |ledger: &Ledger, target| ledger.next(MAIN, Action::Rollback { target });
+    for (snapshot, words) in [(None, "and only then"), (back(&ledger, 6).snapshot, "misdescribes")]
+    {
+        let forged = Body { snapshot, ..back(&ledger, 5) };
+        assert!(ledger.push(forged).unwrap_err().to_string().contains(words));
+    }
+    ledger.push(back(&ledger, 5)).unwrap();
 }
 
 #[test]
@@ -260,8 +275,9 @@ fn no_changed_byte_of_a_checkpoint_is_believed() {
         let bytes = bytes.to_vec();
         (0..bytes.len()).map(move |at| [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat())
     };
-    assert!(flips(&checkpoint.root).all(|changed| Restoring::parse(&body, &changed).is_none()));
-    let restoring = Restoring::parse(&body, &checkpoint.root).unwrap();
+    let root = &checkpoint.objects.written[&root_path(1_000)];
+    assert!(flips(root).all(|changed| Restoring::parse(&body, &changed).is_none()));
+    let restoring = Restoring::parse(&body, root).unwrap();
     let Unloaded(parts) = restoring.load(&TableState::default()).unwrap_err();
     let manifest = &checkpoint.objects.written[&parts[0].path()];
     assert!(flips(manifest).all(|changed| !parts[0].load(&changed)) && parts[0].load(manifest));

@@ -115,7 +115,7 @@ fn a_rewrite_has_the_rows_that_its_kind_allows() {
         (Rewrite::Salvage, 11, "salvages 11 rows of 10", 10),
         (Rewrite::Delete, 10, "wrong number of rows", 9),
         (Rewrite::Update { rows: 1 }, 9, "wrong number of rows", 10),
-        (Rewrite::Revert { append: 1 }, 10, "wrong number of rows", 0),
+        (Rewrite::Revert { append: 1, inputs: Vec::new() }, 10, "wrong number of rows", 0),
     ] {
         let mut ledger = three(Settings::default());
         refuses(&mut ledger, MAIN, replace(rewrite.clone(), &[1], (4, wrong)), words);
@@ -124,7 +124,7 @@ fn a_rewrite_has_the_rows_that_its_kind_allows() {
     let mut ledger = three(Settings::default());
     let too_many = replace(Rewrite::Update { rows: 11 }, &[1], (4, 10));
     refuses(&mut ledger, MAIN, too_many, "can't have updated 11 rows");
-    let no_append = replace(Rewrite::Revert { append: 0 }, &[1], (4, 0));
+    let no_append = replace(Rewrite::Revert { append: 0, inputs: Vec::new() }, &[1], (4, 0));
     refuses(&mut ledger, MAIN, no_append, "only an append");
 }
 
