@@ -112,6 +112,11 @@ pub struct SegmentList {
     inline: Manifest,
 }
 
+enum Stretch<'a> {
+    Kept(&'a Arc<Part<Manifest>>),
+    New(Vec<LiveSegment>),
+}
+
 impl SegmentList {
     pub fn iter(&self) -> impl Iterator<Item = &LiveSegment> {
         let manifests = self.manifests.iter().filter_map(|part| part.content.get());
@@ -127,9 +132,7 @@ impl SegmentList {
         appended: &[LiveSegment],
         objects: &mut Objects,
     ) -> Self {
-        // A manifest, or the segments for a new one.
-        let mut stretches: Vec<Result<&Arc<Part<Manifest>>, Vec<LiveSegment>>> = Vec::new();
-        let (mut open, mut count) = (Vec::new(), 0);
+        let (mut stretches, mut open, mut count) = (Vec::new(), Vec::new(), 0);
         let stored =
             self.manifests.iter().filter_map(|part| Some((Some(part), &part.content.get()?.0[..])));
         for (part, segments) in stored.chain([(None, &self.inline.0[..]), (None, appended)]) {
@@ -140,26 +143,27 @@ impl SegmentList {
                 open.is_empty() && segments.last().is_some_and(LiveSegment::ends_manifest);
             if let Some(part) = part.filter(|_| is_whole && !has_changed) {
                 count += segments.len();
-                stretches.push(Ok(part));
+                stretches.push(Stretch::Kept(part));
                 continue;
             }
             for live in if has_changed { change(segments) } else { segments.to_vec() } {
                 let is_last = live.ends_manifest();
                 open.push(live);
                 count += 1;
-                stretches.extend(is_last.then(|| Err(std::mem::take(&mut open))));
+                stretches.extend(is_last.then(|| Stretch::New(std::mem::take(&mut open))));
             }
         }
-        stretches.extend((!open.is_empty()).then_some(Err(open)));
+        stretches.extend((!open.is_empty()).then_some(Stretch::New(open)));
         if count <= MAX_INLINE {
             let all = stretches.iter().flat_map(|stretch| match stretch {
-                Ok(part) => part.content.get().map_or(&[][..], |manifest| &manifest.0),
-                Err(segments) => segments,
+                Stretch::Kept(part) => part.content.get().map_or(&[][..], |manifest| &manifest.0),
+                Stretch::New(segments) => segments,
             });
             return Self { manifests: Vec::new(), inline: Manifest(all.cloned().collect()) };
         }
-        let store = |stretch: Result<&Arc<_>, Vec<_>>| {
-            stretch.map_or_else(|new| Part::new(Manifest(new.into()), objects), Arc::clone)
+        let store = |stretch| match stretch {
+            Stretch::Kept(part) => Arc::clone(part),
+            Stretch::New(segments) => Part::new(Manifest(segments.into()), objects),
         };
         Self { manifests: stretches.into_iter().map(store).collect(), inline: Manifest::default() }
     }

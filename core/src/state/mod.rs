@@ -5,6 +5,7 @@ mod combinations;
 mod guards;
 mod lineage;
 mod losses;
+mod next_event;
 mod refs;
 mod rules;
 mod snapshot;
