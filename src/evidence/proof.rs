@@ -27,12 +27,12 @@ use crate::error::{Error, Result};
 /// trades.append(record_batch!(("qty", Int64, [70]))?).await?;
 /// let june = trades.anchor()?;
 ///
-/// let proof: Proof = trades.prove_event(0, &june)?.to_string().parse()?;
+/// let proof: Proof = trades.prove_event(0, &june).await?.to_string().parse()?;
 /// proof.check_leads_to(&june)?;
 /// assert_eq!(proof.check_event(first.hash)?, 0);
 /// assert_eq!(proof.event_hash(), Some(first.hash));
 ///
-/// let extension = trades.prove_extension(&march, &june)?;
+/// let extension = trades.prove_extension(&march, &june).await?;
 /// extension.check_extends(&march)?;
 /// assert_eq!(extension.extends_event(), Some(0));
 /// # Ok(()) }

@@ -169,7 +169,7 @@ impl Rows {
     /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
     /// let wider = record_batch!(("qty", Int64, [70]), ("sym", Utf8, ["AAPL"]))?;
     /// let event = trades.append(ledgerlake::Rows::from(wider).add_columns(true)).await?;
-    /// assert_eq!(trades.schema(event.event)?.field(1).name(), "sym");
+    /// assert_eq!(trades.schema(event.event).await?.field(1).name(), "sym");
     /// # Ok(()) }
     /// ```
     #[must_use]

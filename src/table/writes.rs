@@ -115,11 +115,11 @@ impl AppendableTable {
     /// let trades = AppendableTable::create(Location::memory(), &schema).await?;
     /// trades.alter([SchemaChange::widen("qty", DataType::Int64), SchemaChange::rename("qty", "shares")]).await?;
     ///
-    /// assert_eq!(trades.schema(0)?.field(0).name(), "qty");
-    /// assert_eq!(trades.schema(1)?.field(0).name(), "shares");
+    /// assert_eq!(trades.schema(0).await?.field(0).name(), "qty");
+    /// assert_eq!(trades.schema(1).await?.field(0).name(), "shares");
     ///
     /// trades.alter([SchemaChange::make_nullable("shares")]).await?;
-    /// assert!(trades.schema(2)?.field(0).is_nullable());
+    /// assert!(trades.schema(2).await?.field(0).is_nullable());
     /// # Ok(()) }
     /// ```
     pub async fn alter(
