@@ -184,7 +184,7 @@ impl AppendableTable {
     /// # trades.append(record_batch!(("qty", Int64, [50]))?).await?;
     /// trades.create_tag("draft", 0).await?;
     /// trades.delete_tag("draft").await?;
-    /// assert!(trades.schema(ledgerlake::Point::Tag("draft".into())).is_err());
+    /// assert!(trades.schema(ledgerlake::Point::Tag("draft".into())).await.is_err());
     /// # Ok(()) }
     /// ```
     pub async fn delete_tag(&self, name: &str) -> Result<EventInfo> {
