@@ -34,16 +34,19 @@
 mod audit;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod constraints;
 mod context;
 mod engine;
 mod error;
 mod evidence;
+mod execution;
 #[cfg(test)]
 mod fault_tests;
 #[cfg(feature = "import")]
 mod import;
 mod log;
 mod ops;
+mod properties;
 mod provider;
 mod read;
 mod runtime;
@@ -64,6 +67,7 @@ pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
 pub use engine::protect;
 pub use error::{Damage, Error, ErrorKind, Mismatch, ReclaimInfo, Result, Spoiled, Subject};
 pub use evidence::{Anchor, Proof, PublicKey, SigningKey};
+pub use execution::memory_limited;
 #[cfg(feature = "import")]
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
 ///
@@ -74,22 +78,24 @@ pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
 /// # Ok::<(), ledgerlake::Error>(())
 /// ```
 pub use ledgerlake_core::digest::Digest;
-pub use ledgerlake_core::event::{InputInfo, Operation};
+pub use ledgerlake_core::event::{InputInfo, Operation, RowCounts};
 pub use ledgerlake_core::schema::{ColumnPath, SchemaChange};
 pub use log::{
     Cursor, EventInfo, NameInfo, Point, PointInfo, Repeat, SegmentInfo, SnapshotInfo, Verify,
 };
 pub use ops::compact::{CompactOptions, Compacted};
+pub use ops::edit::MaxDeletes;
 pub use ops::expire::{ExpireOptions, Expired};
+pub use ops::upsert::UpsertOptions;
 pub use ops::{Reclaimed, Rows};
+/// For the program, which is a crate of its own. No part of the API.
+#[doc(hidden)]
+pub use properties::column_list;
 pub use provider::{ScanOptions, ScanStream, TableDirectory, TableFactory, VersionedNames};
-pub use read::{ChangeStream, Filter, ScanStats};
+pub use read::{ChangeStream, DiffStream, Filter, ScanStats};
 pub use sql::{
     NamedPoint, Query, Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording, Rewritten,
     SqlSession, escape_formula,
 };
 pub use store::Location;
-/// For the program, which is a crate of its own. No part of the API.
-#[doc(hidden)]
-pub use table::column_list;
-pub use table::{AppendableTable, TableBuilder};
+pub use table::{AppendableTable, TableBuilder, Transaction};

@@ -8,7 +8,7 @@ use chrono::DateTime;
 use crate::digest::{Digest, Id};
 use crate::error::Result;
 use crate::event::{
-    Action, Body, Event, MAIN, Operation, Replacement, Rewrite, Segment, Settings, Time,
+    Action, Body, Event, MAIN, Marks, Operation, Replacement, Rewrite, Segment, Settings, Time,
 };
 use crate::history::History;
 use crate::schema::TableSchema;
@@ -40,6 +40,13 @@ pub fn segment(number: u64, rows: u64) -> Arc<Segment> {
     })
 }
 
+/// Marks in the file `file` that hide so many rows of `segment`.
+pub fn mark(segment: Id, file: Id, rows: u64) -> Action {
+    Action::Mark(vec![
+        Marks { segment, id: file, size: 30, rows, sha256: Digest::of(&file.0) }.into(),
+    ])
+}
+
 /// The segments `removed` make way for one, if that has any `rows`.
 pub fn replace(rewrite: Rewrite, removed: &[u64], (new, rows): (u64, u64)) -> Action {
     let added = Vec::from_iter((rows > 0).then(|| segment(new, rows)));
@@ -61,6 +68,7 @@ fn operation_of(action: &Action) -> Operation {
         Action::Replace(Rewrite::Update { .. }, _) => Operation::Update,
         Action::Replace(Rewrite::Overwrite, _) => Operation::Overwrite,
         Action::Replace(Rewrite::Revert { .. }, _) => Operation::Revert,
+        Action::Replace(Rewrite::Merge(_), _) | Action::Mark(_) => Operation::Merge,
         Action::Add(_) => Operation::Append,
         Action::Rollback { .. } => Operation::Rollback,
         Action::CreateBranch { .. } => Operation::CreateBranch,

@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Replacement, Segment};
+use ledgerlake_core::event::{Replacement, Segment, file_id_of};
 use ledgerlake_core::history::{History, LiveSegment};
 use ledgerlake_core::schema::{BoundsCollector, TableSchema, conform, encode_rows};
 use ledgerlake_core::state::SnapshotNode;
@@ -40,12 +40,13 @@ pub struct DeepCheck {
     pub rewrites_unchecked: u64,
 }
 
-/// For each segment that was checked, its size or what is wrong with it.
+/// For each file that was checked, its size or what is wrong with it.
 pub type Outcomes = HashMap<Id, Result<u64>>;
 
 /// Checks the segments whose digests were right, and changes the outcome of those that fail.
 pub async fn check(files: &Files, history: &History, outcomes: &mut Outcomes) -> DeepCheck {
     let rows = check_segments(files, history, outcomes).await;
+    check_marks(files, history, outcomes).await;
     check_required_columns(files, history, outcomes).await;
     let (compactions, compactions_unchecked) = check_compactions(files, history, outcomes).await;
     let (rewrites, rewrites_unchecked) = check_edits(files, history, outcomes).await;
@@ -79,8 +80,31 @@ async fn check_required_columns(files: &Files, history: &History, outcomes: &mut
     }
 }
 
-fn is_sound(outcomes: &Outcomes, live: &LiveSegment) -> bool {
-    matches!(outcomes.get(&live.record.id), Some(Ok(_)))
+/// Marks must hide as many rows as they say, and among them all that were hidden before.
+async fn check_marks(files: &Files, history: &History, outcomes: &mut Outcomes) {
+    for event in history.events() {
+        for marks in event.body.marks() {
+            let Some(before) = history.segment_before(event.body.event, marks.segment) else {
+                continue;
+            };
+            if !matches!(outcomes.get(&marks.id), Some(Ok(_))) {
+                continue;
+            }
+            let checked = files.hidden_in(&before.with_marks(Some(marks.clone()))).await;
+            let problem = match (checked, files.hidden_in(&before).await) {
+                (Err(error), _) => error,
+                (Ok(now), Ok(then)) if !then.is_subset(&now) => {
+                    marks.damage("shows rows again that were deleted").into()
+                }
+                _ => continue,
+            };
+            outcomes.insert(marks.id, Err(problem));
+        }
+    }
+}
+
+pub(super) fn is_sound(outcomes: &Outcomes, live: &LiveSegment) -> bool {
+    live.files().all(|id| matches!(outcomes.get(&id), Some(Ok(_))))
 }
 
 fn records(segments: &[LiveSegment]) -> Vec<Arc<Segment>> {
@@ -163,7 +187,7 @@ async fn run(
             }
             // A file that has gone since it was hashed may be an input, and may be reclaimed.
             Err(error) => {
-                let named = error.damage().first().and_then(|piece| Segment::id_of(&piece.subject));
+                let named = error.damage().first().and_then(|piece| file_id_of(&piece.subject));
                 outcomes.extend(
                     named.or(blamed.first().map(|record| record.id)).map(|id| (id, Err(error))),
                 );
@@ -189,7 +213,7 @@ async fn fold_rows<T: Send + 'static>(
         schema.clone(),
         segments.iter().map(LiveSegment::without_bounds).collect(),
     );
-    let mut batches = scan.into_stream()?;
+    let mut batches = scan.into_stream();
     while let Some(batch) = batches.try_next().await? {
         let (schema, bytes) = (schema.clone(), batch.get_array_memory_size() as u64);
         let work = move || add(&mut total, &conform(&batch, &schema)?).map(|()| total);
@@ -264,7 +288,7 @@ impl Compaction {
             inputs: replacement
                 .remove
                 .iter()
-                .filter_map(|&id| history.segment(id).cloned())
+                .filter_map(|&id| history.segment_before(body.event, id))
                 .collect(),
             outputs: replacement
                 .add

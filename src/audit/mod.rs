@@ -1,6 +1,7 @@
 //! Checking everything that is on record, saving what is sound, and handing a point to an auditor.
 
 mod chain;
+mod constraints;
 mod copies;
 mod deep;
 mod export;

@@ -1,12 +1,12 @@
 //! Adds the events that make a recovered history a sound table's.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{
-    Action, Body, CommitInfo, Event, MAIN, Operation, Replacement, Rewrite, Segment,
+    Action, Body, CommitInfo, Event, MAIN, Operation, Replacement, Rewrite, RowSet, Segment,
 };
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::state::SnapshotNode;
@@ -15,8 +15,8 @@ use super::recover::Recovered;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::ops::MAX_FILES_RECLAIMED;
-use crate::scan::Scan;
-use crate::segment::{WriteOptions, Written};
+use crate::read::whole_scan;
+use crate::segment::{WriteOptions, Written, positions_in, runs_of};
 use crate::transaction::stamp;
 
 pub struct Repair<'a> {
@@ -97,25 +97,33 @@ impl Repair<'_> {
     ) -> Result<Vec<Replacement>> {
         let history = &self.ledger.history;
         let (mut replace, mut dropped, mut handled) = (Vec::new(), Vec::new(), HashSet::new());
-        for id in head.segments().into_iter().map(|live| live.record.id) {
-            if !lost.contains(&id) || handled.contains(&id) {
+        let segments = head.segments();
+        let held: HashMap<_, _> = segments.iter().map(|live| (live.record.id, live)).collect();
+        let is_sound = |id: Id| !lost.contains(&id) && history.state().reclaimed_by(id).is_none();
+        for live in &segments {
+            let id = live.record.id;
+            if live.files().all(is_sound) || handled.contains(&id) {
                 continue;
             }
-            let is_sound =
-                |id: &Id| !lost.contains(id) && history.state().reclaimed_by(*id).is_none();
-            let origin = history.compacted_into(id).filter(|origin| {
-                origin.remove.iter().all(is_sound)
-                    && origin.add.iter().all(|output| history.tree().holds(head.event, output.id))
+            let sides = history.compacted_into(id).and_then(|(body, origin)| {
+                let inputs = origin.remove.iter().map(|&id| history.segment_before(body.event, id));
+                let inputs = inputs.collect::<Option<Vec<_>>>()?;
+                let outputs = origin.add.iter().map(|output| held.get(&output.id).copied());
+                let outputs = outputs.collect::<Option<Vec<_>>>()?;
+                // Rows that were hidden since are found among the inputs by their positions.
+                let mut marks = outputs.iter().filter_map(|output| output.marks.as_ref());
+                let is_traceable =
+                    marks.all(|marks| is_sound(marks.id) && body.sorted_by().is_empty());
+                (is_traceable && inputs.iter().flat_map(LiveSegment::files).all(is_sound))
+                    .then_some((inputs, outputs))
             });
-            let Some(origin) = origin else {
+            let Some((inputs, outputs)) = sides else {
                 dropped.push(id);
                 continue;
             };
-            let remove: Vec<_> = origin.add.iter().map(|output| output.id).collect();
+            let remove: Vec<_> = outputs.iter().map(|output| output.record.id).collect();
             handled.extend(remove.iter().copied());
-            let inputs =
-                origin.remove.iter().filter_map(|&id| history.segment(id).cloned()).collect();
-            replace.push(Replacement::of(remove, self.rewrite(head, inputs).await?));
+            replace.push(Replacement::of(remove, self.rewrite(head, inputs, &outputs).await?));
         }
         replace.extend((!dropped.is_empty()).then_some(Replacement::of(dropped, Vec::new())));
         Ok(replace)
@@ -125,13 +133,21 @@ impl Repair<'_> {
         &self,
         head: &SnapshotNode,
         inputs: Vec<LiveSegment>,
+        outputs: &[&LiveSegment],
     ) -> Result<Vec<Arc<Segment>>> {
         let (history, files) = (&self.ledger.history, self.copy.files());
         let schema = &head.schema;
-        let scan = Scan::in_order(files.clone(), Arc::new(schema.unencoded()?), inputs);
+        let (mut shown, mut first) = (RowSet::default(), 0);
+        for output in outputs {
+            let rows = positions_in(std::iter::once(0..output.record.rows))
+                - &*files.hidden_in(output).await?;
+            runs_of(&rows).for_each(|run| shown.push(first + run.start..first + run.end));
+            first += output.record.rows;
+        }
+        let scan = whole_scan(files, schema, inputs)?.only(&shown);
         let options = self.copy.write_options(history.state().settings(), schema);
         let options = Arc::new(WriteOptions { is_rewrite: true, ..options });
-        let Written { segments, last } = files.write(scan.into_stream()?, &options).await?;
+        let Written { segments, last } = files.write(scan.into_stream(), &options).await?;
         last.finish().await.map(|()| segments)
     }
 }

@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Event, Segment};
+use ledgerlake_core::event::{Event, Marks, Segment};
 
 use super::deep::{self, Outcomes};
 use super::recover::{Recovered, recover, unless_damaged};
 use super::repair::Repair;
 use crate::context::TableContext;
-use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::error::{Damage, Error, ErrorKind, Result, Subject};
 use crate::log::{EventInfo, SegmentInfo, Trust, Windows, create_event, no_such_table};
 use crate::segment::{Files, Recheck};
 use crate::store::{CONCURRENT_REQUESTS, Store};
@@ -39,7 +39,7 @@ pub struct Salvaged {
     pub stranded: Vec<SegmentInfo>,
     /// How many segments were copied.
     pub segments_copied: u64,
-    /// The segments of the kept events that were not.
+    /// The files of the kept events that were not. A segment leaves the table with its deletion marks.
     pub damage: Vec<Damage>,
     /// How many rows `main` has lost with them.
     pub rows_lost: u64,
@@ -64,7 +64,7 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &TableContext) -> Result
     trust.check(&recovered, &pinned).await?;
     ledger.history = recovered.into_history().await?;
     copy.preflight().check(copy.now()).await?;
-    let (sound, lost, damage) = sort_segments(&files, &ledger).await?;
+    let Sorted { segments, marks, lost, damage } = sort_files(&files, &ledger).await?;
     if !lost.is_empty() || ledger.length > ledger.history.next_event() {
         check_writer(copy, ledger.history.state(), &[])
             .map_err(|error| error.within("the loss can't be recorded"))?;
@@ -73,12 +73,13 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &TableContext) -> Result
         events_kept: ledger.history.next_event(),
         mended_events: std::mem::take(&mut ledger.mended),
         events_left_out: ledger.length - ledger.history.next_event(),
-        segments_copied: sound.len() as u64,
+        segments_copied: segments.len() as u64,
         damage,
         ..Salvaged::default()
     };
     let written = async {
-        files.copy_all(sound, to).await.map_err(|(_, error)| error)?;
+        files.copy_all(segments, to).await.map_err(|(_, error)| error)?;
+        files.copy_marks(marks, to).await.map_err(|(_, error)| error)?;
         done.stranded = copy_stranded(&files, &ledger.left_out, to).await?;
         (done.rows_lost, done.lost_events) =
             Repair { copy, ledger: &mut ledger, lost }.record().await?;
@@ -93,39 +94,52 @@ pub async fn salvage(from: &Store, trust: &Trust, copy: &TableContext) -> Result
     Ok(done)
 }
 
-/// The unreclaimed segments that pass a deep check, and the others with what is wrong.
-async fn sort_segments(
-    files: &Files,
-    ledger: &Recovered,
-) -> Result<(Vec<Arc<Segment>>, Vec<Id>, Vec<Damage>)> {
+/// The unreclaimed files that pass a deep check, and the others with what is wrong.
+struct Sorted {
+    segments: Vec<Arc<Segment>>,
+    marks: Vec<Arc<Marks>>,
+    lost: Vec<Id>,
+    damage: Vec<Damage>,
+}
+
+async fn sort_files(files: &Files, ledger: &Recovered) -> Result<Sorted> {
     let history = &ledger.history;
     let reclaims = ledger
         .left_out
         .iter()
         .flat_map(|event| event.body.reclaimed().iter().map(|&id| (id, event.body.event)));
     let reclaimed_later: HashMap<_, _> = reclaims.collect();
-    let all = history.segments();
-    let kept: Vec<_> =
-        all.filter(|record| history.state().reclaimed_by(record.id).is_none()).cloned().collect();
-    let mut outcomes: Outcomes = files.check_whole(kept.clone(), Recheck::WithTail).collect().await;
+    let is_kept = |id| history.state().reclaimed_by(id).is_none();
+    let mut segments = Vec::from_iter(history.segments().filter(|it| is_kept(it.id)).cloned());
+    let mut marks = Vec::from_iter(history.marks().filter(|it| is_kept(it.id)).cloned());
+    let checks = files
+        .check_whole(segments.clone(), Recheck::WithTail)
+        .chain(files.check_marks(marks.clone()));
+    let mut outcomes: Outcomes = checks.collect().await;
     deep::check(files, history, &mut outcomes).await;
-    let (mut sound, mut lost, mut damage) = (Vec::new(), Vec::new(), Vec::new());
-    for record in kept {
-        match outcomes.remove(&record.id) {
-            Some(Err(error)) if error.kind() != ErrorKind::Integrity => return Err(error),
-            Some(Err(error)) => {
-                lost.push(record.id);
-                match reclaimed_later.get(&record.id) {
-                    Some(event) => damage.push(
-                        record.damage(format!("was reclaimed by event {event}, after the break")),
-                    ),
-                    None => damage.extend_from_slice(error.damage()),
-                }
+    let (mut lost, mut damage) = (Vec::new(), Vec::new());
+    let all = segments
+        .iter()
+        .map(|it| (it.id, it.path()))
+        .chain(marks.iter().map(|it| (it.id, it.path())));
+    for (id, path) in all {
+        match (outcomes.get(&id), reclaimed_later.get(&id)) {
+            (Some(Err(error)), _) if error.kind() != ErrorKind::Integrity => {
+                return Err(error.clone());
             }
-            _ => sound.push(record),
+            (Some(Err(error)), None) => damage.extend_from_slice(error.damage()),
+            (Some(Err(_)), Some(event)) => {
+                let problem = format!("was reclaimed by event {event}, after the break");
+                damage.push(Damage::new(Subject::Segment(path.into()), problem));
+            }
+            _ => continue,
         }
+        lost.push(id);
     }
-    Ok((sound, lost, damage))
+    let is_sound = |id| !matches!(outcomes.get(&id), Some(Err(_)));
+    segments.retain(|record| is_sound(record.id));
+    marks.retain(|marks| is_sound(marks.id));
+    Ok(Sorted { segments, marks, lost, damage })
 }
 
 /// Nothing tells which branch or columns these belong to, but they may be the only

@@ -1,11 +1,11 @@
 //! Hashes a ledger's segments while it is read, so that their records needn't all be kept.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::StreamExt;
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Body, Segment};
+use ledgerlake_core::event::{Body, Marks, Segment, file_id_at};
 
 use super::deep::Outcomes;
 use crate::error::Result;
@@ -17,27 +17,34 @@ const AT_A_TIME: usize = 1 << 14;
 
 pub struct Segments {
     store: Store,
-    /// The files in `data` that no event has named so far.
-    unnamed: HashSet<Id>,
+    /// The files in `data` that no event has named so far, each with whether it is one of marks.
+    unnamed: HashMap<Id, bool>,
     /// Those there that have no segment's name.
     foreign: Vec<String>,
     /// Each with the event that added it, in that order.
     pub added: Vec<(u64, Id)>,
     /// Those that are still to be hashed, and whether each was listed.
     due: Vec<(Arc<Segment>, bool)>,
+    /// Each with the event that added it.
+    pub marks: Vec<(u64, Arc<Marks>)>,
     pub outcomes: Outcomes,
 }
 
 impl Segments {
     pub async fn list(store: &Store) -> Result<Self> {
         let pick = |path: &str| {
-            (!is_temporary(path)).then(|| Segment::id_at(path).ok_or_else(|| path.to_owned()))
+            (!is_temporary(path)).then(|| {
+                file_id_at(path)
+                    .map(|id| (id, Marks::id_at(path).is_some()))
+                    .ok_or_else(|| path.to_owned())
+            })
         };
         let listed = store.list_after("data", None, pick, |_| true).await?;
         Ok(Self {
             store: store.clone(),
             unnamed: listed.iter().flatten().copied().collect(),
             foreign: listed.into_iter().filter_map(|name| name.err()).collect(),
+            marks: Vec::new(),
             added: Vec::new(),
             due: Vec::new(),
             outcomes: Outcomes::new(),
@@ -47,7 +54,11 @@ impl Segments {
     pub fn take(&mut self, body: &Body) {
         for record in body.added().filter(|record| record.check().is_ok()) {
             self.added.push((body.event, record.id));
-            self.due.push((record.clone(), self.unnamed.remove(&record.id)));
+            self.due.push((record.clone(), self.unnamed.remove(&record.id).is_some()));
+        }
+        for marks in body.marks().iter().filter(|marks| marks.has_possible_size()) {
+            self.unnamed.remove(&marks.id);
+            self.marks.push((body.event, marks.clone()));
         }
         body.reclaimed().iter().for_each(|id| _ = self.unnamed.remove(id));
     }
@@ -80,6 +91,10 @@ impl Segments {
             }
         }
         self.check_due(&is_reclaimed).await;
+        let marks =
+            self.marks.iter().map(|(_, marks)| marks.clone()).filter(|it| !is_reclaimed(it.id));
+        let checks = Files::new(self.store.clone()).check_marks(marks.collect());
+        self.outcomes.extend(checks.collect::<Vec<_>>().await);
         Ok(())
     }
 
@@ -95,7 +110,9 @@ impl Segments {
 
     /// The paths of the files in `data` that no event names, in order.
     pub fn unnamed_files(&self) -> Vec<String> {
-        let segments = self.unnamed.iter().map(|&id| Segment::path_of(id));
+        let segments = self.unnamed.iter().map(|(&id, &is_marks)| {
+            if is_marks { Marks::path_of(id) } else { Segment::path_of(id) }
+        });
         let mut paths = Vec::from_iter(segments.chain(self.foreign.iter().cloned()));
         paths.sort_unstable();
         paths

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::Segment;
+use ledgerlake_core::event::file_id_of;
 
 use super::chain::{Audit, Seen};
+use super::constraints::check_constraints;
 use super::deep::{self, DeepCheck};
 use crate::error::{Error, Result, Spoiled, Subject};
 use crate::log::{Expected, Log, Trust, Windows, no_such_table};
@@ -91,10 +92,13 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
         audit.check_segments().await?;
         let (kept, mut outcomes) =
             (audit.segments.added.len(), std::mem::take(&mut audit.segments.outcomes));
-        let mut deep = None;
+        let (marks, mut deep) =
+            (Vec::from_iter(audit.segments.marks.iter().map(|(_, it)| it.id)), None);
         if depth == Depth::Rows {
             let history = audit.ledger.into_history().await?;
-            deep = Some(deep::check(&Files::new(store.clone()), &history, &mut outcomes).await);
+            let files = Files::new(store.clone());
+            deep = Some(deep::check(&files, &history, &mut outcomes).await);
+            audit.damage.extend(check_constraints(&files, &history, &outcomes).await?);
             audit.ledger = Windows::checking(store.clone(), history);
         }
         if outcomes.values().any(Result::is_err) {
@@ -106,6 +110,13 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
             let (_, id) = audit.segments.added[at];
             match outcomes.remove(&id) {
                 Some(Ok(size)) => (segments, bytes) = (segments + 1, bytes + size),
+                Some(Err(error)) if !audit.is_reclaimed()(id) => audit.note(error)?,
+                _ => {}
+            }
+        }
+        for id in marks {
+            match outcomes.remove(&id) {
+                Some(Ok(size)) => bytes += size,
                 Some(Err(error)) if !audit.is_reclaimed()(id) => audit.note(error)?,
                 _ => {}
             }
@@ -136,7 +147,7 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
 /// All the damage, each piece with the points that it spoils.
 async fn report(audit: Audit) -> Error {
     let damaged =
-        Vec::from_iter(audit.damage.iter().filter_map(|piece| Segment::id_of(&piece.subject)));
+        Vec::from_iter(audit.damage.iter().filter_map(|piece| file_id_of(&piece.subject)));
     let held = match damaged.is_empty() {
         true => HashMap::new(),
         false => {
@@ -149,9 +160,10 @@ async fn report(audit: Audit) -> Error {
         spoiled.events.push(event..=audit.next.saturating_sub(1).max(event));
         spoiled
     };
+    let marks = audit.segments.marks.iter().map(|(event, marks)| (marks.id, *event));
     let added: HashMap<_, _> =
-        audit.segments.added.iter().map(|&(event, id)| (id, event)).collect();
-    let spoiled = |subject: &Subject| match (subject, Segment::id_of(subject)) {
+        audit.segments.added.iter().map(|&(event, id)| (id, event)).chain(marks).collect();
+    let spoiled = |subject: &Subject| match (subject, file_id_of(subject)) {
         (Subject::Event(event), _) => Some(from(*event)),
         (_, Some(id)) => held.get(&id).cloned().or_else(|| added.get(&id).copied().map(from)),
         (_, None) => None,

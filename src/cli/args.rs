@@ -3,7 +3,9 @@
 use clap::{Parser, Subcommand};
 
 use crate::cluster;
-use crate::commands::{append, changes, evidence, history, inspect, keys, log, verify, write};
+use crate::commands::{
+    append, changes, diff, evidence, history, inspect, keys, log, verify, write,
+};
 use crate::flags::common::{Inspect, InspectPoint, examples};
 use crate::output::format_parser;
 use crate::sql::{query, receipt};
@@ -50,6 +52,7 @@ pub enum Command {
         "append trades january.csv --message 'January'",
         "append trades exports/ --dry-run",
         "append trades january.csv --replace-where 'id < 100'",
+        "append accounts january.csv --primary-key id --upsert --delete-missing --max-deletes 5%",
         "append trades march.csv.gz --date-order dmy --decimal-mark comma",
     ]))]
     Append(Box<append::Append>),
@@ -79,7 +82,7 @@ pub enum Command {
     /// List a point's properties
     #[command(after_help = examples(&["properties trades --event 3"]))]
     Properties(InspectPoint),
-    /// Rewrite small neighbouring segments as large ones
+    /// Rewrite small segments as large ones, fold in deletion marks, and restore the clustering order
     #[command(after_help = examples(&["compact trades", "compact trades --sort-by sym,qty:desc"]))]
     Compact(write::Compact),
     /// Reclaim the files that no branch, tag or recent state needs
@@ -88,12 +91,15 @@ pub enum Command {
     /// Point main back at an earlier point, as a new event
     #[command(after_help = examples(&["rollback trades --event 3"]))]
     Rollback(history::Rollback),
-    /// Take one append's rows out, and keep all later ones
+    /// Undo what one load or edit did to the rows, and keep all later changes
     #[command(after_help = examples(&["revert trades --event 1 --message 'February was loaded twice'"]))]
     Revert(history::Revert),
     /// List the rows that came to main and went from it, in event order
     #[command(after_help = examples(&["changes trades --after 0", "changes trades --cursor trades.cursor --format jsonl"]))]
     Changes(changes::Changes),
+    /// Show the net difference between two events, with rows paired by the primary key
+    #[command(after_help = examples(&["diff trades --from 0", "diff trades --from 1 --to 3 --format csv"]))]
+    Diff(diff::Diff),
     /// Raise the minimum retention, for good: no younger history can then be reclaimed
     #[command(after_help = examples(&["retain trades --at-least 90d"]))]
     Retain(history::Retain),
@@ -173,6 +179,7 @@ impl Command {
             Demo
             | Log(_)
             | Changes(_)
+            | Diff(_)
             | Snapshots(_)
             | Segments(_)
             | Schema(_)

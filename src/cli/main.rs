@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use args::{Args, Command};
-use commands::{append, changes, demo, evidence, history, inspect, keys, log, verify, write};
+use commands::{append, changes, demo, diff, evidence, history, inspect, keys, log, verify, write};
 use failure::Outcome;
 use output::Output;
 use sql::{query, receipt};
@@ -84,6 +84,7 @@ async fn run(command: Command) -> Outcome {
         Command::Rollback(args) => history::rollback(args).await,
         Command::Revert(args) => history::revert(args).await,
         Command::Changes(args) => changes::run(args).await,
+        Command::Diff(args) => diff::run(args).await,
         Command::Retain(args) => history::retain(args).await,
         Command::Tag(command) => history::tag(command).await,
         Command::Branch(command) => history::branch(command).await,

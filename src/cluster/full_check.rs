@@ -39,6 +39,7 @@ pub async fn on_executors(
         return pinned.check().await;
     };
     pinned.check_unreclaimed()?;
+    pinned.check_marks().await?;
     let mut due: Vec<_> = scan.segments.iter().map(|live| live.record.clone()).collect();
     if due.len() <= FEW_SEGMENTS {
         due = files.touched(due).await;

@@ -29,7 +29,7 @@ pub fn plan(files: Files, segments: &[wire::Segment]) -> Result<Arc<dyn Executio
     }
     Ok(StreamExec::plan(
         "LedgerHashes".to_owned(),
-        (schema(), ""),
+        (schema(), None),
         records.len() as u64,
         move |_| {
             let (checks, files) =

@@ -70,7 +70,7 @@ impl Task {
             work: self.work.clone(),
             ..Scan::in_order(files, schema, segments)
         };
-        let source = scan.into_source()?;
+        let source = scan.into_source().await?;
         let filtered = source.try_pushdown_filters(self.filters.clone(), config.options())?;
         let source = filtered.updated_node.unwrap_or(source);
         let projected = source.try_swapping_with_projection(&self.projection)?;

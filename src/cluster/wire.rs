@@ -60,6 +60,9 @@ pub struct Segment {
     /// What the store reported when the segment last hashed right for this client.
     #[prost(string, optional, tag = 9)]
     pub stamp: Option<String>,
+    /// The record of its deletion marks, as JSON.
+    #[prost(string, optional, tag = 10)]
+    marks: Option<String>,
 }
 
 /// From the client to the scheduler.
@@ -132,7 +135,9 @@ impl Table {
                 schemas.push(&live.schema);
                 schemas.len() as u32 - 1
             });
-            segments.push(Segment { schema, ..Segment::of(&live.record, None) });
+            let marks =
+                live.marks.as_ref().map(serde_json::to_string).transpose().map_err(malformed)?;
+            segments.push(Segment { schema, marks, ..Segment::of(&live.record, None) });
         }
         let spelled = schemas.iter().map(|schema| serde_json::to_string(schema).map_err(malformed));
         self.schemas = spelled.collect::<Result<_>>()?;
@@ -148,7 +153,11 @@ impl Table {
             let known = schemas.get(&segment.schema).cloned();
             let schema = known.map_or_else(|| self.schema(segment.schema as usize), Ok)?;
             schemas.insert(segment.schema, schema.clone());
-            segments.push(LiveSegment { record: segment.record()?, schema, added_by: 0 });
+            let (record, marks) =
+                (segment.record()?, segment.marks.as_deref().map(serde_json::from_str));
+            let marks: Option<Arc<event::Marks>> = marks.transpose().map_err(malformed)?;
+            marks.iter().try_for_each(|marks| marks.check(&record)).map_err(malformed)?;
+            segments.push(LiveSegment::new(&record, &schema).with_marks(marks));
         }
         Ok((scanned, segments))
     }
@@ -167,6 +176,7 @@ impl Segment {
             tail_sha256: record.tail_sha256.0.into(),
             schema: 0,
             stamp,
+            marks: None,
         }
     }
 

@@ -2,8 +2,12 @@
 
 mod options;
 mod preflight;
+mod read_set;
+mod staging;
 mod table_context;
 
 pub use options::{Clock, Options, SETTINGS, check_property_name, whole_seconds};
 pub use preflight::Now;
+pub use read_set::{Predicate, ReadSet};
+pub use staging::{Staged, Staging};
 pub use table_context::TableContext;

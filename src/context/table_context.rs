@@ -4,20 +4,22 @@
 //! different: it has one answer, so the events that the handle hasn't seen count too.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::prelude::{SessionConfig, SessionContext};
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{CommitInfo, MAIN, Settings};
+use ledgerlake_core::event::{CommitInfo, MAIN, Operation, Settings};
 use ledgerlake_core::proof::Anchor;
-use ledgerlake_core::schema::TableSchema;
+use ledgerlake_core::schema::{ColumnId, TableSchema};
+use ledgerlake_core::state::TableState;
 
 use super::options::Options;
 use super::preflight::{Now, Preflight};
-use crate::error::Result;
+use super::staging::{Staged, Staging};
+use crate::error::{Error, Result};
+use crate::execution::Executor;
 use crate::log::{Expected, Log, Point, Position, Resolved};
 use crate::segment::{Files, WriteOptions};
 use crate::store::Store;
@@ -31,6 +33,8 @@ pub struct TableContext {
     pub branch: Arc<str>,
     /// Set in a clone that only reads, as if this event were the newest.
     fixed_head: Option<Arc<Position>>,
+    /// Set in a clone whose changes wait for the end of a transaction.
+    staging: Option<Arc<Staging>>,
     /// The embedder's resources, for work that isn't part of a query.
     pub runtime: Option<Arc<RuntimeEnv>>,
 }
@@ -39,7 +43,6 @@ struct Shared {
     log: Log,
     preflight: Preflight,
     options: Options,
-    engine: OnceLock<SessionContext>,
 }
 
 impl TableContext {
@@ -49,13 +52,19 @@ impl TableContext {
             preflight: Preflight::new(store.clone(), options.max_clock_skew),
             log: Log::open(store, options.level, expected).await?,
             options,
-            engine: OnceLock::new(),
         };
         shared.log.state(|state| shared.options.check_guards(state))?;
         let (table, head) = (shared.log.store(), shared.log.head().ok().map(|head| head.event));
         tracing::debug!(target: "ledgerlake::open", %table, head, verify = %shared.options.level);
         let (shared, info) = (Arc::new(shared), Arc::default());
-        Ok(Self { shared, info, branch: MAIN.into(), fixed_head: None, runtime: None })
+        Ok(Self {
+            shared,
+            info,
+            branch: MAIN.into(),
+            fixed_head: None,
+            staging: None,
+            runtime: None,
+        })
     }
 
     pub fn log(&self) -> &Log {
@@ -82,15 +91,8 @@ impl TableContext {
         Now { time: self.options().clock.now(), read: Instant::now() }
     }
 
-    /// The session for work that doesn't come from a user's own. It has one
-    /// partition, so that no operator reorders rows.
-    pub fn engine(&self) -> &SessionContext {
-        self.shared.engine.get_or_init(|| {
-            let context =
-                SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
-            crate::engine::protect(&context);
-            context
-        })
+    pub fn executor(&self) -> Executor {
+        Executor(self.runtime.clone())
     }
 
     /// The newest event that it has seen.
@@ -149,10 +151,13 @@ impl TableContext {
         self.shares_log_with(other) && self.branch == other.branch
     }
 
-    /// Whether both are clones of one handle. One whose head is fixed counts as a new handle.
+    /// Whether both are clones of one handle. One whose head is fixed, or that is in a transaction,
+    /// counts as a new handle.
     pub fn shares_log_with(&self, other: &Self) -> bool {
         let fixed = |table: &Self| table.fixed_head.as_ref().map(Arc::as_ptr);
-        Arc::ptr_eq(&self.shared, &other.shared) && fixed(self) == fixed(other)
+        let staging = |table: &Self| table.staging.as_ref().map(Arc::as_ptr);
+        Arc::ptr_eq(&self.shared, &other.shared)
+            && (fixed(self), staging(self)) == (fixed(other), staging(other))
     }
 
     /// The first event past this handle's head, if the store has one from `time` or earlier.
@@ -163,12 +168,60 @@ impl TableContext {
         Ok(is_missed.then_some(next))
     }
 
-    /// The head of its branch.
+    /// The head of its branch, with the changes of its transaction.
     pub fn latest(&self) -> Result<Resolved> {
-        self.position()?.resolve_branch(Point::Latest, &self.branch)
+        let own = |staged: &mut Staged| Ok((staged.branch == self.branch).then(|| staged.latest()));
+        match self.staging().map(|staging| staging.with(own)).transpose()?.flatten() {
+            Some(staged) => Ok(staged),
+            None => self.position()?.resolve_branch(Point::Latest, &self.branch),
+        }
+    }
+
+    /// The highest that any column has had.
+    pub fn last_column_id(&self) -> ColumnId {
+        let (staged, last) =
+            (self.staging().and(self.latest().ok()), self.log().state(TableState::last_column_id));
+        let unrecorded = staged
+            .iter()
+            .flat_map(|head| head.node.ancestry().take_while(|node| node.event > head.ledger_head));
+        unrecorded.flat_map(|node| node.schema.walk()).map(|column| column.id).fold(last, Ord::max)
+    }
+
+    /// A clone for a transaction that starts at the head of its branch.
+    pub fn begin(&self) -> Result<Self> {
+        if self.staging.is_some() {
+            return Err(Error::bad_input("a transaction is open already"));
+        }
+        let staging =
+            Staging::new(self.branch.clone(), self.latest()?, CommitInfo::clone(&self.info));
+        Ok(Self { staging: Some(staging.into()), ..self.clone() })
+    }
+
+    pub fn staging(&self) -> Option<&Staging> {
+        self.staging.as_deref()
+    }
+
+    /// Undoes [`begin`](Self::begin).
+    pub fn unstaged(&self) -> Self {
+        Self { staging: None, ..self.clone() }
+    }
+
+    /// Refuses an operation that can't be part of a transaction, if this is in one.
+    pub fn check_outside_transaction(&self, operation: Operation) -> Result<()> {
+        use Operation::*;
+        let may_join = [Append, Alter, SetProperties, Delete, Update, Overwrite, Merge, Upsert];
+        match self.staging.is_some() && !may_join.contains(&operation) {
+            true => {
+                Err(Error::bad_input(format!("a transaction can't {operation}; commit it first")))
+            }
+            false => Ok(()),
+        }
     }
 
     pub async fn resolve(&self, point: Point) -> Result<Resolved> {
+        if point == Point::Latest {
+            return self.latest();
+        }
         let (log, mut head) = (self.log(), self.position()?);
         if let Point::Time(time) = point
             && !self.has_fixed_head()

@@ -10,6 +10,7 @@ use ledgerlake_core::event::{Body, Idempotency, InputInfo};
 use ledgerlake_core::history::taken_back;
 use tokio::task::spawn_blocking;
 
+use super::decode::PlannedFiles;
 use super::files;
 use super::input::{Input, Tap};
 use super::load::{Load, StopReason};
@@ -25,6 +26,7 @@ use crate::ops::Replaced;
 use crate::ops::append::{append, dry_run};
 use crate::runtime::Meter;
 use crate::transaction::{has_key, repeat};
+use ledgerlake_core::event::RowCounts;
 
 /// A file is compared with the loads among so many events before it.
 const EVENTS_COMPARED: u64 = 1_000;
@@ -72,11 +74,7 @@ impl<'a> Import<'a> {
                 return check_repeat(&original, &options)
                     .map(|()| Started::Repeat(original.into()));
             }
-            let formats = inputs.iter().filter_map(|input| input.format).collect();
-            let mut recorded = RecordedSettings::default();
-            for settings in table.latest().iter().flat_map(|head| head.node.input_settings()) {
-                recorded.add(&settings, &formats);
-            }
+            let recorded = RecordedSettings::of(table.latest().ok().as_ref(), &inputs);
             let rules = ReadOptions::new(options, recorded, replaced.is_some())?.into();
             Ok(Started::New(Self { table, inputs: inputs.into(), rules, replaced, idempotency }))
         })
@@ -89,9 +87,9 @@ impl<'a> Import<'a> {
         spawn_blocking(move || Plan::make(&inputs, known, &rules, reach)).await?
     }
 
-    /// Gives the load that succeeded. If it `commits`, also any event, and otherwise how many
-    /// rows it would replace.
-    pub async fn run(&self, commits: bool) -> Result<(Arc<Load>, Option<EventInfo>, u64)> {
+    /// Gives the load that succeeded. If it `commits`, also any event, and otherwise what it
+    /// would do.
+    pub async fn run(&self, commits: bool) -> Result<(Arc<Load>, Option<EventInfo>, RowCounts)> {
         // What the first rows leave open, later ones may settle.
         let mut plan = match self.plan(Reach::Start).await {
             Err(_) => self.plan(Reach::Whole).await?,
@@ -99,7 +97,10 @@ impl<'a> Import<'a> {
         };
         loop {
             let (idempotency, digests) = self.idempotency.clone().unzip();
-            let load = Load::new(self.inputs.clone(), self.rules.clone(), digests, plan);
+            let load = Load::new(
+                PlannedFiles::new(self.inputs.clone(), self.rules.clone(), plan).into(),
+                digests,
+            );
             let rows = load
                 .rows()
                 .add_columns(self.rules.options.add_columns)
@@ -108,11 +109,11 @@ impl<'a> Import<'a> {
                 .replacing(self.replaced.clone())
                 .of_files(load.read.clone(), idempotency);
             let outcome = match commits {
-                true => append(self.table, rows).await.map(|event| (event, 0)),
-                false => dry_run(self.table, rows).await.map(|replaced| (None, replaced)),
+                true => append(self.table, rows).await.map(|event| (event, RowCounts::default())),
+                false => dry_run(self.table, rows).await.map(|counts| (None, counts)),
             };
             match outcome {
-                Ok((event, replaced)) => {
+                Ok((event, counts)) => {
                     event.iter().try_for_each(|event| check_repeat(event, &self.rules.options))?;
                     for setting in &self.rules.inherited {
                         tracing::info!("--{setting} holds, as it did for earlier loads");
@@ -120,7 +121,7 @@ impl<'a> Import<'a> {
                     load.notices().tell(|note| tracing::info!("{note}"));
                     let read = load.read.lock().clone();
                     self.warn_of_doubles(&read, event.as_ref()).await;
-                    return Ok((load, event, replaced));
+                    return Ok((load, event, counts));
                 }
                 Err(error)
                     if load.stop_reason().is_some() && load.files.plan.reach == Reach::Start =>

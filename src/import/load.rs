@@ -14,13 +14,13 @@ use super::decode::{self, Chunk, Chunks, Parsed, PlannedFiles};
 use super::input::{Input, Tap};
 use super::notices::Notices;
 use super::observed_schema::ObservedFields;
-use super::plan::{Form, Plan, Reach};
-use super::read_options::ReadOptions;
+use super::plan::{Form, Reach};
 use super::recorded_settings::Setting;
 use super::values::{Findings, Origin, check_ambiguities, infer_locale};
 use crate::error::{Error, Result};
 use crate::ops::{InputList, Rows};
 use crate::runtime::{Meter, cores};
+use crate::scan::Batches;
 
 /// One core splits the text, and that keeps no more than this many others busy.
 const MAX_JOBS: usize = 4;
@@ -71,14 +71,8 @@ enum Piece {
 type Work = Box<dyn FnOnce() -> Result<Piece> + Send>;
 
 impl Load {
-    pub fn new(
-        inputs: Arc<[Input]>,
-        rules: Arc<ReadOptions>,
-        digests: Option<Arc<[Digest]>>,
-        plan: Plan,
-    ) -> Arc<Self> {
-        let tally = Tally { seen: plan.seen.clone(), ..Tally::default() };
-        let files = Arc::new(PlannedFiles::new(inputs, rules, plan));
+    pub fn new(files: Arc<PlannedFiles>, digests: Option<Arc<[Digest]>>) -> Arc<Self> {
+        let tally = Tally { seen: files.plan.seen.clone(), ..Tally::default() };
         Arc::new(Self { files, read: InputList::default(), digests, tally: tally.into() })
     }
 
@@ -95,6 +89,10 @@ impl Load {
     }
 
     pub fn rows(self: &Arc<Self>) -> Rows {
+        Rows::from_stream(self.files.plan.schema.declared().clone(), self.batches())
+    }
+
+    pub fn batches(self: &Arc<Self>) -> Batches {
         let meter = Meter::start("append", self.files.inputs.iter().map(|input| input.size).sum());
         let cursor = Cursor { load: self.clone(), meter: meter.into(), file: 0, open: None };
         let work = futures::stream::try_unfold(cursor, |mut cursor| async {
@@ -106,9 +104,7 @@ impl Load {
             .map_ok(|work| async { spawn_blocking(work).await? })
             .try_buffered(cores().min(MAX_JOBS) + 1);
         let load = self.clone();
-        let batches =
-            pieces.filter_map(move |piece| std::future::ready(load.take(piece).transpose()));
-        Rows::from_stream(self.files.plan.schema.declared().clone(), batches)
+        pieces.filter_map(move |piece| std::future::ready(load.take(piece).transpose())).boxed()
     }
 
     /// Pieces come in order, so each belongs to the first file that hasn't ended.

@@ -29,6 +29,7 @@ mod parquet;
 mod plan;
 mod read_options;
 mod recorded_settings;
+mod relation;
 mod values;
 
 use std::path::Path;
@@ -39,13 +40,17 @@ use ledgerlake_core::event::InputInfo;
 pub use format::FileFormat;
 pub use notation::{DateOrder, DecimalMark};
 pub use options::ImportOptions;
+pub(crate) use relation::FileRows;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::log::{EventInfo, Point};
 use crate::ops::Replaced;
+use crate::ops::upsert::UpsertOptions;
 use crate::read::Filter;
 use crate::table::AppendableTable;
+use crate::transaction::expect_event;
 use append::{Import, Started};
+use ledgerlake_core::event::RowCounts;
 
 /// What [`AppendableTable::append_files`] would do.
 ///
@@ -67,6 +72,8 @@ pub struct Preview {
     pub inputs: Vec<InputInfo>,
     /// How many of the table's rows would make way.
     pub replaced_records: u64,
+    /// How many rows it would insert, update and delete.
+    pub counts: RowCounts,
     /// The event that already has the idempotency key. Nothing would then be written.
     pub original: Option<EventInfo>,
 }
@@ -93,8 +100,7 @@ impl AppendableTable {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: ImportOptions,
     ) -> Result<EventInfo> {
-        let event = commit(Import::start(&self.context, paths, options, None).await?).await?;
-        event.ok_or_else(|| Error::new(ErrorKind::Other, "an append made no event"))
+        expect_event(commit(Import::start(&self.context, paths, options, None).await?).await?)
     }
 
     /// Like [`replace_where`](Self::replace_where), with rows as for [`append_files`](Self::append_files).
@@ -128,19 +134,51 @@ impl AppendableTable {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: ImportOptions,
     ) -> Result<Preview> {
-        let import = Import::start(&self.context, paths, options, replacing.map(Replaced::Where));
-        Ok(match import.await? {
+        self.preview(replacing.map(Replaced::Where), paths, options).await
+    }
+
+    /// Like [`upsert`](Self::upsert), with the rows of files that are read as by
+    /// [`append_files`](Self::append_files).
+    pub async fn upsert_files(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: ImportOptions,
+        upsert: UpsertOptions,
+    ) -> Result<EventInfo> {
+        let replaced = Some(Replaced::SameKeys(upsert));
+        expect_event(commit(Import::start(&self.context, paths, options, replaced).await?).await?)
+    }
+
+    /// Like [`preview_files`](Self::preview_files), for [`upsert_files`](Self::upsert_files).
+    pub async fn preview_upsert_files(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: ImportOptions,
+        upsert: UpsertOptions,
+    ) -> Result<Preview> {
+        self.preview(Some(Replaced::SameKeys(upsert)), paths, options).await
+    }
+
+    async fn preview(
+        &self,
+        replaced: Option<Replaced>,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: ImportOptions,
+    ) -> Result<Preview> {
+        Ok(match Import::start(&self.context, paths, options, replaced).await? {
             Started::Repeat(original) => Preview {
                 schema: self.schema(Point::Latest).await?,
                 inputs: original.inputs.clone(),
                 replaced_records: 0,
+                counts: RowCounts::default(),
                 original: Some(*original),
             },
             Started::New(import) => {
-                let (load, _, replaced_records) = import.run(false).await?;
+                let (load, _, counts) = import.run(false).await?;
                 let (schema, inputs) =
                     (load.files.plan.schema.declared().clone(), load.read.lock().clone());
-                Preview { schema, inputs, replaced_records, original: None }
+                let replaced_records = counts.updated + counts.deleted;
+                Preview { schema, inputs, replaced_records, counts, original: None }
             }
         })
     }

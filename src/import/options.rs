@@ -9,6 +9,8 @@ use ledgerlake_core::schema::encode_columns;
 use super::FileFormat;
 use super::notation::{DateOrder, DecimalMark};
 use super::recorded_settings::Setting;
+use crate::error::{Error, Result};
+use std::str::FromStr;
 
 /// How to read files. Whatever isn't set is worked out from each file, or else taken from
 /// how the table's earlier files were read.
@@ -198,6 +200,38 @@ impl ImportOptions {
     /// Whether one column of numbers may take amounts in several currencies.
     pub fn drop_currency(self, drop_currency: bool) -> Self {
         Self { drop_currency, ..self }
+    }
+
+    /// With an option of `read_files`, which is named as the method here.
+    pub(crate) fn with(self, name: &str, value: &str) -> Result<Self> {
+        fn parsed<T: FromStr>(name: &str, value: &str) -> Result<T> {
+            value
+                .parse()
+                .map_err(|_| Error::bad_input(format!("the option {name} can't be {value:?}")))
+        }
+        Ok(match name {
+            "input_format" => self.input_format(parsed(name, value)?),
+            "encoding" => self.encoding(value),
+            "delimiter" => self.delimiter(if value == "tab" { '\t' } else { parsed(name, value)? }),
+            "quote" => self.quote((value != "none").then(|| parsed(name, value)).transpose()?),
+            "fill_short_rows" => self.fill_short_rows(parsed(name, value)?),
+            "header_line" => self.header_line(parsed(name, value)?),
+            "last_line" => self.last_line(parsed(name, value)?),
+            "keep_empty_rows" => self.keep_empty_rows(parsed(name, value)?),
+            "decimal_mark" => self.decimal_mark(parsed(name, value)?),
+            "date_order" => self.date_order(parsed(name, value)?),
+            "date_format" => self.date_format(value),
+            "time_zone" => self.time_zone(value),
+            "null" => self.null(value),
+            "keep_null_markers" => self.keep_null_markers(parsed(name, value)?),
+            "drop_currency" => self.drop_currency(parsed(name, value)?),
+            "path_columns" => self.path_columns(parsed(name, value)?),
+            _ => {
+                return Err(Error::bad_input(format!(
+                    "read_files has no option {name}; it has append's flags for reading, such as null => 'NA' and decimal_mark => 'comma'"
+                )));
+            }
+        })
     }
 
     /// Those that say how to read the files.

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::input::Input;
 use super::{DateOrder, DecimalMark, FileFormat};
+use crate::log::Resolved;
 
 /// One thing about how a file was read. Its spelling is stored, so it must never change.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,8 +96,18 @@ fn only<T>(mut values: impl Iterator<Item = T>) -> Option<T> {
 }
 
 impl RecordedSettings {
+    /// Those of the earlier loads into a snapshot that had the formats of these files.
+    pub fn of(table: Option<&Resolved>, inputs: &[Input]) -> Self {
+        let (formats, mut recorded) =
+            (inputs.iter().filter_map(|it| it.format).collect(), Self::default());
+        for settings in table.iter().flat_map(|head| head.node.input_settings()) {
+            recorded.add(&settings, &formats);
+        }
+        recorded
+    }
+
     /// Counts an earlier file in, if it had one of these `formats`.
-    pub fn add(&mut self, recorded: &[String], formats: &BTreeSet<FileFormat>) {
+    fn add(&mut self, recorded: &[String], formats: &BTreeSet<FileFormat>) {
         let settings = recorded.iter().filter_map(|text| Setting::parse(text)).collect();
         let file = Self { settings, ..Self::default() };
         if values!(file, Format).any(|format| formats.contains(format)) {

@@ -14,7 +14,6 @@ use ledgerlake_core::event::{Pack, Segment};
 use ledgerlake_core::history::LiveSegment;
 
 use super::Log;
-use super::checkpoints::delete_all;
 use super::events::event_path;
 use super::packs::{BOUNDS, MAX_PACK_BYTES, read_copy};
 use crate::error::Result;
@@ -153,7 +152,7 @@ impl Log {
             }
         }
         let replaced = listed.iter().flat_map(|run| run.parts()).filter(|it| listed.contains(it));
-        delete_all(self.store(), replaced.map(Pack::bounds_path).collect()).await
+        self.store().delete_all(replaced.map(Pack::bounds_path).collect()).await
     }
 
     /// Writes a copy, and then again for as long as a reclaim has overtaken it. A large run has one

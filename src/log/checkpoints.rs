@@ -57,12 +57,3 @@ pub async fn put_all(store: &Store, objects: BTreeMap<String, Vec<u8>>) -> Resul
         .try_collect()
         .await
 }
-
-pub async fn delete_all(store: &Store, paths: Vec<String>) -> Result<()> {
-    let delete = |path: String| async move { store.delete(&path).await };
-    futures::stream::iter(paths)
-        .map(delete)
-        .buffer_unordered(CONCURRENT_REQUESTS)
-        .try_collect()
-        .await
-}

@@ -1,11 +1,12 @@
 //! Events, snapshots, names and segments as users see them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::{Body, CommitInfo, InputInfo, Operation, Segment, Time};
+use ledgerlake_core::event::{CommitInfo, Event, InputInfo, Operation, RowCounts, Segment, Time};
 use ledgerlake_core::history::Window;
 use ledgerlake_core::state::SnapshotNode;
 
@@ -51,7 +52,7 @@ pub struct EventInfo {
     pub author: Option<String>,
     /// The writer's own keys and values.
     pub metadata: BTreeMap<String, String>,
-    /// How many rows it brought that are new. A compaction brings none.
+    /// How many rows it brought that are new. A compaction brings none, and neither does an update.
     pub added_records: u64,
     /// How many rows it took out. A rollback, which makes no snapshot, counts none.
     pub deleted_records: u64,
@@ -71,7 +72,7 @@ pub struct EventInfo {
     pub idempotency_key: Option<String>,
     /// The files that its append took the rows from, if it was given files.
     pub inputs: Vec<InputInfo>,
-    /// The append that it reverted.
+    /// The event that it reverted.
     pub reverted_event: Option<u64>,
     /// The minimum retention, if it set one.
     pub min_retention: Option<Duration>,
@@ -81,6 +82,10 @@ pub struct EventInfo {
     pub signer: Option<PublicKey>,
     /// The keys that may write after it, if it set them.
     pub keys: Vec<PublicKey>,
+    /// The statement that made it, with `?` for each literal.
+    pub statement: Option<String>,
+    /// The columns that it set in the rows that it updated, or that it added, dropped or altered.
+    pub changed_columns: Vec<String>,
     /// Set if an append returns this event without having made it.
     pub repeat: Option<Repeat>,
 }
@@ -208,7 +213,7 @@ impl SnapshotInfo {
             event: body.event,
             time: body.time.utc(),
             operation: body.operation,
-            added_records: added_records(body),
+            added_records: window.counts(node.event).inserted,
             total_records: node.rows,
             readable: window.state().is_readable(node.event),
             branch: body.branch.to_string(),
@@ -221,10 +226,6 @@ impl NameInfo {
         let &SnapshotNode { id: snapshot_id, event, rows: total_records, .. } = snapshot;
         Self { name: name.to_owned(), snapshot_id, event, total_records }
     }
-}
-
-fn added_records(body: &Body) -> u64 {
-    body.appended().iter().map(|segment| segment.rows).sum()
 }
 
 /// One Parquet file of a table.
@@ -257,37 +258,58 @@ pub struct SegmentInfo {
 impl EventInfo {
     /// `record` is the event's, unmasked. It has no target that the window doesn't know.
     pub(super) fn of(window: &Window, number: u64, record: CommitInfo) -> Self {
-        let event = window.event(number);
-        let body = &event.body;
-        let settings = body.settings();
+        let (event, body) = (window.event(number), window.body(number));
+        let target = body.target().and_then(|event| window.node(event));
+        let current = window.branch_at(&body.branch, number).map(Arc::as_ref);
+        Self {
+            signer: window.signer_of(body).cloned().map(PublicKey),
+            target_snapshot_id: target.map(|node| node.id),
+            ..Self::new(event, current, window.counts(number), record)
+        }
+    }
+
+    /// For a statement in a transaction, which made `node`.
+    pub(crate) fn provisional(event: &Event, node: &SnapshotNode, counts: RowCounts) -> Self {
+        Self::new(event, Some(node), counts, event.body.info.clone())
+    }
+
+    fn new(
+        event: &Event,
+        current: Option<&SnapshotNode>,
+        counts: RowCounts,
+        record: CommitInfo,
+    ) -> Self {
+        let (body, settings) = (&event.body, event.body.settings());
         let retention =
             settings.map(|first| first.retention_seconds).filter(|&seconds| seconds > 0);
-        let (removed, kept) = window.row_counts(body.replacements());
-        let target = body.target().and_then(|event| window.node(event));
-        let current = window.branch_at(&body.branch, number);
+        let made = current.filter(|_| body.makes_snapshot());
         Self {
-            event: number,
+            event: body.event,
             hash: event.hash,
             time: body.time.utc(),
             operation: body.operation,
             branch: body.branch.to_string(),
             snapshot_id: current.map(|node| node.id),
+            changed_columns: made
+                .map(|node| node.changed_columns(&record.columns))
+                .unwrap_or_default(),
+            statement: record.statement,
             message: record.message,
             author: record.author,
             metadata: record.metadata,
-            added_records: added_records(body),
-            deleted_records: removed - kept,
-            updated_records: body.updated_rows().unwrap_or(0),
+            added_records: counts.inserted,
+            deleted_records: counts.deleted,
+            updated_records: counts.updated,
             reverted_event: body.reverted(),
             min_retention: body.retention_seconds().or(retention).map(Duration::from_secs),
             append_only: settings.is_some_and(|settings| settings.append_only),
             name: body.name().map(str::to_owned),
             idempotency_key: record.idempotency.map(|idempotency| idempotency.key),
             inputs: record.inputs,
-            signer: window.signer_of(body).cloned().map(PublicKey),
+            signer: None,
             keys: PublicKey::all(body.keys()),
             repeat: None,
-            target_snapshot_id: target.map(|node| node.id),
+            target_snapshot_id: None,
             total_records: current.map(|node| node.rows),
             added_segments: body.added().count() as u64,
             removed_segments: body.removed().count() as u64,

@@ -61,14 +61,25 @@ impl Log {
     }
 
     /// The changes to `main` from event `first` through the known event `last`, and columns that
-    /// hold all their rows.
-    pub async fn changes(&self, first: u64, last: u64) -> Result<(TableSchema, Vec<Change>)> {
+    /// hold all their rows. If it `is_fixed`, their order doesn't depend on what is reclaimed.
+    pub async fn changes(
+        &self,
+        (first, last): (u64, u64),
+        is_fixed: bool,
+    ) -> Result<(TableSchema, Vec<Change>)> {
         let end = self.at(last).await?.resolve_branch(Point::Latest, MAIN)?;
         let (mut changes, mut next) = (Vec::new(), first);
         while next <= last {
             let of_window = |window: &Window, newest: &Window| {
                 let events = next..window.next_event().min(last + 1);
-                Some((window.changes(events.clone(), &end.schema, newest.state())?, events.end))
+                Some((
+                    window.changes(
+                        events.clone(),
+                        &end.schema,
+                        (!is_fixed).then(|| newest.state()),
+                    )?,
+                    events.end,
+                ))
             };
             let Some((found, end)) =
                 self.at(next).await?.window.with_both(&self.newest(), of_window)

@@ -13,7 +13,7 @@ use ledgerlake_core::event::Pack;
 use ledgerlake_core::state::TableState;
 
 use super::Log;
-use super::checkpoints::{delete_all, list_checkpoints, put_all};
+use super::checkpoints::{list_checkpoints, put_all};
 use super::packs::{MAX_PACK_BYTES, list_packs};
 use super::recent::{FIRST_DUE, RECENT, due_after, encode_recent};
 use crate::error::Result;
@@ -43,7 +43,7 @@ impl Log {
                 try_join_all(recent),
                 self.copy_bounds_after(event, mends),
                 OptionFuture::from(mends.then(|| self.mend(event, &faults))),
-                delete_all(self.store(), superseded),
+                self.store().delete_all(superseded),
             );
             if let Err(error) = recent.and(bounds).and(mended.transpose()).and(deleted) {
                 tracing::warn!("event {event} is committed, but couldn't be packed: {error}");
@@ -108,7 +108,8 @@ impl Log {
             let is_replaced = pack.events().end <= wanted.last().map_or(0, |it| it.events().end);
             pack.is_small() && (is_replaced || faults.contains(&pack.path()))
         };
-        delete_all(self.store(), listed.iter().filter(is_spent).map(|pack| pack.path()).collect())
+        self.store()
+            .delete_all(listed.iter().filter(is_spent).map(|pack| pack.path()).collect())
             .await
     }
 

@@ -307,6 +307,11 @@ impl Windows {
         }))
     }
 
+    /// Replays the whole ledger, unless that has been done.
+    pub async fn load_all(&self) -> Result<()> {
+        self.history(|_| ()).await
+    }
+
     pub async fn into_history(self) -> Result<History> {
         let empty = Loaded::Whole(History::default());
         match self.whole().await?.change(|loaded| std::mem::replace(loaded, empty)) {

@@ -1,24 +1,30 @@
 //! Rewriting small segments as large ones.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use ledgerlake_core::event::{Action, Operation, Replacement, Rewrite, SortKey};
-use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::{Action, Operation, Replacement, Segment};
+use ledgerlake_core::history::{History, LiveSegment};
 
+use super::compaction_plan::CompactionPlan;
 use super::orphans::Unreferenced;
 use super::reclaim::{Reclaimed, check_age, reclaim};
-use super::sort;
 use crate::context::TableContext;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
+use crate::execution::SORT_MEMORY_BYTES;
 use crate::log::{EventInfo, Point};
 use crate::read::PinnedSnapshot;
 use crate::runtime::{Meter, share};
-use crate::transaction::{Transaction, as_conflict, check_may_do};
-use ledgerlake_core::schema::TableSchema;
+use crate::scan::{Layout, Scan};
+use crate::segment::WriteOptions;
+use crate::transaction::{Attempts, Transaction, as_conflict, check_may_do};
 
-const DEFAULT_SORT_MEMORY_BYTES: u64 = 256 << 20;
+const LARGE_BYTES: u64 = 8 << 20;
+/// So often it tries for all that it set out to do.
+const PATIENT_ATTEMPTS: u32 = 3;
 
 /// How to compact.
 ///
@@ -36,6 +42,7 @@ pub struct CompactOptions {
     /// Each name with whether it descends.
     sort_by: Vec<(String, bool)>,
     memory_bytes: Option<u64>,
+    dry_run: bool,
 }
 
 impl CompactOptions {
@@ -44,7 +51,8 @@ impl CompactOptions {
         Self::default()
     }
 
-    /// The size of the segments to make. Those of half this size or more are left alone.
+    /// The size of the segments to make. Those of half this size or more are left alone,
+    /// unless they have deletion marks or are out of the table's clustering order.
     pub fn target_size(mut self, bytes: u64) -> Self {
         self.target_bytes = Some(bytes);
         self
@@ -75,9 +83,15 @@ impl CompactOptions {
         self.reclaim = reclaim;
         self
     }
+
+    /// Whether to say how much would be written again, and change nothing.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
 }
 
-/// What a compaction did.
+/// What a compaction did, or in a dry run would do.
 ///
 /// ```
 /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
@@ -97,8 +111,14 @@ impl CompactOptions {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Compacted {
-    /// `None` if there was nothing to do.
+    /// `None` in a dry run, or if there was nothing to do.
     pub event: Option<EventInfo>,
+    /// How many segments it wrote again.
+    pub segments: u64,
+    /// Their size in bytes.
+    pub bytes: u64,
+    /// How many of their rows were under deletion marks, and are in none of the new segments.
+    pub hidden_records: u64,
     /// The files deleted afterwards, if that was asked for.
     pub reclaimed: Reclaimed,
 }
@@ -109,78 +129,123 @@ pub async fn compact(table: &TableContext, options: CompactOptions) -> Result<Co
     }
     let base = PinnedSnapshot::at(table, Point::Latest).await;
     let base = Arc::new(base.map_err(|error| as_conflict(table, error))?);
-    let sorted_by = sort::keys(&options.sort_by, &base.snapshot.schema)?;
+    let mut write = table.rewrite_options(&base.snapshot.schema);
+    write.target_bytes = options.target_bytes.unwrap_or(write.target_bytes);
+    let plan = CompactionPlan::new(&base, &options.sort_by, write.target_bytes)?;
     check_may_do(table, Operation::Compact)?;
-    let mut transaction = Transaction::on_snapshot(table, &base.resolved, Operation::Compact);
-    let mut inputs = Vec::new();
-    let filled = match rewrite(&mut transaction, &base, &options, &sorted_by).await {
-        Ok((_, replacements)) if replacements.is_empty() => {
-            transaction.abandon().await;
-            return Ok(Compacted::default());
-        }
-        rewritten => rewritten.map(|(kind, replacements)| {
-            inputs.extend(replacements.iter().flat_map(|replacement| &replacement.remove));
-            transaction.push(Action::Replace(kind, replacements));
-        }),
-    };
-    let (event, mut reclaimed) = (transaction.finish(filled).await?, Reclaimed::default());
-    if let Some(EventInfo { event, .. }) = event.as_ref().filter(|_| options.reclaim) {
-        reclaimed = reclaim(table, |_| inputs.clone(), &Unreferenced::default()).await.map_err(
-            |error| {
+    let memory_bytes = options.memory_bytes.unwrap_or(SORT_MEMORY_BYTES);
+    let mut compaction =
+        Compaction { plan, base, write, memory_bytes, done: Vec::new(), busy: HashSet::new() };
+    if options.dry_run {
+        return Ok(Compacted::of(&compaction.runs().await?.concat()));
+    }
+    let mut transaction =
+        Transaction::on_snapshot(table, &compaction.base.resolved, Operation::Compact);
+    let outcome = Box::pin(compaction.commit(&mut transaction)).await;
+    let event = transaction.close(outcome).await?;
+    let inputs = Vec::from_iter(compaction.done.into_iter().flat_map(|(inputs, _)| inputs));
+    let mut compacted = Compacted { event, ..Compacted::of(&inputs) };
+    if let Some(EventInfo { event, .. }) = compacted.event.as_ref().filter(|_| options.reclaim) {
+        let files = |_: &History| inputs.iter().flat_map(LiveSegment::files).collect();
+        compacted.reclaimed =
+            reclaim(table, files, &Unreferenced::default()).await.map_err(|error| {
                 error.within(format_args!(
                     "event {event} compacted the table, but reclaiming failed"
                 ))
-            },
-        )?;
+            })?;
     }
-    Ok(Compacted { event, reclaimed })
+    Ok(compacted)
 }
 
-/// Writes the new segments.
-async fn rewrite(
-    transaction: &mut Transaction,
-    base: &Arc<PinnedSnapshot>,
-    options: &CompactOptions,
-    sorted_by: &[SortKey],
-) -> Result<(Rewrite, Vec<Replacement>)> {
-    let (table, segments) = (&base.table, &base.snapshot.segments);
-    let mut write = table.rewrite_options(&base.snapshot.schema);
-    write.target_bytes = options.target_bytes.unwrap_or(write.target_bytes);
-    let write = Arc::new(write);
-    let target_size = (!sorted_by.is_empty()).then_some(write.target_bytes);
-    let kind = Rewrite::Compact { sorted_by: sorted_by.to_vec(), target_size };
-    let is_small = |live: &LiveSegment| live.record.size < write.target_bytes / 2;
-    let keeps_dropped = |live: &LiveSegment| has_dropped_column(live, &base.snapshot.schema);
-    // An append that raced with the last sort is in its snapshot, but wasn't sorted.
-    let last = &table.log().event(base.resolved.made_by).await?.body;
-    let runs: Vec<_> = if sorted_by.is_empty() {
-        let runs = segments.chunk_by(|a, b| is_small(a) && is_small(b));
-        runs.filter(|run| run.len() > 1 || keeps_dropped(&run[0])).collect()
-    } else if last.rewrite() == Some(&kind) && last.added().count() == segments.len() {
-        Vec::new()
-    } else {
-        segments.chunks(usize::MAX).collect()
-    };
-    let memory_bytes = options.memory_bytes.unwrap_or(DEFAULT_SORT_MEMORY_BYTES);
-    let inputs = || runs.iter().copied().flatten().map(|live| &live.record);
-    let (bytes, all_rows) = inputs().fold((0_u64, 0_u64), |(bytes, rows), record| {
-        (bytes.saturating_add(record.size), rows.saturating_add(record.rows))
-    });
-    let meter = Meter::start("compact", bytes);
-    let mut replacements = Vec::new();
-    for run in runs {
-        table.preflight().check(table.now()).await?;
-        let rows = sort::sorted(base, run, sorted_by, memory_bytes).await?;
-        let rows =
-            rows.inspect_ok(|batch| meter.add(share(bytes, batch.num_rows() as u64, all_rows)));
-        let added = transaction.write(rows.boxed(), &write).await?;
-        replacements.push(Replacement::of(run.iter().map(|live| live.record.id).collect(), added));
+impl Compacted {
+    fn of(inputs: &[LiveSegment]) -> Self {
+        let sum = |of: fn(&LiveSegment) -> u64| inputs.iter().map(of).fold(0, u64::saturating_add);
+        let (bytes, hidden_records) = (sum(|live| live.record.size), sum(LiveSegment::hidden_rows));
+        Self { segments: inputs.len() as u64, bytes, hidden_records, ..Self::default() }
     }
-    Ok((kind, replacements))
 }
 
-/// Whether the file has a column, or a field, that the table no longer has.
-fn has_dropped_column(live: &LiveSegment, schema: &Arc<TableSchema>) -> bool {
-    !Arc::ptr_eq(&live.schema, schema)
-        && live.schema.walk().any(|column| schema.column(column.id).is_none())
+struct Compaction {
+    plan: CompactionPlan,
+    base: Arc<PinnedSnapshot>,
+    write: WriteOptions,
+    memory_bytes: u64,
+    /// The runs that are written, each with its new segments.
+    done: Vec<(Vec<LiveSegment>, Vec<Arc<Segment>>)>,
+    /// The segments that it has lost a race for.
+    busy: HashSet<Id>,
+}
+
+impl Compaction {
+    /// Those that are still to be written.
+    async fn runs(&self) -> Result<Vec<Vec<LiveSegment>>> {
+        let done = self.done.iter().flat_map(|(inputs, _)| inputs).map(|live| live.record.id);
+        self.plan.runs(&self.base, &done.chain(self.busy.iter().copied()).collect()).await
+    }
+
+    /// After a lost race it keeps the runs that the winner left alone, and plans the rest again.
+    async fn commit(&mut self, transaction: &mut Transaction) -> Result<Option<EventInfo>> {
+        let mut attempts = Attempts::default();
+        loop {
+            let outcome = match self.rewrite(transaction).await {
+                Ok(()) if self.done.is_empty() => return Ok(None),
+                Ok(()) => transaction.try_commit().await,
+                Err(error) => Err(error),
+            };
+            let is_lost =
+                |error: &Error| matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Reclaimed);
+            let is_tired = attempts.lost() >= PATIENT_ATTEMPTS;
+            if !outcome.as_ref().is_err_and(is_lost) || (is_tired && self.plan.takes_all()) {
+                return outcome;
+            }
+            let Some(now) = transaction.restart(&mut attempts).await? else {
+                return outcome;
+            };
+            let now = Arc::new(self.base.moved_to(now));
+            let files = |pinned: &PinnedSnapshot| -> HashSet<Vec<Id>> {
+                pinned.snapshot.segments.iter().map(|live| live.files().collect()).collect()
+            };
+            let (before, after) = (files(&self.base), files(&now));
+            self.done.retain(|(inputs, _)| {
+                inputs.iter().all(|live| after.contains(&Vec::from_iter(live.files())))
+            });
+            if is_tired {
+                // What others keep changing is left to a later compaction, so that this one ends.
+                self.busy.extend(after.difference(&before).map(|files| files[0]));
+            }
+            self.base = now;
+        }
+    }
+
+    async fn rewrite(&mut self, transaction: &mut Transaction) -> Result<()> {
+        let (table, runs) = (&self.base.table, self.runs().await?);
+        let Compacted { bytes, .. } = Compacted::of(&runs.concat());
+        let all_rows = runs.iter().flatten().map(LiveSegment::rows).fold(0, u64::saturating_add);
+        let (meter, schema) = (Meter::start("compact", bytes), &self.base.snapshot.schema);
+        // Rows from many row groups meet in one batch, which a dictionary's keys might not cover.
+        let schema = Arc::new(schema.unencoded()?);
+        for run in runs {
+            table.preflight().check(table.now()).await?;
+            let mut scan = Scan { schema: schema.clone(), ..self.base.scan(run.clone()) };
+            // One large segment is decoded faster than it is encoded, so reading ahead only costs memory.
+            if run.iter().any(|live| live.record.size > LARGE_BYTES) {
+                scan.layout = Layout::Ordered(1);
+            }
+            let rows = match &self.plan.order[..] {
+                [] => scan.into_stream(),
+                order => table.executor().sort_scan(scan, order, self.memory_bytes).await?,
+            };
+            let rows =
+                rows.inspect_ok(|batch| meter.add(share(bytes, batch.num_rows() as u64, all_rows)));
+            self.done.push((run, transaction.write_moved(rows.boxed(), &self.write).await?));
+        }
+        let entry = |(inputs, add): &(Vec<LiveSegment>, Vec<_>)| {
+            Replacement::of(inputs.iter().map(|live| live.record.id).collect(), add.clone())
+        };
+        transaction.push(Action::Replace(
+            self.plan.rewrite.clone(),
+            self.done.iter().map(entry).collect(),
+        ));
+        Ok(())
+    }
 }

@@ -40,16 +40,16 @@ pub async fn convert(
             new.columns().iter().zip(columns).map(|(column, values)| (&column.name, values, true));
         Ok(RecordBatch::try_from_iter_with_nullable(named)?)
     };
-    let (options, mut replacements) = (Arc::new(table.rewrite_options(schema)), Vec::new());
+    let (options, mut replacements) = (table.rewrite_options(schema), Vec::new());
     for live in &base.snapshot.segments {
         table.preflight().check(table.now()).await?;
-        let rows = Scan { schema: old.clone(), ..base.scan(vec![live.clone()]) }.into_stream()?;
-        let add = transaction.write(rows.map(converted).boxed(), &options).await?;
-        let affected = RowSet::all(live.record.rows);
+        let rows = Scan { schema: old.clone(), ..base.scan(vec![live.clone()]) }.into_stream();
+        let add = transaction.write_in_order(rows.map(converted).boxed(), &options).await?;
+        let affected = RowSet::all(live.rows());
         replacements.push(Replacement { remove: vec![live.record.id], add, affected });
     }
     if !replacements.is_empty() {
-        let rows = base.snapshot.segments.iter().map(|live| live.record.rows).sum();
+        let rows = base.resolved.node.rows;
         transaction.push(Action::Replace(Rewrite::Update { rows }, replacements));
     }
     Ok(())

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use ledgerlake_core::event::{Action, MAIN, Operation, Settings};
 use ledgerlake_core::schema::TableSchema;
 
+use crate::constraints::RowChecks;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
+use crate::properties::TableProperties;
 use crate::transaction::Transaction;
 
 /// Makes it empty.
 pub async fn create(table: &TableContext, schema: TableSchema, settings: Settings) -> Result<()> {
     check_vacant(table).await?;
-    begin(table, Operation::Create, schema.into(), settings).commit().await.map(drop)
+    begin(table, Operation::Create, schema.into(), settings)?.commit().await.map(drop)
 }
 
 /// The transaction for event 0.
@@ -21,14 +23,15 @@ pub(super) fn begin(
     operation: Operation,
     schema: Arc<TableSchema>,
     settings: Settings,
-) -> Transaction {
+) -> Result<Transaction> {
+    RowChecks::new(&TableProperties::of(&table.options().properties, &schema)?, &schema)?;
     let transaction = Transaction::new(table, None, operation, MAIN);
     let mut transaction =
         transaction.with(Action::Create(settings)).with(Action::SetSchema(schema));
     if !table.options().properties.is_empty() {
         transaction.push(Action::SetProperties(table.options().properties.clone().into()));
     }
-    transaction
+    Ok(transaction)
 }
 
 /// Refuses to start a table where there are segments of another.

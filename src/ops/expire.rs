@@ -1,9 +1,9 @@
 //! Giving up old history, and deleting the files that nothing needs.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::event::Operation;
 use ledgerlake_core::history::History;
 use ledgerlake_core::state::before;
@@ -13,7 +13,6 @@ use super::reclaim::{self, Reclaimed, check_age, unfinished};
 use crate::context::TableContext;
 use crate::error::Result;
 use crate::log::list_staged;
-use crate::store::CONCURRENT_REQUESTS;
 use crate::transaction::check_may_do;
 
 const DEFAULT_STRAY_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -126,15 +125,15 @@ pub async fn expire(table: &TableContext, options: ExpireOptions) -> Result<Expi
         reclaim::dry_run(table, expirable, &unreferenced).await?
     } else {
         let reclaimed = reclaim::reclaim(table, expirable, &unreferenced).await?;
-        let deletes = futures::stream::iter(0..leftovers.len())
-            .map(|at| log.store().delete(leftovers[at].location.as_ref()));
-        let deleted = deletes.buffer_unordered(CONCURRENT_REQUESTS).try_collect::<()>().await;
+        let paths = leftovers.iter().map(|file| file.location.to_string());
+        let deleted = log.store().delete_all(paths.collect()).await;
         deleted.map_err(|error| reclaimed.event.iter().fold(error, unfinished))?;
         if let Err(error) = log.complete_checkpoints().await {
             tracing::warn!("the missing checkpoints couldn't be made again: {error}");
         }
         reclaimed
     };
+    warn_of_hidden_rows(table);
     if let Some(first) = unreferenced.orphans.first() {
         tracing::warn!(
             "segments that no event names were kept ({}, such as {first}): they may be another \
@@ -148,4 +147,17 @@ pub async fn expire(table: &TableContext, options: ExpireOptions) -> Result<Expi
         leftover_bytes: leftovers.iter().map(|file| file.size).sum(),
         orphans: unreferenced.orphans,
     })
+}
+
+/// Whoever expires to be rid of values must know that some are left.
+fn warn_of_hidden_rows(table: &TableContext) {
+    let heads = table.log().state(|state| Vec::from_iter(state.branches().map(|it| it.1.clone())));
+    let segments = heads.iter().flat_map(|head| head.segments());
+    let hidden = segments.filter_map(|live| Some((live.record.id, live.marks?.rows)));
+    let rows: u64 = HashMap::<_, _>::from_iter(hidden).values().sum();
+    if rows > 0 {
+        tracing::warn!(
+            "{rows} deleted or replaced rows are still in files, under deletion marks; to be rid of them, compact and then expire"
+        );
+    }
 }

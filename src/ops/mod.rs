@@ -2,12 +2,16 @@
 
 pub mod alter;
 pub mod append;
+pub mod commit_staged;
 pub mod compact;
+mod compaction_plan;
 mod convert;
 pub mod create;
 pub mod delete;
-mod edit;
+mod dry_run;
+pub mod edit;
 pub mod expire;
+mod extract;
 mod orphans;
 mod overwrite;
 pub mod properties;
@@ -17,11 +21,9 @@ pub mod revert;
 mod rows;
 mod rows_digest;
 pub mod settings;
-mod sort;
 mod strictness;
+mod trail;
+pub mod upsert;
 
-pub use edit::{Target, edit};
 pub use reclaim::{MAX_FILES_RECLAIMED, Reclaimed};
-#[cfg(feature = "import")]
-pub use rows::InputList;
-pub use rows::{Replaced, Rows};
+pub use rows::{InputList, Replaced, Rows};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::Segment;
+use ledgerlake_core::event::{Segment, file_id_at};
 use object_store::ObjectMeta;
 
 use crate::context::TableContext;
@@ -23,8 +23,8 @@ const PARQUET_END: &[u8] = b"PAR1";
 
 #[derive(Default)]
 pub struct Unreferenced {
-    /// The files under a segment's name that no event names and that may go, with their sizes.
-    pub strays: HashMap<Id, u64>,
+    /// The files under the name of a segment or of marks that no event names and that may go.
+    pub strays: HashMap<Id, ObjectMeta>,
     /// The paths of the orphans that stay.
     pub orphans: Vec<String>,
     /// The files that go without an event: those reclaimed before, and temporary ones.
@@ -41,10 +41,10 @@ impl Unreferenced {
         remove_orphans: bool,
     ) -> Result<Self> {
         let (mut found, log) = (Self::default(), table.log());
-        log.history(|_| ()).await?;
+        log.load_all().await?;
         for file in files {
             let (path, is_old) = (file.location.as_ref(), file.last_modified <= cutoff);
-            match Segment::id_at(path) {
+            match file_id_at(path) {
                 Some(id) if log.state(|state| state.reclaimed_by(id).is_some()) => {
                     found.leftovers.push(file)
                 }
@@ -54,8 +54,10 @@ impl Unreferenced {
                             state.lineage().is_some_and(|it| it.tree.added_by(id).is_none())
                         }) =>
                 {
-                    if remove_orphans || !may_be_last_copy(table, id, file.size).await? {
-                        found.strays.insert(id, file.size);
+                    let is_marks = Segment::id_at(path).is_none();
+                    if remove_orphans || is_marks || !may_be_last_copy(table, id, file.size).await?
+                    {
+                        found.strays.insert(id, file);
                     } else {
                         found.orphans.push(path.to_owned());
                     }

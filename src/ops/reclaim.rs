@@ -1,6 +1,6 @@
 //! Deleting segment files on purpose, on the record.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +40,7 @@ pub const MAX_FILES_RECLAIMED: usize = 1_000_000;
 struct Assessment {
     newest: Option<u64>,
     files: Vec<Id>,
+    paths: Vec<String>,
     /// The segments that stay, and stand for the rows of those that go.
     kept: Vec<Arc<Segment>>,
     report: Reclaimed,
@@ -50,23 +51,28 @@ fn assess(history: &History, mut segments: Vec<Id>, unreferenced: &Unreferenced)
     let strays = &unreferenced.strays;
     segments.retain(|&id| !history.lineage().is_needed(id));
     // A slow writer may have committed its file since the listing.
-    segments.extend(strays.keys().filter(|&&id| history.segment(id).is_none()));
+    segments.extend(strays.keys().filter(|&&id| history.tree().added_by(id).is_none()));
     segments.retain(|&id| history.state().reclaimed_by(id).is_none());
     segments.truncate(MAX_FILES_RECLAIMED);
-    let size =
-        |id: &Id| history.segment(*id).map(|live| live.record.size).or(strays.get(id).copied());
+    let marks: HashMap<_, _> = history.marks().map(|marks| (marks.id, marks)).collect();
+    let file = |id: &Id| {
+        let segment = history.segment(*id).map(|live| (live.record.path(), live.record.size));
+        let stray = || strays.get(id).map(|file| (file.location.to_string(), file.size));
+        segment.or_else(|| marks.get(id).map(|marks| (marks.path(), marks.size))).or_else(stray)
+    };
+    let (paths, sizes): (Vec<_>, Vec<_>) = segments.iter().filter_map(file).unzip();
     let loss = history.loss_from(&segments);
     let report = Reclaimed {
         event: None,
         files: segments.len() as u64,
-        bytes: segments.iter().filter_map(size).fold(0, u64::saturating_add),
+        bytes: sizes.into_iter().fold(0, u64::saturating_add),
         lost_events: loss.events,
         lost_snapshots: loss.snapshots,
     };
     let left =
         unreferenced.leftovers.iter().filter_map(|file| Segment::id_at(file.location.as_ref()));
     let kept = history.counterparts(&segments.iter().copied().chain(left).collect());
-    Assessment { newest: history.next_event().checked_sub(1), files: segments, kept, report }
+    Assessment { newest: history.next_event().checked_sub(1), files: segments, paths, kept, report }
 }
 
 /// For a failure to delete files after `event`.
@@ -95,7 +101,8 @@ pub async fn reclaim(
     // Another writer's event may change what goes, and so what must be checked.
     loop {
         let assess = |history: &History| assess(history, candidates(history), unreferenced);
-        let Assessment { newest, files, mut kept, report } = table.log().history(assess).await?;
+        let Assessment { newest, files, paths, mut kept, report } =
+            table.log().history(assess).await?;
         kept.retain(|record| checked.insert(record.id));
         check_counterparts(table, kept).await?;
         if files.is_empty() {
@@ -103,7 +110,7 @@ pub async fn reclaim(
         }
         let mut transaction = Transaction::new(table, newest, Operation::Reclaim, MAIN);
         transaction.reads.needed_segments = true;
-        transaction.push(Action::reclaim(files.clone(), false));
+        transaction.push(Action::reclaim(files, false));
         match transaction.commit().await {
             Err(broken) if broken.kind() == ErrorKind::BadInput && !attempts.is_first() => {
                 return Err(Error::conflict(format!(
@@ -114,7 +121,7 @@ pub async fn reclaim(
             committed => {
                 let event = committed?;
                 let (deleted, scrubbed) =
-                    futures::join!(table.files().delete(files), table.log().scrub_bounds());
+                    futures::join!(table.store().delete_all(paths), table.log().scrub_bounds());
                 deleted.and(scrubbed).map_err(|error| unfinished(error, &event))?;
                 return Ok(Reclaimed { event: Some(event), ..report });
             }

@@ -1,18 +1,51 @@
 //! Rollback, branches and tags: events that point a name at a snapshot and make none.
 
-use ledgerlake_core::event::{Action, MAIN, Operation};
+use ledgerlake_core::event::{Action, MAIN, Operation, RowCounts};
+use ledgerlake_core::state::SnapshotNode;
 
 use crate::context::TableContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{EventInfo, Point};
-use crate::read::PinnedSnapshot;
+use crate::properties::{CHECK, PRIMARY_KEY};
+use crate::read::{Diff, PinnedSnapshot, replaced_column};
 use crate::transaction::{Transaction, check_may_do};
 
 pub async fn rollback(table: &TableContext, point: Point) -> Result<EventInfo> {
-    table.latest()?;
+    let before = table.latest()?.node;
     check_may_do(table, Operation::Rollback)?;
     let action = |target| Action::Rollback { target };
-    point_at(table, point, (Operation::Rollback, &table.branch), action).await
+    let event = point_at(table, point, (Operation::Rollback, &table.branch), action).await?;
+    warn_of_other_constraints(&before, &table.latest()?.node);
+    Ok(event)
+}
+
+/// What a rollback would do to the rows, or its refusal.
+pub async fn preview_rollback(table: &TableContext, point: Point) -> Result<RowCounts> {
+    let (head, target) = (PinnedSnapshot::latest(table)?, PinnedSnapshot::at(table, point).await?);
+    check_may_do(table, Operation::Rollback)?;
+    let transaction =
+        Transaction::new(table, Some(table.head()?), Operation::Rollback, &table.branch);
+    transaction.with(Action::Rollback { target: target.resolved.made_by }).check().await?;
+    target.check().await?;
+    let (from, to) = (&head.resolved.node, &target.resolved.node);
+    warn_of_other_constraints(from, to);
+    match replaced_column(&from.schema, &to.schema) {
+        Some(_) => Ok(RowCounts { inserted: to.rows, updated: 0, deleted: from.rows }),
+        None => Diff::new(head, target)?.counts().await,
+    }
+}
+
+/// Constraints belong to a snapshot, so they go back with its rows.
+fn warn_of_other_constraints(from: &SnapshotNode, to: &SnapshotNode) {
+    let is_lost = |name: &&String| {
+        (*name == PRIMARY_KEY || name.starts_with(CHECK)) && !to.properties().contains_key(*name)
+    };
+    for name in from.properties().keys().filter(is_lost) {
+        tracing::warn!(
+            "the snapshot of event {} is from before {name} was set, so that no longer holds there",
+            to.event
+        );
+    }
 }
 
 pub async fn create_tag(table: &TableContext, name: &str, point: Point) -> Result<EventInfo> {

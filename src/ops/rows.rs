@@ -9,8 +9,9 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use ledgerlake_core::digest::{Digest, Fingerprint};
-use ledgerlake_core::event::InputInfo;
+use ledgerlake_core::event::{InputInfo, Operation};
 
+use super::upsert::UpsertOptions;
 use crate::error::{Error, Result};
 use crate::read::Filter;
 
@@ -51,14 +52,23 @@ pub struct Rows {
 pub enum Replaced {
     All,
     Where(Filter),
+    SameKeys(UpsertOptions),
 }
 
 impl Replaced {
+    pub fn operation(&self) -> Operation {
+        if let Self::SameKeys(_) = self { Operation::Upsert } else { Operation::Overwrite }
+    }
+
     /// What turns the digest of the rows into that for an idempotency key.
     pub fn qualifier(&self) -> Result<impl Fn(Fingerprint) -> Fingerprint + use<>> {
         let filter = match self {
             Self::All => String::new(),
             Self::Where(filter) => filter.text()?,
+            Self::SameKeys(options) if options.delete_missing => {
+                "upsert --delete-missing".to_owned()
+            }
+            Self::SameKeys(_) => "upsert".to_owned(),
         };
         Ok(move |rows: Fingerprint| Fingerprint {
             sha256: Digest::of(format!("{}\n{filter}", rows.sha256).as_bytes()),
@@ -68,7 +78,7 @@ impl Replaced {
 }
 
 /// The files that rows came from. It is complete once the rows have been read.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct InputList(Arc<Mutex<Vec<InputInfo>>>);
 
 impl InputList {
@@ -152,7 +162,6 @@ impl Rows {
         Self { key: Some(key.into()), ..self }
     }
 
-    #[cfg(feature = "import")]
     pub(crate) fn of_files(self, inputs: InputList, keyed: Option<(String, Fingerprint)>) -> Self {
         let (key, input) = keyed.unzip();
         Self { key, input, inputs, ..self }
@@ -178,7 +187,7 @@ impl Rows {
     }
 
     /// Whether an append refuses to have no rows, or rows that lack one of the table's columns.
-    /// [`replace_where`](crate::AppendableTable::replace_where) does so unless it is allowed.
+    /// [`replace_where`](crate::AppendableTable::replace_where) and an upsert do so unless it is allowed.
     ///
     /// ```
     /// use ledgerlake::Rows;

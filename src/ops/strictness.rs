@@ -6,7 +6,6 @@ use arrow::array::RecordBatch;
 use futures::StreamExt;
 use ledgerlake_core::schema::{Column, TableSchema};
 
-use super::overwrite::Overwrite;
 use super::{Replaced, Rows};
 use crate::error::{Error, Result};
 
@@ -23,7 +22,7 @@ impl Strictness {
     pub fn apply(rows: &mut Rows, schema: &Arc<TableSchema>) -> Option<Self> {
         let (strictness, way_out) = match (&rows.replaced, rows.strict) {
             (_, true) => (Self::Asked, "which a strict append refuses"),
-            (Some(Replaced::Where(_)), _) => (
+            (Some(Replaced::Where(_) | Replaced::SameKeys(_)), _) => (
                 Self::Replacing,
                 "so they would replace others with nulls; allow_missing_columns lets them",
             ),
@@ -43,15 +42,13 @@ impl Strictness {
         Some(strictness).filter(|_| !rows.allow_empty)
     }
 
-    /// For a write that has turned out to have no rows.
-    pub async fn check_empty(self, overwrite: Option<&Overwrite>) -> Result<()> {
-        let problem = match (self, overwrite) {
-            (Self::Replacing, Some(overwrite)) => match overwrite.count().await? {
-                0 => return Ok(()),
-                rows => format!(
-                    "there are no rows to take the place of {rows}; --allow-empty takes those out all the same"
-                ),
-            },
+    /// For a write that has turned out to have no rows, and would take out so many.
+    pub fn check_empty(self, replaced: u64) -> Result<()> {
+        let problem = match (self, replaced) {
+            (Self::Replacing, 0) => return Ok(()),
+            (Self::Replacing, rows) => format!(
+                "there are no rows to take the place of {rows}; --allow-empty takes those out all the same"
+            ),
             _ => "there are no rows, which --strict refuses".to_owned(),
         };
         Err(Error::bad_input(problem))

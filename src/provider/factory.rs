@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
+use datafusion::common::Constraint;
 use datafusion::logical_expr::CreateExternalTable;
 
 use super::{SessionOptions, TableOptions};
 use crate::context::SETTINGS;
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
+use crate::properties::KNOWN;
 use crate::store::Location;
 use crate::table::TableBuilder;
 
@@ -35,7 +37,7 @@ pub struct TableFactory {
 }
 
 /// What comes before a property's name in `OPTIONS`.
-const PROPERTY: &str = "property.";
+pub const PROPERTY: &str = "property.";
 
 /// What a statement's `OPTIONS` ask for.
 struct ExternalOptions<'a> {
@@ -66,7 +68,7 @@ impl TableFactory {
             ("PARTITIONED BY", !command.table_partition_cols.is_empty()),
             ("WITH ORDER", !command.order_exprs.is_empty()),
             ("UNBOUNDED", command.unbounded),
-            ("a key", !command.constraints.is_empty()),
+            ("UNIQUE", command.constraints.iter().any(|it| matches!(it, Constraint::Unique(_)))),
             ("DEFAULT", !command.column_defaults.is_empty()),
             ("more than one location", command.locations.len() != 1),
         ];
@@ -78,6 +80,10 @@ impl TableFactory {
         if let Some(options) = &self.options {
             builder = options(command.name.table(), builder);
         }
+        for constraint in command.constraints.iter() {
+            let (Constraint::PrimaryKey(key) | Constraint::Unique(key)) = constraint;
+            builder = builder.primary_key(key.iter().map(|&at| command.schema.field(at).name()));
+        }
         let (mut branch, mut reloads) = (None, false);
         for (key, value) in &command.options {
             let key = key.strip_prefix("format.").unwrap_or(key);
@@ -86,7 +92,7 @@ impl TableFactory {
             let flag = || value.parse::<bool>().map_err(|_| wrong("true or false"));
             match key {
                 "verify" => builder = builder.verification(value.parse()?),
-                _ if SETTINGS.contains(&key) => {
+                _ if SETTINGS.contains(&key) || KNOWN.contains(&key) => {
                     builder = builder.setting_or_property(key, value)?
                 }
                 "branch" => branch = Some(&value[..]),
@@ -102,7 +108,8 @@ impl TableFactory {
                 _ => {
                     return Err(Error::bad_input(format!(
                         "the option {key} is unknown; there are verify, bounds, append_only, \
-                         min_retention, branch, reload, property.NAME, and a cloud's storage options"
+                         min_retention, branch, reload, primary_key, cluster_by, edits, require, \
+                         property.NAME, and a cloud's storage options"
                     )));
                 }
             }
@@ -124,11 +131,8 @@ impl TableFactory {
         };
         if table.head().is_none() && branch.is_none() {
             // The notes are for this statement alone, so the table is opened again without them.
-            let noted = SessionOptions::of(session.config_options()).apply(
-                builder.clone(),
-                |to, text| to.message(text),
-                |to, text| to.author(text),
-            );
+            let notes = SessionOptions::of(session.config_options());
+            let noted = builder.clone().with_info(|info| notes.note(info))?;
             noted.create(columns).await?;
             table = builder.open().await?;
         }

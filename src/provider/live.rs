@@ -136,7 +136,7 @@ impl LiveProvider {
         self.live_table().reload_if_asked().await?;
         let writer = TableSink::new(
             self.live_table().table.context.clone(),
-            operation.try_into()?,
+            operation.into(),
             input.schema(),
         );
         let read_at = read.map(|pinned| pinned.resolved.ledger_head);

@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch, StringArray};
+use arrow::array::{BooleanArray, RecordBatch, StringArray, UInt64Array};
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use ledgerlake_core::history::LiveSegment;
 
 use super::LiveTable;
 use crate::engine::forward_async;
@@ -39,7 +40,7 @@ impl MetadataProvider {
             MetadataTable::Events => EventInfo::to_batch(&[])?,
             MetadataTable::Snapshots => SnapshotInfo::to_batch(&[])?,
             MetadataTable::Segments(point) => {
-                live_table.table.schema(point.clone()).await.and(segments(&[], Vec::new()))?
+                live_table.table.schema(point.clone()).await.and(segments(&[], Vec::new(), &[]))?
             }
             MetadataTable::Properties(point) => {
                 properties(live_table.table.properties(point.clone()).await?)?
@@ -48,7 +49,7 @@ impl MetadataProvider {
         Ok(Self { live_table, listing, schema: empty.schema() })
     }
 
-    async fn rows(&self) -> Result<RecordBatch> {
+    async fn rows(&self, has_paths: bool) -> Result<RecordBatch> {
         let table = &self.live_table.table;
         match &self.listing {
             MetadataTable::Events => EventInfo::to_batch(&table.log().await?),
@@ -65,7 +66,11 @@ impl MetadataProvider {
                 let reclaimed = table.log().state(|state| {
                     live.iter().map(|live| state.reclaimed_by(live.record.id).is_some()).collect()
                 });
-                segments(&pinned.describe(live), reclaimed)
+                let sizes = || {
+                    live.iter().map(|live| SegmentInfo::of(&live.record, table.store())).collect()
+                };
+                let files: Vec<_> = if has_paths { pinned.describe(live)? } else { sizes() };
+                segments(&files, reclaimed, live)
             }
         }
     }
@@ -78,7 +83,7 @@ impl MetadataProvider {
         _: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         Ok(MemorySourceConfig::try_new_exec(
-            &[vec![self.rows().await?]],
+            &[vec![self.rows(projection.is_none_or(|columns| columns.contains(&0))).await?]],
             self.schema(),
             projection.cloned(),
         )?)
@@ -93,7 +98,11 @@ fn properties(all: BTreeMap<String, String>) -> Result<RecordBatch> {
     ])?)
 }
 
-fn segments(files: &[SegmentInfo], reclaimed: Vec<bool>) -> Result<RecordBatch> {
+fn segments(
+    files: &[SegmentInfo],
+    reclaimed: Vec<bool>,
+    live: &[LiveSegment],
+) -> Result<RecordBatch> {
     let listed = SegmentInfo::to_batch(files)?;
     let columns = listed
         .schema_ref()
@@ -101,9 +110,13 @@ fn segments(files: &[SegmentInfo], reclaimed: Vec<bool>) -> Result<RecordBatch> 
         .iter()
         .zip(listed.columns())
         .map(|(field, column)| (&field.name()[..], column.clone()));
-    Ok(RecordBatch::try_from_iter(
-        columns.chain([("reclaimed", Arc::new(BooleanArray::from(reclaimed)) as _)]),
-    )?)
+    Ok(RecordBatch::try_from_iter(columns.chain([
+        ("reclaimed", Arc::new(BooleanArray::from(reclaimed)) as _),
+        (
+            "hidden_rows",
+            Arc::new(UInt64Array::from_iter_values(live.iter().map(LiveSegment::hidden_rows))) as _,
+        ),
+    ]))?)
 }
 
 impl TableProvider for MetadataProvider {

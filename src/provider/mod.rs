@@ -8,6 +8,7 @@ mod directory;
 mod factory;
 mod live;
 mod metadata_tables;
+mod planned_edit;
 mod point;
 mod scan_as_of;
 mod session_options;
@@ -21,9 +22,11 @@ use datafusion::catalog::TableProvider;
 pub(crate) use catalog::{Catalog, directory_of};
 pub(crate) use changes::ChangesProvider;
 pub use directory::TableDirectory;
+pub(crate) use factory::PROPERTY;
 pub use factory::TableFactory;
 pub(crate) use live::{LiveProvider, LiveSource, LiveTable};
 pub(crate) use metadata_tables::{MetadataProvider, MetadataTable};
+pub(crate) use planned_edit::{MergeSource, PlannedEdit};
 pub(crate) use point::PointProvider;
 pub use scan_as_of::{ScanOptions, ScanStream};
 pub(crate) use session_options::SessionOptions;
@@ -41,8 +44,8 @@ type TableOptions = dyn Fn(&str, TableBuilder) -> TableBuilder + Send + Sync;
 
 impl AppendableTable {
     /// The table for a `SessionContext`. Each query reads the newest state that
-    /// this handle has seen, and `INSERT INTO` and `INSERT OVERWRITE` commit. `DELETE` and `UPDATE`
-    /// need a [`SqlSession`](crate::SqlSession).
+    /// this handle has seen, and `INSERT INTO` and `INSERT OVERWRITE` commit. `DELETE`, `UPDATE` and
+    /// `MERGE` need a [`SqlSession`](crate::SqlSession).
     ///
     /// ```
     /// use ledgerlake::arrow::datatypes::{DataType, Field, Schema};

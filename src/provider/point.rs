@@ -79,6 +79,7 @@ impl PointProvider {
         limit: Option<usize>,
     ) -> Result<Scan> {
         self.check_columns(projection.map(Vec::as_slice))?;
+        self.pinned.note_read(&self.schema, filters)?;
         let mut segments = prune(session, &self.schema, &self.pinned.snapshot.segments, filters);
         // The limit counts rows that pass the filters, and those are applied above this scan.
         let limit = limit.filter(|_| filters.is_empty());
@@ -124,7 +125,7 @@ impl PointProvider {
         if projection.is_none_or(|columns| !columns.is_empty()) {
             self.pinned.load_bounds_to_scan(&scan.segments).await;
         }
-        Ok(scan.into_plan()?)
+        Ok(scan.into_plan().await?)
     }
 
     async fn refuse_insert(
@@ -145,7 +146,7 @@ fn enough_for(mut segments: Vec<LiveSegment>, rows: usize) -> Vec<LiveSegment> {
     let mut wanted = rows as u64;
     segments.retain(|live| {
         let needed = wanted > 0;
-        wanted = wanted.saturating_sub(live.record.rows);
+        wanted = wanted.saturating_sub(live.rows());
         needed
     });
     segments

@@ -16,6 +16,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use super::PointProvider;
 use super::dictionary_keys::narrowed;
 use crate::error::{Error, Result};
+use crate::execution::engine;
 use crate::log::{Point, SegmentInfo, Verify};
 use crate::read::{Filter, PinnedSnapshot, ScanStats};
 use crate::scan::prune;
@@ -107,7 +108,7 @@ impl AppendableTable {
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        Ok(pinned.describe(&segments))
+        pinned.describe(&segments)
     }
 
     /// Binds the options to the point's own columns, and then makes the checks.
@@ -116,9 +117,9 @@ impl AppendableTable {
         let schema = if own.has_narrow_keys() { Arc::new(own.unencoded()?) } else { own.clone() };
         let provider = PointProvider::new(pinned.clone());
         let provider = PointProvider { schema, ordered: true, checked: true, ..provider };
-        let mut frame = self.context.engine().read_table(Arc::new(provider))?;
+        let mut frame = engine().read_table(Arc::new(provider))?;
         for filter in options.filters {
-            let filter = filter.bind(self.context.engine(), frame.schema())?;
+            let filter = filter.bind(engine(), frame.schema())?;
             frame = frame.filter(filter)?;
         }
         if let Some(columns) = options.columns {

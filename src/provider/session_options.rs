@@ -3,12 +3,14 @@
 use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
 use ledgerlake_core::digest::Fingerprint;
-use ledgerlake_core::event::Idempotency;
+use ledgerlake_core::event::{CommitInfo, Idempotency};
 
 use crate::context::TableContext;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::log::EventInfo;
 use crate::transaction::idempotent;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 extensions_options! {
     /// Empty text stands for none.
@@ -17,6 +19,8 @@ extensions_options! {
         pub message: String, default = String::new()
         /// The author to name in this session's commits
         pub author: String, default = String::new()
+        /// Keys and values to keep there, as a JSON object.
+        pub metadata: String, default = String::new()
         /// A statement that writes runs only if no event has this key
         pub idempotency_key: String, default = String::new()
         /// Whether COPY to CSV puts ' before text that a spreadsheet would run as a formula
@@ -37,10 +41,14 @@ impl SessionOptions {
         options.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 
-    /// Hands the message and the author to something that takes them.
-    pub fn apply<T>(&self, to: T, message: fn(T, &str) -> T, author: fn(T, &str) -> T) -> T {
-        let to = given(&self.message).into_iter().fold(to, message);
-        given(&self.author).into_iter().fold(to, author)
+    /// Puts its notes into an event's record.
+    pub fn note(&self, info: &mut CommitInfo) -> Result<()> {
+        info.message = given(&self.message).map(str::to_owned).or(info.message.take());
+        info.author = given(&self.author).map(str::to_owned).or(info.author.take());
+        let metadata = given(&self.metadata).map(serde_json::from_str::<BTreeMap<String, String>>);
+        let wrong = |_| Error::bad_input(r#"ledgerlake.metadata takes JSON such as {"job": "7"}"#);
+        info.metadata.extend(metadata.transpose().map_err(wrong)?.unwrap_or_default());
+        Ok(())
     }
 
     /// Does a statement's `work` on a handle with these notes, unless it has been done under this key.
@@ -50,10 +58,8 @@ impl SessionOptions {
         statement: Option<Fingerprint>,
         work: impl FnOnce(TableContext) -> F,
     ) -> Result<Option<EventInfo>> {
-        let table = table.with_info(|info| {
-            info.message = given(&self.message).map(str::to_owned).or(info.message.take());
-            info.author = given(&self.author).map(str::to_owned).or(info.author.take());
-        });
+        let mut table = table.clone();
+        self.note(Arc::make_mut(&mut table.info))?;
         let key = given(&self.idempotency_key).zip(statement);
         let key = key.map(|(key, digest)| Idempotency::new(key.to_owned(), digest));
         let done = idempotent(&table, key, work).await?;

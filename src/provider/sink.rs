@@ -11,31 +11,30 @@ use datafusion::error::Result as EngineResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
 };
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
-use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Fingerprint;
 use ledgerlake_core::event::Operation;
 
-use super::SessionOptions;
+use super::{PlannedEdit, SessionOptions};
 use crate::context::TableContext;
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
 use crate::log::EventInfo;
 use crate::ops::append::append;
-use crate::ops::{Replaced, Rows, Target, edit};
+use crate::ops::upsert::UpsertOptions;
+use crate::ops::{InputList, Replaced, Rows};
 
 /// What becomes of the rows that a plan gives.
 #[derive(Clone, Debug)]
 pub enum WriteKind {
     Append,
     Overwrite,
-    /// They are positions in the target, with values for these of its columns.
-    Edit(Arc<Target>, Vec<usize>),
+    Upsert,
+    /// It runs its own plans, and the sink's input is only for `EXPLAIN`.
+    Edit(Arc<PlannedEdit>),
 }
 
 /// It stands in a plan as a table that is inserted into, and is then the plan's sink.
@@ -48,26 +47,32 @@ pub struct TableSink {
     pub read_at: Option<u64>,
     /// What an idempotency key is kept with.
     pub statement: Option<Fingerprint>,
+    /// The files that the plan reads.
+    pub inputs: InputList,
     pub metrics: ExecutionPlanMetricsSet,
 }
 
-impl TryFrom<InsertOp> for WriteKind {
-    type Error = Error;
-
-    fn try_from(operation: InsertOp) -> Result<Self> {
+impl From<InsertOp> for WriteKind {
+    fn from(operation: InsertOp) -> Self {
         match operation {
-            InsertOp::Append => Ok(Self::Append),
-            InsertOp::Overwrite => Ok(Self::Overwrite),
-            InsertOp::Replace => Err(Error::bad_input(
-                "REPLACE INTO needs a key, and a ledger table has none; use INSERT OVERWRITE or UPDATE",
-            )),
+            InsertOp::Append => Self::Append,
+            InsertOp::Overwrite => Self::Overwrite,
+            InsertOp::Replace => Self::Upsert,
         }
     }
 }
 
 impl TableSink {
     pub fn new(table: TableContext, work: WriteKind, schema: SchemaRef) -> Self {
-        Self { table, work, schema, read_at: None, statement: None, metrics: Default::default() }
+        Self {
+            table,
+            work,
+            schema,
+            read_at: None,
+            statement: None,
+            inputs: InputList::default(),
+            metrics: Default::default(),
+        }
     }
 
     fn count(&self, event: &EventInfo) {
@@ -86,17 +91,7 @@ impl TableSink {
     pub fn plan(&self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         // The input's schema, so that the table is what checks the rows, and names the column.
         let sink = Self { schema: input.schema(), metrics: Default::default(), ..self.clone() };
-        let by_position = match &self.work {
-            WriteKind::Edit(target, _) => {
-                Some(PhysicalSortExpr::new_default(Arc::new(Column::new(&target.position, 0))))
-            }
-            _ => None,
-        };
-        Arc::new(DataSinkExec::new(
-            input,
-            Arc::new(sink),
-            LexOrdering::new(by_position).map(Into::into),
-        ))
+        Arc::new(DataSinkExec::new(input, Arc::new(sink), None))
     }
 
     async fn write(
@@ -105,14 +100,16 @@ impl TableSink {
         rows: SendableRecordBatchStream,
     ) -> Result<Option<EventInfo>> {
         let replaced = match &self.work {
-            WriteKind::Edit(target, assigned) => {
-                let chosen = rows.map_err(Error::from).boxed();
-                return edit(&table, target, chosen, assigned, self.read_at).await;
+            WriteKind::Edit(edit) => {
+                drop(rows);
+                return Box::pin(edit.commit(&table, self.read_at, &self.inputs)).await;
             }
+            WriteKind::Upsert => Some(Replaced::SameKeys(UpsertOptions::new())),
             WriteKind::Append => None,
             WriteKind::Overwrite => Some(Replaced::All),
         };
-        append(&table, Rows::from(rows).replacing(replaced).read_at(self.read_at)).await
+        let rows = Rows::from(rows).replacing(replaced).read_at(self.read_at);
+        append(&table, rows.of_files(self.inputs.clone(), None)).await
     }
 
     async fn plan_scan(
@@ -151,8 +148,8 @@ impl TableSink {
         done.iter().filter(|event| event.repeat.is_none()).for_each(|event| self.count(event));
         Ok(done.map_or(0, |event| match event.operation {
             Operation::Delete => event.deleted_records,
-            Operation::Update => event.updated_records,
-            _ => event.added_records,
+            Operation::Merge => event.added_records + event.updated_records + event.deleted_records,
+            _ => event.added_records + event.updated_records,
         }))
     }
 }
@@ -178,8 +175,12 @@ impl DisplayAs for TableSink {
         f.write_str(match &self.work {
             WriteKind::Append => "LedgerAppend",
             WriteKind::Overwrite => "LedgerOverwrite",
-            WriteKind::Edit(_, assigned) if assigned.is_empty() => "LedgerDelete",
-            WriteKind::Edit(..) => "LedgerUpdate",
+            WriteKind::Upsert => "LedgerUpsert",
+            WriteKind::Edit(edit) => match edit.target.operation {
+                Operation::Delete => "LedgerDelete",
+                Operation::Update => "LedgerUpdate",
+                _ => "LedgerMerge",
+            },
         })
     }
 }

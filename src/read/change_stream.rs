@@ -33,7 +33,7 @@ pub async fn changes(
         Some(event) => at(event).await?,
         None => after,
     };
-    let end = if is_ahead { cursor } else { at(feed.last).await? };
+    let end = if is_ahead { cursor } else { at(feed.last()).await? };
     Ok(ChangeStream { batches: Some(feed.read()), feed, held: None, cursor, end })
 }
 

@@ -1,25 +1,32 @@
 //! The changes of a stretch of events: planned from the ledger alone, and then read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::filter::batch_filter;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::Segment;
-use ledgerlake_core::history::{Change, Part, Source};
+use ledgerlake_core::history::{Change, LiveSegment, Part};
 use ledgerlake_core::schema::TableSchema;
 
 use super::diagnose::{diagnose, diagnosing_reader};
+use super::pinned::PinnedSnapshot;
 use super::rows::{RowHash, RowReader};
 use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::log::{Log, Verify};
 use crate::runtime::runs;
-use crate::scan::Batches;
+use crate::scan::{Batches, ScanMetrics, prune};
 use crate::segment::Recheck;
 use crate::store::CONCURRENT_REQUESTS;
 
@@ -28,14 +35,33 @@ const PRELOADED_BYTES: u64 = 4 << 20;
 /// How often each row both goes and comes.
 type Common = HashMap<RowHash, u64>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Feed {
-    table: TableContext,
-    pub last: u64,
-    columns: TableSchema,
+    pub table: TableContext,
+    pub columns: Arc<TableSchema>,
     /// The columns, then `_change` and `_event`.
     pub schema: SchemaRef,
     pub(super) changes: Arc<[Change]>,
+    /// The points that stand for it in stats and in a receipt. The last has its counts.
+    pub points: Vec<PinnedSnapshot>,
+    work: Arc<ScanMetrics>,
+    /// Rows that fail it are left out.
+    filter: Option<Arc<dyn PhysicalExpr>>,
+}
+
+/// Whether the file has values for a column that `wanted` has, and that `then` didn't show.
+pub(super) fn has_column_unknown_to(
+    live: &LiveSegment,
+    then: &TableSchema,
+    wanted: &TableSchema,
+) -> bool {
+    let is_back = |id| then.column(id).is_none() && wanted.column(id).is_some();
+    *live.schema != *then && live.schema.walk().any(|column| is_back(column.id))
+}
+
+fn distinct_segments(changes: &[Change]) -> Vec<LiveSegment> {
+    let (all, mut seen) = (changes.iter().flat_map(|change| &change.parts), HashSet::new());
+    all.flat_map(Part::segments).filter(|live| seen.insert(live.record.id)).cloned().collect()
 }
 
 impl Feed {
@@ -56,24 +82,85 @@ impl Feed {
                 "the changes can't end at event {last}, since they start after event {after}"
             )));
         }
-        let (columns, changes) =
-            table.log().changes(after.map_or(0, |after| after + 1), last).await?;
-        let mut fields = columns.declared().fields().to_vec();
-        for (name, data_type) in [("_change", DataType::Utf8), ("_event", DataType::UInt64)] {
+        let events = (after.map_or(0, |after| after + 1), last);
+        let (columns, changes) = table.log().changes(events, table.has_fixed_head()).await?;
+        let end = PinnedSnapshot::unchecked(table, table.resolve(last.into()).await?);
+        Ok(Self::of(columns, changes, vec![end]))
+    }
+
+    /// `points` end with the one that the changes lead to.
+    pub(super) fn of(
+        columns: TableSchema,
+        changes: Vec<Change>,
+        mut points: Vec<PinnedSnapshot>,
+    ) -> Self {
+        let (table, work) = (points[0].table.clone(), Arc::<ScanMetrics>::default());
+        let last =
+            points.pop().map(|end| end.standing_for(distinct_segments(&changes), work.clone()));
+        points.extend(last);
+        let (schema, changes) = (columns.declared().clone(), changes.into());
+        let feed =
+            Self { table, columns: columns.into(), schema, changes, points, work, filter: None };
+        let labels = [("_change", DataType::Utf8, false), ("_event", DataType::UInt64, false)];
+        Self { schema: feed.schema_with(labels), ..feed }
+    }
+
+    /// The event that it ends with.
+    pub fn last(&self) -> u64 {
+        self.points.last().and_then(|end| end.resolved.as_of_event).unwrap_or(0)
+    }
+
+    /// The table's columns and then these, each with whether it may be null.
+    pub(super) fn schema_with<const N: usize>(
+        &self,
+        more: [(&str, DataType, bool); N],
+    ) -> SchemaRef {
+        let mut fields = self.columns.declared().fields().to_vec();
+        for (name, data_type, is_nullable) in more {
             // A table that was filled from a feed has such columns of its own.
             let mut name = name.to_owned();
-            while columns.declared().fields().find(&name).is_some() {
+            while self.columns.declared().fields().find(&name).is_some() {
                 name.insert(0, '_');
             }
-            fields.push(Arc::new(Field::new(name, data_type, false)));
+            fields.push(Arc::new(Field::new(name, data_type, is_nullable)));
         }
-        Ok(Self {
-            table: table.clone(),
-            columns,
-            schema: Schema::new(fields).into(),
-            changes: changes.into(),
-            last,
-        })
+        Schema::new(fields).into()
+    }
+
+    /// Those that it reads, each once.
+    pub fn segments(&self) -> Vec<LiveSegment> {
+        distinct_segments(&self.changes)
+    }
+
+    /// With only the rows that pass the filters, which name the table's columns. It skips segments by
+    /// their bounds.
+    pub async fn narrowed(
+        self: &Arc<Self>,
+        session: &dyn Session,
+        filters: &[Expr],
+    ) -> Result<Arc<Self>> {
+        let Some(filter) = conjunction(filters.iter().cloned().map(unnormalize_col)) else {
+            return Ok(self.clone());
+        };
+        let segments = self.segments();
+        self.work.note_verified(self.table.log().load_bounds(&segments).await);
+        let kept = prune(session, &self.columns, &segments, filters);
+        let kept: HashSet<_> = kept.iter().map(|live| live.record.id).collect();
+        let may_match = |part: &&Part| {
+            let may = |live: &LiveSegment| {
+                kept.contains(&live.record.id)
+                    || has_column_unknown_to(live, &part.schema, &self.columns)
+            };
+            part.holders().iter().any(may)
+        };
+        let narrowed = |change: &Change| Change {
+            parts: change.parts.iter().filter(may_match).cloned().collect(),
+            ..*change
+        };
+        let filter =
+            session.create_physical_expr(filter, &self.columns.declared().clone().try_into()?)?;
+        let changes = self.changes.iter().map(narrowed).collect();
+        Ok(Arc::new(Self { changes, filter: Some(filter), ..Self::clone(self) }))
     }
 
     /// About how many rows it gives.
@@ -104,10 +191,13 @@ impl Feed {
         if self.table.options().level == Verify::OnRead {
             return Ok(());
         }
-        let mut records: Vec<_> = Self::records(&self.changes).cloned().collect();
-        records.sort_by_key(|record| record.id);
-        records.dedup_by_key(|record| record.id);
-        let mut checks = self.table.files().check_whole(records, Recheck::IfTouched);
+        let records = self.segments().into_iter().map(|live| live.record).collect();
+        let marks = self.changes.iter().flat_map(|change| &change.parts).flat_map(Part::marks);
+        let marks = HashMap::<_, _>::from_iter(marks.map(|marks| (marks.id, marks.clone())));
+        let files = self.table.files();
+        let mut checks = files
+            .check_whole(records, Recheck::IfTouched)
+            .chain(files.check_marks(marks.into_values().collect()));
         while let Some((id, hashed)) = checks.next().await {
             if let Err(error) = hashed {
                 return Err(diagnose(self.table.log(), id, error, self.refuser()).await);
@@ -116,13 +206,20 @@ impl Feed {
         Ok(())
     }
 
+    pub fn batches(self: &Arc<Self>) -> Batches {
+        self.read().filter_map(|(_, next)| std::future::ready(next.transpose())).boxed()
+    }
+
     /// Each batch with the position of its change. Within one, the rows that go come first.
     pub fn read(self: &Arc<Self>) -> BoxStream<'static, (usize, Result<Option<RecordBatch>>)> {
         let tails = |at: usize| {
             Self::records(&self.changes[at..=at]).map(|record| record.tail_bytes()).sum()
         };
         let sized: Vec<(usize, u64)> = (0..self.changes.len()).map(|at| (at, tails(at))).collect();
-        let (feed, reader) = (self.clone(), diagnosing_reader(&self.table, self.refuser()));
+        let (feed, reader) = (
+            self.clone(),
+            diagnosing_reader(&self.table, self.refuser()).counting(self.work.clone()),
+        );
         // Each of many small events would otherwise cost a round trip of its own.
         let group = move |group: Vec<usize>| {
             let (feed, reader) = (feed.clone(), reader.clone());
@@ -167,28 +264,13 @@ impl Feed {
     fn side(self: &Arc<Self>, reader: &RowReader, at: usize, comes: bool) -> Batches {
         let parts: Vec<_> =
             self.changes[at].parts.iter().filter(|part| part.comes == comes).cloned().collect();
-        let (feed, reader) = (self.clone(), reader.clone());
-        stream::iter(parts)
-            .then(move |part| feed.clone().part(reader.clone(), part))
-            .try_flatten()
-            .boxed()
-    }
-
-    async fn part(self: Arc<Self>, reader: RowReader, part: Part) -> Result<Batches> {
-        let schema = Arc::new(part.schema.unencoded()?);
-        let (segments, only) = match &part.source {
-            Source::Whole(live) => (std::slice::from_ref(live), None),
-            Source::Before(step) => {
-                (std::slice::from_ref(&step.old), Some(reader.affected(step).await?))
-            }
-            Source::After(step) => (&step.new[..], Some(reader.affected(step).await?)),
-        };
-        let rows = reader.read(schema.clone(), segments, only.as_ref())?;
-        let reshape = move |rows: Result<RecordBatch>| {
-            let columns = self.columns.reshaped(&rows?, &schema)?;
-            Ok(RecordBatch::try_new(self.columns.declared().clone(), columns)?)
-        };
-        Ok(rows.map(reshape).boxed())
+        let (columns, reader, filter) = (self.columns.clone(), reader.clone(), self.filter.clone());
+        let read = move |part| reader.clone().part(part, columns.clone(), filter.clone());
+        let rows = stream::iter(parts).then(read).try_flatten();
+        match self.filter.clone() {
+            Some(filter) => rows.map(move |rows| Ok(batch_filter(&rows?, &filter)?)).boxed(),
+            None => rows.boxed(),
+        }
     }
 
     /// It holds a hash for each row of the smaller side.

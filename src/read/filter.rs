@@ -1,16 +1,23 @@
 //! A condition on rows, as users give it outside a SQL statement.
 
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{BinaryExpr, Operator};
-use datafusion::prelude::{Expr, SessionContext};
+use datafusion::prelude::{Expr, SessionContext, lit};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 use ledgerlake_core::digest::Digest;
 use ledgerlake_core::schema::{TableSchema, encode_value};
 
-use crate::engine::{check_depth, plan_expr};
+use super::shape::shape;
+use crate::context::Predicate;
+use crate::engine::{check_depth, plan_expr, simplified};
 use crate::error::{Error, Result};
+use crate::execution::engine;
+use crate::scan::prune;
 
 /// A condition on rows. SQL text and DataFusion's `Expr` convert to it.
 ///
@@ -54,7 +61,42 @@ impl From<Expr> for Filter {
     }
 }
 
+/// Says of some segments whether a row of theirs might pass all the filters.
+pub fn may_pass(schema: &Arc<TableSchema>, filters: &[Expr]) -> Predicate {
+    let (schema, filters) = (schema.clone(), filters.to_vec());
+    Arc::new(move |segments| !prune(&engine().state(), &schema, segments, &filters).is_empty())
+}
+
 impl Filter {
+    /// With `now()` worked out, for rows without dictionaries.
+    pub(crate) fn bind_at(self, now: DateTime<Utc>, schema: &TableSchema) -> Result<Expr> {
+        let columns = DFSchema::try_from(schema.unencoded()?.declared().clone())?;
+        let mut state = engine().state();
+        state.execution_props_mut().query_execution_start_time = Some(now);
+        Ok(simplified(&state, self.bind_without_subqueries(engine(), schema)?, &columns)?)
+    }
+
+    /// For the log, after the `words` that say what was done with it.
+    pub(crate) fn shape(&self, words: &str) -> String {
+        let hide = |part: Expr| match part {
+            Expr::Literal(..) => Ok(Transformed::yes(lit(0))),
+            // An alias may spell the value that it stands for.
+            other => Ok(Transformed::yes(other.unalias())),
+        };
+        let sql = match &self.0 {
+            Condition::Sql(sql) => sql.clone(),
+            Condition::Expr(expr) => {
+                let hidden = Expr::clone(expr).transform_up(hide);
+                hidden.map(|it| it.data.human_display().to_string()).unwrap_or_default()
+            }
+        };
+        shape(
+            Tokenizer::new(&GenericDialect, &format!("{words} {sql}"))
+                .tokenize()
+                .unwrap_or_default(),
+        )
+    }
+
     pub(crate) fn bind_without_subqueries(
         self,
         engine: &SessionContext,

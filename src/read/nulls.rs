@@ -24,8 +24,7 @@ pub async fn check_no_nulls(scan: Scan, old: &TableSchema, new: &TableSchema) ->
     let strict = TableSchema::try_from(columns.clone())?;
     columns.iter_mut().for_each(|column| loosen(column, old));
     let segments = scan.segments.iter().map(LiveSegment::without_bounds).collect();
-    let mut rows =
-        Scan { schema: Arc::new(columns.try_into()?), segments, ..scan }.into_stream()?;
+    let mut rows = Scan { schema: Arc::new(columns.try_into()?), segments, ..scan }.into_stream();
     while let Some(batch) = rows.try_next().await? {
         conform(&batch, &strict)?;
     }

@@ -2,19 +2,24 @@
 
 use std::sync::Arc;
 
+use datafusion::logical_expr::Expr;
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event::Marks;
 use ledgerlake_core::history::{LiveSegment, Snapshot};
+use ledgerlake_core::schema::TableSchema;
 use serde::Serialize;
 
 use super::diagnose::diagnose;
+use super::filter::may_pass;
 use super::stale_names::warn_of_stale_names;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::log::{Log, Point, Resolved, SegmentInfo, Verify};
 use crate::runtime::cores;
 use crate::scan::{Layout, Scan, ScanMetrics};
-use crate::segment::Recheck;
+use crate::segment::{Positions, Recheck};
 
 /// Each holds a row group in memory.
 const MAX_SEGMENTS_AHEAD: usize = 4;
@@ -78,6 +83,22 @@ impl PinnedSnapshot {
         Self { table: table.clone(), snapshot, resolved, work: Arc::default() }
     }
 
+    /// The same, read through another clone of its handle.
+    pub fn through(&self, table: &TableContext) -> Self {
+        Self { table: table.clone(), ..self.clone() }
+    }
+
+    /// A later state for the same statement, whose counts go on.
+    pub fn moved_to(&self, resolved: Resolved) -> Self {
+        Self { work: self.work.clone(), ..Self::unchecked(&self.table, resolved) }
+    }
+
+    /// The same point, whose stats are those of a feed that reads these segments.
+    pub(super) fn standing_for(self, segments: Vec<LiveSegment>, work: Arc<ScanMetrics>) -> Self {
+        let (id, schema) = (self.snapshot.id, self.snapshot.schema.clone());
+        Self { snapshot: Arc::new(Snapshot { id, schema, segments }), work, ..self }
+    }
+
     /// The same point, with its counts at zero.
     pub fn recounted(&self) -> Self {
         Self { work: Arc::default(), ..self.clone() }
@@ -119,7 +140,16 @@ impl PinnedSnapshot {
 
     async fn hash_segments(&self, recheck: Recheck) -> Result<()> {
         let records = self.snapshot.segments.iter().map(|live| live.record.clone());
-        let mut checks = self.table.files().check_whole(records.collect(), recheck);
+        self.await_checks(self.table.files().check_whole(records.collect(), recheck)).await?;
+        self.check_marks().await
+    }
+
+    /// Reads and hashes its files of marks afresh. They are small.
+    pub async fn check_marks(&self) -> Result<()> {
+        self.await_checks(self.table.files().check_marks(self.marks())).await
+    }
+
+    async fn await_checks(&self, mut checks: BoxStream<'_, (Id, Result<u64>)>) -> Result<()> {
         while let Some((id, hashed)) = checks.next().await {
             match hashed {
                 Ok(bytes) => self.work.note_verified(bytes),
@@ -127,6 +157,29 @@ impl PinnedSnapshot {
             }
         }
         Ok(())
+    }
+
+    pub fn marks(&self) -> Vec<Arc<Marks>> {
+        self.snapshot.segments.iter().filter_map(|live| live.marks.clone()).collect()
+    }
+
+    pub async fn hidden_in(&self, live: &LiveSegment) -> Result<Arc<Positions>> {
+        match (self.table.files().hidden_in(live).await, &live.marks) {
+            (Err(error), Some(marks)) => Err(self.diagnose(marks.id, error).await),
+            (hidden, _) => hidden,
+        }
+    }
+
+    /// A transaction that reads its table's rows commits only if nobody has changed them.
+    pub fn note_read(&self, schema: &Arc<TableSchema>, filters: &[Expr]) -> Result<()> {
+        let staging = self.table.staging().filter(|_| self.resolved.point == Point::Latest);
+        staging.map_or(Ok(()), |staging| {
+            staging.with(|staged| {
+                staged.reads.unchanged_rows = true;
+                staged.reads.matching.push(may_pass(schema, filters));
+                Ok(())
+            })
+        })
     }
 
     pub async fn diagnose(&self, segment: Id, error: Error) -> Error {
@@ -156,11 +209,18 @@ impl PinnedSnapshot {
         }
     }
 
-    /// For a user, who may hand them to another tool.
-    pub fn describe(&self, segments: &[LiveSegment]) -> Vec<SegmentInfo> {
+    /// For a user, who may hand them to another tool. That would show the rows that marks hide.
+    pub fn describe(&self, segments: &[LiveSegment]) -> Result<Vec<SegmentInfo>> {
+        let hidden: u64 = self.snapshot.segments.iter().map(LiveSegment::hidden_rows).sum();
+        if hidden > 0 {
+            return Err(Error::bad_input(format!(
+                "deletion marks hide {hidden} rows of this point's files, so a list of paths would give \
+                 wrong rows; read them with `sql --output` or `scan_as_of`, or compact the table first"
+            )));
+        }
         warn_of_stale_names(&self.snapshot.schema, segments);
         let store = self.table.store();
-        segments.iter().map(|live| SegmentInfo::of(&live.record, store)).collect()
+        Ok(segments.iter().map(|live| SegmentInfo::of(&live.record, store)).collect())
     }
 
     pub fn stats(&self) -> ScanStats {
@@ -173,7 +233,7 @@ impl PinnedSnapshot {
             ledger_head: self.resolved.ledger_head,
             anchored_through: self.table.log().trust.anchored_through(),
             segments_total: total,
-            segments_skipped: total - scanned,
+            segments_skipped: total.saturating_sub(scanned),
             segments_scanned: scanned,
             bytes_verified: self.work.bytes_verified(),
         }

@@ -4,30 +4,57 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::physical_expr::PhysicalExpr;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::event::RowSet;
-use ledgerlake_core::history::{LiveSegment, SegmentEdit};
+use ledgerlake_core::history::{LiveSegment, Part, SegmentEdit, Source};
 use ledgerlake_core::schema::{TableSchema, encode_rows};
 
 use crate::error::{Error, Result};
-use crate::scan::{Batches, Diagnose, Scan};
-use crate::segment::Files;
+use crate::scan::{Batches, Diagnose, Scan, ScanMetrics};
+use crate::segment::{Files, Positions, runs_of};
 
 /// Stands for a row's values, under one [`RowReader`].
 pub type RowHash = [u8; 16];
+
+pub fn hash_rows(key: &[u8; 32], rows: &RecordBatch) -> Vec<RowHash> {
+    let mut hashes = Vec::with_capacity(rows.num_rows());
+    encode_rows(rows, |row| {
+        let hash = blake3::keyed_hash(key, row);
+        hashes.push(std::array::from_fn(|at| hash.as_bytes()[at]));
+    });
+    hashes
+}
+
+/// A scan, without dictionaries, of segments that need be in no snapshot.
+pub fn whole_scan(files: &Files, schema: &TableSchema, segments: Vec<LiveSegment>) -> Result<Scan> {
+    Ok(Scan::in_order(files.clone(), schema.unencoded()?.into(), segments))
+}
 
 #[derive(Clone)]
 pub struct RowReader {
     files: Files,
     diagnose: Option<Diagnose>,
+    work: Arc<ScanMetrics>,
     /// Secret and new, so that no one can choose two rows with one hash.
     key: [u8; 32],
 }
 
 impl RowReader {
     pub fn new(files: Files, diagnose: Option<Diagnose>) -> Self {
-        Self { files, diagnose, key: rand::random() }
+        Self { files, diagnose, work: Arc::default(), key: rand::random() }
+    }
+
+    /// Counts what it reads there.
+    pub fn counting(self, work: Arc<ScanMetrics>) -> Self {
+        Self { work, ..self }
+    }
+
+    fn scan(&self, schema: Arc<TableSchema>, segments: &[LiveSegment]) -> Scan {
+        let scan = Scan::in_order(self.files.clone(), schema, segments.to_vec());
+        let diagnose = self.diagnose.clone().unwrap_or(scan.diagnose.clone());
+        Scan { diagnose, work: self.work.clone(), ..scan }
     }
 
     /// The rows of `segments` in order, or only those at some positions, counted through all of them.
@@ -36,23 +63,49 @@ impl RowReader {
         schema: Arc<TableSchema>,
         segments: &[LiveSegment],
         only: Option<&RowSet>,
+    ) -> Batches {
+        only.into_iter().fold(self.scan(schema, segments), Scan::only).into_stream()
+    }
+
+    pub async fn hidden_in(&self, live: &LiveSegment) -> Result<Arc<Positions>> {
+        match (self.files.hidden_in(live).await, self.diagnose.as_ref().zip(live.marks.as_ref())) {
+            (Err(error), Some((diagnose, marks))) => Err(diagnose(marks.id, error).await),
+            (hidden, _) => hidden,
+        }
+    }
+
+    /// Its rows under `columns`, which can hold them. Any that fail the `hint` may be left out.
+    pub async fn part(
+        self,
+        part: Part,
+        columns: Arc<TableSchema>,
+        hint: Option<Arc<dyn PhysicalExpr>>,
     ) -> Result<Batches> {
-        let mut scan = Scan::in_order(self.files.clone(), schema, segments.to_vec());
-        scan.diagnose = self.diagnose.clone().unwrap_or(scan.diagnose);
-        only.into_iter().fold(scan, Scan::only).into_stream()
+        let schema = Arc::new(part.schema.unencoded()?);
+        let scan = match &part.source {
+            Source::Whole(_) => self.scan(schema.clone(), part.holders()),
+            Source::Hidden(live, marks) => {
+                let hidden = self.hidden_in(&live.with_marks(Some(marks.clone()))).await?;
+                let rows = runs_of(&(&*hidden - &*self.hidden_in(live).await?)).collect();
+                self.scan(schema.clone(), &[live.with_marks(None)]).only(&rows)
+            }
+            Source::Before(edit) | Source::After(edit) => {
+                self.scan(schema.clone(), part.holders()).only(&self.affected(edit).await?)
+            }
+        };
+        let rows = Scan { hint: hint.filter(|_| schema == columns), ..scan }.into_stream();
+        let reshape = move |rows: Result<RecordBatch>| {
+            Ok(RecordBatch::try_new(
+                columns.declared().clone(),
+                columns.reshaped(&rows?, &schema)?,
+            )?)
+        };
+        Ok(rows.map(reshape).boxed())
     }
 
     pub async fn hash(&self, rows: RecordBatch) -> Result<Vec<RowHash>> {
         let (key, bytes) = (self.key, rows.get_array_memory_size() as u64);
-        let hash = move || {
-            let mut hashes = Vec::with_capacity(rows.num_rows());
-            encode_rows(&rows, |row| {
-                let hash = blake3::keyed_hash(&key, row);
-                hashes.push(std::array::from_fn(|at| hash.as_bytes()[at]));
-            });
-            Ok(hashes)
-        };
-        self.files.store().compute(bytes, hash).await
+        self.files.store().compute(bytes, move || Ok(hash_rows(&key, &rows))).await
     }
 
     pub fn hashes(&self, batches: Batches) -> BoxStream<'static, Result<RowHash>> {
@@ -70,7 +123,7 @@ impl RowReader {
         segments: &[LiveSegment],
         only: Option<&RowSet>,
     ) -> Result<BoxStream<'static, Result<RowHash>>> {
-        Ok(self.hashes(self.read(Arc::new(step.schema.unencoded()?), segments, only)?))
+        Ok(self.hashes(self.read(Arc::new(step.schema.unencoded()?), segments, only)))
     }
 
     /// The rows of the old segment that were taken out or changed.

@@ -7,10 +7,13 @@ mod adapter;
 mod bounds;
 mod file_schema;
 mod metrics;
+mod numbered;
+mod numbering;
 mod ordered;
 mod prune;
 mod read_ahead;
 mod reader;
+mod selection;
 mod source;
 mod statistics;
 mod stream_exec;
@@ -19,25 +22,29 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::Statistics;
-use datafusion::config::{ParquetOptions, TableParquetOptions};
+use datafusion::common::{ColumnStatistics, Statistics};
+use datafusion::config::{ConfigOptions, ParquetOptions, TableParquetOptions};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::datasource::source::{DataSource, DataSourceExec};
+use datafusion::datasource::table_schema::TableSchema as ScannedSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{MetricBuilder, MetricType};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::RowSet;
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::TableSchema;
-use parquet::arrow::arrow_reader::RowSelection;
 
+pub use bounds::ColumnBounds;
 pub use metrics::ScanMetrics;
+pub use numbered::NumberedRows;
+pub use numbering::Numbering;
 pub use prune::prune;
 pub use reader::Diagnose;
 pub use source::Layout;
@@ -51,6 +58,7 @@ use crate::error::{Error, Result};
 use crate::runtime::runs;
 use crate::segment::Files;
 
+#[derive(Clone)]
 pub struct Scan {
     pub files: Files,
     /// The schema to read the segments under.
@@ -58,8 +66,12 @@ pub struct Scan {
     pub segments: Vec<LiveSegment>,
     /// How many more the snapshot has, for the plan's metrics.
     pub skipped: usize,
-    /// The only rows to read, of those segments that are listed.
+    /// The only rows to read, of those segments that are listed. Hidden rows aren't counted.
     pub selections: HashMap<Id, RowSet>,
+    /// Gives two more columns to project.
+    pub numbering: Option<Numbering>,
+    /// Row groups and pages may be skipped if none of their rows can pass this.
+    pub hint: Option<Arc<dyn PhysicalExpr>>,
     pub projection: Option<Vec<usize>>,
     pub limit: Option<usize>,
     pub layout: Layout,
@@ -82,6 +94,8 @@ impl Scan {
             segments,
             skipped: 0,
             selections: HashMap::new(),
+            numbering: None,
+            hint: None,
             projection: None,
             limit: None,
             layout: Layout::Ordered(1),
@@ -97,16 +111,19 @@ impl Scan {
     pub fn only(mut self, rows: &RowSet) -> Self {
         let mut first = 0;
         self.segments.retain(|live| {
-            let own = rows.within(first..first + live.record.rows);
-            first += live.record.rows;
+            let own = rows.within(first..first + live.rows());
+            first += live.rows();
             !own.is_empty() && self.selections.insert(live.record.id, own).is_none()
         });
         self
     }
 
     /// For a scan that is ordered, and part of no query.
-    pub fn into_stream(self) -> Result<Batches> {
-        Ok(self.into_plan()?.execute(0, Arc::default())?.map_err(Error::from).boxed())
+    pub fn into_stream(self) -> Batches {
+        let open = async {
+            Ok::<_, Error>(self.into_plan().await?.execute(0, Arc::default())?.map_err(Error::from))
+        };
+        open.try_flatten_stream().boxed()
     }
 
     /// Those of all the segments together, and of each.
@@ -116,12 +133,20 @@ impl Scan {
         Ok((if self.exact_extremes { total } else { statistics::as_estimates(total) }, each))
     }
 
-    pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(DataSourceExec::new(self.into_source()?)))
+    pub async fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(DataSourceExec::new(self.into_source().await?)))
     }
 
-    pub fn into_source(self) -> Result<Arc<dyn DataSource>> {
-        let (total, each) = self.statistics()?;
+    /// It reads the deletion marks, so that no scan can be without them.
+    pub async fn into_source(self) -> Result<Arc<dyn DataSource>> {
+        let hidden = selection::load_hidden(&self.files, &self.segments, &self.diagnose).await?;
+        let (mut total, each) = self.statistics()?;
+        let mut columns = ScannedSchema::builder(self.schema.declared().clone());
+        if let Some([first, row]) = self.numbering.as_ref().map(Numbering::fields) {
+            columns =
+                columns.with_table_partition_cols(vec![first]).with_virtual_columns(vec![row]);
+            total.column_statistics.extend(vec![ColumnStatistics::new_unknown(); 2]);
+        }
         let mut views = file_schema::Views::new(self.schema.clone());
         let files =
             self.segments.iter().zip(each).enumerate().map(|(position, (live, statistics))| {
@@ -134,13 +159,14 @@ impl Scan {
                         view,
                     });
                 file.statistics = Some(Arc::new(statistics));
-                let Some(rows) = self.selections.get(&live.record.id) else {
-                    return file;
-                };
-                let runs = rows.runs().map(|run| run.start as usize..run.end as usize);
-                let selection =
-                    RowSelection::from_consecutive_ranges(runs, live.record.rows as usize);
-                file.with_extension(ParquetRowSelection::new(selection))
+                let id = &live.record.id;
+                let first = self.numbering.as_ref().map(|numbering| numbering.firsts[id] as i64);
+                file.partition_values.extend(first.map(Into::into));
+                let hidden = hidden.get(id).map(Arc::as_ref);
+                match selection::selection(live, hidden, self.selections.get(id)) {
+                    Some(rows) => file.with_extension(ParquetRowSelection::new(rows)),
+                    None => file,
+                }
             });
         let mut groups = deal(files.collect(), self.layout);
         if groups.is_empty() {
@@ -160,7 +186,7 @@ impl Scan {
             },
             ..TableParquetOptions::default()
         };
-        let parquet = ParquetSource::new(self.schema.declared().clone())
+        let parquet = ParquetSource::new(columns.build())
             .with_table_parquet_options(options)
             .with_parquet_file_reader_factory(Arc::new(reader::ReaderFactory(reads.clone())));
         let pruning = MetricBuilder::new(parquet.metrics()).with_type(MetricType::Summary);
@@ -177,13 +203,18 @@ impl Scan {
                 .with_limit(self.limit)
                 .with_preserve_order(matches!(self.layout, Layout::Ordered(_)))
                 .build();
-        Ok(Arc::new(source::VerifiedSource {
+        let source = Arc::new(source::VerifiedSource {
             parquet: Arc::new(config),
             layout: self.layout,
             description: self.description.into(),
             reshaped,
             reads,
-        }))
+        });
+        let Some(hint) = self.hint else {
+            return Ok(source);
+        };
+        let hinted = source.try_pushdown_filters(vec![hint], &ConfigOptions::new())?;
+        Ok(hinted.updated_node.unwrap_or(source))
     }
 }
 

@@ -34,7 +34,7 @@ pub fn prune(
                 kept = kept.iter().filter(|_| verdicts.next().unwrap_or(true)).cloned().collect();
             }
             Ok(None) => {}
-            // A bound that a cast can't take, say. PinnedSnapshot more is always right.
+            // A bound that a cast can't take, say. Reading more is always right.
             Err(error) => tracing::debug!(%error, "a filter can't be used to skip segments"),
         }
     }

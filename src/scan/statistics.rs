@@ -71,7 +71,7 @@ fn sizes(schema: &TableSchema, segments: &[LiveSegment]) -> Statistics {
     let sum =
         |of: fn(&LiveSegment) -> u64| segments.iter().map(of).fold(0, u64::saturating_add) as usize;
     Statistics::new_unknown(schema.declared())
-        .with_num_rows(Precision::Exact(sum(|live| live.record.rows)))
+        .with_num_rows(Precision::Exact(sum(LiveSegment::rows)))
         .with_total_byte_size(Precision::Inexact(sum(|live| live.record.size)))
 }
 
@@ -106,7 +106,11 @@ fn column_statistics(
             .with_min_value(value(&bounds.min, at)?)
             .with_max_value(value(&bounds.max, at)?))
     };
-    bounds.nulls.iter().enumerate().map(one).collect()
+    // Bounds take in the rows that are hidden.
+    let shown = |(column, live): (Result<ColumnStatistics>, &LiveSegment)| {
+        column.map(|column| if live.marks.is_some() { column.to_inexact() } else { column })
+    };
+    bounds.nulls.iter().enumerate().map(one).zip(segments).map(shown).collect()
 }
 
 fn merge(columns: &[ColumnStatistics], segments: &[LiveSegment]) -> ColumnStatistics {

@@ -61,11 +61,11 @@ impl StreamExec {
     /// of how many there are lets a join hold its smaller side in memory.
     pub fn plan(
         description: String,
-        (schema, ordered_by): (SchemaRef, &str),
+        (schema, ordered_by): (SchemaRef, Option<&str>),
         rows: u64,
         open: impl Fn(Arc<TaskContext>) -> Result<Batches> + Send + Sync + 'static,
     ) -> Arc<dyn ExecutionPlan> {
-        let column = Column::new_with_schema(ordered_by, &schema).ok();
+        let column = ordered_by.and_then(|name| Column::new_with_schema(name, &schema).ok());
         let order = column.map(|column| [PhysicalSortExpr::new_default(Arc::new(column))]);
         let known = EquivalenceProperties::new_with_orderings(schema, order);
         let rows = Precision::Inexact(usize::try_from(rows).unwrap_or(usize::MAX));

@@ -1,7 +1,8 @@
-//! What a handle remembers of segments: verified tails up to a size, and which it has hashed whole.
+//! What a handle remembers of segments: verified tails and marks up to a size, and which it has hashed whole.
 
 use std::collections::HashMap;
 use std::fmt;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
@@ -9,6 +10,7 @@ use ledgerlake_core::digest::{Digest, Id};
 use ledgerlake_core::event::Segment;
 use lru::LruCache;
 use parquet::file::metadata::ParquetMetaData;
+use roaring::RoaringTreemap;
 
 const CAPACITY_BYTES: usize = 128 << 20;
 
@@ -28,45 +30,62 @@ fn key(record: &Segment) -> Key {
     (record.tail_sha256, [record.tail_offset, record.size, record.rows])
 }
 
-pub struct TailCache(Mutex<Entries>);
-
-struct Entries {
-    tails: LruCache<Key, (Cached, usize)>,
-    bytes: usize,
-}
+#[derive(Debug, Default)]
+pub struct TailCache(SizedCache<Key, Cached>);
 
 impl TailCache {
-    fn entries(&self) -> MutexGuard<'_, Entries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn get(&self, record: &Segment) -> Option<Cached> {
-        self.entries().tails.get(&key(record)).map(|(tail, _)| tail.clone())
+        self.0.get(&key(record))
     }
 
     pub fn insert(&self, record: &Segment, tail: Cached) {
         let bytes =
             tail.bytes.len() + tail.metadata.as_ref().map_or(0, |parsed| parsed.memory_size());
+        self.0.insert(key(record), tail, bytes);
+    }
+}
+
+/// Deletion marks, by their digest.
+pub type MarksCache = SizedCache<Digest, Arc<RoaringTreemap>>;
+
+/// It forgets what was used least recently.
+pub struct SizedCache<K, V>(Mutex<Entries<K, V>>);
+
+struct Entries<K, V> {
+    values: LruCache<K, (V, usize)>,
+    bytes: usize,
+}
+
+impl<K: Hash + Eq, V: Clone> SizedCache<K, V> {
+    fn entries(&self) -> MutexGuard<'_, Entries<K, V>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.entries().values.get(key).map(|(value, _)| value.clone())
+    }
+
+    pub fn insert(&self, key: K, value: V, bytes: usize) {
         let mut entries = self.entries();
-        let replaced = entries.tails.put(key(record), (tail, bytes));
+        let replaced = entries.values.put(key, (value, bytes));
         entries.bytes = entries.bytes + bytes - replaced.map_or(0, |(_, bytes)| bytes);
         while entries.bytes > CAPACITY_BYTES
-            && let Some((_, (_, freed))) = entries.tails.pop_lru()
+            && let Some((_, (_, freed))) = entries.values.pop_lru()
         {
             entries.bytes -= freed;
         }
     }
 }
 
-impl Default for TailCache {
+impl<K: Hash + Eq, V> Default for SizedCache<K, V> {
     fn default() -> Self {
-        Self(Mutex::new(Entries { tails: LruCache::unbounded(), bytes: 0 }))
+        Self(Mutex::new(Entries { values: LruCache::unbounded(), bytes: 0 }))
     }
 }
 
-impl fmt::Debug for TailCache {
+impl<K: Hash + Eq, V: Clone> fmt::Debug for SizedCache<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TailCache").field("bytes", &self.entries().bytes).finish()
+        f.debug_struct("SizedCache").field("bytes", &self.entries().bytes).finish()
     }
 }
 

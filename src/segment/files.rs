@@ -13,13 +13,20 @@ use crate::store::Store;
 pub struct Files {
     pub(super) store: Store,
     pub(super) tails: Arc<cache::TailCache>,
+    pub(super) marks: Arc<cache::MarksCache>,
     pub(super) hashed: Arc<cache::Hashed>,
     pub(super) layout: Arc<layout::LastLayout>,
 }
 
 impl Files {
     pub fn new(store: Store) -> Self {
-        Self { store, tails: Arc::default(), hashed: Arc::default(), layout: Arc::default() }
+        Self {
+            store,
+            tails: Arc::default(),
+            marks: Arc::default(),
+            hashed: Arc::default(),
+            layout: Arc::default(),
+        }
     }
 
     pub fn store(&self) -> &Store {

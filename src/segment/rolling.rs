@@ -29,6 +29,7 @@ const PIECE_COLUMN_BYTES: u64 = 16 << 10;
 /// Starting and ending a column takes about as long as encoding this much.
 const COLUMN_WORK_BYTES: usize = 4 << 10;
 
+#[derive(Clone)]
 pub struct WriteOptions {
     pub schema: Arc<TableSchema>,
     /// The columns that get bounds.

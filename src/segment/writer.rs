@@ -13,7 +13,7 @@ use super::files::Files;
 use super::memory::Reservation;
 use super::rolling::{Output, RollingEncoder, WriteOptions};
 use crate::error::{Error, Result};
-use crate::store::{CONCURRENT_REQUESTS, Store, Upload};
+use crate::store::{Store, Upload};
 
 /// How many batches are gathered for the encoder at most, however small they are.
 const GATHERED_BATCHES: usize = 1 << 10;
@@ -92,7 +92,7 @@ impl Files {
         if let Some(upload) = writer.upload {
             upload.abort().await;
         }
-        self.discard(writer.started.clone()).await;
+        self.discard(writer.started.iter().copied().map(Segment::path_of).collect()).await;
         if options.is_first {
             self.unmark(writer.started, false).await;
         }
@@ -134,23 +134,15 @@ impl Files {
     }
 
     /// Deletes files that no event names. A failure only leaves litter, so it is logged.
-    pub async fn discard(&self, ids: Vec<Id>) {
-        if let Err(error) = self.delete(ids).await {
+    pub async fn discard(&self, paths: Vec<String>) {
+        if let Err(error) = self.store.delete_all(paths).await {
             tracing::warn!(%error, "couldn't delete a segment that was never committed");
         }
-    }
-
-    pub async fn delete(&self, ids: Vec<Id>) -> Result<()> {
-        let delete = |id| async move { self.store.delete(&Segment::path_of(id)).await };
-        futures::stream::iter(ids)
-            .map(Ok)
-            .try_for_each_concurrent(CONCURRENT_REQUESTS, delete)
-            .await
     }
 }
 
 impl Writer<'_> {
-    /// May leave the last upload unfinished. PinnedSnapshot, encoding and sending overlap.
+    /// May leave the last upload unfinished. Reading, encoding and sending overlap.
     async fn run(
         &mut self,
         batches: BoxStream<'_, Result<RecordBatch>>,

@@ -11,37 +11,43 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
 use super::Remote;
+use super::transaction::OpenTransaction;
 use crate::error::Result;
 use crate::provider::{ChangesProvider, LiveSource, PointProvider};
 use crate::read::{Feed, PinnedSnapshot};
 
-/// The plan over pinned tables, and one reading for each distinct point.
-pub async fn bind(
-    plan: LogicalPlan,
-    remote: Option<(&dyn Remote, &SessionState)>,
-) -> Result<(LogicalPlan, Vec<PinnedSnapshot>)> {
-    let mut pins = Pins::default();
-    let bound = plan.transform_up_with_subqueries(|node| {
-        if is_plain_aggregate(&node) {
-            return node.transform_down(allow_exact_extremes);
-        }
-        let LogicalPlan::TableScan(mut scan) = node else {
-            return Ok(Transformed::no(node));
-        };
-        let changed =
-            pins.pin(&scan)?.map(|point| scan.source = provider_as_source(Arc::new(point)));
-        Ok(Transformed::new_transformed(LogicalPlan::TableScan(scan), changed.is_some()))
-    })?;
+/// Pins the tables of a statement's plans, and gives one reading for each distinct point.
+pub async fn bind<'a>(
+    plans: impl IntoIterator<Item = &'a mut LogicalPlan>,
+    state: &SessionState,
+    remote: Option<&dyn Remote>,
+) -> Result<Vec<PinnedSnapshot>> {
+    let mut pins = Pins { transaction: OpenTransaction::of(state), ..Pins::default() };
+    for plan in plans {
+        let bound = std::mem::take(plan).transform_up_with_subqueries(|node| {
+            if is_plain_aggregate(&node) {
+                return node.transform_down(allow_exact_extremes);
+            }
+            let LogicalPlan::TableScan(mut scan) = node else {
+                return Ok(Transformed::no(node));
+            };
+            let changed =
+                pins.pin(&scan)?.map(|point| scan.source = provider_as_source(Arc::new(point)));
+            Ok(Transformed::new_transformed(LogicalPlan::TableScan(scan), changed.is_some()))
+        })?;
+        *plan = bound.data;
+    }
     for pinned in &pins.snapshots {
         match remote {
-            Some((remote, state)) => remote.check(state, pinned).await?,
+            Some(remote) => remote.check(state, pinned).await?,
             None => pinned.check().await?,
         }
     }
     for feed in &pins.feeds {
         feed.check().await?;
+        pins.snapshots.extend(feed.points.iter().cloned());
     }
-    Ok((bound.data, pins.snapshots))
+    Ok(pins.snapshots)
 }
 
 /// Whether this is like `SELECT min(a), count(*) FROM t`, with no expression
@@ -87,6 +93,7 @@ struct Pins {
     /// The state that each handle had when the statement first named it.
     newest: Vec<PinnedSnapshot>,
     feeds: Vec<Arc<Feed>>,
+    transaction: Option<Arc<OpenTransaction>>,
 }
 
 impl Pins {
@@ -95,25 +102,29 @@ impl Pins {
         let Ok(provider) = source_as_provider(&scan.source) else {
             return Ok(None);
         };
-        let (pinned, schema) =
-            if let Some(LiveSource { live_table, schema }) = provider.downcast_ref() {
-                let newest = || PinnedSnapshot::latest(&live_table.table.context);
-                (
-                    find_or_add(
-                        &mut self.newest,
-                        |known| known.table.reads_same_as(&live_table.table.context),
-                        newest,
-                    )?,
-                    schema.clone(),
-                )
-            } else if let Some(point) = provider.downcast_ref::<PointProvider>() {
-                (point.pinned.recounted(), point.schema.clone())
-            } else {
-                self.feeds.extend(
-                    provider.downcast_ref::<ChangesProvider>().map(|changes| changes.0.clone()),
-                );
-                return Ok(None);
-            };
+        let (pinned, schema) = if let Some(LiveSource { live_table, schema }) =
+            provider.downcast_ref()
+        {
+            // A view has its tables from before the transaction.
+            let joined = self.transaction.as_ref().map(|open| open.join(live_table)).transpose()?;
+            let live_table = joined.as_ref().map_or(live_table, |it| it.live_table());
+            let newest = || PinnedSnapshot::latest(&live_table.table.context);
+            (
+                find_or_add(
+                    &mut self.newest,
+                    |known| known.table.reads_same_as(&live_table.table.context),
+                    newest,
+                )?,
+                schema.clone(),
+            )
+        } else if let Some(point) = provider.downcast_ref::<PointProvider>() {
+            (point.pinned.recounted(), point.schema.clone())
+        } else {
+            self.feeds.extend(
+                provider.downcast_ref::<ChangesProvider>().map(|changes| changes.feed().clone()),
+            );
+            return Ok(None);
+        };
         let identity = |pinned: &PinnedSnapshot| {
             // Two unsettled times may yet come to mean different states.
             let unsettled = (!pinned.resolved.settled).then(|| pinned.resolved.point.clone());

@@ -4,7 +4,10 @@
 //! which every dialect can parse. The part has the clause's span, which no name
 //! in the text can share, so `parse` can tell it from a user's.
 
-use datafusion::sql::sqlparser::ast::Expr;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg};
 
 use datafusion::sql::sqlparser::keywords::{
     Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS,
@@ -37,6 +40,14 @@ pub enum ClauseKind {
     Properties(Option<Expr>),
     /// After an event, and through another if it is given.
     Changes(Box<Expr>, Option<Expr>),
+    /// From an event, to another if it is given.
+    Diff(Box<Expr>, Option<Expr>),
+    /// Every version of its rows, since an event if one is given.
+    Versions(Option<Expr>),
+    /// No table, but the files that these arguments name.
+    Files(Vec<FunctionArg>),
+    /// No table, but these rows.
+    Given(Arc<dyn TableProvider>),
     /// Its rows to edit, with their positions in a column of this name.
     Target(Operation, String),
 }
@@ -85,10 +96,8 @@ pub fn extract(mut parser: Parser<'_>) -> Result<(Vec<TokenWithSpan>, Vec<Clause
     let (mut previous, mut is_first) = (Token::EOF, true);
     loop {
         let span = parser.peek_token_ref().span;
-        if let Some((words, by)) = opening(&parser, &previous, span)? {
-            (0..words).for_each(|_| parser.advance_token());
-            let value = parser.parse_expr().map_err(syntax_error)?;
-            clauses.push(Clause { kind: ClauseKind::Rows(by, value), span });
+        if let Some(kind) = take_clause(&mut parser, &previous, span)? {
+            clauses.push(Clause { kind, span });
             let marker = [Token::Period, Token::make_word("AS OF", Some('"'))];
             kept.extend(marker.map(|token| TokenWithSpan::new(token, span)));
             // Not a name, so a second clause here is misplaced.
@@ -109,6 +118,24 @@ pub fn extract(mut parser: Parser<'_>) -> Result<(Vec<TokenWithSpan>, Vec<Clause
             }
         }
     }
+}
+
+/// Consumes the clause that starts here, if one does.
+fn take_clause(
+    parser: &mut Parser<'_>,
+    previous: &Token,
+    span: Span,
+) -> Result<Option<ClauseKind>> {
+    if ends_name(previous)
+        && parser.parse_keywords(&[Keyword::FOR, Keyword::SYSTEM_TIME, Keyword::ALL])
+    {
+        return Ok(Some(ClauseKind::Versions(None)));
+    }
+    let Some((words, by)) = opening(parser, previous, span)? else {
+        return Ok(None);
+    };
+    (0..words).for_each(|_| parser.advance_token());
+    Ok(Some(ClauseKind::Rows(by, parser.parse_expr().map_err(syntax_error)?)))
 }
 
 /// If a clause starts here: how many words come before its value, and its kind.
@@ -153,7 +180,9 @@ fn is_word(token: &Token, word: &str) -> bool {
 /// Tells `trades VERSION AS OF 3` from a table that is itself called `version`.
 fn ends_name(token: &Token) -> bool {
     match token {
-        Token::Word(word) => ![Keyword::FROM, Keyword::JOIN].contains(&word.keyword),
+        Token::Word(word) => {
+            ![Keyword::FROM, Keyword::JOIN, Keyword::USING].contains(&word.keyword)
+        }
         Token::DoubleQuotedString(_) | Token::SingleQuotedString(_) => true,
         _ => false,
     }

@@ -5,25 +5,25 @@
 use arrow::datatypes::FieldRef;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::execution::SessionState;
-use datafusion::execution::context::SQLOptions;
-use datafusion::logical_expr::{DdlStatement, DropTable, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::ExprSchemable;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use ledgerlake_core::digest::Fingerprint;
 use ledgerlake_core::schema::SchemaChange;
 
 use super::clause_value::with_plain_text;
+use super::constraints::ConstraintChange;
 use super::properties::{PropertyChange, parse_changes};
 use super::reload::look_up;
 use super::tokens::syntax_error;
+use super::write::{digest, writing};
 use crate::context::TableContext;
 use crate::engine::cast_to;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ops::alter::{alter, changes_nothing};
-use crate::ops::properties::set_properties;
+use crate::ops::properties::{change_properties, set_properties};
 use crate::provider::{LiveProvider, SessionOptions};
 
 pub struct Command {
@@ -35,6 +35,7 @@ pub struct Command {
 enum Changes {
     Columns(Vec<SchemaChange>),
     Properties(Vec<PropertyChange>),
+    Constraints(Vec<ConstraintChange>),
 }
 
 impl Command {
@@ -56,12 +57,8 @@ impl Command {
         Ok(Some(Self { table, changes }))
     }
 
-    pub async fn run(
-        self,
-        state: &SessionState,
-        allowed: SQLOptions,
-        statement: Fingerprint,
-    ) -> Result<()> {
+    /// `allowed` says whether the session may change tables.
+    pub async fn run(self, state: &SessionState, allowed: Result<()>, sql: &str) -> Result<()> {
         let name = self.table;
         let provider = look_up(state, name.clone()).await?;
         let provider = provider.ok_or_else(|| {
@@ -76,28 +73,29 @@ impl Command {
         let Some(changes) = self.changes else {
             return live_table.table.reload().await;
         };
-        // Allowed exactly when DataFusion's own changes to tables are.
-        let like_it = DropTable { name, if_exists: false, schema: DFSchema::empty().into() };
-        let forbidden = |_| Error::bad_input("DDL not supported: ALTER TABLE");
-        allowed
-            .verify_plan(&LogicalPlan::Ddl(DdlStatement::DropTable(like_it)))
-            .map_err(forbidden)?;
+        allowed?;
         live_table.reload_if_asked().await?;
         let run = |table: TableContext| async move {
+            let table = table.in_runtime(state.runtime_env().clone());
             let changes = match changes {
                 Changes::Columns(changes) => changes,
                 Changes::Properties(changes) => return set_properties(&table, changes).await,
+                Changes::Constraints(changes) => {
+                    let change = |all: &mut _| changes.into_iter().try_for_each(|it| it.apply(all));
+                    return change_properties(&table, change).await;
+                }
             };
             // A script that says IF NOT EXISTS on each run must not get in other writers' way.
             if changes_nothing(&table, &changes).await? {
                 return Ok(None);
             }
-            alter(&table.in_runtime(state.runtime_env().clone()), &changes, Some(state.clone()))
-                .await
-                .map(Some)
+            alter(&table, &changes, Some(state.clone())).await.map(Some)
         };
         let session_options = SessionOptions::of(state.config_options());
-        session_options.run(&live_table.table.context, Some(statement), run).await.map(drop)
+        session_options
+            .run(&writing(state, &live_table.table.context, sql)?, Some(digest(sql, None)?), run)
+            .await
+            .map(drop)
     }
 }
 
@@ -112,11 +110,23 @@ impl ChangeReader<'_, '_> {
         if let Some(changes) = parse_changes(self.parser, &self.names)? {
             return Ok(Changes::Properties(changes));
         }
-        let mut changes = vec![self.change()?];
-        while self.parser.consume_token(&Token::Comma) {
-            changes.push(self.change()?);
+        let (mut columns, mut constraints) = (Vec::new(), Vec::new());
+        loop {
+            match ConstraintChange::parse(self.parser, &self.names)? {
+                Some(change) => constraints.push(change),
+                None => columns.push(self.change()?),
+            }
+            if !self.parser.consume_token(&Token::Comma) {
+                break;
+            }
         }
-        Ok(Changes::Columns(changes))
+        match (columns.is_empty(), constraints.is_empty()) {
+            (_, true) => Ok(Changes::Columns(columns)),
+            (true, _) => Ok(Changes::Constraints(constraints)),
+            _ => Err(Error::bad_input(
+                "change columns and constraints in two statements; between BEGIN and COMMIT they are one event",
+            )),
+        }
     }
 
     fn change(&mut self) -> Result<SchemaChange> {

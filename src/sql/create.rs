@@ -15,25 +15,42 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use datafusion::sql::sqlparser::ast::{
-    self, ColumnOption, CreateTable, ObjectType, SelectInto, SetExpr, Visit, Visitor,
+    self, CreateTable, ObjectType, SelectInto, SetExpr, Visit, Visitor,
 };
 
 use super::Query;
 use super::clause_value::with_plain_text;
+use super::constraints::take_constraints;
 use super::parse::Parsed;
 use super::properties::properties_of;
 use super::reload::look_up;
 use super::session::SqlSession;
+use super::transaction::OpenTransaction;
+use super::write::shape_of;
 use crate::engine;
 use crate::error::{Error, Result};
 use crate::ops::append::append;
 use crate::ops::{Replaced, Rows};
-use crate::provider::{Catalog, SessionOptions, directory_of};
+use crate::provider::{Catalog, PROPERTY, SessionOptions, TableFactory, directory_of};
 use crate::table::TableBuilder;
+use ledgerlake_core::event::Properties;
 
-/// The definition of the lasting table that the statement makes, if it does.
+/// The definition of the lasting table that the statement makes, if it does, and its constraints.
 /// Any other statement is left ready for DataFusion.
-pub fn lasting_table(statement: &mut Statement) -> Result<Option<CreateTable>> {
+pub fn lasting_table(
+    state: &SessionState,
+    statement: &mut Statement,
+) -> Result<Option<(CreateTable, Properties)>> {
+    let names = IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization);
+    if let Statement::CreateExternalTable(create) = statement
+        && create.file_type.eq_ignore_ascii_case(TableFactory::FILE_TYPE)
+    {
+        let constraints =
+            take_constraints(&mut create.columns, &mut create.constraints, true, &names)?;
+        let option =
+            |(name, value)| (format!("{PROPERTY}{name}"), ast::Value::SingleQuotedString(value));
+        create.options.extend(constraints.into_iter().map(option));
+    }
     let Statement::Statement(statement) = statement else {
         return Ok(None);
     };
@@ -49,8 +66,15 @@ pub fn lasting_table(statement: &mut Statement) -> Result<Option<CreateTable>> {
     let ast::Statement::CreateTable(create) = &mut **statement else {
         return Ok(None);
     };
-    check_constraints(create)?;
-    Ok((!std::mem::take(&mut create.temporary)).then(|| create.clone()))
+    let is_temporary = std::mem::take(&mut create.temporary);
+    let constraints =
+        take_constraints(&mut create.columns, &mut create.constraints, is_temporary, &names)?;
+    if is_temporary && !constraints.is_empty() {
+        return Err(Error::bad_input(
+            "a temporary table can't have a PRIMARY KEY or a CHECK; only NOT NULL",
+        ));
+    }
+    Ok((!is_temporary).then(|| (create.clone(), constraints)))
 }
 
 fn take_into(body: &mut SetExpr) -> Option<SelectInto> {
@@ -71,23 +95,6 @@ impl Visitor for FindInto {
     fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<()> {
         if select.into.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
-}
-
-/// DataFusion accepts keys and more that nothing then enforces.
-fn check_constraints(create: &CreateTable) -> Result<()> {
-    let is_kept = |option: &ColumnOption| match option {
-        ColumnOption::Null | ColumnOption::NotNull => true,
-        ColumnOption::Default(_) => create.temporary,
-        _ => false,
-    };
-    let of_columns = create.columns.iter().flat_map(|column| {
-        let others = column.options.iter().filter(|given| !is_kept(&given.option));
-        others.map(|option| format!("column {}: {option}", column.name))
-    });
-    let first = of_columns.chain(create.constraints.iter().map(ToString::to_string)).next();
-    first.map_or(Ok(()), |constraint| {
-        Err(Error::bad_input(format!("{constraint} isn't supported; only NOT NULL is")))
-    })
 }
 
 /// DataFusion would say that the table doesn't exist, or with `IF EXISTS` that it is dropped.
@@ -117,14 +124,16 @@ impl SqlSession {
     pub(super) async fn create(
         &self,
         state: SessionState,
-        mut create: CreateTable,
+        (mut create, constraints): (CreateTable, Properties),
         parsed: Parsed,
         params: Option<ParamValues>,
     ) -> Result<Query> {
-        let query = create.query.take();
+        OpenTransaction::of(&state).map_or(Ok(()), |open| open.check_write(None))?;
+        let (query, statement) = (create.query.take(), shape_of(&state, &parsed.text)?);
         let names =
             IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization);
-        let properties = properties_of(std::mem::take(&mut create.table_options), &names)?;
+        let mut properties = properties_of(std::mem::take(&mut create.table_options), &names)?;
+        properties.extend(constraints);
         let definition = Statement::Statement(Box::new(create.into()));
         let plan = with_plain_text(&state).statement_to_plan(definition).await?;
         self.allowed.verify_plan(&plan)?;
@@ -155,11 +164,10 @@ impl SqlSession {
             let table = properties
                 .iter()
                 .try_fold(table, |to, (name, value)| to.setting_or_property(name, value))?;
-            Ok(session_options.apply(
-                table,
-                |to: TableBuilder, text| to.message(text),
-                |to, text| to.author(text),
-            ))
+            table.with_info(|info| {
+                info.statement = Some(statement.clone());
+                session_options.note(info)
+            })
         };
         let Some(query) = query else {
             let make = async |table| noted(table)?.create(&columns).await.map(drop);

@@ -4,38 +4,34 @@
 //! means every row: `WHERE 1 = 0`, a subquery or a `LIMIT` can be lost. So the statement becomes
 //! `SELECT position, values… FROM t WHERE …`, which is planned like any other query.
 
-use std::sync::Arc;
-
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::ident;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
-    self, AssignmentTarget, FromTable, Ident, LimitClause, OrderBy, OrderByKind, SelectItem,
-    SetExpr, TableFactor, TableWithJoins, UpdateTableFromKind,
+    self, FromTable, LimitClause, ObjectName, OrderBy, OrderByKind, SelectItem, SetExpr,
+    TableFactor, TableWithJoins, UpdateTableFromKind,
 };
-use datafusion::sql::sqlparser::tokenizer::Span;
 use ledgerlake_core::event::Operation;
-use ledgerlake_core::schema::{SchemaChange, list_names};
 
-use super::clause::{Clause, ClauseKind};
-use super::null_columns::{Given, waits};
-use super::parse::{Parsed, select_all, version_of};
+use super::assignment::{columns_named, item, naming_columns, quoted, split, target_of, typed_by};
+use super::clause::ClauseKind;
+use super::parse::{Parsed, select_all};
 use super::reload::look_up;
+use crate::engine::{analyzed, assigned};
 use crate::error::{Error, Result};
-use crate::ops::Target;
-use crate::provider::{LiveProvider, WriteKind};
+use crate::ops::edit::{Fate, chosen_columns};
+use crate::provider::{LiveProvider, PlannedEdit};
+use crate::scan::Numbering;
 
 /// What is left of a statement once it is a query.
 pub struct Edit {
     pub name: TableReference,
-    position: String,
+    pub position: String,
     /// The names of the columns that get values.
-    assigned: Vec<String>,
+    assigned: Vec<ObjectName>,
 }
 
 /// What the three statements have in common.
@@ -119,8 +115,7 @@ pub fn innermost(statement: &mut Statement) -> Option<&mut ast::Statement> {
 impl Edit {
     /// Turns the statement into a query, unless it is of another kind or for another kind of table.
     pub async fn take_from(state: &SessionState, parsed: &mut Parsed) -> Result<Option<Self>> {
-        let Some((mut pieces, statement)) = innermost(&mut parsed.statement)
-            .and_then(|statement| Some((Pieces::of(statement)?, statement)))
+        let Some(mut pieces) = innermost(&mut parsed.statement).and_then(|it| Pieces::of(it))
         else {
             return Ok(None);
         };
@@ -149,24 +144,14 @@ impl Edit {
         if let Some(part) = pieces.unsupported.or(unsupported) {
             return Err(Error::bad_input(format!("{part} isn't supported on a ledger table")));
         }
-        let mut edit = Self { name, position: Target::position_name(), assigned: Vec::new() };
-        let operation =
-            if pieces.assignments.is_empty() { Operation::Delete } else { Operation::Update };
-        *version = Some(version_of(parsed.clauses.len()));
-        parsed.clauses.push(Clause {
-            kind: ClauseKind::Target(operation, edit.position.clone()),
-            span: Span::empty(),
-        });
-
-        let mut items = vec![SelectItem::UnnamedExpr(ast::Expr::Identifier(Ident::with_quote(
-            '"',
-            &edit.position,
-        )))];
-        for ast::Assignment { target, value } in pieces.assignments {
-            let alias = Ident::with_quote('"', edit.value_name(edit.assigned.len()));
-            items.push(SelectItem::ExprWithAlias { expr: value, alias });
-            edit.assigned.push(IdentNormalizer::new(normalizes).normalize(column_of(target)?));
-        }
+        let (position, (assigned, values)) = (Numbering::new_name(), split(pieces.assignments)?);
+        let operation = if assigned.is_empty() { Operation::Delete } else { Operation::Update };
+        *version = Some(parsed.add_clause(ClauseKind::Target(operation, position.clone())));
+        let edit = Self { name, position, assigned };
+        let values =
+            values.into_iter().enumerate().map(|(at, value)| item(value, &edit.value_name(at)));
+        let position = SelectItem::UnnamedExpr(ast::Expr::Identifier(quoted(&edit.position)));
+        let items = [position].into_iter().chain(values).collect();
         if let SetExpr::Select(select) = &mut *query.body {
             (select.projection, select.from, select.selection) =
                 (items, pieces.tables, pieces.selection);
@@ -181,83 +166,40 @@ impl Edit {
             offset: None,
             limit_by: Vec::new(),
         });
-        *statement = ast::Statement::Query(query);
-        Ok(Some(edit))
-    }
-
-    /// An error in planning may list the columns, and the user's table has none for positions.
-    pub fn without_position(error: Error, edit: &Self) -> Error {
-        let text = error.to_string();
-        let around = text.split_once(&format!("\"{}\"", edit.position));
-        match around.and_then(|(before, after)| Some((before.rsplit_once(", ")?.0, after))) {
-            Some((before, after)) => Error::new(error.kind(), format!("{before}{after}")),
-            None => error,
+        if let Some(statement) = innermost(&mut parsed.statement) {
+            *statement = ast::Statement::Query(query);
         }
+        Ok(Some(edit))
     }
 
     fn value_name(&self, number: usize) -> String {
         format!("{} value {number}", self.position)
     }
 
-    /// The planned query with each value cast to its column's type, and what to do with its rows.
-    pub fn finish(
-        &self,
-        state: &SessionState,
-        query: LogicalPlan,
-    ) -> Result<(LogicalPlan, Arc<Target>, WriteKind)> {
+    /// `query` is what the statement became, planned.
+    pub fn finish(&self, state: &SessionState, query: LogicalPlan) -> Result<PlannedEdit> {
         let target = target_of(&query)?;
-        let (columns, mut assigned) = (target.schema.declared(), Vec::new());
-        let (mut values, mut changes): (Vec<Expr>, _) = (vec![ident(&self.position)], Vec::new());
-        for (number, name) in self.assigned.iter().enumerate() {
-            let (at, _) = columns.fields().find(name).ok_or_else(|| {
-                let known = list_names(target.schema.columns());
-                Error::bad_input(format!("{} has no column {name:?}, only {known}", self.name))
-            })?;
-            if assigned.contains(&at) {
-                return Err(Error::bad_input(format!("the column {name:?} is set twice")));
-            }
-            let column = target.pinned.snapshot.schema.declared().field(at);
-            if waits(column) {
-                let typed = Given::by(state, &query)?[1 + number].typed(column)?;
-                let change = SchemaChange::widen(&name[..], typed.data_type().clone());
-                changes.push(change.with_metadata_of(&typed));
-            }
-            assigned.push(at);
-        }
-        let target = if changes.is_empty() { target } else { target.retyped(&changes)?.into() };
-        for (number, &at) in assigned.iter().enumerate() {
-            // The engine later refuses what this would cut.
-            let column = target.schema.declared().field(at);
-            let value = cast(ident(self.value_name(number)), column.data_type().clone());
-            values.push(value.alias(column.name()));
-        }
-        let chosen = LogicalPlanBuilder::from(query).project(values)?.build()?;
-        Ok((chosen, target.clone(), WriteKind::Edit(target, assigned)))
-    }
-}
-
-fn column_of(target: AssignmentTarget) -> Result<Ident> {
-    match &target {
-        AssignmentTarget::ColumnName(name) if name.0.len() == 1 => name.0[0].as_ident().cloned(),
-        _ => None,
-    }
-    .ok_or_else(|| {
-        Error::bad_input(format!(
-            "SET takes a column's bare name, not {target}; a struct is set as a whole"
-        ))
-    })
-}
-
-fn target_of(query: &LogicalPlan) -> Result<Arc<Target>> {
-    let mut found = None;
-    query.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node
-            && let Ok(provider) = source_as_provider(&scan.source)
+        let columns = columns_named(state, (&self.name, None), &target.schema, &self.assigned)?;
+        let target = typed_by(target, state, &query, (1..).zip(columns.clone()))?;
+        let (query, is_update) = (analyzed(state, query)?, !columns.is_empty());
+        let fate = if is_update { Fate::Updated } else { Fate::Deleted };
+        let mut values = chosen_columns(&self.position, fate.literal(), None);
+        for (number, column) in
+            columns.iter().map(|&at| target.schema.declared().field(at)).enumerate()
         {
-            found =
-                found.take().or((provider as Arc<dyn std::any::Any + Send + Sync>).downcast().ok());
+            values.push(
+                assigned(ident(self.value_name(number)), query.schema(), column)?
+                    .alias(column.name()),
+            );
         }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    found.ok_or_else(|| Error::bad_input("the statement doesn't read its target"))
+        Ok(PlannedEdit {
+            state: state.clone(),
+            chosen: LogicalPlanBuilder::from(query).project(values)?.build()?,
+            // A join may choose a row twice. That is harmless unless it has values to choose between.
+            named_by: is_update.then(|| naming_columns(&target, Vec::new())).transpose()?,
+            assigned: columns,
+            source: None,
+            target,
+        })
+    }
 }

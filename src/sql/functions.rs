@@ -5,6 +5,7 @@
 
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor,
+    TableFunctionArgs,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -40,12 +41,33 @@ pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
             table,
             ClauseKind::Changes(Box::new((*after).clone()), through.first().copied().cloned()),
         ),
+        ("ledger_diff", Some([table, from, to @ ..])) if to.len() < 2 => {
+            (table, ClauseKind::Diff(Box::new((*from).clone()), to.first().copied().cloned()))
+        }
+        ("ledger_history", Some([table, since @ ..])) if since.len() < 2 => {
+            (table, ClauseKind::Versions(since.first().copied().cloned()))
+        }
+        ("read_files", _) => {
+            let kind = ClauseKind::Files(call.args.clone());
+            return Ok(Some(as_table(args, alias, function, kind)));
+        }
+        ("ledger_diff", _) => return Err(usage(&function, ", from_event [, to_event]")),
+        ("ledger_history", _) => return Err(usage(&function, " [, since_event]")),
         ("ledger_changes", _) => return Err(usage(&function, ", after_event [, through_event]")),
         ("ledger_events" | "ledger_snapshots", _) => return Err(usage(&function, "")),
         ("ledger_segments" | "ledger_properties", _) => return Err(usage(&function, " [, event]")),
         _ => return Ok(None),
     };
     *name = table_name(table).ok_or_else(|| usage(&function, ""))?;
+    Ok(Some(as_table(args, alias, function, kind)))
+}
+
+fn as_table(
+    args: &mut Option<TableFunctionArgs>,
+    alias: &mut Option<TableAlias>,
+    function: Ident,
+    kind: ClauseKind,
+) -> Clause {
     *args = None;
     let span = function.span;
     alias.get_or_insert(TableAlias {
@@ -54,7 +76,7 @@ pub fn rewrite_call(factor: &mut TableFactor) -> Result<Option<Clause>> {
         columns: Vec::new(),
         at: None,
     });
-    Ok(Some(Clause { kind, span }))
+    Clause { kind, span }
 }
 
 fn usage(function: &Ident, more: &str) -> Error {

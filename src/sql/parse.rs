@@ -1,18 +1,23 @@
 //! Parses a statement, and hangs each version clause on its table.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{
-    self, DescribeAlias, Expr, ObjectName, TableFactor, TableVersion, Value, VisitMut, VisitorMut,
+    self, DescribeAlias, Expr, ObjectName, TableFactor, TableVersion, Value, Visit, VisitMut,
+    Visitor, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Span;
 
-use super::clause::{self, Clause, misplaced};
+use super::clause::{self, Clause, ClauseKind, misplaced};
 use super::command::Command;
 use super::functions::rewrite_call;
+use super::read_files::FileContext;
+use super::stars::expand_stars;
 use super::tokens::{self, syntax_error};
 use crate::engine::check_depth;
 use crate::error::{Error, Result};
@@ -26,6 +31,7 @@ pub struct Parsed {
     pub parameters: usize,
     /// As it was given. For a prepared statement, that is its `PREPARE`.
     pub text: String,
+    pub files: FileContext,
 }
 
 /// Who can plan a statement: this crate alone, or DataFusion with our help.
@@ -39,6 +45,37 @@ impl Parsed {
         Self::read_with(state, sql, |parser| Command::parse(state, parser))
     }
 
+    /// Gives the version by which a table names the new clause.
+    pub fn add_clause(&mut self, kind: ClauseKind) -> TableVersion {
+        self.clauses.push(Clause { kind, span: Span::empty() });
+        version_of(self.clauses.len() - 1)
+    }
+
+    pub fn reads_files(&self) -> bool {
+        self.clauses.iter().any(|clause| matches!(clause.kind, ClauseKind::Files(_)))
+    }
+
+    /// The numbers of the clauses that its statement has.
+    pub fn clauses_in_use(&self) -> HashSet<usize> {
+        struct Versions(HashSet<usize>);
+        impl Visitor for Versions {
+            type Break = ();
+
+            fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+                if let TableFactor::Table { version: Some(version), .. } = factor {
+                    self.0.extend(clause_number(version));
+                }
+                ControlFlow::Continue(())
+            }
+        }
+        let Statement::Statement(statement) = &self.statement else {
+            return (0..self.clauses.len()).collect();
+        };
+        let mut versions = Versions(HashSet::new());
+        let _ = Visit::visit(statement, &mut versions);
+        versions.0
+    }
+
     /// `ours` is asked first.
     pub fn read_with(
         state: &SessionState,
@@ -49,7 +86,7 @@ impl Parsed {
         let tokens = tokens::tokenize(&*dialect, sql)?;
         check_depth(&tokens)?;
         let parameters = tokens::highest_parameter(&tokens);
-        let mut parser = Parser::new(&*dialect).with_tokens_with_locations(tokens);
+        let mut parser = Parser::new(&*dialect).with_tokens_with_locations(expand_stars(tokens));
         if let Some(command) = ours(&mut parser)? {
             return Ok(Kind::Command(command));
         }
@@ -80,12 +117,13 @@ impl Parsed {
                 clauses,
                 parameters,
                 text: sql.to_owned(),
+                files: FileContext::default(),
             }))),
         }
     }
 }
 
-pub fn version_of(clause: usize) -> TableVersion {
+fn version_of(clause: usize) -> TableVersion {
     TableVersion::VersionAsOf(Expr::value(Value::Number(clause.to_string(), false)))
 }
 
@@ -139,7 +177,7 @@ impl ClauseAttacher {
 
     fn statement(&mut self, statement: &mut Statement) -> Result<()> {
         let flow = match statement {
-            Statement::Statement(statement) => statement.visit(self),
+            Statement::Statement(statement) => VisitMut::visit(statement, self),
             Statement::Explain(explain) => return self.statement(&mut explain.statement),
             Statement::CopyTo(copy) => {
                 if let CopyToSource::Relation(name) = &copy.source
@@ -148,7 +186,7 @@ impl ClauseAttacher {
                     copy.source = CopyToSource::Query(select_all(name)?);
                 }
                 match &mut copy.source {
-                    CopyToSource::Query(query) => query.visit(self),
+                    CopyToSource::Query(query) => VisitMut::visit(query, self),
                     CopyToSource::Relation(_) => return Ok(()),
                 }
             }

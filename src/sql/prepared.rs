@@ -49,7 +49,7 @@ impl PreparedStatements {
                 let like_it =
                     datafusion::logical_expr::Statement::Deallocate(Deallocate { name: key(name) });
                 allowed.verify_plan(&LogicalPlan::Statement(like_it))?;
-                if parsed.clauses.is_empty() {
+                if parsed.clauses.is_empty() && !matches!(**statement, ast::Statement::Merge(_)) {
                     // Mistakes show now, where they can.
                     let statement = Statement::Statement(statement.clone());
                     let mut inner = Parsed { statement, ..parsed.clone() };

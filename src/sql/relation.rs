@@ -21,15 +21,16 @@ use ledgerlake_core::event::Operation;
 use super::clause::{Clause, ClauseKind, PointKind, misplaced};
 use super::clause_value;
 use super::parse::{Parsed, clause_number};
+use super::read_files::{FileCall, FileContext};
 use crate::engine;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::Point;
-use crate::ops::Target;
+use crate::ops::edit::Target;
 use crate::provider::{
     ChangesProvider, LiveProvider, LiveSource, LiveTable, MetadataProvider, MetadataTable,
     PointProvider, TableFactory,
 };
-use crate::read::{Feed, PinnedSnapshot};
+use crate::read::{Diff, Feed, PinnedSnapshot, Versions};
 
 /// Plans the statement. A clause that planning doesn't reach is an error.
 pub async fn plan(
@@ -59,7 +60,7 @@ async fn plan_with_clauses(
     params: Option<&ParamValues>,
 ) -> Result<LogicalPlan> {
     let requests = parsed.clauses.iter().map(|clause| Request::new(&state, clause, params));
-    let planner = Arc::new(VersionedTables(requests.collect::<Result<_>>()?));
+    let planner = Arc::new(VersionedTables(requests.collect::<Result<_>>()?, parsed.files.clone()));
     state.register_relation_planner(planner.clone())?;
     // The planner can't wait for a store. It gives up instead, and starts again afterwards.
     let plan = loop {
@@ -74,8 +75,9 @@ async fn plan_with_clauses(
             None => break planned?,
         }
     };
-    for (request, clause) in planner.0.iter().zip(&parsed.clauses) {
-        if !request.used.load(Ordering::Relaxed) {
+    let in_use = parsed.clauses_in_use();
+    for (number, (request, clause)) in planner.0.iter().zip(&parsed.clauses).enumerate() {
+        if in_use.contains(&number) && !request.used.load(Ordering::Relaxed) {
             return Err(misplaced(clause.span));
         }
         let found = request.lookup.get().and_then(|lookup| lookup.peek()?.as_ref().ok());
@@ -84,7 +86,7 @@ async fn plan_with_clauses(
         {
             return Err(Error::bad_input(format!(
                 "the version clause{} could name another state later, but a view would keep today's; \
-                 use a past time, an event, a tag or a branch, and give ledger_changes its last event",
+                 use a past time, an event, a tag or a branch, and give ledger_changes and ledger_diff their last event",
                 clause.span.start
             )));
         }
@@ -97,7 +99,11 @@ enum Relation {
     Rows(Point),
     MetadataTable(MetadataTable),
     Changes { after: Option<u64>, through: Option<u64> },
+    Diff(Point, Point),
+    Versions { since: u64 },
     Target(Operation, String),
+    Files(FileCall),
+    Given(Arc<dyn TableProvider>),
 }
 
 /// A clause with its value worked out, and what planning finds out about it.
@@ -146,6 +152,19 @@ impl Request {
             ClauseKind::Target(operation, position) => {
                 (Relation::Target(*operation, position.clone()), false)
             }
+            ClauseKind::Diff(from, to) => {
+                (Relation::Diff(at(&Some(*from.clone()))?, at(to)?), to.is_none())
+            }
+            ClauseKind::Versions(since) => {
+                let since = since
+                    .as_ref()
+                    .map(|it| clause_value::event(&clause_value::constant(state, it, params)?));
+                (Relation::Versions { since: since.transpose()?.unwrap_or(0) }, true)
+            }
+            ClauseKind::Files(arguments) => {
+                (Relation::Files(FileCall::new(state, arguments, params)?), true)
+            }
+            ClauseKind::Given(rows) => (Relation::Given(rows.clone()), false),
             ClauseKind::Events => (Relation::MetadataTable(MetadataTable::Events), false),
             ClauseKind::Snapshots => (Relation::MetadataTable(MetadataTable::Snapshots), false),
             ClauseKind::Segments(event) => {
@@ -160,28 +179,55 @@ impl Request {
 }
 
 impl Relation {
-    async fn look_up(self, live_table: Arc<LiveTable>, name: TableReference) -> Result<Found> {
-        let mut is_settled = true;
+    /// `table` is what the name stands for, which files and given rows don't need.
+    async fn look_up(
+        self,
+        table: Result<Arc<LiveTable>>,
+        name: TableReference,
+        files: FileContext,
+    ) -> Result<Found> {
+        let scan_name = format!("{name} #{:08x}", rand::random::<u32>());
+        match self {
+            Relation::Files(call) => {
+                Ok(Found { provider: call.survey(files).await?, scan_name, is_settled: true })
+            }
+            Relation::Given(provider) => {
+                Ok(Found { provider, scan_name: "source".to_owned(), is_settled: true })
+            }
+            _ => self.look_up_in(table?, &name).await.map_err(|error| error.within(&name)),
+        }
+    }
+
+    async fn look_up_in(self, live_table: Arc<LiveTable>, name: &TableReference) -> Result<Found> {
+        let (mut is_settled, table) = (true, &live_table.table.context);
         let (provider, scan_name): (Arc<dyn TableProvider>, _) = match &self {
             Relation::MetadataTable(listing) => (
                 Arc::new(MetadataProvider::new(live_table.clone(), listing.clone()).await?),
                 format!("{listing:?} of {name}"),
             ),
             &Relation::Changes { after, through } => {
-                let feed = Feed::new(&live_table.table.context, after, through).await?;
-                let (first, last) = (after.map_or(0, |after| after + 1), feed.last);
+                let feed = Feed::new(table, after, through).await?;
+                let (first, last) = (after.map_or(0, |after| after + 1), feed.last());
                 (
-                    Arc::new(ChangesProvider(feed.into())),
+                    Arc::new(ChangesProvider::Changes(feed.into())),
                     format!("events {first} to {last} of {name}"),
                 )
             }
+            Relation::Diff(from, to) => (
+                Arc::new(ChangesProvider::Diff(
+                    Diff::between(table, from.clone(), to.clone()).await?.into(),
+                )),
+                format!("{name} from {from} to {to}"),
+            ),
+            &Relation::Versions { since } => (
+                Arc::new(ChangesProvider::Versions(Versions::new(table, since).await?.into())),
+                format!("versions of {name} since event {since}"),
+            ),
+            Relation::Files(_) | Relation::Given(_) => {
+                return Err(Error::bad_input("that is no table"));
+            }
             Relation::Target(operation, position) => (
-                Arc::new(Target::new(
-                    &live_table.table.context,
-                    *operation,
-                    position.clone(),
-                    None,
-                )?),
+                Arc::new(Target::new(table, *operation, position.clone())?),
                 format!("{name} to {operation}"),
             ),
             // Left to be pinned with the rest, so that a view moves with the branch.
@@ -193,7 +239,7 @@ impl Relation {
                 format!("{name} AS OF BRANCH {branch:?}"),
             ),
             Relation::Rows(point) => {
-                let pinned = PinnedSnapshot::at(&live_table.table.context, point.clone()).await?;
+                let pinned = PinnedSnapshot::at(table, point.clone()).await?;
                 is_settled = pinned.resolved.settled;
                 let scan_name = match pinned.resolved.as_of_event {
                     Some(event) => format!("{name} AS OF EVENT {event}"),
@@ -207,7 +253,7 @@ impl Relation {
 }
 
 #[derive(Debug)]
-struct VersionedTables(Vec<Request>);
+struct VersionedTables(Vec<Request>, FileContext);
 
 impl RelationPlanner for VersionedTables {
     fn plan_relation(
@@ -224,12 +270,14 @@ impl RelationPlanner for VersionedTables {
         };
         let (name, alias) = (context.object_name_to_table_reference(name.clone())?, alias.take());
         // DataFusion finds what the bare name means here, CTEs and catalogs included.
-        let live_table = ledger_table(&context.plan(relation)?, &name)?;
-        let start = || request.wanted.clone().look_up(live_table, name.clone()).boxed().shared();
+        let table =
+            context.plan(relation).map_err(Error::from).and_then(|plan| ledger_table(&plan, &name));
+        let start =
+            || request.wanted.clone().look_up(table, name.clone(), self.1.clone()).boxed().shared();
         let found = request.lookup.get_or_init(start).clone().now_or_never();
         let found =
             found.unwrap_or_else(|| Err(Error::new(ErrorKind::Other, "it is still being read")));
-        let Found { provider, scan_name, .. } = found.map_err(|error| error.within(&name))?;
+        let Found { provider, scan_name, .. } = found?;
         let scan = LogicalPlanBuilder::scan(
             TableReference::bare(scan_name),
             provider_as_source(provider),

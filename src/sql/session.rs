@@ -8,6 +8,7 @@ use datafusion::prelude::SessionContext;
 
 use super::prepared::PreparedStatements;
 use super::remote::Remote;
+use super::transaction::TransactionSlot;
 use crate::error::{Error, Result};
 use crate::provider::{Catalog, SessionOptions, TableDirectory, TableFactory};
 
@@ -43,13 +44,14 @@ pub struct SqlSession {
     pub(super) context: SessionContext,
     pub(super) allowed: SQLOptions,
     pub(super) prepared: Arc<PreparedStatements>,
+    pub(super) transaction: Arc<TransactionSlot>,
     pub(super) remote: Option<Arc<dyn Remote>>,
 }
 
 impl SqlSession {
     /// A session over `context`, which it shares rather than copies. It gives the
     /// context a [`TableFactory`], unless it has one, and the settings `ledgerlake.message`,
-    /// `ledgerlake.author`, `ledgerlake.idempotency_key` and `ledgerlake.escape_formulas`.
+    /// `ledgerlake.author`, `ledgerlake.metadata`, `ledgerlake.idempotency_key` and `ledgerlake.escape_formulas`.
     pub fn new(context: SessionContext) -> Self {
         let state = context.state_ref();
         let factory = || Arc::new(TableFactory::default()) as _;
@@ -64,7 +66,13 @@ impl SqlSession {
             extensions.insert(SessionOptions::default());
         }
         drop(state);
-        Self { context, allowed: SQLOptions::new(), prepared: Arc::default(), remote: None }
+        Self {
+            context,
+            allowed: SQLOptions::new(),
+            prepared: Arc::default(),
+            transaction: Arc::default(),
+            remote: None,
+        }
     }
 
     /// Limits the kinds of statement, as `SessionContext::sql_with_options` does.
@@ -107,6 +115,11 @@ impl SqlSession {
     #[cfg(feature = "cluster")]
     pub(crate) fn with_remote(self, remote: Arc<dyn Remote>) -> Self {
         Self { remote: Some(remote), ..self }
+    }
+
+    /// Whether a `BEGIN` is waiting for its `COMMIT`. If the session ends so, nothing of it is changed.
+    pub fn in_transaction(&self) -> bool {
+        self.transaction.open().is_some()
     }
 
     /// The context that statements run in.

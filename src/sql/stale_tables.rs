@@ -38,15 +38,18 @@ impl SqlSession {
 }
 
 fn writes(statement: &Statement) -> bool {
-    use ast::Statement::{Delete, Insert, Query, Update};
+    use ast::Statement::{Delete, Insert, Merge, Query, Update};
     let Statement::Statement(statement) = statement else {
         return false;
     };
     match &**statement {
         Query(query) => matches!(
             *query.body,
-            ast::SetExpr::Insert(_) | ast::SetExpr::Update(_) | ast::SetExpr::Delete(_)
+            ast::SetExpr::Insert(_)
+                | ast::SetExpr::Update(_)
+                | ast::SetExpr::Delete(_)
+                | ast::SetExpr::Merge(_)
         ),
-        other => matches!(other, Insert(_) | Update(_) | Delete(_)),
+        other => matches!(other, Insert(_) | Update(_) | Delete(_) | Merge(_)),
     }
 }

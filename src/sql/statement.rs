@@ -3,7 +3,7 @@
 use datafusion::common::ParamValues;
 
 use super::parse::{Kind, Parsed};
-use super::{Query, SqlSession, create, script, write};
+use super::{Query, SqlSession, create, script, transaction_catalog};
 use crate::error::Result;
 
 impl SqlSession {
@@ -24,8 +24,8 @@ impl SqlSession {
     /// Plans one statement, and refuses it here if a point that it reads is
     /// unknown, reclaimed, or at [`Verify::Full`](crate::Verify::Full) damaged.
     ///
-    /// As in DataFusion, `CREATE`, `ALTER` and `SET` take effect now, while a query, an
-    /// `INSERT`, a `DELETE` or an `UPDATE` runs when its rows are asked for.
+    /// As in DataFusion, `CREATE`, `ALTER`, `SET`, `BEGIN` and `COMMIT` take effect now, while a
+    /// query, an `INSERT`, a `DELETE`, an `UPDATE` or a `MERGE` runs when its rows are asked for.
     pub async fn sql(&self, sql: &str) -> Result<Query> {
         self.run(sql, None).await
     }
@@ -40,22 +40,28 @@ impl SqlSession {
     }
 
     async fn run(&self, sql: &str, params: Option<ParamValues>) -> Result<Query> {
-        let state = crate::engine::protected(self.context.state());
+        let mut state = crate::engine::protected(self.context.state());
+        if let Some(transaction) = self.transaction.open() {
+            state = transaction_catalog::within(state, transaction);
+        }
         let parsed = match Parsed::read(&state, sql)? {
             Kind::Command(command) => {
-                command.run(&state, self.allowed, write::digest(sql, None)?).await?;
+                command.run(&state, self.check_may_define("ALTER TABLE"), sql).await?;
                 return Query::without_rows(state);
             }
             Kind::Statement(parsed) => *parsed,
         };
+        if self.transaction.control(&state, &parsed.statement).await? {
+            return Query::without_rows(state);
+        }
         let Some((mut parsed, params)) =
             self.prepared.intercept(&state, parsed, params, self.allowed).await?
         else {
             return Query::without_rows(state);
         };
         create::check_drop(&state, &parsed.statement).await?;
-        match create::lasting_table(&mut parsed.statement)? {
-            Some(table) => self.create(state, table, parsed, params).await,
+        match create::lasting_table(&state, &mut parsed.statement)? {
+            Some(table) => Box::pin(self.create(state, table, parsed, params)).await,
             None => self.plan_afresh(state, parsed, params, sql).await,
         }
     }

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use datafusion::common::ParamValues;
+use datafusion::common::{ParamValues, TableReference};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use ledgerlake_core::digest::{Fingerprint, Hasher};
 use ledgerlake_core::schema::encode_value;
 
-use super::edit::Edit;
+use super::tokens::{dialect, tokenize};
+use super::transaction::OpenTransaction;
 use crate::context::TableContext;
 use crate::error::Result;
 use crate::log::Point;
-use crate::provider::{LiveProvider, TableSink};
-use crate::read::PinnedSnapshot;
+use crate::ops::InputList;
+use crate::provider::{LiveProvider, PlannedEdit, TableSink, WriteKind};
+use crate::read::{PinnedSnapshot, shape};
 
 /// Changes the statement itself, or the one that it explains.
 pub fn map_statement(
@@ -37,50 +39,84 @@ pub fn map_statement(
     })
 }
 
-/// `plan` is bound, and `snapshots` are its own. That of an edit's target is added.
-pub fn direct(
-    state: &SessionState,
-    plan: LogicalPlan,
-    edit: Option<&Edit>,
-    snapshots: &mut Vec<PinnedSnapshot>,
-    statement: Option<Fingerprint>,
-) -> Result<LogicalPlan> {
-    let (name, input, table, work, target) = match (edit, &plan) {
-        (Some(edit), _) => {
-            let (chosen, target, work) = edit.finish(state, plan)?;
-            (edit.name.clone(), Arc::new(chosen), target.pinned.table.clone(), work, Some(target))
+/// What a statement's sink needs beside its rows.
+pub struct Write<'a> {
+    pub state: &'a SessionState,
+    /// The statement, as it was given.
+    pub text: &'a str,
+    /// What an idempotency key is kept with.
+    pub digest: Option<Fingerprint>,
+    pub inputs: InputList,
+}
+
+impl Write<'_> {
+    /// Gives an `INSERT` into a ledger table its sink. `plan` is bound, and `snapshots` are its own.
+    pub fn insert(&self, plan: LogicalPlan, snapshots: &[PinnedSnapshot]) -> Result<LogicalPlan> {
+        let LogicalPlan::Dml(DmlStatement { table_name, target, op, input, .. }) = &plan else {
+            return Ok(plan);
+        };
+        let provider = source_as_provider(target).ok();
+        match (op, provider.as_ref().and_then(|provider| provider.downcast_ref::<LiveProvider>())) {
+            (&WriteOp::Insert(op), Some(live)) => {
+                let table = &live.live_table().table.context;
+                self.sink((table_name.clone(), table), op.into(), input.clone(), snapshots)
+            }
+            _ => OpenTransaction::of(self.state)
+                .map_or(Ok(()), |it| it.check_write(None))
+                .map(|()| plan),
         }
-        (
-            None,
-            LogicalPlan::Dml(DmlStatement {
-                table_name,
-                target,
-                op: WriteOp::Insert(op),
-                input,
-                ..
-            }),
-        ) => {
-            let provider = source_as_provider(target).ok();
-            let Some(live) =
-                provider.as_ref().and_then(|provider| provider.downcast_ref::<LiveProvider>())
-            else {
-                return Ok(plan);
-            };
-            (
-                table_name.clone(),
-                input.clone(),
-                live.live_table().table.context.clone(),
-                (*op).try_into()?,
-                None,
-            )
-        }
-        _ => return Ok(plan),
-    };
-    let (schema, read_at) = (input.schema().inner().clone(), read_at(&table, snapshots));
-    snapshots.extend(target.map(|target| PinnedSnapshot::clone(&target.pinned)));
-    let writer = TableSink { read_at, statement, ..TableSink::new(table, work, schema) };
-    let writer = provider_as_source(Arc::new(writer));
-    Ok(LogicalPlan::Dml(DmlStatement::new(name, writer, WriteOp::Insert(InsertOp::Append), input)))
+    }
+
+    /// The edit's plans are bound, and `snapshots` are theirs. With `shows_plan` it is only explained.
+    pub fn edit(
+        &self,
+        name: TableReference,
+        edit: PlannedEdit,
+        snapshots: &[PinnedSnapshot],
+        shows_plan: bool,
+    ) -> Result<LogicalPlan> {
+        let input = if shows_plan {
+            edit.chosen.clone()
+        } else {
+            LogicalPlanBuilder::empty(false).build()?
+        };
+        let table = edit.target.pinned.table.clone();
+        self.sink((name, &table), WriteKind::Edit(edit.into()), input.into(), snapshots)
+    }
+
+    fn sink(
+        &self,
+        (name, table): (TableReference, &TableContext),
+        work: WriteKind,
+        input: Arc<LogicalPlan>,
+        snapshots: &[PinnedSnapshot],
+    ) -> Result<LogicalPlan> {
+        let sink = TableSink::new(
+            writing(self.state, table, self.text)?,
+            work,
+            input.schema().inner().clone(),
+        );
+        let (read_at, statement, inputs) =
+            (read_at(table, snapshots), self.digest, self.inputs.clone());
+        let sink = provider_as_source(Arc::new(TableSink { read_at, statement, inputs, ..sink }));
+        Ok(LogicalPlan::Dml(DmlStatement::new(
+            name,
+            sink,
+            WriteOp::Insert(InsertOp::Append),
+            input,
+        )))
+    }
+}
+
+/// The handle through which the statement `sql` writes to `table`, if it may.
+pub fn writing(state: &SessionState, table: &TableContext, sql: &str) -> Result<TableContext> {
+    OpenTransaction::of(state).map_or(Ok(()), |open| open.check_write(Some(table)))?;
+    let statement = shape_of(state, sql)?;
+    Ok(table.with_info(|info| info.statement = Some(statement)))
+}
+
+pub fn shape_of(state: &SessionState, sql: &str) -> Result<String> {
+    Ok(shape(tokenize(&*dialect(state)?, sql)?.into_iter().map(|token| token.token)))
 }
 
 /// The earliest event as of which a state of `table` was read that later events would change.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::task::spawn_blocking;
 
 use super::Store;
@@ -65,6 +65,12 @@ impl Store {
             .buffered(2 * cores())
             .flatten()
             .boxed()
+    }
+
+    /// Many at a time.
+    pub async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
+        let delete = |path: String| async move { self.delete(&path).await };
+        stream::iter(paths).map(Ok).try_for_each_concurrent(CONCURRENT_REQUESTS, delete).await
     }
 
     /// Does work that blocks, away from the async threads.

@@ -111,6 +111,11 @@ impl EventInfo {
             ("append_only", flags(events, |event| event.append_only)),
             ("signer", texts(events, |event| event.signer.as_ref())),
             ("keys", lists(events, |event| &event.keys, |keys| Ok(texts(keys, Some)))?),
+            ("statement", texts(events, |event| event.statement.as_ref())),
+            (
+                "changed_columns",
+                lists(events, |event| &event.changed_columns, |names| Ok(texts(names, Some)))?,
+            ),
         ])
     }
 }

@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::evidence::{Anchor, PublicKey, SigningKey};
 use crate::log::{Expected, Trust, Verify};
 use crate::ops;
+use crate::properties::{PRIMARY_KEY, column_list};
 use crate::store::{Location, Store};
 
 /// Options for opening or making a table.
@@ -143,11 +144,24 @@ impl TableBuilder {
         self
     }
 
+    /// The columns whose values no two rows may share, for a table that this handle makes. An
+    /// existing table must have that key. [`upsert`](AppendableTable::upsert) has an example.
+    pub fn primary_key(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.property(PRIMARY_KEY, column_list::join(columns))
+    }
+
+    pub(crate) fn with_info(
+        mut self,
+        change: impl FnOnce(&mut CommitInfo) -> Result<()>,
+    ) -> Result<Self> {
+        change(&mut self.info).map(|()| self)
+    }
+
     /// A name and a value from SQL's `CREATE`.
     pub(crate) fn setting_or_property(self, name: &str, value: &str) -> Result<Self> {
         let wrong = |wanted| Error::bad_input(format!("the option {name} takes {wanted}"));
         Ok(match name {
-            "bounds" => self.bounds(super::column_list::names(value)),
+            "bounds" => self.bounds(column_list::names(value)),
             "append_only" => self.append_only(value.parse().map_err(|_| wrong("true or false"))?),
             "min_retention" => self.min_retention(
                 humantime::parse_duration(value).map_err(|_| wrong("an age such as '90d'"))?,

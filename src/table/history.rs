@@ -11,7 +11,7 @@ use super::AppendableTable;
 use crate::error::Result;
 use crate::evidence::PublicKey;
 use crate::log::{Cursor, EventInfo, NameInfo, Point, PointInfo, SegmentInfo, SnapshotInfo};
-use crate::read::{self, ChangeStream, PinnedSnapshot};
+use crate::read::{self, ChangeStream, Diff, DiffStream, PinnedSnapshot};
 
 impl AppendableTable {
     /// Before a new table's first commit, there is nothing to tell.
@@ -22,7 +22,7 @@ impl AppendableTable {
 
     /// The events that this handle has seen, oldest first.
     pub async fn log(&self) -> Result<Vec<EventInfo>> {
-        self.context.log().history(|_| ()).await?;
+        self.context.log().load_all().await?;
         self.context.log().event_infos(0..self.head().map_or(0, |head| head + 1)).await
     }
 
@@ -145,7 +145,31 @@ impl AppendableTable {
     /// [`scan_as_of`](Self::scan_as_of) is always right.
     pub async fn segments_as_of(&self, point: impl Into<Point>) -> Result<Vec<SegmentInfo>> {
         let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
-        pinned.check_afresh().await.map(|()| pinned.describe(&pinned.snapshot.segments))
+        pinned.check_afresh().await.and_then(|()| pinned.describe(&pinned.snapshot.segments))
+    }
+
+    /// The net difference between two points: the columns of `to`, and then `_change`. That is
+    /// `insert` or `delete`, or where a primary key pairs two rows, `update_before` and `update_after`.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::Point;
+    /// use ledgerlake::futures::TryStreamExt;
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.append(record_batch!(("qty", Int64, [70, 900]))?).await?;
+    /// trades.delete("qty = 900").await?;
+    ///
+    /// let batches: Vec<_> = trades.diff(0, Point::Latest).await?.try_collect().await?;
+    /// assert_eq!(batches[0].num_rows(), 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn diff(&self, from: impl Into<Point>, to: impl Into<Point>) -> Result<DiffStream> {
+        let diff = Diff::between(&self.context, from.into(), to.into()).await?;
+        diff.feed.check().await.map(|()| diff.into_stream())
     }
 
     /// The rows that came to `main` and went from it after the cursor, through the event

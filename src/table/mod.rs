@@ -2,11 +2,12 @@
 
 mod batches;
 mod builder;
-pub mod column_list;
 mod evidence;
 mod handle;
 mod history;
+mod transaction;
 mod writes;
 
 pub use builder::TableBuilder;
 pub use handle::AppendableTable;
+pub use transaction::Transaction;

@@ -11,9 +11,11 @@ use crate::evidence::PublicKey;
 use crate::log::{EventInfo, Point};
 use crate::ops::compact::{CompactOptions, Compacted};
 use crate::ops::expire::{ExpireOptions, Expired};
+use crate::ops::upsert::UpsertOptions;
 use crate::ops::{self, Replaced, Rows};
 use crate::read::Filter;
 use crate::transaction::expect_event;
+use ledgerlake_core::event::RowCounts;
 
 impl AppendableTable {
     /// Adds rows as one event, streaming them into segments of the target size.
@@ -55,6 +57,28 @@ impl AppendableTable {
     ) -> Result<Option<EventInfo>> {
         let rows = rows.into().replacing(Some(Replaced::Where(filter.into())));
         ops::append::append(&self.context, rows).await
+    }
+
+    /// Adds the rows, each in the place of any that has its primary key. It makes an event even if
+    /// nothing differs.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// use ledgerlake::{AppendableTable, Location, UpsertOptions};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let accounts = AppendableTable::builder(Location::memory()).primary_key(["id"]).open_or_new().await?;
+    /// accounts.append(record_batch!(("id", Int64, [1, 2, 3]), ("balance", Int64, [10, 20, 30]))?).await?;
+    ///
+    /// let extract = record_batch!(("id", Int64, [1, 2, 4]), ("balance", Int64, [10, 25, 40]))?;
+    /// let event = accounts.upsert(extract, UpsertOptions::new().delete_missing(true)).await?;
+    /// assert_eq!((event.added_records, event.updated_records, event.deleted_records), (1, 1, 1));
+    /// # Ok(()) }
+    /// ```
+    pub async fn upsert(&self, rows: impl Into<Rows>, options: UpsertOptions) -> Result<EventInfo> {
+        let rows = rows.into().replacing(Some(Replaced::SameKeys(options)));
+        expect_event(ops::append::append(&self.context, rows).await?)
     }
 
     /// Takes out the rows for which `filter` is true, as one event. If there are none, there is no event.
@@ -101,6 +125,11 @@ impl AppendableTable {
     /// ```
     pub async fn revert(&self, event: u64) -> Result<EventInfo> {
         ops::revert::revert(&self.context, event).await
+    }
+
+    /// What [`revert`](Self::revert) would do to the rows, or its refusal. It changes nothing.
+    pub async fn preview_revert(&self, event: u64) -> Result<RowCounts> {
+        ops::revert::preview(&self.context, event).await
     }
 
     /// Makes the changes in order, as one event. Only [converting](SchemaChange::set_type) a column
@@ -166,6 +195,11 @@ impl AppendableTable {
     /// ```
     pub async fn rollback(&self, point: impl Into<Point>) -> Result<EventInfo> {
         ops::refs::rollback(&self.context, point.into()).await
+    }
+
+    /// What [`rollback`](Self::rollback) would do to the rows, or its refusal. It changes nothing.
+    pub async fn preview_rollback(&self, point: impl Into<Point>) -> Result<RowCounts> {
+        ops::refs::preview_rollback(&self.context, point.into()).await
     }
 
     /// Gives the snapshot at `point` a fixed name, which keeps its files from being

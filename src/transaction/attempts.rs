@@ -19,6 +19,10 @@ impl Attempts {
         self.0 == 0
     }
 
+    pub fn lost(&self) -> u32 {
+        self.0
+    }
+
     /// Waits before the next, or gives up. The first loss costs no wait: the handle was probably
     /// only behind.
     pub async fn back_off(&mut self) -> Result<()> {

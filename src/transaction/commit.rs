@@ -1,19 +1,21 @@
 //! The one commit loop. Creating the next event with put-if-absent is the only
 //! point at which writers agree.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::future::{join, join3};
 use futures::{FutureExt, TryFutureExt};
-use ledgerlake_core::event::{Body, Event, Operation};
+use ledgerlake_core::event::{Body, Event, MAIN, Operation, Segment, file_id_at};
 use ledgerlake_core::state::{SnapshotNode, StoredSnapshot, TableState};
 
 use super::{Attempts, Transaction, as_conflict, stamp};
 use crate::context::Now;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Committed, EventInfo, StoredEvent, create_event};
+use crate::properties::check_attribution;
 use crate::segment::LastUpload;
 
 /// How long a look at the newest event is good for.
@@ -27,13 +29,20 @@ impl Transaction {
             Ok(()) => self.try_commit().await,
             Err(error) => Err(error),
         };
-        let (table, is_first, written) =
-            (self.table.clone(), self.base.head.is_none(), self.written.clone());
-        if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
-            self.abandon().await;
+        self.close(outcome).await
+    }
+
+    /// Clears away the files that `outcome` leaves without a use.
+    pub async fn close(mut self, outcome: Result<Option<EventInfo>>) -> Result<Option<EventInfo>> {
+        let (table, is_first) = (self.table.clone(), self.base.head.is_none());
+        let segments = Vec::from_iter(self.written.iter().filter_map(|it| Segment::id_at(it)));
+        if !outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
+            let named: HashSet<_> = self.body.added_files().collect();
+            self.written.retain(|path| file_id_at(path).is_none_or(|id| !named.contains(&id)));
         }
+        self.abandon().await;
         if is_first {
-            table.files().unmark(written, outcome.is_ok()).await;
+            table.files().unmark(segments, outcome.is_ok()).await;
         }
         outcome.map_err(|error| as_conflict(&table, error))
     }
@@ -58,10 +67,12 @@ impl Transaction {
         .await
     }
 
-    async fn try_commit(&mut self) -> Result<Option<EventInfo>> {
-        let changes_no_rows =
-            self.body.added().next().is_none() && self.body.removed().next().is_none();
-        if self.body.rewrite().is_some() && changes_no_rows {
+    /// After a conflict it may [`restart`](Self::restart). In the end it must [`close`](Self::close).
+    pub async fn try_commit(&mut self) -> Result<Option<EventInfo>> {
+        if let Some(staging) = self.table.clone().staging() {
+            return Box::pin(self.stage(staging)).await;
+        }
+        if self.changes_nothing() {
             // It makes no event, but must still be what it would have been after the newest.
             self.table.log().catch_up().await?;
             self.after_missed(|_, missed| self.check_conflicts(missed)).await?;
@@ -105,6 +116,7 @@ impl Transaction {
             ready.clone().await?;
         }
         let (turn, mut attempts) = (log.committing.lock().await, Attempts::default());
+        let mut keys = self.keys.clone();
         let (event, superseded) = loop {
             let now = table.now();
             log.check_trusted()?;
@@ -112,9 +124,26 @@ impl Transaction {
             let place = |state: &TableState, missed: &[Committed]| {
                 let body = self.next_body(state, missed, source.as_ref(), now)?;
                 let checkpoint = body.checkpoint.and_then(|_| state.checkpoint().ok());
-                Ok((checkpoint.map(|it| it.objects.clone()).unwrap_or_default(), body))
+                let objects = checkpoint.map(|it| it.objects.clone()).unwrap_or_default();
+                let has_jumped = missed.iter().any(|it| it.event.body.source().is_some());
+                Ok((objects, state.branch(&body.branch).cloned(), has_jumped, body))
             };
-            let (mut objects, body) = self.after_missed(place).await?;
+            let (mut objects, head, has_jumped, body) = self.after_missed(place).await?;
+            if has_jumped {
+                keys.forget_cleared();
+            }
+            if let Err(refusal) =
+                Box::pin(keys.check((table, &body, head.as_ref()), ready.clone())).await
+            {
+                // The row that is in the way, or its file, may have gone since.
+                log.catch_up().await?;
+                let is_final = refusal.kind() != ErrorKind::Integrity && !attempts.is_first();
+                if is_final || log.next_event() == body.event {
+                    return Err(refusal);
+                }
+                attempts.back_off().await?;
+                continue;
+            }
             let named = body.snapshot.and(source.as_ref());
             objects
                 .written
@@ -163,13 +192,13 @@ impl Transaction {
             log.load_for(body).await?;
             let next = log.next_event();
             let missed = log.events(self.first_missed()..next).await?;
-            if self.reads.matching.is_some() {
+            if !self.reads.matching.is_empty() {
                 log.load_bounds(&Vec::from_iter(missed.iter().flat_map(Committed::new_rows))).await;
             }
             // Their salts mask the digests.
             let masking = |state: &TableState| {
-                let removed = body.removed().filter(|_| body.info.has_digests());
-                Vec::from_iter(removed.filter_map(|id| state.segment(&body.branch, id).cloned()))
+                let changed = body.changed().filter(|_| body.info.has_digests());
+                Vec::from_iter(changed.filter_map(|id| state.segment(&body.branch, id).cloned()))
             };
             log.load_bounds(&log.state(masking)).await;
             let is_ready = |state: &TableState| {
@@ -194,6 +223,9 @@ impl Transaction {
         state.check_writable()?;
         let body = stamp(&self.table, self.rebase(state, missed)?, state, source, now)?;
         self.check_conflicts(missed)?;
+        if let Some(head) = state.branch(&body.branch).or(state.branch(MAIN)) {
+            check_attribution(head.properties(), &body.info)?;
+        }
         state.check(&body).map_err(|broken| match body.event.checked_sub(1) == self.base.head {
             true => Error::bad_input(broken),
             false => Error::conflict(format!("another writer got in first, and now {broken}")),

@@ -4,6 +4,7 @@
 //! The rules that every event keeps come on top, such as that no two tags have one name.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use ledgerlake_core::event::{Action, Body, Operation};
 use ledgerlake_core::state::TableState;
@@ -35,9 +36,9 @@ impl Transaction {
                 mine.operation, theirs.event, theirs.operation, theirs.branch
             )));
         }
-        let replaced: HashSet<_> = mine.removed().collect();
+        let replaced: HashSet<_> = mine.changed().collect();
         let overlaps = |theirs: &&Body| {
-            theirs.branch == mine.branch && theirs.removed().any(|id| replaced.contains(&id))
+            theirs.branch == mine.branch && theirs.changed().any(|id| replaced.contains(&id))
         };
         after_base.clone().find(overlaps).map_or(Ok(()), |theirs| {
             let other = match theirs.operation {
@@ -45,7 +46,7 @@ impl Transaction {
                 edit => format!("another writer's {edit}"),
             };
             Err(Error::overtaken(format_args!(
-                "{other} got in first, as event {}, and replaced some of the same segments",
+                "{other} got in first, as event {}, and changed some of the same segments",
                 theirs.event
             )))
         })
@@ -55,22 +56,22 @@ impl Transaction {
     fn changes_rows_read(&self, theirs: &Body) -> bool {
         use Operation::*;
         let changes_rows = match theirs.operation {
-            Append | Rollback | Publish => self.body.operation != Append,
-            other => other.is_edit(),
+            _ if theirs.is_edit() => true,
+            Rollback | Publish => self.body.operation != Append,
+            _ => theirs.is_append() && self.body.operation != Append,
         };
-        let is_unseen = self.reads.rows_at.is_some_and(|read| theirs.event > read);
+        let steered_at = self.base.head.filter(|_| self.reads.unchanged_rows && theirs.is_edit());
+        let is_unseen = self.reads.rows_at.or(steered_at).is_some_and(|read| theirs.event > read);
         is_unseen && theirs.branch == self.body.branch && changes_rows
     }
 
     fn adds_matching_rows(&self, committed: &Committed) -> bool {
         let theirs = &committed.event.body;
-        let Some(matches) =
-            self.reads.matching.as_ref().filter(|_| theirs.branch == self.body.branch)
-        else {
+        if self.reads.matching.is_empty() || theirs.branch != self.body.branch {
             return false;
-        };
+        }
         let new = committed.new_rows();
-        !new.is_empty() && matches(&new)
+        !new.is_empty() && self.reads.matching.iter().any(|matches| matches(&new))
     }
 
     /// Whether the two operations exclude each other, whichever rows they touch.
@@ -101,21 +102,26 @@ impl Transaction {
             // These would throw away, or publish, rows that their writer never saw.
             (Rollback | DeleteBranch, Compact) => false,
             (Rollback | DeleteBranch | Publish, _) => true,
-            (Append | Alter, Rollback | Publish) => self.finds_other_schema(committed),
+            (Append | Alter, Rollback | Publish) => self.finds_other_definition(committed),
             // Its segments may be there still, but among others.
-            (Compact | Delete | Update | Overwrite | Revert, Rollback | Publish) => true,
-            (
-                Append | Compact | Alter | SetProperties | Delete | Update | Overwrite | Revert,
-                Append | Compact | Delete | Update | Overwrite | Revert,
-            ) => false,
+            (_, Rollback | Publish) => true,
+            (mine, theirs) if is_on_rows(theirs) => {
+                !is_on_rows(mine) && !matches!(mine, Alter | SetProperties)
+            }
             // A pair that nobody has thought about is safest as a conflict.
             _ => true,
         }
     }
 
-    fn finds_other_schema(&self, theirs: &Committed) -> bool {
-        let own = self.base.schema.as_ref().or(self.body.schema());
-        theirs.head.as_ref().is_some_and(|target| Some(&target.schema) != own)
+    fn finds_other_definition(&self, theirs: &Committed) -> bool {
+        let base = self.base.node.as_ref();
+        let schema = base.map(|base| &base.schema).or(self.body.schema());
+        let properties =
+            base.map(|base| base.properties()).or(self.body.properties().map(Arc::as_ref));
+        theirs.head.as_ref().is_some_and(|target| {
+            Some(&target.schema) != schema
+                || *target.properties() != properties.cloned().unwrap_or_default()
+        })
     }
 
     /// Its body as the next event after `state`. The `missed` events of a new table start with event 0.
@@ -149,6 +155,11 @@ impl Transaction {
         }
         Ok(body)
     }
+}
+
+fn is_on_rows(operation: Operation) -> bool {
+    use Operation::*;
+    operation.is_edit() || matches!(operation, Append | Compact | Merge | Upsert | Transaction)
 }
 
 /// A write that finds the state which it started from reclaimed has been overtaken.

@@ -57,7 +57,7 @@ pub async fn repeat(table: &TableContext, mine: &Idempotency) -> Result<Option<E
         |it: &Arc<Event>| it.body.info.idempotency.as_ref().is_some_and(|it| it.key == mine.key);
     let Some(original) = original.filter(has_key) else {
         // A checkpoint has claimed that, and the replay names it.
-        log.history(|_| ()).await?;
+        log.load_all().await?;
         return Box::pin(repeat(table, mine)).await;
     };
     let (branch, theirs) = (&original.body.branch, log.idempotency_of(event).await?);

@@ -8,12 +8,16 @@ mod attempts;
 mod commit;
 mod conflicts;
 mod idempotency;
+mod keys;
 mod staged;
 mod stamp;
+mod step;
+mod writes;
 
 pub use attempts::Attempts;
 pub use commit::expect_event;
 pub use conflicts::as_conflict;
 pub use idempotency::{has_key, idempotent, repeat, unless_repeated};
+pub use keys::{KnownKeys, NewKeys};
 pub use staged::Transaction;
 pub use stamp::{check_may_do, check_writer, stamp};

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use futures::stream::BoxStream;
-use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Action, Body, CommitInfo, Operation, Segment, check_limits};
-use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::event::{Action, Body, CommitInfo, Operation, check_limits, file_id_at};
 use ledgerlake_core::schema::{ColumnId, TableSchema};
+use ledgerlake_core::state::SnapshotNode;
 
-use crate::context::TableContext;
+use super::{Attempts, NewKeys};
+use crate::context::{ReadSet, TableContext};
 use crate::error::{Error, Result};
-use crate::log::Resolved;
-use crate::segment::{LastUpload, WriteOptions, Written};
+use crate::log::{Point, Resolved};
+use crate::properties::{TableProperties, check_attribution};
+use crate::segment::LastUpload;
 
 pub struct Transaction {
     pub(super) table: TableContext,
@@ -20,8 +19,9 @@ pub struct Transaction {
     pub reads: ReadSet,
     /// Its operation, branch, record and actions. It has no place in the ledger yet.
     pub(super) body: Body,
-    /// The files that go again unless it commits.
-    pub(super) written: Vec<Id>,
+    /// The paths of the files that go again unless it commits.
+    pub(super) written: Vec<String>,
+    pub keys: NewKeys,
     /// The newest of them is made durable beside the first steps of the commit.
     pub(super) last_upload: LastUpload,
 }
@@ -31,26 +31,10 @@ pub struct Transaction {
 pub struct Base {
     /// `None` if there was no table yet.
     pub head: Option<u64>,
-    /// That of its branch, if it depends on that.
-    pub schema: Option<Arc<TableSchema>>,
+    /// The head of its branch, if it depends on that.
+    pub node: Option<Arc<SnapshotNode>>,
     /// If set, its columns with a higher id are new, and may be given other ids.
     pub last_column_id: Option<ColumnId>,
-}
-
-/// Says whether a filter might have passed a row of some segments.
-pub type Predicate = Box<dyn Fn(&[LiveSegment]) -> bool + Send + Sync>;
-
-/// What its actions were worked out from. If another writer changes that, it is a conflict.
-#[derive(Default)]
-pub struct ReadSet {
-    /// All the rows of its branch, as of this event.
-    pub rows_at: Option<u64>,
-    /// The rows that pass some filters.
-    pub matching: Option<Predicate>,
-    /// Which segments the branches, the tags and the past need.
-    pub needed_segments: bool,
-    /// That there was no table.
-    pub absence: bool,
 }
 
 impl Transaction {
@@ -68,6 +52,7 @@ impl Transaction {
             reads: ReadSet::default(),
             body: Body { info, ..Body::draft(operation, branch, Vec::new()) },
             written: Vec::new(),
+            keys: NewKeys::default(),
             last_upload: LastUpload::default(),
         }
     }
@@ -75,7 +60,7 @@ impl Transaction {
     /// For a change to the rows or columns at `base`, which is the head of the handle's branch.
     pub fn on_snapshot(table: &TableContext, base: &Resolved, operation: Operation) -> Self {
         let mut transaction = Self::new(table, Some(base.ledger_head), operation, &table.branch);
-        transaction.base.schema = Some(base.schema.clone());
+        transaction.base.node = Some(base.node.clone());
         transaction
     }
 
@@ -105,19 +90,62 @@ impl Transaction {
 
     /// Refuses a message or the like that the commit would, before any file is written.
     pub fn check_info(&self) -> Result<()> {
-        check_limits(&self.body).map_err(Error::bad_input)
+        check_limits(&self.body).map_err(Error::bad_input)?;
+        match self.base.node.as_ref().filter(|_| self.table.staging().is_none()) {
+            Some(head) => check_attribution(head.properties(), &self.body.info),
+            None => self.check_stageable(),
+        }
     }
 
-    /// Writes the rows as segments, for an action to name.
-    pub async fn write(
-        &mut self,
-        batches: BoxStream<'_, Result<RecordBatch>>,
-        options: &Arc<WriteOptions>,
-    ) -> Result<Vec<Arc<Segment>>> {
-        std::mem::take(&mut self.last_upload).finish().await?;
-        let Written { segments, last } = self.table.files().write(batches, options).await?;
-        self.written.extend(segments.iter().map(|segment| segment.id));
-        self.last_upload = last;
-        Ok(segments)
+    /// Those of the snapshot that it makes, which has this schema.
+    pub fn properties(&self, schema: &TableSchema) -> Result<TableProperties> {
+        let own = self.body.properties().map(Arc::as_ref);
+        let properties = own.or(self.base.node.as_ref().map(|head| head.properties()));
+        properties.map_or(Ok(TableProperties::default()), |it| TableProperties::of(it, schema))
+    }
+
+    /// Takes on files that others wrote for it.
+    pub fn adopt(&mut self, paths: Vec<String>) {
+        self.written.extend(paths);
+    }
+
+    /// After a conflict, starts again from the newest head of its branch, which it gives. Its files
+    /// stay, but its actions on rows go. `None` if that would be no use.
+    pub async fn restart(&mut self, attempts: &mut Attempts) -> Result<Option<Resolved>> {
+        let (log, Some(old)) =
+            (self.table.log(), self.base.node.as_ref().filter(|_| self.table.staging().is_none()))
+        else {
+            return Ok(None);
+        };
+        attempts.back_off().await?;
+        log.catch_up().await?;
+        let newest = log.at(log.next_event() - 1).await?;
+        let Ok(base) = newest.resolve_branch(Point::Latest, &self.body.branch) else {
+            return Ok(None);
+        };
+        let is_alike = base.schema == old.schema && base.node.properties() == old.properties();
+        let is_repeat = match &self.body.info.idempotency {
+            Some(mine) => log.ask_state(|state| state.event_with_key(&mine.key)).await?.is_some(),
+            None => false,
+        };
+        // An expiry may have taken a file for a stray.
+        let mut files = self.written.iter().filter_map(|path| file_id_at(path));
+        let has_lost_files = log.state(|state| files.any(|id| state.reclaimed_by(id).is_some()));
+        if !is_alike || is_repeat || has_lost_files || Some(base.ledger_head) == self.base.head {
+            return Ok(None);
+        }
+        (self.base.head, self.base.node) = (Some(base.ledger_head), Some(base.node.clone()));
+        self.reads = ReadSet::default();
+        self.keys.forget_cleared();
+        let is_on_rows =
+            |it: &Action| matches!(it, Action::Replace(..) | Action::Mark(_) | Action::Add(_));
+        self.body.actions.retain(|action| !is_on_rows(action));
+        Ok(Some(base))
+    }
+
+    pub(super) fn changes_nothing(&self) -> bool {
+        let body = &self.body;
+        let is_idle = body.added().next().is_none() && body.changed().next().is_none();
+        body.actions.is_empty() || (body.rewrite().is_some() && is_idle)
     }
 }

@@ -28,6 +28,7 @@ pub fn check_writer(table: &TableContext, state: &TableState, keys: &[PublicKey]
 
 /// Refuses, before any file is written or deleted, what this table or this handle can never commit.
 pub fn check_may_do(table: &TableContext, operation: Operation) -> Result<()> {
+    table.check_outside_transaction(operation)?;
     table.log().check_trusted()?;
     table.log().state(|state| {
         check_writer(table, state, &[])?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::part::{Content, Objects, Part, Unloaded};
 use crate::digest::{Digest, Id};
-use crate::event::{Segment, SegmentBounds};
+use crate::event::{Marks, Segment, SegmentBounds};
 use crate::schema::{Bounds, TableSchema};
 
 /// A list of at most so many lies in the checkpoint's root.
@@ -18,16 +18,41 @@ const MAX_INLINE: usize = 32;
 /// On average.
 const SEGMENTS_PER_MANIFEST: u16 = 512;
 
-/// A segment, with the schema that it was written under.
+/// A segment as a snapshot has it.
 #[derive(Clone, Debug)]
 pub struct LiveSegment {
     pub record: Arc<Segment>,
+    /// The one that it was written under.
     pub schema: Arc<TableSchema>,
     /// The event that brought it into the table.
     pub added_by: u64,
+    pub marks: Option<Arc<Marks>>,
 }
 
 impl LiveSegment {
+    /// One that has just been written, and that no event has added yet.
+    pub fn new(record: &Arc<Segment>, schema: &Arc<TableSchema>) -> Self {
+        Self { record: record.clone(), schema: schema.clone(), added_by: u64::MAX, marks: None }
+    }
+
+    /// How many of its rows no deletion mark hides.
+    pub fn rows(&self) -> u64 {
+        self.record.rows - self.hidden_rows()
+    }
+
+    pub fn hidden_rows(&self) -> u64 {
+        self.marks.as_ref().map_or(0, |marks| marks.rows)
+    }
+
+    /// The ids of the files that it takes to read it.
+    pub fn files(&self) -> impl Iterator<Item = Id> + use<> {
+        [self.record.id].into_iter().chain(self.marks.as_ref().map(|marks| marks.id))
+    }
+
+    pub fn with_marks(&self, marks: Option<Arc<Marks>>) -> Self {
+        Self { marks, ..self.clone() }
+    }
+
     /// For a scan that must read every value. It would take a column whose bounds are equal for a constant.
     pub fn without_bounds(&self) -> Self {
         let record = Arc::new(Segment { bounds: Default::default(), ..*self.record });
@@ -63,13 +88,15 @@ struct Entry {
     /// Only if they are in the chain.
     #[serde(skip_serializing_if = "Option::is_none")]
     bounds: Option<Vec<Bounds>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    marks: Option<Arc<Marks>>,
 }
 
 impl Serialize for Manifest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut stored, mut positions) =
             (Stored { schemas: Vec::new(), entries: Vec::new() }, HashMap::new());
-        for LiveSegment { record, schema, added_by } in self.0.iter() {
+        for LiveSegment { record, schema, added_by, marks } in self.0.iter() {
             let position = positions.entry(Arc::as_ptr(schema)).or_insert_with(|| {
                 stored.schemas.iter().position(|known| known == schema).unwrap_or_else(|| {
                     stored.schemas.push(schema.clone());
@@ -82,6 +109,7 @@ impl Serialize for Manifest {
                 schema: *position,
                 segment: record.clone(),
                 bounds: bounds.map(|inline| inline.bounds.clone()),
+                marks: marks.clone(),
             });
         }
         stored.serialize(serializer)
@@ -92,13 +120,19 @@ impl TryFrom<Stored> for Manifest {
     type Error = String;
 
     fn try_from(Stored { schemas, entries }: Stored) -> Result<Self, String> {
-        let live = |Entry { event, schema, segment, bounds }| {
+        let live = |Entry { event, schema, segment, bounds, marks }| {
             let schema = schemas.get(schema).ok_or("an entry has no schema")?.clone();
             if let Some(bounds) = bounds {
                 segment.bounds.get_or_init(|| SegmentBounds { salt: None, bounds });
             }
             segment.format().ok_or("an entry is of no format")?;
-            segment.check().map(|()| LiveSegment { record: segment, schema, added_by: event })
+            marks.iter().try_for_each(|marks| marks.check(&segment))?;
+            segment.check().map(|()| LiveSegment {
+                record: segment,
+                schema,
+                added_by: event,
+                marks,
+            })
         };
         entries.into_iter().map(live).collect::<Result<_, _>>().map(Self)
     }
@@ -124,10 +158,10 @@ impl SegmentList {
     }
 
     /// The list that `change` makes of this one, with what it makes of `appended` at the end.
-    /// It is given only the stretches that have a segment for which `is_removed` holds, if there is one.
+    /// It is given only the stretches that have a segment for which `is_changed` holds, if there is one.
     pub fn changed(
         &self,
-        is_removed: Option<impl Fn(Id) -> bool>,
+        is_changed: Option<impl Fn(Id) -> bool>,
         mut change: impl FnMut(&[LiveSegment]) -> Vec<LiveSegment>,
         appended: &[LiveSegment],
         objects: &mut Objects,
@@ -136,7 +170,7 @@ impl SegmentList {
         let stored =
             self.manifests.iter().filter_map(|part| Some((Some(part), &part.content.get()?.0[..])));
         for (part, segments) in stored.chain([(None, &self.inline.0[..]), (None, appended)]) {
-            let has_changed = is_removed
+            let has_changed = is_changed
                 .as_ref()
                 .is_some_and(|is| segments.iter().any(|live| is(live.record.id)));
             let is_whole =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{PublicKey, RowSet, Segment};
+use super::{Marks, PublicKey, RowSet, Segment};
 use crate::digest::Id;
 use crate::schema::{BoundsPolicy, ColumnId, TableSchema};
 
@@ -21,6 +21,8 @@ pub enum Action {
     /// Puts segments in the place of others.
     #[serde(with = "replace")]
     Replace(Rewrite, Vec<Replacement>),
+    /// Gives segments that stay other deletion marks. A [`Replace`](Self::Replace) says why.
+    Mark(Vec<Arc<Marks>>),
     /// Puts segments at the end.
     Add(Vec<Arc<Segment>>),
     Rollback {
@@ -67,7 +69,11 @@ impl Action {
     pub fn makes_snapshot(&self) -> bool {
         matches!(
             self,
-            Self::SetSchema(_) | Self::SetProperties(_) | Self::Replace(..) | Self::Add(_)
+            Self::SetSchema(_)
+                | Self::SetProperties(_)
+                | Self::Replace(..)
+                | Self::Mark(_)
+                | Self::Add(_)
         )
     }
 }
@@ -122,13 +128,34 @@ pub enum Rewrite {
         rows: u64,
     },
     Overwrite,
-    /// They lack those that the `append` brought.
+    /// They lack those that were deleted or updated. The event adds the updated and the inserted.
+    Merge(RowCounts),
+    /// They lack those that the `event` brought, and those that it took out are added.
     Revert {
-        append: u64,
+        event: u64,
         /// Its [`input_settings`](super::CommitInfo::input_settings), which later loads then forget.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         inputs: Vec<(Vec<String>, u64)>,
     },
+}
+
+/// What a change does to a table's rows. In a transaction, one row may count several times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowCounts {
+    /// How many rows are new.
+    pub inserted: u64,
+    /// How many get other values, or take the place of one with their key.
+    pub updated: u64,
+    /// How many go.
+    pub deleted: u64,
+}
+
+impl std::ops::AddAssign for RowCounts {
+    fn add_assign(&mut self, more: Self) {
+        self.inserted += more.inserted;
+        self.updated += more.updated;
+        self.deleted += more.deleted;
+    }
 }
 
 impl Rewrite {
@@ -158,7 +185,8 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 pub struct Replacement {
     pub remove: Vec<Id>,
     pub add: Vec<Arc<Segment>>,
-    /// Where an edit wrote one segment again, the rows that it took out or changed, if it lists them.
+    /// Where an edit wrote one segment again, the rows that it took out or changed, if it lists
+    /// them. Rows under deletion marks aren't counted.
     #[serde(default, skip_serializing_if = "RowSet::is_empty")]
     pub affected: RowSet,
 }

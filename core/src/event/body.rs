@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 
 use super::window::window_start;
 use super::{
-    Action, CommitInfo, Format, Operation, Properties, PublicKey, Replacement, Rewrite, Segment,
-    Settings, SortKey, Time,
+    Action, CommitInfo, Format, Marks, Operation, Properties, PublicKey, Replacement, Rewrite,
+    RowCounts, Segment, Settings, SortKey, Time,
 };
 use crate::digest::{Digest, Id};
 use crate::schema::TableSchema;
@@ -94,6 +94,11 @@ impl Body {
         find!(self, Action::Add(_) => ()).is_some() && self.rewrite().is_none()
     }
 
+    /// Whether it takes rows out or changes them.
+    pub fn is_edit(&self) -> bool {
+        self.rewrite().is_some_and(Rewrite::is_edit)
+    }
+
     pub fn is_compaction(&self) -> bool {
         matches!(self.rewrite(), Some(Rewrite::Compact { .. }))
     }
@@ -153,17 +158,32 @@ impl Body {
             .unwrap_or_default()
     }
 
-    pub fn updated_rows(&self) -> Option<u64> {
-        find!(self, &Action::Replace(Rewrite::Update { rows }, _) => rows)
+    /// Whether the segments that it puts in the place of others have changed values.
+    pub fn updates_in_place(&self) -> bool {
+        matches!(self.rewrite(), Some(Rewrite::Update { .. }))
     }
 
-    /// The append whose rows it takes out.
+    /// `taken_out` is how many fewer rows its replacements and marks leave.
+    pub fn counts(&self, taken_out: u64) -> RowCounts {
+        let inserted = self.appended().iter().map(|segment| segment.rows).sum();
+        match self.rewrite() {
+            Some(&Rewrite::Merge(counts)) => counts,
+            Some(&Rewrite::Update { rows }) => RowCounts { inserted, updated: rows, deleted: 0 },
+            _ => RowCounts { inserted, updated: 0, deleted: taken_out },
+        }
+    }
+
+    /// The event that it undoes.
     pub fn reverted(&self) -> Option<u64> {
-        find!(self, &Action::Replace(Rewrite::Revert { append, .. }, _) => append)
+        find!(self, &Action::Replace(Rewrite::Revert { event, .. }, _) => event)
     }
 
     pub fn replacements(&self) -> &[Replacement] {
         find!(self, Action::Replace(_, replacements) => &replacements[..]).unwrap_or_default()
+    }
+
+    pub fn marks(&self) -> &[Arc<Marks>] {
+        find!(self, Action::Mark(marks) => &marks[..]).unwrap_or_default()
     }
 
     /// The segments that it puts at the end, whose rows are new.
@@ -174,6 +194,16 @@ impl Body {
     /// Every segment that it brings into the table.
     pub fn added(&self) -> impl Iterator<Item = &Arc<Segment>> {
         self.replacements().iter().flat_map(|replacement| &replacement.add).chain(self.appended())
+    }
+
+    /// The ids of those, and of its files of marks.
+    pub fn added_files(&self) -> impl Iterator<Item = Id> {
+        self.added().map(|segment| segment.id).chain(self.marks().iter().map(|marks| marks.id))
+    }
+
+    /// Every segment that it takes out of its branch, or marks.
+    pub fn changed(&self) -> impl Iterator<Item = Id> {
+        self.removed().chain(self.marks().iter().map(|marks| marks.segment))
     }
 
     /// Every segment that it takes out of its branch.

@@ -72,8 +72,11 @@ impl Line {
         actions.extend((!self.keys.is_empty()).then_some(Action::SetKeys(self.keys)));
         actions.extend(match self.operation {
             Operation::Create | Operation::Append | Operation::Alter | Operation::SetKeys => None,
-            // Format 1 has none, and an event without actions is refused.
-            Operation::SetProperties => None,
+            // Format 1 has none of these, and an event without actions is refused.
+            Operation::SetProperties
+            | Operation::Merge
+            | Operation::Upsert
+            | Operation::Transaction => None,
             Operation::Compact => {
                 Some(replace(Rewrite::Compact { sorted_by: self.sorted_by, target_size: None }))
             }
@@ -81,9 +84,9 @@ impl Line {
             Operation::Delete => Some(replace(Rewrite::Delete)),
             Operation::Overwrite => Some(replace(Rewrite::Overwrite)),
             Operation::Update => self.updated.map(|rows| replace(Rewrite::Update { rows })),
-            Operation::Revert => {
-                self.reverts.map(|append| replace(Rewrite::Revert { append, inputs: Vec::new() }))
-            }
+            Operation::Revert => self
+                .reverts
+                .map(|append| replace(Rewrite::Revert { event: append, inputs: Vec::new() })),
             Operation::Rollback => Some(Action::Rollback { target }),
             Operation::CreateBranch => Some(Action::CreateBranch { target }),
             Operation::DeleteBranch => Some(Action::DeleteBranch {}),
@@ -101,7 +104,8 @@ impl Line {
         let Self { author, message, metadata, idempotency, inputs, .. } = self;
         let Self { table, event, prev, commit, time, signer, writer_features, .. } = self;
         let (operation, branch) = (self.operation, self.branch);
-        let info = CommitInfo { author, message, metadata, idempotency, inputs };
+        let info =
+            CommitInfo { author, message, metadata, idempotency, inputs, ..CommitInfo::default() };
         Body {
             format: Format::One,
             tree: None,

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::{Action, Body, CommitInfo, Format, Idempotency, InputInfo, Operation, Time};
 use crate::digest::{Digest, Id};
+use crate::schema::ColumnId;
 
 /// The fields, in the order in which they are written.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +36,10 @@ pub struct Line<'a> {
     message: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     metadata: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    statement: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    columns: Vec<ColumnId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     idempotency: Option<Key>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -64,7 +69,8 @@ struct Input {
 
 impl<'a> Line<'a> {
     pub fn of(body: &'a Body) -> Self {
-        let CommitInfo { author, message, metadata, idempotency, inputs } = body.info.clone();
+        let CommitInfo { author, message, metadata, statement, columns, idempotency, inputs } =
+            body.info.clone();
         let input = |InputInfo { name, sha256, rows, options, inferred }| Input {
             name,
             masked_sha256: sha256,
@@ -89,6 +95,8 @@ impl<'a> Line<'a> {
             author,
             message,
             metadata,
+            statement,
+            columns,
             idempotency: idempotency.map(|it| Key {
                 key: it.key,
                 masked_sha256: it.input_sha256,
@@ -132,6 +140,8 @@ impl<'a> Line<'a> {
                 author: self.author,
                 message: self.message,
                 metadata: self.metadata,
+                statement: self.statement,
+                columns: self.columns,
                 idempotency: self.idempotency.map(key),
                 inputs: self.inputs.into_iter().map(input).collect(),
             },

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{Digest, Fingerprint};
+use crate::schema::ColumnId;
 
 /// What an event did. `EventInfo` has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,16 +45,22 @@ pub enum Operation {
     Update,
     /// Took out all rows, or those that passed a filter, and added others.
     Overwrite,
-    /// Took out the rows of an earlier append.
+    /// Undid what an earlier event did to the rows.
     Revert,
     /// Raised the minimum retention.
     SetRetention,
     /// Changed the properties.
     SetProperties,
+    /// Ran a `MERGE`.
+    Merge,
+    /// Added rows in the place of those with their keys.
+    Upsert,
+    /// Made the changes of several statements at once.
+    Transaction,
 }
 
 impl Operation {
-    /// Whether it takes rows out or changes them.
+    /// Whether its whole purpose is to take rows out or change them.
     #[doc(hidden)]
     pub fn is_edit(self) -> bool {
         matches!(self, Self::Delete | Self::Update | Self::Overwrite | Self::Revert)
@@ -72,6 +79,10 @@ pub struct CommitInfo {
     pub author: Option<String>,
     pub message: Option<String>,
     pub metadata: BTreeMap<String, String>,
+    /// What was run, with `?` for each literal.
+    pub statement: Option<String>,
+    /// Those that it gave values in the rows that it updated.
+    pub columns: Vec<ColumnId>,
     pub idempotency: Option<Box<Idempotency>>,
     pub inputs: Vec<InputInfo>,
 }

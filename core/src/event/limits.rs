@@ -1,7 +1,7 @@
 //! How large an event and its parts may be. Writers and readers check the same limits.
 
 use super::Body;
-use crate::schema::MAX_METADATA_KEYS;
+use crate::schema::{MAX_COLUMNS, MAX_METADATA_KEYS};
 
 /// An event is read whole.
 pub const MAX_EVENT_BYTES: u64 = 64 << 20;
@@ -13,6 +13,7 @@ pub const MAX_LISTED_RUNS: usize = 256;
 pub const MAX_KEYS: usize = 100;
 pub const MAX_INPUTS: usize = 100_000;
 
+pub const MAX_STATEMENT_BYTES: usize = 16 << 10;
 /// For a branch, a tag or a feature.
 const MAX_NAME_BYTES: usize = 255;
 /// For an author or an idempotency key.
@@ -48,6 +49,8 @@ pub fn check_limits(body: &Body) -> Result<(), String> {
     let metadata = body.info.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
     within("the author", bytes(&body.info.author), MAX_LABEL_BYTES, "bytes")?;
     within("the message", bytes(&body.info.message), MAX_TEXT_BYTES, "bytes")?;
+    within("the statement", bytes(&body.info.statement), MAX_STATEMENT_BYTES, "bytes")?;
+    within("the list of columns", body.info.columns.len(), MAX_COLUMNS, "ids")?;
     within("the metadata", metadata, MAX_TEXT_BYTES, "bytes")?;
     within("the metadata", body.info.metadata.len(), MAX_METADATA_KEYS, "keys")?;
     if let Some(properties) = body.properties() {
@@ -58,6 +61,7 @@ pub fn check_limits(body: &Body) -> Result<(), String> {
     }
     within("the list of features", body.writer_features.len(), MAX_FEATURES, "names")?;
     within("the list of replacements", body.replacements().len(), MAX_REPLACEMENTS, "entries")?;
+    within("the list of marks", body.marks().len(), MAX_REPLACEMENTS, "entries")?;
     within("the list of inputs", body.info.inputs.len(), MAX_INPUTS, "files")?;
     within("the list of keys", body.keys().len(), MAX_KEYS, "keys")?;
     let runs = body.replacements().iter().map(|step| step.affected.runs().len()).max().unwrap_or(0);

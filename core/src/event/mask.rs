@@ -1,7 +1,7 @@
 //! Hides the digests of a commit's inputs, against which a guess at a row could be tested.
 //!
 //! They are XORed with a stream that comes from the salts of all the segments that the event
-//! removes and adds. So they can be read until one of those is reclaimed, and then never again.
+//! removes, marks and adds. So they can be read until one of those is reclaimed, and then never again.
 
 use super::{Body, CommitInfo, Format, Segment};
 use crate::digest::{Digest, Hasher, Id};
@@ -34,7 +34,7 @@ impl Body {
 
     /// The ids of the segments whose salts its mask is made from.
     pub fn touched(&self) -> impl Iterator<Item = Id> {
-        self.removed().chain(self.added().map(|segment| segment.id))
+        self.changed().chain(self.added().map(|segment| segment.id))
     }
 
     fn mask_key<'a>(&self, find: impl Fn(Id) -> Option<&'a Segment>) -> Option<Digest> {

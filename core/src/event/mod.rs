@@ -11,6 +11,7 @@ mod info;
 mod json;
 mod keys;
 mod limits;
+mod marks;
 mod mask;
 mod pack;
 mod row_set;
@@ -22,14 +23,17 @@ mod time;
 mod version;
 mod window;
 
-pub use action::{Action, Properties, Replacement, Rewrite, Settings, SortKey};
+pub use action::{Action, Properties, Replacement, Rewrite, RowCounts, Settings, SortKey};
 pub use body::{Body, MAIN};
 pub use chain::{Link, unlinked};
 pub use commitments::columns_root;
 pub use info::{CommitInfo, Idempotency, InputInfo, Operation};
 pub use json::refuse_repeated_keys;
 pub use keys::{PublicKey, Signature, SigningKey};
-pub use limits::{MAX_EVENT_BYTES, MAX_INPUTS, MAX_LISTED_RUNS, check_key, check_limits};
+pub use limits::{
+    MAX_EVENT_BYTES, MAX_INPUTS, MAX_LISTED_RUNS, MAX_STATEMENT_BYTES, check_key, check_limits,
+};
+pub use marks::{Marks, file_id_at, file_id_of};
 pub use pack::Pack;
 pub use row_set::RowSet;
 pub use seal::{Seal, unseal};

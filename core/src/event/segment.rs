@@ -76,14 +76,6 @@ impl Segment {
         Id::parse(path.strip_prefix("data/")?.strip_suffix(".parquet")?)
     }
 
-    /// The id of the segment that is the subject of some damage.
-    pub fn id_of(subject: &Subject) -> Option<Id> {
-        match subject {
-            Subject::Segment(path) => Self::id_at(path),
-            _ => None,
-        }
-    }
-
     pub fn path(&self) -> String {
         Self::path_of(self.id)
     }

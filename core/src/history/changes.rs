@@ -6,67 +6,26 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{LiveSegment, SegmentEdit, Window};
+use super::{Part, Source, Window};
 use crate::digest::{Digest, Id};
 use crate::error::{Error, Result};
-use crate::event::MAIN;
+use crate::event::{MAIN, Time};
 use crate::schema::TableSchema;
 use crate::state::{SnapshotNode, TableState};
-
-#[derive(Clone, Debug)]
-pub enum Source {
-    Whole(LiveSegment),
-    /// The rows that an edit affected, as they were.
-    Before(Arc<SegmentEdit>),
-    /// The same, as an update left them.
-    After(Arc<SegmentEdit>),
-}
-
-#[derive(Clone, Debug)]
-pub struct Part {
-    pub comes: bool,
-    /// The schema that the rows had. A file may hold columns that were dropped by then.
-    pub schema: Arc<TableSchema>,
-    pub source: Source,
-}
 
 #[derive(Debug)]
 pub struct Change {
     pub event: u64,
     pub hash: Digest,
+    pub time: Time,
     pub parts: Vec<Part>,
     /// Whether a row that both goes and comes is left out.
     pub is_net: bool,
 }
 
-impl Part {
-    /// Those that must be read.
-    pub fn segments(&self) -> impl Iterator<Item = &LiveSegment> {
-        let (old, new) = match &self.source {
-            Source::Whole(live) => (Some(live), &[][..]),
-            Source::Before(edit) | Source::After(edit) if edit.listed.is_empty() => {
-                (Some(&edit.old), &edit.new[..])
-            }
-            Source::Before(edit) => (Some(&edit.old), &[][..]),
-            Source::After(edit) => (None, &edit.new[..]),
-        };
-        old.into_iter().chain(new)
-    }
-
-    /// About how many rows must be read.
-    pub fn rows(&self) -> u64 {
-        match &self.source {
-            Source::Before(edit) | Source::After(edit) if !edit.listed.is_empty() => {
-                edit.listed.count()
-            }
-            _ => self.segments().map(|live| live.record.rows).fold(0, u64::saturating_add),
-        }
-    }
-}
-
 impl Change {
     pub fn files(&self) -> impl Iterator<Item = Id> {
-        self.parts.iter().flat_map(Part::segments).map(|live| live.record.id)
+        self.parts.iter().flat_map(Part::files)
     }
 
     /// Columns that hold all the rows of these changes, after which the table has `schema`.
@@ -82,12 +41,13 @@ type Step<'a> = (&'a Arc<SnapshotNode>, bool);
 
 impl Window {
     /// The changes of some of its events, for a feed that ends with `schema`. `now` knows the
-    /// files that have been reclaimed since. `None` if they take an earlier window too.
+    /// files that have been reclaimed since, if others may be read instead, in another order.
+    /// `None` if they take an earlier window too.
     pub fn changes(
         &self,
         events: Range<u64>,
         schema: &TableSchema,
-        now: &TableState,
+        now: Option<&TableState>,
     ) -> Option<Vec<Result<Change>>> {
         let log = self.branches().log(MAIN);
         let place = |event: u64| log.partition_point(|&(since, _)| since < event);
@@ -122,26 +82,16 @@ impl Window {
         event: u64,
         path: &[Step<'_>],
         schema: &TableSchema,
-        now: &TableState,
+        now: Option<&TableState>,
     ) -> Change {
         let from = event.checked_sub(1).and_then(|before| self.branch_at(MAIN, before));
         let (to, hash) = (self.branch_at(MAIN, event), self.event(event).hash);
-        let whole = |comes: bool, live: LiveSegment| {
-            let state = if comes { to } else { from }?;
-            Some(Part { comes, schema: state.schema.clone(), source: Source::Whole(live) })
-        };
+        let time = self.body(event).time;
         // Such a column is back by the end, so all its values go, or come, here.
         if path.iter().any(|&(node, _)| drops_any_of(node, schema)) {
-            let side = |comes: bool, state: Option<&Arc<SnapshotNode>>| {
-                let segments = state.map(|node| node.segments()).unwrap_or_default();
-                segments.into_iter().filter_map(move |live| whole(comes, live))
-            };
-            return Change {
-                event,
-                hash,
-                parts: side(false, from).chain(side(true, to)).collect(),
-                is_net: true,
-            };
+            let sides = [(from, false), (to, true)].into_iter();
+            let parts = sides.filter_map(|(node, comes)| Some(Part::all_of(node?, comes)));
+            return Change { event, hash, time, parts: parts.flatten().collect(), is_net: true };
         }
         let turned = |&(node, is_done): &Step<'_>| {
             self.parts_of(node)
@@ -150,18 +100,15 @@ impl Window {
         };
         let mut parts: Vec<_> = path.iter().flat_map(turned).collect();
         let is_net = to.is_none_or(|to| to.event != event) || self.body(event).is_salvage();
-        if is_net {
+        if let Some((from, to)) = from.zip(to).filter(|_| is_net) {
             // The files on the way may be more, or be reclaimed, where those at the ends aren't.
-            let ends = self.difference(path).into_iter();
-            let ends =
-                ends.filter_map(|(id, comes)| whole(comes, self.segment(id)?.clone())).collect();
-            parts = std::cmp::min_by_key(parts, ends, |parts| cost(parts, now));
+            parts = std::cmp::min_by_key(parts, Part::between(from, to), |parts| cost(parts, now));
         }
-        Change { event, hash, parts, is_net }
+        Change { event, hash, time, parts, is_net }
     }
 
     /// What the event that made `node` did to the rows.
-    fn parts_of(&self, node: &SnapshotNode) -> Vec<Part> {
+    pub fn parts_of(&self, node: &SnapshotNode) -> Vec<Part> {
         let (body, schema) = (self.body(node.event), &node.schema);
         let before = node.parent().map_or(schema, |parent| &parent.schema);
         let part = |comes, source| Part {
@@ -169,25 +116,34 @@ impl Window {
             schema: if comes { schema } else { before }.clone(),
             source,
         };
-        let whole = |comes, id: Id| Some(part(comes, Source::Whole(self.segment(id)?.clone())));
+        let was = |id| self.segment_before(node.event, id);
+        let goes = |&id: &Id| Some(part(false, Source::Whole(was(id)?)));
+        let comes = |new| part(true, Source::Whole(node.own(new)));
         let mut parts = Vec::new();
         for replacement in body.replacements().iter().filter(|_| !body.is_compaction()) {
             if let Some(edit) = self.segment_edit(node, replacement).map(Arc::new) {
                 parts.push(part(false, Source::Before(edit.clone())));
                 parts.extend(edit.is_update.then(|| part(true, Source::After(edit))));
-            } else if !self.keeps_count(replacement) {
-                parts.extend(replacement.remove.iter().filter_map(|&id| whole(false, id)));
-                parts.extend(replacement.add.iter().filter_map(|new| whole(true, new.id)));
+            } else if !self.keeps_count(node.event, replacement) {
+                parts.extend(replacement.remove.iter().filter_map(goes));
+                parts.extend(replacement.add.iter().map(comes));
             }
         }
-        parts.extend(body.appended().iter().filter_map(|new| whole(true, new.id)));
+        for marks in body.marks() {
+            parts.extend(
+                was(marks.segment).map(|it| part(false, Source::Hidden(it, marks.clone()))),
+            );
+        }
+        parts.extend(body.appended().iter().map(comes));
         parts
     }
 }
 
-fn cost(parts: &[Part], now: &TableState) -> (bool, u64) {
-    let mut files = parts.iter().flat_map(Part::segments);
-    let is_lost = files.any(|live| now.reclaimed_by(live.record.id).is_some());
+fn cost(parts: &[Part], now: Option<&TableState>) -> (bool, u64) {
+    let is_lost = parts
+        .iter()
+        .flat_map(Part::files)
+        .any(|id| now.and_then(|now| now.reclaimed_by(id)).is_some());
     (is_lost, parts.iter().map(Part::rows).fold(0, u64::saturating_add))
 }
 

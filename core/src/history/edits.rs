@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{History, LiveSegment, Window};
 use crate::digest::Id;
-use crate::event::{Replacement, Rewrite, RowSet};
+use crate::event::{Body, Replacement, Rewrite, RowSet};
 use crate::schema::TableSchema;
 use crate::state::SnapshotNode;
 
@@ -38,29 +38,32 @@ impl Window {
         if body.schema().is_some() {
             schema = schema.supertype(&[&node.parent()?.schema]).ok()?.into();
         }
-        let as_written = |id| self.segment(id).cloned();
         Some(SegmentEdit {
             event: body.event,
             is_update: matches!(rewrite, Rewrite::Update { .. }),
             schema,
-            old: as_written(*old)?,
-            new: replacement.add.iter().filter_map(|added| as_written(added.id)).collect(),
+            old: self.segment_before(body.event, *old)?,
+            new: replacement
+                .add
+                .iter()
+                .filter_map(|added| self.segment(added.id).cloned())
+                .collect(),
             listed: replacement.affected.clone(),
         })
     }
 
-    pub fn keeps_count(&self, replacement: &Replacement) -> bool {
-        let (removed, added) = self.row_counts(std::slice::from_ref(replacement));
+    pub fn keeps_count(&self, event: u64, replacement: &Replacement) -> bool {
+        let (removed, added) = self.row_counts(event, std::slice::from_ref(replacement));
         removed == added
     }
 }
 
 impl History {
-    /// The replacement that made this segment, if it kept all its rows as they were.
-    pub fn compacted_into(&self, id: Id) -> Option<&Replacement> {
+    /// The event and the replacement that made this segment, if that kept all its rows as they were.
+    pub fn compacted_into(&self, id: Id) -> Option<(&Body, &Replacement)> {
         let body = self.body(self.tree().added_by(id)?);
         let mut all =
             body.replacements().iter().filter(|_| body.is_compaction() || body.is_salvage());
-        all.find(|replacement| replacement.add.iter().any(|segment| segment.id == id))
+        Some((body, all.find(|entry| entry.add.iter().any(|segment| segment.id == id))?))
     }
 }

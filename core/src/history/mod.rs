@@ -5,6 +5,7 @@
 
 mod changes;
 mod edits;
+mod part;
 mod reclaimed;
 mod ref_log;
 mod signers;
@@ -13,8 +14,9 @@ mod undone;
 mod whole;
 mod window;
 
-pub use changes::{Change, Part, Source};
+pub use changes::Change;
 pub use edits::SegmentEdit;
+pub use part::{Part, Source};
 pub use ref_log::{RefLog, no_such_name};
 pub use undone::taken_back;
 pub use whole::History;

@@ -19,7 +19,7 @@ pub struct Loss {
 }
 
 impl History {
-    /// The unreclaimed segments that only states which ended by `cutoff` hold.
+    /// The unreclaimed files that only states which ended by `cutoff` hold.
     /// Age counts from when a state stopped being current, not from when it began.
     pub fn expirable(&self, cutoff: DateTime<Utc>) -> Vec<Id> {
         let (tree, moves) = (self.tree(), self.branches().logs().flat_map(|log| log.windows(2)));
@@ -40,7 +40,11 @@ impl History {
             tree.added_by(id).is_some_and(|added| below[added as usize] == past_removals)
                 && self.state().reclaimed_by(id).is_none()
         };
-        self.segments().map(|segment| segment.id).filter(is_expirable).collect()
+        self.events()
+            .iter()
+            .flat_map(|event| event.body.added_files())
+            .filter(is_expirable)
+            .collect()
     }
 
     /// The segments that stay when `going` are deleted, and that replaced one of them or, after

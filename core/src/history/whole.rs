@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{RefLog, Window};
 use crate::checkpoint::Objects;
 use crate::error::Result;
-use crate::event::{Event, Segment};
+use crate::event::{Event, Marks, Segment};
 use crate::state::{Lineage, SnapshotNode, SnapshotTree, StoredSnapshot, TableState};
 
 /// A checked run of events from event 0 on.
@@ -53,6 +53,11 @@ impl History {
     /// Every segment that some snapshot has held, in the order added.
     pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
         self.events().iter().flat_map(|event| event.body.added())
+    }
+
+    /// Likewise every file of deletion marks.
+    pub fn marks(&self) -> impl Iterator<Item = &Arc<Marks>> {
+        self.events().iter().flat_map(|event| event.body.marks())
     }
 
     /// The snapshots after `ancestor` that `head` grew through, ending with itself.

@@ -8,7 +8,9 @@ use super::{LiveSegment, RefLog};
 use crate::checkpoint::{INTERVAL, Index, IndexValue, Unloaded};
 use crate::digest::Id;
 use crate::error::Result;
-use crate::event::{Action, Body, CommitInfo, Event, MAIN, PublicKey, Replacement};
+use crate::event::{
+    Action, Body, CommitInfo, Event, MAIN, Marks, PublicKey, Replacement, RowCounts,
+};
 use crate::proof::CompactRange;
 use crate::state::{SnapshotNode, TableState, Tag};
 
@@ -19,8 +21,10 @@ pub struct Window {
     state: TableState,
     /// The snapshots that a branch has pointed to, by the event that made them.
     nodes: HashMap<u64, Arc<SnapshotNode>>,
-    /// Those that its events add or remove.
+    /// Those that its events add, mark or remove, as they were written.
     segments: HashMap<Id, LiveSegment>,
+    /// The marks that each event ended, by their segment.
+    superseded: HashMap<(u64, Id), Arc<Marks>>,
     branches: RefLog,
     /// What its events did to the tags that stood before it.
     tags: RefLog,
@@ -47,6 +51,7 @@ impl Window {
             events: Vec::new(),
             nodes: state.branches().map(|(_, head)| (head.event, head.clone())).collect(),
             segments: HashMap::new(),
+            superseded: HashMap::new(),
             branches,
             tags: RefLog::default(),
             tags_before: state.tags().clone(),
@@ -62,14 +67,16 @@ impl Window {
     pub fn push(&mut self, event: Arc<Event>, source: Option<Arc<SnapshotNode>>) -> Result<()> {
         let (body, number) = (&event.body, event.body.event);
         let source = source.or_else(|| self.nodes.get(&body.source()?).cloned());
-        let removed = body.removed().filter_map(|id| self.state.segment(&body.branch, id).cloned());
-        let removed = Vec::from_iter(removed);
+        let changed = body.changed().filter_map(|id| self.state.segment(&body.branch, id).cloned());
+        let mut changed = Vec::from_iter(changed);
         self.state.apply(&event, source)?;
+        let ended = changed.iter_mut().filter_map(|live| live.marks.take());
+        self.superseded.extend(ended.map(|marks| ((number, marks.segment), marks)));
         let head = self.state.branch(&body.branch);
         self.branches.point(&body.branch, number, head.map(|head| head.event));
         if let Some(head) = head {
             self.nodes.entry(head.event).or_insert_with(|| head.clone());
-            let touched = removed.into_iter().chain(body.added().map(|record| head.own(record)));
+            let touched = changed.into_iter().chain(body.added().map(|record| head.own(record)));
             touched.for_each(|live| _ = self.segments.entry(live.record.id).or_insert(live));
         }
         for action in &body.actions {
@@ -166,14 +173,26 @@ impl Window {
         self.range().filter_map(|event| self.made_by(event))
     }
 
-    /// A segment that one of its events adds or removes.
+    /// A segment that one of its events adds, marks or removes, as it was written.
     pub fn segment(&self, id: Id) -> Option<&LiveSegment> {
         self.segments.get(&id)
     }
 
-    /// How many rows some of its events' replacements take out, and how many they put in.
-    pub fn row_counts(&self, replacements: &[Replacement]) -> (u64, u64) {
-        Replacement::row_counts(replacements, |id| Some(self.segment(id)?.record.rows))
+    /// One that `event` marks or removes, with the marks that it had until then.
+    pub fn segment_before(&self, event: u64, id: Id) -> Option<LiveSegment> {
+        Some(self.segment(id)?.with_marks(self.superseded.get(&(event, id)).cloned()))
+    }
+
+    /// How many rows some replacements of `event` take out, and how many they put in.
+    pub fn row_counts(&self, event: u64, replacements: &[Replacement]) -> (u64, u64) {
+        Replacement::row_counts(replacements, |id| Some(self.segment_before(event, id)?.rows()))
+    }
+
+    pub fn counts(&self, event: u64) -> RowCounts {
+        let (body, node) = (self.body(event), self.made_by(event));
+        let appended: u64 = body.appended().iter().map(|segment| segment.rows).sum();
+        let taken_out = node.and_then(|node| Some(node.parent()?.rows + appended - node.rows));
+        body.counts(taken_out.unwrap_or(0))
     }
 
     pub(super) fn tag_log(&self) -> &RefLog {
@@ -231,13 +250,14 @@ impl Window {
         Some(undone.into_iter().chain(done.into_iter().rev()).collect())
     }
 
-    /// The segments that only one end of a path holds, each with whether that is where it leads.
+    /// The files that only one end of a path holds, each with whether that is where it leads.
     pub(super) fn difference(&self, path: &[(&Arc<SnapshotNode>, bool)]) -> Vec<(Id, bool)> {
         let (mut counts, mut touched) = (HashMap::<Id, i64>::new(), Vec::new());
         for &(node, is_done) in path {
             let (body, sign) = (self.body(node.event), if is_done { 1 } else { -1 });
-            let added = body.added().map(|segment| (segment.id, sign));
-            for (id, change) in body.removed().map(|id| (id, -sign)).chain(added) {
+            let ended = body.changed().filter_map(|id| self.superseded.get(&(node.event, id)));
+            let gone = body.removed().chain(ended.map(|marks| marks.id)).map(|id| (id, -sign));
+            for (id, change) in gone.chain(body.added_files().map(|id| (id, sign))) {
                 *counts.entry(id).or_default() += change;
                 touched.push(id);
             }

@@ -9,10 +9,7 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
     let (actions, is_first) = (&body.actions, body.event == 0);
     let may_join = |action: &Action| match action {
         Action::Create(_) | Action::SetKeys(_) => is_first,
-        Action::Replace(Rewrite::Delete | Rewrite::Update { .. } | Rewrite::Overwrite, _) => {
-            !is_first
-        }
-        Action::Replace(..) => false,
+        Action::Replace(rewrite, _) => rewrite.is_edit() && !is_first,
         other => other.makes_snapshot(),
     };
     let is_of_main = |action: &Action| {
@@ -30,7 +27,9 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
     };
     let is_idle = |action: &Action| match action {
         Action::Replace(Rewrite::Salvage | Rewrite::Overwrite, _) => false,
-        Action::Replace(_, entries) => entries.is_empty(),
+        Action::Replace(Rewrite::Revert { .. }, _) if !body.appended().is_empty() => false,
+        Action::Replace(_, entries) => entries.is_empty() && body.marks().is_empty(),
+        Action::Mark(marks) => marks.is_empty(),
         Action::Reclaim { segments, .. } => segments.is_empty(),
         Action::SetKeys(keys) => keys.is_empty(),
         _ => false,
@@ -43,6 +42,8 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
         "event 0, and no other, creates the table and gives its first schema"
     } else if actions.len() > 1 && !actions.iter().all(may_join) {
         "it has an action that must stand alone"
+    } else if !body.marks().is_empty() && (!body.is_edit() || body.updates_in_place()) {
+        "it has deletion marks, but is no edit that takes rows out"
     } else if body.branch != MAIN && actions.iter().any(is_of_main) {
         "it must be on the branch main"
     } else if actions.iter().any(is_idle) {

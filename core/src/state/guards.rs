@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::{SnapshotNode, TableState};
-use crate::event::{Action, Body, Operation, PublicKey, Rewrite};
+use crate::event::{Action, Body, Operation, PublicKey};
 
 /// The instant `age` before `now`, or else the earliest that there is.
 pub fn before(now: DateTime<Utc>, age: Duration) -> DateTime<Utc> {
@@ -78,7 +78,12 @@ impl TableState {
 
     fn check_may_take_rows(&self, operation: Operation) -> Result<(), String> {
         match self.settings().append_only {
-            true => Err(format!("the table is append-only, and allows no {operation}")),
+            true if operation.is_edit() || operation == Operation::Rollback => {
+                Err(format!("the table is append-only, and allows no {operation}"))
+            }
+            true => {
+                Err(format!("the table is append-only, and this {operation} would change rows"))
+            }
             false => Ok(()),
         }
     }
@@ -100,7 +105,7 @@ impl TableState {
         head: Option<&SnapshotNode>,
     ) -> Result<(), String> {
         let goes_back = body.actions.iter().any(|action| matches!(action, Action::Rollback { .. }));
-        if goes_back || body.rewrite().is_some_and(Rewrite::is_edit) {
+        if goes_back || body.is_edit() {
             self.check_may_take_rows(body.operation)?;
         }
         if let Some((head, new)) = head.zip(body.schema()).filter(|_| self.settings().append_only) {

@@ -78,14 +78,16 @@ impl Lineage {
         removed.chain(left.map(|(_, &time)| time)).any(|time| time.utc() > cutoff)
     }
 
-    /// Refuses unless `event` is an append that `head` grew from.
+    /// Refuses unless `event` added or edited rows, and `head` grew from it.
     pub fn check_revertible(&self, event: u64, head: u64) -> Result<(), String> {
-        match self.tree.is_append(event) {
+        match self.tree.changes_rows(event) {
             true if self.tree.descends(head, event) => Ok(()),
             true => Err(format!(
                 "event {event} isn't part of this branch: it was rolled back, or is another's"
             )),
-            false => Err(format!("only an append can be reverted, and event {event} is none")),
+            false => Err(format!(
+                "event {event} neither added nor edited rows, so there is nothing to revert"
+            )),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::snapshot::MAX_TABLE_ROWS;
 use super::{SnapshotNode, StoredSnapshot, TableState, Tag};
 use crate::checkpoint::INTERVAL;
 use crate::digest::Id;
-use crate::event::{Action, Body, Format, MAIN, Replacement, Rewrite, check_limits};
+use crate::event::{Action, Body, Format, MAIN, Replacement, Rewrite, RowCounts, check_limits};
 use crate::schema::{TableSchema, check_evolution};
 
 /// The rule that an event breaks, in words.
@@ -50,7 +50,7 @@ impl TableState {
                 head.map_or(Ok(()), |head| self.check_schema(body, schema, head))
             }
             Action::Replace(rewrite, replacements) => {
-                self.check_rewrite(rewrite, replacements, branch)
+                self.check_rewrite(rewrite, replacements, body)
             }
             Action::Reclaim { segments, snapshots, .. } => {
                 self.check_reclaim(segments, (body.format > Format::One).then_some(snapshots))
@@ -67,6 +67,7 @@ impl TableState {
             }
             Action::Create(_)
             | Action::SetProperties(_)
+            | Action::Mark(_)
             | Action::Add(_)
             | Action::Rollback { .. }
             | Action::CreateBranch { .. }
@@ -134,6 +135,10 @@ impl TableState {
             require(segment.format() == Some(body.format), || {
                 format!("segment {id} lacks a field of its event's format, or has one of another")
             })?;
+            added += segment.rows;
+            require(added <= room, || "that is more rows than a table can hold".to_owned())?;
+        }
+        for id in body.added_files() {
             if let Some(event) = self.reclaimed_by(id) {
                 return Err(format!(
                     "segment {id} can't be added, since event {event} reclaimed it"
@@ -141,8 +146,6 @@ impl TableState {
             }
             let is_new = self.lineage().is_none_or(|lineage| lineage.tree.added_by(id).is_none());
             require(is_new && seen.insert(id), || format!("segment {id} is added a second time"))?;
-            added += segment.rows;
-            require(added <= room, || "that is more rows than a table can hold".to_owned())?;
         }
         let is_empty = body.replacements().iter().any(|replacement| replacement.remove.is_empty());
         require(!is_empty, || "a replacement removes nothing".to_owned())?;
@@ -151,16 +154,28 @@ impl TableState {
             require(self.segment(&body.branch, id).is_some(), || {
                 format!("segment {id} is removed, but its branch doesn't hold it")
             })
+        })?;
+        body.marks().iter().try_for_each(|marks| {
+            let id = marks.segment;
+            require(seen.insert(id), || format!("segment {id} is marked twice, or also removed"))?;
+            let live = self.segment(&body.branch, id);
+            let live = live
+                .ok_or_else(|| format!("segment {id} is marked, but its branch doesn't hold it"))?;
+            marks.check(&live.record)?;
+            require(marks.rows > live.hidden_rows(), || {
+                format!("the marks of segment {id} hide no more rows than before")
+            })
         })
     }
 
     /// How many rows some replacements take out of the branch, and how many they put in.
     pub(super) fn row_counts(&self, branch: &str, replacements: &[Replacement]) -> (u64, u64) {
-        Replacement::row_counts(replacements, |id| Some(self.segment(branch, id)?.record.rows))
+        Replacement::row_counts(replacements, |id| Some(self.segment(branch, id)?.rows()))
     }
 
     /// For replacements whose segments have been checked.
-    fn check_rewrite(&self, rewrite: &Rewrite, all: &[Replacement], branch: &str) -> Verdict {
+    fn check_rewrite(&self, rewrite: &Rewrite, all: &[Replacement], body: &Body) -> Verdict {
+        let branch = &body.branch[..];
         let (removed, added) = self.row_counts(branch, all);
         match rewrite {
             Rewrite::Salvage if added > removed => {
@@ -178,8 +193,17 @@ impl TableState {
             (Rewrite::Update { rows }, _) => require((1..=most_affected).contains(rows), || {
                 format!("it can't have updated {rows} rows")
             }),
-            (&Rewrite::Revert { append, .. }, Some((head, lineage))) => {
-                lineage.check_revertible(append, head.event)
+            (&Rewrite::Merge(RowCounts { inserted, updated, deleted }), _) => {
+                let came = added + body.appended().iter().map(|new| new.rows).sum::<u64>();
+                let is_possible =
+                    [inserted, updated, deleted].iter().all(|&it| it <= MAX_TABLE_ROWS);
+                let went = removed + self.newly_hidden(body);
+                require(is_possible && inserted + went == deleted + came, || {
+                    "its counts don't add up to its change in rows".to_owned()
+                })
+            }
+            (&Rewrite::Revert { event, .. }, Some((head, lineage))) => {
+                lineage.check_revertible(event, head.event)
             }
             _ => Ok(()),
         }

@@ -2,15 +2,15 @@
 //!
 //! Making one thus costs nothing, and its segments are worked out when they are asked for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{LiveSegment, Objects, SegmentList};
 use crate::digest::{Digest, Id};
-use crate::event::{Event, MAIN, Properties, Rewrite, Segment};
-use crate::schema::TableSchema;
+use crate::event::{Event, MAIN, Marks, Properties, Rewrite, Segment};
+use crate::schema::{Column, ColumnId, TableSchema};
 
 /// Keeps every sum of row counts far from overflowing.
 pub(super) const MAX_TABLE_ROWS: u64 = 1 << 62;
@@ -56,18 +56,24 @@ struct Edits {
     appended: Vec<LiveSegment>,
     /// What stands where each removed segment stood.
     successors: HashMap<Id, Vec<LiveSegment>>,
+    /// The newest that each segment got.
+    marks: HashMap<Id, Arc<Marks>>,
 }
 
 impl Edits {
-    fn apply(
-        successors: &mut HashMap<Id, Vec<LiveSegment>>,
-        to: &[LiveSegment],
-    ) -> Vec<LiveSegment> {
+    fn changed(&self) -> HashSet<Id> {
+        self.successors.keys().chain(self.marks.keys()).copied().collect()
+    }
+
+    fn apply(&mut self, to: &[LiveSegment]) -> Vec<LiveSegment> {
         let (mut pending, mut done) = (Vec::from_iter(to.iter().rev().cloned()), Vec::new());
         while let Some(live) = pending.pop() {
-            match successors.remove(&live.record.id) {
+            match self.successors.remove(&live.record.id) {
                 Some(added) => pending.extend(added.into_iter().rev()),
-                None => done.push(live),
+                None => {
+                    let marks = self.marks.remove(&live.record.id).or(live.marks);
+                    done.push(LiveSegment { marks, ..live })
+                }
             }
         }
         done
@@ -75,8 +81,9 @@ impl Edits {
 }
 
 impl SnapshotNode {
-    /// For a checked event. `None` if it has no schema, which the rules don't allow.
-    pub(super) fn made_by(
+    /// For a checked event, which removes or hides so many rows. `None` if it has no schema, which
+    /// the rules don't allow.
+    pub fn made_by(
         event: &Arc<Event>,
         parent: Option<Arc<Self>>,
         removed_rows: u64,
@@ -100,6 +107,26 @@ impl SnapshotNode {
         self.properties.as_deref().unwrap_or(&NONE)
     }
 
+    /// The names of the columns that its event added, dropped or altered, or else `assigned` values.
+    pub fn changed_columns(&self, assigned: &[ColumnId]) -> Vec<String> {
+        let (new, old) =
+            (&self.schema, self.parent().map_or(&self.schema, |parent| &parent.schema));
+        if assigned.is_empty() && Arc::ptr_eq(new, old) {
+            return Vec::new();
+        }
+        let assigned: HashSet<_> = assigned.iter().collect();
+        let is_changed =
+            |now: &&Column| assigned.contains(&now.id) || old.column(now.id) != Some(now);
+        let is_dropped = |was: &&Column| new.column(was.id).is_none();
+        let changed =
+            new.columns().iter().filter(is_changed).chain(old.columns().iter().filter(is_dropped));
+        let mut seen = HashSet::new();
+        changed
+            .filter(|column| seen.insert(&column.name))
+            .map(|column| column.name.clone())
+            .collect()
+    }
+
     /// The event that made it, unless it comes from a checkpoint.
     pub fn origin(&self) -> Option<&Arc<Event>> {
         self.origin.as_ref().map(|origin| &origin.event)
@@ -117,7 +144,7 @@ impl SnapshotNode {
 
     /// One of the segments that its own event added.
     pub fn own(&self, record: &Arc<Segment>) -> LiveSegment {
-        LiveSegment { record: record.clone(), schema: self.schema.clone(), added_by: self.event }
+        LiveSegment { added_by: self.event, ..LiveSegment::new(record, &self.schema) }
     }
 
     fn listing(&self) -> Option<&Listing> {
@@ -133,7 +160,7 @@ impl SnapshotNode {
     pub(super) fn adds_up(&self) -> bool {
         let mut segments = self.stored_segments().into_iter().flat_map(SegmentList::iter);
         let rows = segments.try_fold(0_u64, |rows, live| {
-            rows.checked_add(live.record.rows).filter(|_| live.added_by <= self.event)
+            rows.checked_add(live.rows()).filter(|_| live.added_by <= self.event)
         });
         rows == Some(self.rows) && self.rows <= MAX_TABLE_ROWS
     }
@@ -142,6 +169,9 @@ impl SnapshotNode {
         let mut edits = Edits::default();
         for (node, event) in self.ancestry().filter_map(|node| Some((node, node.origin()?))) {
             edits.appended.extend(event.body.appended().iter().rev().map(|new| node.own(new)));
+            for marks in event.body.marks() {
+                edits.marks.entry(marks.segment).or_insert_with(|| marks.clone());
+            }
             for replacement in event.body.replacements() {
                 let mut added = Vec::from_iter(replacement.add.iter().map(|new| node.own(new)));
                 let removed = replacement.remove.iter();
@@ -153,10 +183,10 @@ impl SnapshotNode {
     }
 
     pub fn segments(&self) -> Vec<LiveSegment> {
-        let Edits { appended, mut successors } = self.edits();
+        let mut edits = self.edits();
         let stored = self.stored_segments().into_iter().flat_map(SegmentList::iter);
-        let all = Vec::from_iter(stored.cloned().chain(appended));
-        if successors.is_empty() { all } else { Edits::apply(&mut successors, &all) }
+        let all = Vec::from_iter(stored.cloned().chain(std::mem::take(&mut edits.appended)));
+        if edits.successors.is_empty() && edits.marks.is_empty() { all } else { edits.apply(&all) }
     }
 
     pub fn spelled_out(&self) -> Snapshot {
@@ -192,11 +222,11 @@ impl SnapshotNode {
         if self.origin.is_none() {
             return self.clone();
         }
-        let (Edits { appended, mut successors }, empty) = (self.edits(), SegmentList::default());
-        let removed: std::collections::HashSet<_> = successors.keys().copied().collect();
+        let (mut edits, empty) = (self.edits(), SegmentList::default());
+        let (changed, appended) = (edits.changed(), std::mem::take(&mut edits.appended));
         let segments = self.stored_segments().unwrap_or(&empty).changed(
-            (!removed.is_empty()).then_some(|id| removed.contains(&id)),
-            |segments| Edits::apply(&mut successors, segments),
+            (!changed.is_empty()).then_some(|id| changed.contains(&id)),
+            |segments| edits.apply(segments),
             &appended,
             objects,
         );

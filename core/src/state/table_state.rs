@@ -12,7 +12,7 @@ use super::{Lineage, SnapshotNode};
 use crate::checkpoint::{Index, LiveSegment, Objects, Timeline, Unloaded};
 use crate::digest::{Digest, Id};
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::event::{Action, Body, Event, Format, Link, MAIN, PublicKey, Settings};
+use crate::event::{Action, Body, Event, Format, Link, MAIN, Marks, PublicKey, Settings};
 use crate::proof::CompactRange;
 use crate::schema::ColumnId;
 
@@ -85,7 +85,8 @@ impl TableState {
         checked.map_err(|broken| Damage::broken_rule(body.event, &broken))?;
         self.pass_checkpoint(body)?;
         let head = self.branch(&body.branch).map(|head| head.event);
-        self.lineage.iter_mut().for_each(|lineage| lineage.tree.grow(head, body));
+        let superseded = Vec::from_iter(self.superseded_marks(body).map(|marks| marks.id));
+        self.lineage.iter_mut().for_each(|lineage| lineage.tree.grow(head, body, &superseded));
         if body.makes_snapshot() {
             self.grow(event);
         }
@@ -106,7 +107,8 @@ impl TableState {
     /// Makes the event's snapshot.
     fn grow(&mut self, event: &Arc<Event>) {
         let body = &event.body;
-        let (removed, _) = self.row_counts(&body.branch, body.replacements());
+        let removed =
+            self.row_counts(&body.branch, body.replacements()).0 + self.newly_hidden(body);
         let Some(made) = SnapshotNode::made_by(event, self.branch(&body.branch).cloned(), removed)
         else {
             return;
@@ -114,6 +116,9 @@ impl TableState {
         let mut held = self.branches.get_mut(&*body.branch).map(|it| std::mem::take(&mut it.held));
         if let Some(held) = held.as_mut().and_then(OnceLock::get_mut) {
             body.removed().for_each(|id| _ = held.remove(&id));
+            for marks in body.marks() {
+                held.entry(marks.segment).and_modify(|live| live.marks = Some(marks.clone()));
+            }
             held.extend(body.added().map(|record| (record.id, made.own(record))));
         }
         self.move_branch(body, Some(made.into()));
@@ -136,7 +141,7 @@ impl TableState {
                 table.last_column_id = ids.fold(table.last_column_id, Ord::max);
             }
             // They are in the new snapshot.
-            Action::SetProperties(_) | Action::Replace(..) | Action::Add(_) => {}
+            Action::SetProperties(_) | Action::Replace(..) | Action::Mark(_) | Action::Add(_) => {}
             Action::Rollback { .. } | Action::DeleteBranch {} => self.jump(body, source.clone()),
             Action::CreateBranch { .. } => {
                 self.move_branch(body, source.clone());
@@ -246,6 +251,17 @@ impl TableState {
     /// A segment of the branch's head.
     pub fn segment(&self, branch: &str, id: Id) -> Option<&LiveSegment> {
         self.branches.get(branch)?.segment(id)
+    }
+
+    /// The marks that the next event ends, by removing their segment or by marking it again.
+    pub fn superseded_marks(&self, next: &Body) -> impl Iterator<Item = &Arc<Marks>> {
+        next.changed().filter_map(|id| self.segment(&next.branch, id)?.marks.as_ref())
+    }
+
+    /// How many more rows are hidden after the next event, whose marks have been checked.
+    pub(super) fn newly_hidden(&self, next: &Body) -> u64 {
+        let before = |marks: &Marks| Some(self.segment(&next.branch, marks.segment)?.hidden_rows());
+        next.marks().iter().map(|marks| marks.rows - before(marks).unwrap_or(0)).sum()
     }
 
     pub fn tags(&self) -> &Index<Tag> {

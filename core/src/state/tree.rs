@@ -2,7 +2,8 @@
 //! of the event that made it.
 //!
 //! A segment is noted where it came in and where it went out. A list of segments for each
-//! snapshot would make a long history cost the square of its length.
+//! snapshot would make a long history cost the square of its length. A file of deletion marks counts as a
+//! segment here.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,7 @@ use crate::event::{Body, Time};
 /// The first snapshot is its own parent.
 struct Node {
     time: Time,
-    is_append: bool,
+    changes_rows: bool,
     parent: u64,
     depth: u64,
     /// An ancestor, placed so that any other is a logarithmic number of hops
@@ -36,14 +37,15 @@ pub struct SnapshotTree {
 }
 
 impl SnapshotTree {
-    /// Takes in the next event, which is checked. `head` is that of its branch.
-    pub(super) fn grow(&mut self, head: Option<u64>, body: &Body) {
+    /// Takes in the next event, which is checked. `head` is that of its branch, and has the
+    /// `superseded` files of marks, which the event ends.
+    pub(super) fn grow(&mut self, head: Option<u64>, body: &Body, superseded: &[Id]) {
         let event = body.event;
-        self.removed.extend(body.removed().map(|id| (id, event)));
-        self.added.extend(body.added().map(|segment| (segment.id, event)));
+        self.removed.extend(body.removed().chain(superseded.iter().copied()).map(|id| (id, event)));
+        self.added.extend(body.added_files().map(|id| (id, event)));
         let node = body.makes_snapshot().then(|| Node {
             time: body.time,
-            is_append: body.is_append(),
+            changes_rows: body.is_append() || body.is_edit(),
             parent: head.unwrap_or(event),
             depth: head.and_then(|head| self.node(head)).map_or(0, |parent| parent.depth + 1),
             jump: head.and_then(|head| self.jump_below(head)).unwrap_or(event),
@@ -81,9 +83,9 @@ impl SnapshotTree {
         self.node(event).is_some()
     }
 
-    /// Whether the event only added rows.
-    pub(super) fn is_append(&self, event: u64) -> bool {
-        self.node(event).is_some_and(|node| node.is_append)
+    /// Whether the event added or edited rows.
+    pub(super) fn changes_rows(&self, event: u64) -> bool {
+        self.node(event).is_some_and(|node| node.changes_rows)
     }
 
     pub(super) fn time(&self, snapshot: u64) -> Option<Time> {

@@ -20,7 +20,7 @@ Json = dict[str, Any]
 MIB = 1 << 20
 ID = "[0-9a-f]{32}"
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z"
-MAKE_SNAPSHOT = {"create", "set_schema", "set_properties", "replace", "add"}
+MAKE_SNAPSHOT = {"create", "set_schema", "set_properties", "replace", "mark", "add"}
 MOVE_BRANCH = {"rollback", "create_branch", "publish"}
 OTHERS = {"delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys", "set_retention"}
 # Those operations of format 1 that make a snapshot. Each of its others is the action of that name.
@@ -253,9 +253,10 @@ def resolve(kind: str, value: Any, events: list[Json]) -> tuple[list[Json], str]
     return ancestry[::-1], words
 
 
-def rebuild(ancestry: list[Json]) -> dict[str, Json]:
-    """Returns the segments by path. Nothing here depends on their order, so it isn't kept."""
+def rebuild(ancestry: list[Json]) -> tuple[dict[str, Json], dict[str, Json]]:
+    """Returns the segments and the files of deletion marks, by path. Their order isn't kept."""
     segments: dict[str, Json] = {}
+    marks: dict[str, Json] = {}
     for event in ancestry:
         actions, bad = event["actions"], f"event {event['event']} has a bad segment"
         added = list(actions.get("add", []))
@@ -263,13 +264,18 @@ def rebuild(ancestry: list[Json]) -> dict[str, Json]:
             added += entry.get("add") or []
             for removed in entry["remove"]:
                 need(segments.pop(f"data/{removed}.parquet", None), bad)
+                marks.pop(removed, None)
+        for hiding in actions.get("mark", []):
+            held = segments.get(f"data/{hiding['segment']}.parquet", {"rows": 0})
+            need(matches(ID, hiding["id"]) and is_number(hiding["rows"], 1, held["rows"] - 1), bad)
+            marks[hiding["segment"]] = hiding
         for segment in added:
             need(matches(ID, segment["id"]), bad)
             need(all(is_number(segment[key], 1, 2**40) for key in ("size", "rows")), bad)
             name = f"data/{segment['id']}.parquet"
             need(name not in segments, bad)
             segments[name] = segment
-    return segments
+    return segments, {f"data/{hiding['id']}.marks": hiding for hiding in marks.values()}
 
 
 def check_point(export: Export, events: list[Json]) -> list[str]:
@@ -278,17 +284,21 @@ def check_point(export: Export, events: list[Json]) -> list[str]:
     [(kind, value)] = claim["point"].items()
     export.at = f"point.json, by the anchored events 0 to {len(events) - 1}"
     ancestry, words = resolve(kind, value, events)
-    snapshot, segments = ancestry[-1]["hash"], rebuild(ancestry)
-    rows = sum(segment["rows"] for segment in segments.values())
+    snapshot, (segments, marks) = ancestry[-1]["hash"], rebuild(ancestry)
+    hidden = sum(hiding["rows"] for hiding in marks.values())
+    rows = sum(segment["rows"] for segment in segments.values()) - hidden
     need(claim["snapshot_id"] == snapshot, f"the point is another snapshot, {snapshot}")
     need(is_number(claim["rows"], rows, rows), f"the point has {rows} rows, not {claim['rows']}")
-    for name, segment in segments.items():
-        need(export.file(name).stat().st_size == segment["size"], "has changed in size")
-        need(export.digest(name) == segment["sha256"], "has changed: its SHA-256 is another")
+    for name, record in {**segments, **marks}.items():
+        need(export.file(name).stat().st_size == record["size"], "has changed in size")
+        need(export.digest(name) == record["sha256"], "has changed: its SHA-256 is another")
     export.at = "data"
     for name in sorted(export.names("data")):
-        need(name in segments, f"{name} is not one of the point's segments")
-    return [f"point: {words}", f"snapshot: {snapshot}", f"segments: {len(segments)}, rows: {rows}"]
+        need(name in segments or name in marks, f"{name} is not one of the point's segments")
+    found = [f"point: {words}", f"snapshot: {snapshot}", f"segments: {len(segments)}, rows: {rows}"]
+    if hidden:
+        found.append(f"deletion marks: they hide {hidden} more rows, so read rows.parquet, not data/")
+    return found
 
 
 # 4. SHA256SUMS

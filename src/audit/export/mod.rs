@@ -110,7 +110,13 @@ pub async fn export(
 
     let (copies, mut sums) = copy_segments(&pinned, &staged).await?;
     sums.extend(copy_ledger(table, anchor, &staged).await?);
-    let rows = pinned.snapshot.segments.iter().map(|live| live.record.rows).sum();
+    let hidden: u64 = pinned.marks().iter().map(|marks| marks.rows).sum();
+    if hidden > 0 {
+        tracing::warn!(
+            "the export's segments also hold {hidden} deleted or replaced rows, under deletion marks; the export of a compacted point has none"
+        );
+    }
+    let rows = pinned.snapshot.segments.iter().map(|live| live.rows()).sum();
     let segments = pinned.snapshot.segments.len() as u64;
     let done = Exported { snapshot_id: pinned.snapshot.id, segments, rows };
     sums.push((rows::NAME.to_owned(), rows::write(&pinned.snapshot, copies).await?));
@@ -162,11 +168,16 @@ async fn copy_segments(pinned: &PinnedSnapshot, to: &Unfinished) -> Result<(File
     let records: Vec<Arc<_>> =
         pinned.snapshot.segments.iter().map(|live| live.record.clone()).collect();
     let copies = Files::new(Location::from(&to.staged).connect(None).await?);
-    let copied = pinned.table.files().copy_all(records.clone(), copies.store());
+    let (files, marks) = (pinned.table.files(), pinned.marks());
+    let copied = async {
+        files.copy_all(records.clone(), copies.store()).await?;
+        files.copy_marks(marks.clone(), copies.store()).await
+    };
     if let Err((id, error)) = copied.await {
         return Err(pinned.diagnose(id, error).await);
     }
-    let sums = records.iter().map(|record| (record.path(), record.sha256)).collect();
+    let sums = records.iter().map(|record| (record.path(), record.sha256));
+    let sums = sums.chain(marks.iter().map(|marks| (marks.path(), marks.sha256))).collect();
     let hashed = copies.check_whole(records, Recheck::Always);
     hashed.map(|(_, outcome)| outcome.map(drop)).try_collect::<()>().await?;
     Ok((copies, sums))

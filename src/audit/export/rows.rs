@@ -29,7 +29,7 @@ pub async fn write(snapshot: &Snapshot, files: Files) -> Result<Digest> {
         .build();
     let mut writer = ArrowWriter::try_new(Vec::new(), schema.written().clone(), Some(properties))?;
     let scan = Scan::in_order(files, schema.clone(), snapshot.segments.clone());
-    let mut batches = scan.into_stream()?;
+    let mut batches = scan.into_stream();
     let (mut upload, mut hasher) = (store.upload(NAME), Hasher::default());
     let mut send = async |bytes: Vec<u8>| {
         hasher.update(&bytes);

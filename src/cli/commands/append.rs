@@ -6,18 +6,20 @@ use std::sync::Arc;
 use ledgerlake::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use ledgerlake::arrow::datatypes::{FieldRef, Schema};
 use ledgerlake::{
-    DateOrder, DecimalMark, EventInfo, FileFormat, ImportOptions, Operation, Point, Preview,
+    DateOrder, DecimalMark, EventInfo, FileFormat, ImportOptions, MaxDeletes, Operation, Point,
+    Preview, UpsertOptions, memory_limited,
 };
 
 use crate::failure::{Failure, Outcome};
 use crate::flags::common::{Settings, Write};
-use crate::flags::units::{count, parse_size};
+use crate::flags::units::{changes_of, count, parse_size};
 use crate::output::columns::texts;
-use crate::output::commits::report;
+use crate::output::commits::{report, report_counts};
 use crate::output::{Output, will_replace};
 use crate::sql::column_types;
 use crate::terminal::escape::harmless;
 use crate::terminal::stderr::note;
+use ledgerlake::datafusion::prelude::SessionConfig;
 
 #[derive(clap::Args)]
 pub struct Append {
@@ -38,13 +40,25 @@ pub struct Append {
     /// In the same event, take out the rows that pass this SQL filter; all new rows must pass it too
     #[arg(long, value_name = "EXPR")]
     replace_where: Option<String>,
-    /// Refuse a file that has no rows or lacks a column, as --replace-where does
+    /// Put each row in the place of any that has its primary key
+    #[arg(long, conflicts_with = "replace_where")]
+    upsert: bool,
+    /// With --upsert, delete the rows whose keys the files lack, and record only what differs
+    #[arg(long, requires = "upsert")]
+    delete_missing: bool,
+    /// With --delete-missing, refuse to delete more rows than this, such as 500 or 2%
+    #[arg(long, value_name = "ROWS", requires = "delete_missing")]
+    max_deletes: Option<MaxDeletes>,
+    /// About how much an upsert, a key's check or clustering may hold before it spills to the temporary folder
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<u64>,
+    /// Refuse a file that has no rows or lacks a column, as --replace-where and --upsert do
     #[arg(long)]
     strict: bool,
-    /// Let a file without rows through --replace-where or --strict
+    /// Let a file without rows through --replace-where, --delete-missing or --strict
     #[arg(long)]
     allow_empty: bool,
-    /// Let a file that lacks a column through --replace-where or --strict
+    /// Let a file that lacks a column through --replace-where, --upsert or --strict
     #[arg(long)]
     allow_missing_columns: bool,
     /// The branch to append to
@@ -172,19 +186,34 @@ pub async fn run(args: Append) -> Outcome {
     let options =
         options.allow_empty(args.allow_empty).allow_missing_columns(args.allow_missing_columns);
     let options = args.idempotency_key.iter().fold(options, ImportOptions::idempotency_key);
-    let builder = args.settings.apply(args.write.builder()?).target_size(args.target_size);
+    let mut builder = args.settings.apply(args.write.builder()?).target_size(args.target_size);
+    if let Some(bytes) = args.memory_limit {
+        builder = builder.runtime_env(memory_limited(SessionConfig::new(), bytes)?.1);
+    }
+    let upsert = args.upsert.then(|| UpsertOptions::new().delete_missing(args.delete_missing));
+    let upsert = upsert.map(|it| args.max_deletes.into_iter().fold(it, UpsertOptions::max_deletes));
     let table = if args.no_create { builder.open().await? } else { builder.open_or_new().await? };
     let table = table.on_branch(&args.branch);
     let before = table.schema(Point::Latest).await.ok();
     if args.dry_run {
-        let preview =
-            table.preview_files(args.replace_where.map(Into::into), &args.files, options).await?;
+        let preview = match upsert {
+            Some(upsert) => table.preview_upsert_files(&args.files, options, upsert).await?,
+            None => {
+                table
+                    .preview_files(args.replace_where.map(Into::into), &args.files, options)
+                    .await?
+            }
+        };
         list_new_columns(&format!("{name} would have"), before.as_deref(), &preview.schema);
-        return report_preview(output, &preview);
+        return match (upsert, &preview.original) {
+            (Some(_), None) => report_counts(output, preview.counts),
+            _ => report_preview(output, &preview),
+        };
     }
-    let event = match args.replace_where {
-        Some(filter) => table.replace_where_with_files(filter, &args.files, options).await?,
-        None => Some(table.append_files(&args.files, options).await?),
+    let event = match (args.replace_where, upsert) {
+        (_, Some(upsert)) => Some(table.upsert_files(&args.files, options, upsert).await?),
+        (Some(filter), _) => table.replace_where_with_files(filter, &args.files, options).await?,
+        _ => Some(table.append_files(&args.files, options).await?),
     };
     let Some(event) = event else {
         return report(output, &[], "there are no rows to replace, and none to append");
@@ -203,6 +232,7 @@ pub async fn run(args: Append) -> Outcome {
             event.event,
             count(event.deleted_records, "row")
         ),
+        Operation::Upsert => format!("event {}: {}", event.event, changes_of(&event)),
         _ => format!("event {}: appended {rows} in {segments}", event.event),
     };
     report(output, &[event], &words)
@@ -213,6 +243,9 @@ fn repeated(original: &EventInfo) -> String {
         note(&format!(
             "warning: event {undone} has undone that append, or lost rows of it; another key would make it again"
         ));
+    }
+    if original.operation == Operation::Upsert {
+        return format!("event {} already made this upsert", original.event);
     }
     let these = if original.added_records == 1 { "this" } else { "these" };
     format!(

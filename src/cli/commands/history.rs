@@ -11,13 +11,16 @@ use crate::failure::{Failure, Outcome};
 use crate::flags::common::{Inspect, PointArgs, Write, examples};
 use crate::flags::units::{age, count, parse_age, size};
 use crate::output::columns::{flag, number, stretches, text_lists};
-use crate::output::commits::{after_commit, in_words, report};
+use crate::output::commits::{after_commit, in_words, report, report_counts};
 
 #[derive(clap::Args)]
 pub struct Rollback {
     /// The branch to move
     #[arg(long, value_name = "BRANCH", default_value = "main")]
     on: String,
+    /// Say what would become of the rows, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     write: Write,
     #[command(flatten)]
@@ -26,12 +29,15 @@ pub struct Rollback {
 
 #[derive(clap::Args)]
 pub struct Revert {
-    /// The append
+    /// The append, upsert, replace, merge, update, delete or transaction
     #[arg(long, value_name = "N")]
     event: u64,
-    /// The branch to take its rows out of
+    /// The branch to undo it on
     #[arg(long, value_name = "NAME", default_value = "main")]
     branch: String,
+    /// Say what would become of the rows, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     write: Write,
 }
@@ -130,17 +136,31 @@ pub async fn rollback(args: Rollback) -> Outcome {
                 .to_owned(),
         ));
     }
+    if args.dry_run {
+        let (output, table) = (args.write.output.open()?, args.write.builder()?.open().await?);
+        return report_counts(output, table.on_branch(&args.on).preview_rollback(point).await?);
+    }
     commit(&args.write, format!("rolled {} back to", args.on), async move |table| {
         table.on_branch(&args.on).rollback(point).await
     })
     .await
 }
 
-pub async fn revert(Revert { event: append, branch, write }: Revert) -> Outcome {
+pub async fn revert(Revert { event: undone, branch, dry_run, write }: Revert) -> Outcome {
     let output = write.output.open()?;
-    let event = write.builder()?.open().await?.on_branch(&branch).revert(append).await?;
-    let rows = count(event.deleted_records, "row");
-    let words = format!("event {}: reverted event {append}, which took out {rows}", event.event);
+    let table = write.builder()?.open().await?.on_branch(&branch);
+    if dry_run {
+        return report_counts(output, table.preview_revert(undone).await?);
+    }
+    let event = table.revert(undone).await?;
+    let mut words = format!(
+        "event {}: reverted event {undone}, which took out {}",
+        event.event,
+        count(event.deleted_records, "row")
+    );
+    if event.added_records > 0 {
+        words += &format!(" and brought back {}", event.added_records);
+    }
     report(output, &[event], &words)
 }
 

@@ -10,7 +10,7 @@ use super::inspect::brief;
 use super::keys::names;
 use crate::failure::Outcome;
 use crate::flags::common::Inspect;
-use crate::flags::units::{age, count};
+use crate::flags::units::{age, changes_of, count};
 use crate::terminal::escape::{Palette, harmless};
 
 const EVENT: Style = AnsiColor::Yellow.on_default();
@@ -20,11 +20,15 @@ const LOSS: Style = AnsiColor::Red.on_default();
 
 /// More files than this are only counted.
 const LISTED_INPUTS: usize = 10;
+/// Likewise for columns, in an event's first line.
+const LISTED_COLUMNS: usize = 4;
 /// Further branches share the last lane.
 const LANES: usize = 8;
 
 /// What `--format table` leaves out, so that it fits on a screen.
-const DETAILS: [&str; 14] = [
+const DETAILS: [&str; 16] = [
+    "statement",
+    "changed_columns",
     "reverted_event",
     "min_retention_seconds",
     "append_only",
@@ -170,6 +174,12 @@ impl LogView {
             .map_or(0, |made| made.event);
         let on = if branch == "main" { String::new() } else { format!(" on {branch}") };
         let deleted = count(event.deleted_records, "row");
+        let columns = match &event.changed_columns[..] {
+            // Release 0.1 didn't record what an update set.
+            [] => "columns".to_owned(),
+            few if few.len() <= LISTED_COLUMNS => few.join(", "),
+            many => count(many.len() as u64, "column"),
+        };
         match event.operation {
             Operation::Append => format!("append {}{on}", count(event.added_records, "row")),
             Operation::Compact => {
@@ -180,16 +190,28 @@ impl LogView {
                 )
             }
             Operation::Delete => format!("delete {deleted}{on}"),
-            Operation::Update => format!("update {}{on}", count(event.updated_records, "row")),
+            Operation::Update => {
+                format!("update {columns} in {}{on}", count(event.updated_records, "row"))
+            }
+            Operation::Merge | Operation::Upsert | Operation::Transaction => {
+                format!("{}{on}: {}", event.operation, changes_of(event))
+            }
             Operation::Overwrite => format!("overwrite {deleted} with {}{on}", event.added_records),
             Operation::Revert => {
-                format!("revert event {}, {deleted}{on}", event.reverted_event.unwrap_or_default())
+                let back = Some(event.added_records)
+                    .filter(|&rows| rows > 0)
+                    .map(|rows| format!(" out and {rows} back"));
+                format!(
+                    "revert event {}, {deleted}{}{on}",
+                    event.reverted_event.unwrap_or_default(),
+                    back.unwrap_or_default()
+                )
             }
             Operation::SetRetention => {
                 format!("retain history for {}", age(event.min_retention.unwrap_or_default()))
             }
             Operation::SetProperties => format!("set properties{on}"),
-            Operation::Alter => format!("alter columns{on}"),
+            Operation::Alter => format!("alter {columns}{on}"),
             Operation::Rollback => format!("rollback {branch} to event {target}"),
             Operation::CreateBranch => format!("create branch {branch} at event {target}"),
             Operation::DeleteBranch => format!("delete branch {branch}"),
@@ -206,6 +228,10 @@ impl LogView {
 fn details(event: &EventInfo) -> Vec<String> {
     let mut facts = vec![("Time", event.time.to_rfc3339_opts(SecondsFormat::Micros, true))];
     facts.extend(event.author.clone().map(|author| ("Author", author)));
+    facts.extend(event.statement.clone().map(|statement| ("SQL", statement)));
+    facts.extend(
+        (!event.changed_columns.is_empty()).then(|| ("Changed", event.changed_columns.join(", "))),
+    );
     facts.extend(event.signer.as_ref().map(|key| ("Signer", key.to_string())));
     facts.extend(event.append_only.then(|| ("Rule", "append-only".to_owned())));
     facts.extend(
@@ -226,7 +252,7 @@ fn details(event: &EventInfo) -> Vec<String> {
         facts.push(("Input", format!("and {more} more; --format json lists all")));
     }
     let mut lines: Vec<_> =
-        facts.iter().map(|(label, fact)| format!("{:8}{fact}", format!("{label}:"))).collect();
+        facts.iter().map(|(label, fact)| format!("{:7} {fact}", format!("{label}:"))).collect();
     if let Some(message) = &event.message {
         lines.push(String::new());
         lines.extend(message.lines().map(|line| format!("    {line}")));

@@ -3,6 +3,7 @@
 pub mod append;
 pub mod changes;
 pub mod demo;
+pub mod diff;
 pub mod duckdb;
 pub mod evidence;
 pub mod history;

@@ -4,9 +4,11 @@ use ledgerlake::{CompactOptions, column_list};
 
 use crate::failure::Outcome;
 use crate::flags::common::{Settings, Write};
-use crate::flags::units::{count, parse_size};
+use crate::flags::units::{count, parse_size, size};
+use crate::output::columns::number;
 use crate::output::commits::{in_words, report};
 use crate::sql::column_types;
+use ledgerlake::arrow::array::RecordBatch;
 
 #[derive(clap::Args)]
 pub struct Create {
@@ -35,6 +37,9 @@ pub struct Compact {
     /// How much a sort may hold before it spills to the temporary folder
     #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "256MiB")]
     memory_limit: u64,
+    /// Say how much would be written again, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// The branch to compact
     #[arg(long, value_name = "NAME", default_value = "main")]
     branch: String,
@@ -70,15 +75,38 @@ pub async fn compact(args: Compact) -> Outcome {
     let options = CompactOptions::new()
         .target_size(args.target_size)
         .memory_limit(args.memory_limit)
-        .reclaim(args.reclaim);
+        .reclaim(args.reclaim)
+        .dry_run(args.dry_run);
     let options =
         args.sort_by.iter().flat_map(|list| column_list::split(list)).fold(options, sort_by);
     let done = table.on_branch(&args.branch).compact(options).await?;
+    let hidden = Some(done.hidden_records).filter(|&rows| rows > 0);
+    let hidden = hidden
+        .map(|rows| format!(", leaving out {} under deletion marks", count(rows, "row")))
+        .unwrap_or_default();
+    if args.dry_run {
+        let words = format!(
+            "would compact {} of {}{hidden}; nothing was written",
+            count(done.segments, "segment"),
+            size(done.bytes)
+        );
+        let columns = [
+            ("segments", done.segments),
+            ("bytes", done.bytes),
+            ("hidden_records", done.hidden_records),
+        ];
+        let rows = RecordBatch::try_from_iter(columns.map(|(name, value)| (name, number(value))))?;
+        return output
+            .say_or_list(if done.segments == 0 { "nothing to compact" } else { &words }, &rows);
+    }
     let mut words = match &done.event {
         None => "nothing to compact".to_owned(),
         Some(event) => {
             let inputs = count(event.removed_segments, "segment");
-            format!("event {}: compacted {inputs} into {}", event.event, event.added_segments)
+            format!(
+                "event {}: compacted {inputs} into {}{hidden}",
+                event.event, event.added_segments
+            )
         }
     };
     if done.reclaimed.event.is_some() {

@@ -95,7 +95,7 @@ pub struct Write {
     #[arg(short, long)]
     message: Option<String>,
     /// An author to name in the event
-    #[arg(long)]
+    #[arg(long, env = "LEDGERLAKE_AUTHOR", hide_env_values = true)]
     author: Option<String>,
     /// A key and value to keep in the event; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
@@ -118,7 +118,8 @@ impl Write {
         if let Some(message) = &self.message {
             builder = builder.message(message);
         }
-        if let Some(author) = &self.author {
+        // An empty variable is one that isn't set.
+        if let Some(author) = self.author.as_ref().filter(|author| !author.is_empty()) {
             builder = builder.author(author);
         }
         let noted = |builder: TableBuilder, (key, value): &(_, _)| builder.metadata(key, value);
@@ -126,7 +127,7 @@ impl Write {
     }
 }
 
-fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }
@@ -138,13 +139,16 @@ pub struct Settings {
     /// The columns whose least and greatest values let filters skip segments, as in 'id,"a,b"', or `none` [default: the first 32]
     #[arg(long, value_name = "COLUMNS")]
     bounds: Option<Vec<String>>,
+    /// The columns whose values no two rows may share, as in 'id' or 'day,id'
+    #[arg(long, value_name = "COLUMNS")]
+    primary_key: Option<Vec<String>>,
     /// Refuse deletes, updates, overwrites, reverts, rollbacks and dropping columns, for good
     #[arg(long)]
     append_only: bool,
     /// Never reclaim a state until it has been out of date this long, such as 90d
     #[arg(long, value_name = "AGE", value_parser = parse_age)]
     min_retention: Option<Duration>,
-    /// A property of the table; give it once for each
+    /// A property of the table, such as cluster_by=day; give it once for each
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
     property: Vec<(String, String)>,
 }
@@ -156,6 +160,8 @@ impl Settings {
             .min_retention(self.min_retention.unwrap_or_default());
         let builder =
             self.property.iter().fold(builder, |to, (name, value)| to.property(name, value));
+        let key = self.primary_key.iter().map(|lists| column_list::names(&lists.join(",")));
+        let builder = key.fold(builder, TableBuilder::primary_key);
         match self.bounds.as_deref() {
             None => builder,
             Some(lists) => builder.bounds(column_list::names(&lists.join(","))),

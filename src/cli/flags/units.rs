@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use ledgerlake::{EventInfo, RowCounts};
+
 const SIZES: [(&str, u64); 9] = [
     ("B", 1),
     ("KB", 1_000),
@@ -53,4 +55,15 @@ pub fn size(bytes: u64) -> String {
 /// `1 row`, `2 rows`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `3 rows inserted, 1 updated and 0 deleted`.
+pub fn changes(RowCounts { inserted, updated, deleted }: RowCounts) -> String {
+    format!("{} inserted, {updated} updated and {deleted} deleted", count(inserted, "row"))
+}
+
+pub fn changes_of(event: &EventInfo) -> String {
+    let (inserted, updated, deleted) =
+        (event.added_records, event.updated_records, event.deleted_records);
+    changes(RowCounts { inserted, updated, deleted })
 }

@@ -8,10 +8,13 @@ use ledgerlake::arrow::datatypes::{DataType, Field, SchemaBuilder};
 use ledgerlake::{EventInfo, Reclaimed};
 
 use super::Output;
+use super::columns::number;
 use super::columns::numbers;
 use crate::failure::{Failure, Outcome};
+use crate::flags::units::changes;
 use crate::flags::units::{count, size};
 use crate::terminal::stderr::note;
+use ledgerlake::RowCounts;
 
 /// Says what was done in words, or gives the events as rows if a format was asked for.
 pub fn report(output: Output, events: &[EventInfo], words: &str) -> Outcome {
@@ -70,4 +73,14 @@ pub fn spans(events: &[RangeInclusive<u64>]) -> String {
         (first, last) => format!("{first}-{last}"),
     });
     spans.collect::<Vec<_>>().join(", ")
+}
+
+/// For a dry run.
+pub fn report_counts(output: Output, counts: RowCounts) -> Outcome {
+    let rows = RecordBatch::try_from_iter([
+        ("added_records", number(counts.inserted)),
+        ("updated_records", number(counts.updated)),
+        ("deleted_records", number(counts.deleted)),
+    ])?;
+    output.say_or_list(&format!("there would be {}; nothing was written", changes(counts)), &rows)
 }

@@ -21,6 +21,7 @@ use ledgerlake::datafusion::common::DFSchema;
 
 pub use formats::{Format, format_parser};
 pub use sink::{remove_unfinished, will_replace};
+pub use text::cell_texts;
 
 use crate::failure::{Failure, Outcome};
 use crate::terminal::escape::{Palette, harmless_lines, is_harmful};

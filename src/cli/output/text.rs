@@ -28,14 +28,15 @@ fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>, Arr
         .collect()
 }
 
-fn columns(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>, ArrowError> {
+/// Column by column.
+pub fn cell_texts(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>, ArrowError> {
     let fields = batch.schema_ref().fields().iter();
     fields.zip(batch.columns()).map(|(field, column)| cells(field, column)).collect()
 }
 
 /// Each row, with every value as harmless text.
 pub fn for_table(batch: &RecordBatch) -> Result<impl Iterator<Item = Vec<String>>, ArrowError> {
-    let columns = columns(batch)?;
+    let columns = cell_texts(batch)?;
     let shown = |cell: &Option<String>| harmless(cell.as_deref().unwrap_or("NULL")).into_owned();
     Ok((0..batch.num_rows())
         .map(move |row| columns.iter().map(|cells| shown(&cells[row])).collect()))
@@ -68,7 +69,7 @@ pub fn csv_rows(
     escapes_formulas: bool,
     lines: &mut Vec<u8>,
 ) -> Result<(), ArrowError> {
-    let mut columns = columns(batch)?;
+    let mut columns = cell_texts(batch)?;
     for (cells, column) in columns.iter_mut().zip(batch.columns()) {
         if escapes_formulas && is_text(column.data_type()) {
             cells.iter_mut().flatten().for_each(escape_formula);

@@ -25,7 +25,8 @@ pub async fn parse(text: &str, flag: &str) -> Outcome<SchemaRef> {
         if let Some(option) = column.options.iter().find(unenforced) {
             let name = &column.name;
             return Err(Failure::Other(format!(
-                "column {name}: {option} isn't supported; only NOT NULL is"
+                "column {name}: {option} isn't supported here; only NOT NULL is. A key is --primary-key COLUMNS, \
+                 and a CHECK is --property constraint.NAME=CONDITION"
             )));
         }
     }

@@ -1,7 +1,6 @@
 //! The `sql` and `reproduce` commands, and the shell.
 
 pub mod column_types;
-pub mod memory;
 pub mod parameter;
 pub mod query;
 pub mod receipt;

@@ -1,21 +1,25 @@
 //! The `sql` command.
 
-use std::io::{self, IsTerminal};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ledgerlake::datafusion::common::{ScalarValue, TableReference};
 use ledgerlake::{SqlSession, TableBuilder, TableDirectory, TableFactory};
 use tokio::task::spawn_blocking;
 
-use super::runner::{Progress, Runner, context};
+use super::runner::{Progress, Runner, UNCOMMITTED, context};
 use super::script::takes_key;
 use super::tables::{name_and_location, open_all};
 use super::{parameter, receipt, shell};
 use crate::cluster;
 use crate::failure::{Failure, Outcome};
-use crate::flags::common::Level;
+use crate::flags::common::{Level, parse_pair};
 use crate::flags::units::parse_size;
 use crate::output::OutputArgs;
+use crate::terminal::stderr::note;
 
 #[derive(clap::Args)]
 pub struct Sql {
@@ -27,6 +31,9 @@ pub struct Sql {
     catalog: Option<String>,
     /// Statements, separated by semicolons [default: a shell, or what standard input holds]
     pub query: Option<String>,
+    /// Read the statements from this file
+    #[arg(short, long, value_name = "FILE", conflicts_with = "query")]
+    file: Option<PathBuf>,
     /// A value for $NAME: a plain number, or else text; quote it as '42' to make that text. May be repeated
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter::parse)]
     params: Vec<(String, ScalarValue)>,
@@ -34,8 +41,11 @@ pub struct Sql {
     #[arg(short, long)]
     message: Option<String>,
     /// An author to name in those events
-    #[arg(long)]
+    #[arg(long, env = "LEDGERLAKE_AUTHOR", hide_env_values = true)]
     author: Option<String>,
+    /// A key and value to keep in those events; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    metadata: Vec<(String, String)>,
     /// Run the one statement that writes only if no event has this key
     #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     idempotency_key: Option<String>,
@@ -61,7 +71,7 @@ pub struct Sql {
 
 impl Sql {
     pub fn is_shell(&self) -> bool {
-        self.query.is_none() && io::stdin().is_terminal()
+        self.query.is_none() && self.file.is_none() && io::stdin().is_terminal()
     }
 }
 
@@ -84,9 +94,7 @@ pub async fn run(args: Sql) -> Outcome {
     }
     let script = match args.query {
         Some(script) => script,
-        None => {
-            spawn_blocking(|| io::read_to_string(io::stdin())).await.map_err(io::Error::from)??
-        }
+        None => spawn_blocking(|| read_script(args.file)).await.map_err(io::Error::from)??,
     };
     let (mut statements, mut progress) = (runner.session.split(&script)?, Progress::default());
     let writes = statements.iter().filter(|sql| takes_key(sql)).count();
@@ -99,6 +107,9 @@ pub async fn run(args: Sql) -> Outcome {
     let recorded = receipt_file.map(|file| (file, statements.pop().unwrap_or_default()));
     let run = async {
         runner.script(&statements, recorded.is_none(), &mut output, &mut progress).await?;
+        if runner.end_transaction().await {
+            return Err(Failure::Other(format!("the script ends without COMMIT: {UNCOMMITTED}")));
+        }
         let Some((file, last)) = recorded else {
             return progress.close(output);
         };
@@ -106,7 +117,25 @@ pub async fn run(args: Sql) -> Outcome {
         output.close().and_then(|()| file.write_text(&receipt))
     };
     let outcome = run.await;
+    if runner.end_transaction().await {
+        note(&format!("note: {UNCOMMITTED}"));
+    }
     progress.end(outcome)
+}
+
+/// From the file, or else from standard input.
+fn read_script(file: Option<PathBuf>) -> Outcome<String> {
+    let (mut bytes, name) =
+        (Vec::new(), file.as_ref().map_or("-".into(), |file| file.to_string_lossy()));
+    let read = match &file {
+        Some(file) => File::open(file).and_then(|mut file| file.read_to_end(&mut bytes)),
+        None => io::stdin().read_to_end(&mut bytes),
+    };
+    read.map_err(|error| Failure::Other(format!("can't read {name}: {}", error.kind())))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (script, _, false) => Ok(script.into_owned()),
+        _ => Err(Failure::Other(format!("{name} isn't UTF-8 text; save it as that"))),
+    }
 }
 
 async fn session(args: &Sql) -> Outcome<SqlSession> {
@@ -143,7 +172,9 @@ async fn session(args: &Sql) -> Outcome<SqlSession> {
         let tables = TableDirectory::open_or_new(options).await?;
         session = session.with_catalog(tables.on_branch(&args.branch))?;
     }
+    let metadata = Some(serde_json::json!(BTreeMap::from_iter(args.metadata.clone())).to_string());
     let notes = [
+        ("metadata", &metadata),
         ("message", &args.message),
         ("author", &args.author),
         ("idempotency_key", &args.idempotency_key),

@@ -2,34 +2,35 @@
 
 use std::error::Error as _;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::arrow::datatypes::SchemaRef;
 use ledgerlake::datafusion::common::ParamValues;
 use ledgerlake::datafusion::error::DataFusionError;
-use ledgerlake::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::{Error, Query, ScanStats, SqlSession};
+use ledgerlake::{Error, Query, ScanStats, SqlSession, memory_limited};
 use serde::Serialize;
 use tokio::task::yield_now;
 
-use super::memory;
 use crate::failure::{Failure, Outcome};
 use crate::output::commits::after_commit;
 use crate::output::{Output, unique_names};
 use crate::terminal::subscriber::{has_commits, take_commits};
 
 pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
-    let (mut config, mut runtime) =
-        (SessionConfig::new().with_information_schema(true), RuntimeEnvBuilder::new());
+    let mut config = SessionConfig::new().with_information_schema(true);
     // No result may depend on the zone of the machine.
     config.options_mut().execution.time_zone = Some("UTC".to_owned());
-    if let Some(limit) = memory_limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX)) {
-        (config, runtime) = memory::limit(config, runtime, limit);
-    }
-    Ok(SessionContext::new_with_config_rt(config, runtime.build_arc()?))
+    let (config, runtime) = match memory_limit {
+        Some(bytes) => memory_limited(config, bytes)?,
+        None => (config, Arc::default()),
+    };
+    Ok(SessionContext::new_with_config_rt(config, runtime))
 }
+
+pub const UNCOMMITTED: &str = "the transaction was not committed, so nothing of it was changed";
 
 /// A session, and what holds for each of its statements.
 pub struct Runner {
@@ -79,6 +80,11 @@ impl Progress {
 }
 
 impl Runner {
+    /// Rolls back a transaction that is still open, and says whether there was one.
+    pub async fn end_transaction(&self) -> bool {
+        self.session.in_transaction() && self.session.sql("ROLLBACK").await.is_ok()
+    }
+
     /// Gives how many rows the last statement had, if it was a query. `ends` is false if another
     /// is to follow these.
     pub async fn script(

@@ -25,10 +25,11 @@ pub fn may_hold_secret(script: &str) -> bool {
     has_word(script, &["options"])
 }
 
-const KEYED: [&str; 6] = ["insert", "delete", "update", "truncate", "alter", "execute"];
+const KEYED: [&str; 8] =
+    ["insert", "replace", "merge", "delete", "update", "truncate", "alter", "execute"];
 
 pub fn may_write(script: &str) -> bool {
-    has_word(script, &KEYED) || has_word(script, &["create", "into"])
+    has_word(script, &KEYED) || has_word(script, &["create", "into", "commit"])
 }
 
 pub fn takes_key(statement: &str) -> bool {

@@ -8,7 +8,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 use tokio::task::block_in_place;
 
-use super::runner::{Progress, Runner};
+use super::runner::{Progress, Runner, UNCOMMITTED};
 use super::script::{is_complete, may_hold_secret, may_write};
 use crate::failure::{Failure, Outcome};
 use crate::flags::units::count;
@@ -62,6 +62,9 @@ pub async fn run(runner: &Runner, output: &mut Output) -> Outcome {
             None if may_write(&script) => note(&format!("\nstopped: {MAY_LAND}")),
             None => note("\nstopped"),
         }
+    }
+    if runner.end_transaction().await {
+        note(&format!("warning: {UNCOMMITTED}"));
     }
     Ok(())
 }

@@ -5,13 +5,14 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use ledgerlake::RowCounts;
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
 use super::progress;
 use super::stderr::note;
-use crate::flags::units::{count, size};
+use crate::flags::units::{changes, count, size};
 
 const MUCH_TO_HASH_BYTES: u64 = 1 << 30;
 static HAS_MENTIONED_ON_READ: AtomicBool = AtomicBool::new(false);
@@ -77,6 +78,12 @@ impl Subscriber for Reporter {
                         rows("deleted_records"),
                         number("added_records")
                     ),
+                    "merge" | "upsert" | "transaction" => {
+                        let [inserted, updated, deleted] =
+                            ["added_records", "updated_records", "deleted_records"].map(number);
+                        format!("{} in", changes(RowCounts { inserted, updated, deleted }))
+                    }
+                    "set_properties" => "changed the properties of".to_owned(),
                     "alter" => "changed the columns of".to_owned(),
                     "create_tag" => "made a tag in".to_owned(),
                     "create" => "created".to_owned(),

@@ -35,6 +35,7 @@ fn not_a_query() -> Error {
 
 pub fn parse_query(state: &SessionState, sql: &str) -> Result<Parsed> {
     match Parsed::read(state, sql)? {
+        Kind::Statement(parsed) if parsed.reads_files() => Err(not_a_ledger_table("a file")),
         Kind::Statement(parsed)
             if matches!(&parsed.statement, Statement::Statement(statement)
                 if matches!(**statement, ast::Statement::Query(_))) =>
@@ -75,8 +76,8 @@ fn check_input(scan: &TableScan) -> Result<()> {
             ));
         }
         history.live_table.table.context.has_fixed_head()
-    } else if provider.is::<ChangesProvider>() {
-        return Err(refusal("ledger_changes reads files that belong to no one snapshot"));
+    } else if let Some(changes) = provider.downcast_ref::<ChangesProvider>() {
+        changes.feed().table.has_fixed_head()
     } else {
         provider.is::<CteWorkTable>()
     };

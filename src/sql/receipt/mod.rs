@@ -58,6 +58,9 @@ impl SqlSession {
     /// # Ok(()) }
     /// ```
     pub async fn record(&self, sql: &str, params: Option<ParamValues>) -> Result<Recording> {
+        if self.in_transaction() {
+            return Err(determinism::refusal("a transaction is open; COMMIT first"));
+        }
         let host = self.context.state();
         let (mut entries, mut tables) = (Vec::new(), Vec::new());
         for (name, table) in named_tables(&host, sql).await? {
@@ -130,6 +133,9 @@ async fn named_tables(host: &SessionState, sql: &str) -> Result<Vec<(String, App
         live.live_table().reload_if_asked().await?;
         let full = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
         let table = live.live_table().table.clone();
+        if table.context.staging().is_some() {
+            return Err(determinism::refusal(format_args!("{name} is in a transaction")));
+        }
         tables.insert(TableReference::from(full), (name.to_quoted_string(), table));
     }
     Ok(tables.into_values().collect())

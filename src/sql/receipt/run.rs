@@ -16,10 +16,10 @@ pub type Run = (SendableRecordBatchStream, DFSchemaRef, Vec<PinnedSnapshot>);
 /// `state` is sealed.
 pub async fn start(state: &SessionState, receipt: &Receipt) -> Result<Run> {
     let params = parameters::values(&receipt.parameters)?;
-    let plan =
+    let mut plan =
         relation::plan(state, parse_query(state, &receipt.statement)?, Some(&params)).await?;
     determinism::check(&plan)?;
-    let (plan, snapshots) = bind::bind(plan, None).await?;
+    let snapshots = bind::bind([&mut plan], state, None).await?;
     let steps = state.create_physical_plan(&plan).await?;
     if let Some(step) = single_partition::parallel_step(&steps)? {
         return Err(refusal(format_args!("its step {step} would run on several cores")));

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
-use ledgerlake_core::event::Segment;
+use ledgerlake_core::event::file_id_at;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
@@ -52,8 +52,7 @@ impl ObjectStore for Folder {
         if opts.mode != PutMode::Overwrite {
             return Err(self.unsupported(location));
         }
-        let (folders, is_segment) =
-            (self.folders.clone(), Segment::id_at(location.as_ref()).is_some());
+        let (folders, is_segment) = (self.folders.clone(), file_id_at(location.as_ref()).is_some());
         let put = move |path: &std::path::Path| {
             let staged = match is_segment {
                 true => StagedFile::in_place(path, &folders)?,

@@ -15,7 +15,7 @@ use crate::history::Window;
 use crate::proof::CompactRange;
 use crate::state::refs::KeyedEvent;
 use crate::state::{Restoring, SnapshotNode, StoredSnapshot, TableState};
-use crate::testing::{Ledger, segment};
+use crate::testing::{Ledger, mark, segment};
 
 /// Objects by path.
 #[derive(Default)]
@@ -149,16 +149,22 @@ fn random_body(ledger: &Ledger, random: &mut StdRng, grows: bool) -> Body {
         8 => Action::reclaim(ledger.history.body(target).added().map(|it| it.id).collect(), false),
         9 => replace(
             Rewrite::Revert {
-                append: target,
+                event: target,
                 inputs: ledger.history.body(target).info.input_settings(),
             },
             Vec::new(),
         ),
         10..12 => replace(Rewrite::Update { rows: 1 }, vec![random_segment(random)]),
-        12..17 => Action::Replace(Rewrite::Delete, vec![Replacement::of(some.clone(), Vec::new())]),
+        12 => Action::Replace(Rewrite::Delete, Vec::new()),
+        13..17 => Action::Replace(Rewrite::Delete, vec![Replacement::of(some.clone(), Vec::new())]),
         _ => Action::Add(vec![random_segment(random)]),
     };
     let mut body = ledger.next(branch, action);
+    if let Some(live) =
+        held.choose(random).filter(|_| body.is_edit() && body.replacements().is_empty())
+    {
+        body.actions.push(mark(live.record.id, Id(random.random()), live.hidden_rows() + 1));
+    }
     if body.is_append() {
         let key = format!("{next:0>200}");
         body.info.idempotency =
@@ -171,8 +177,9 @@ fn random_body(ledger: &Ledger, random: &mut StdRng, grows: bool) -> Body {
 }
 
 fn contents(node: &SnapshotNode) -> impl PartialEq + std::fmt::Debug + use<> {
-    let segments =
-        Vec::from_iter(node.segments().into_iter().map(|live| (live.record, live.added_by)));
+    let segments = Vec::from_iter(
+        node.segments().into_iter().map(|live| (live.record, live.added_by, live.marks)),
+    );
     (node.id, node.rows, segments, Vec::from_iter(node.input_settings()))
 }
 

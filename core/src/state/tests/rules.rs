@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::digest::Digest;
 use crate::error::ErrorKind;
 use crate::event::{
-    Action, Body, Event, Idempotency, MAIN, Operation, Properties, Rewrite, Settings,
+    Action, Body, Event, Idempotency, MAIN, Operation, Properties, Rewrite, RowCounts, Settings,
 };
-use crate::testing::{Ledger, id, replace, segment};
+use crate::testing::{Ledger, id, mark, replace, segment};
 
 /// Events 1 to 3 append the segments 1 to 3.
 fn three(settings: Settings) -> Ledger {
@@ -115,7 +115,7 @@ fn a_rewrite_has_the_rows_that_its_kind_allows() {
         (Rewrite::Salvage, 11, "salvages 11 rows of 10", 10),
         (Rewrite::Delete, 10, "wrong number of rows", 9),
         (Rewrite::Update { rows: 1 }, 9, "wrong number of rows", 10),
-        (Rewrite::Revert { append: 1, inputs: Vec::new() }, 10, "wrong number of rows", 0),
+        (Rewrite::Revert { event: 1, inputs: Vec::new() }, 10, "wrong number of rows", 0),
     ] {
         let mut ledger = three(Settings::default());
         refuses(&mut ledger, MAIN, replace(rewrite.clone(), &[1], (4, wrong)), words);
@@ -124,8 +124,59 @@ fn a_rewrite_has_the_rows_that_its_kind_allows() {
     let mut ledger = three(Settings::default());
     let too_many = replace(Rewrite::Update { rows: 11 }, &[1], (4, 10));
     refuses(&mut ledger, MAIN, too_many, "can't have updated 11 rows");
-    let no_append = replace(Rewrite::Revert { append: 0, inputs: Vec::new() }, &[1], (4, 0));
-    refuses(&mut ledger, MAIN, no_append, "only an append");
+    let no_append = replace(Rewrite::Revert { event: 0, inputs: Vec::new() }, &[1], (4, 0));
+    refuses(&mut ledger, MAIN, no_append, "nothing to revert");
+}
+
+fn marking(ledger: &Ledger, rewrite: Rewrite, (segment, file): (u64, u64), rows: u64) -> Body {
+    let mut body = ledger.next(MAIN, Action::Replace(rewrite, Vec::new()));
+    body.actions.push(mark(id(segment), id(file), rows));
+    body
+}
+
+#[test]
+fn marks_only_ever_hide_more_of_a_segment_that_stays() {
+    let mut ledger = three(Settings::default());
+    ledger.push(marking(&ledger, Rewrite::Delete, (1, 4), 3)).unwrap();
+    for (rewrite, ids, rows, words) in [
+        (Rewrite::Delete, (1, 5), 3, "no more rows than before"),
+        (Rewrite::Delete, (1, 5), 10, "impossible deletion marks"),
+        (Rewrite::Delete, (9, 5), 1, "doesn't hold it"),
+        (Rewrite::Delete, (2, 4), 1, "added a second time"),
+        (Rewrite::Delete, (2, 3), 1, "added a second time"),
+        (Rewrite::Update { rows: 1 }, (2, 5), 1, "no edit that takes rows out"),
+        (compact(), (2, 5), 1, "must stand alone"),
+        (
+            Rewrite::Merge(RowCounts { inserted: 0, updated: 1, deleted: 0 }),
+            (2, 5),
+            1,
+            "don't add up",
+        ),
+    ] {
+        let body = marking(&ledger, rewrite, ids, rows);
+        refuses_body(&mut ledger, body, words);
+    }
+    refuses(&mut ledger, MAIN, mark(id(2), id(5), 1), "no edit that takes rows out");
+    ledger.push(marking(&ledger, Rewrite::Delete, (1, 5), 4)).unwrap();
+    assert_eq!(
+        (ledger.state().branch(MAIN).unwrap().rows, ledger.history.counts(5).deleted),
+        (26, 1)
+    );
+
+    // The older file is needed by no head, and the newer goes with its segment.
+    let expirable =
+        |ledger: &Ledger| ledger.history.expirable(chrono::DateTime::<chrono::Utc>::MAX_UTC);
+    assert_eq!(expirable(&ledger), [id(4)]);
+    refuses(&mut ledger, MAIN, Action::reclaim(vec![id(5)], false), "still in use");
+    refuses(&mut ledger, MAIN, replace(compact(), &[1], (6, 10)), "compacts 6 rows into 10");
+    ledger.commit(MAIN, replace(compact(), &[1], (6, 6))).unwrap();
+    assert_eq!(expirable(&ledger), [id(1), id(4), id(5)]);
+    ledger.commit(MAIN, Action::reclaim(vec![id(4)], false)).unwrap();
+    assert_eq!([3, 4, 5].map(|event| ledger.state().is_readable(event)), [true, false, true]);
+
+    let mut append_only = three(Settings { append_only: true, ..Settings::default() });
+    let body = marking(&append_only, Rewrite::Delete, (1, 4), 1);
+    refuses_body(&mut append_only, body, "append-only");
 }
 
 #[test]

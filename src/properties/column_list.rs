@@ -33,6 +33,15 @@ pub fn names(list: &str) -> Vec<String> {
     if list == "none" { Vec::new() } else { split(list).into_iter().map(name).collect() }
 }
 
+/// The list that has these [`names`].
+pub fn join(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let spell = |name: &str| {
+        let is_plain = name != "none" && name == name.trim() && !name.contains([',', '"']);
+        if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    };
+    Vec::from_iter(names.into_iter().map(|name| spell(name.as_ref()))).join(",")
+}
+
 /// The length of the quoted name that the text starts with.
 fn quoted_length(text: &str) -> Option<usize> {
     let mut rest = text;
@@ -44,7 +53,7 @@ fn quoted_length(text: &str) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::names;
+    use super::{join, names};
 
     #[test]
     fn only_a_whole_item_in_quotes_loses_them() {
@@ -58,6 +67,7 @@ mod tests {
             ("none", &[]),
         ] {
             assert_eq!(names(list), expected, "{list}");
+            assert!(expected.is_empty() || names(&join(expected)) == expected, "{list}");
         }
     }
 }

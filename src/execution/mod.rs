@@ -1,0 +1,11 @@
+//! Work for DataFusion that is part of no user's query: joins, sorts, and rows that are put aside.
+
+mod executor;
+mod memory;
+mod sort;
+mod spool;
+
+pub use executor::{Executor, engine, spilling};
+pub use memory::memory_limited;
+pub use sort::SORT_MEMORY_BYTES;
+pub use spool::{Spool, SpoolWriter, SpooledRows};

@@ -1,0 +1,8 @@
+//! The properties that writers act on. All others are the user's own notes.
+
+pub mod column_list;
+mod known;
+mod renames;
+
+pub use known::{CHECK, KNOWN, PRIMARY_KEY, PRIMARY_KEY_NAME, TableProperties, check_attribution};
+pub use renames::follow_renames;

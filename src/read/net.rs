@@ -1,0 +1,155 @@
+//! Nets the rows that come against equal ones that go, in a sort that can spill.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, AsArray, BinaryArray, FixedSizeBinaryArray, RecordBatch, UInt64Array,
+};
+use arrow::compute::{BatchCoalescer, interleave_record_batch};
+use arrow::datatypes::{SchemaRef, UInt64Type};
+use arrow::row::{RowConverter, SortField};
+use futures::{StreamExt, TryStreamExt, stream};
+use ledgerlake_core::schema::encode_rows;
+
+use crate::error::{Error, Result};
+use crate::execution::Executor;
+use crate::scan::Batches;
+
+const BATCH_ROWS: usize = 8192;
+
+/// What one event did to one value of a row.
+#[derive(Clone)]
+pub struct Net {
+    batch: Arc<RecordBatch>,
+    row: usize,
+    hash: [u8; 32],
+    pub event: u64,
+    /// How many more such rows there are afterwards. Never 0 in a group.
+    pub count: i64,
+}
+
+/// A row to give so many `times`, with two numbers that say what it stands for.
+pub struct Labelled {
+    pub net: Net,
+    pub times: u64,
+    pub labels: [Option<u64>; 2],
+}
+
+/// `changes` are a feed's. Rows with one `key`, or without a key equal rows, form a group, which
+/// `label` is given in order of value and event. The result has the table's columns, each row's
+/// hash, and the two labels. It is in order of key, and the same each time.
+pub fn netted(
+    executor: &Executor,
+    changes: Batches,
+    key: Vec<usize>,
+    label: fn(Vec<Net>) -> Vec<Labelled>,
+    width: usize,
+) -> Batches {
+    let widened = changes.map(move |rows| with_identity(&rows?, &key)).boxed();
+    let sorted = executor.sort(widened, [width + 3, width + 2, width + 1]);
+    let mut open = (Vec::new(), Vec::<Net>::new());
+    let groups = sorted.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(move |batch| {
+        let (mut done, (identity, group)) = (Vec::new(), &mut open);
+        let mut close = |group: &mut Vec<Net>| {
+            group.retain(|net| net.count != 0);
+            done.extend(label(std::mem::take(group)));
+        };
+        match batch.map(Arc::new) {
+            None => close(group),
+            Some(batch) => {
+                for (own, net) in nets(&batch, width) {
+                    if own != identity {
+                        close(group);
+                        own.clone_into(identity);
+                    }
+                    match group
+                        .last_mut()
+                        .filter(|last| (last.hash, last.event) == (net.hash, net.event))
+                    {
+                        Some(last) => last.count += net.count,
+                        None => group.push(net),
+                    }
+                }
+            }
+        }
+        spelled_out(done, width)
+    });
+    groups.try_flatten().boxed()
+}
+
+/// Adds each row's hash, and what its group goes by.
+fn with_identity(changes: &RecordBatch, key: &[usize]) -> Result<RecordBatch> {
+    let rows = changes.project(&Vec::from_iter(0..changes.num_columns() - 2))?;
+    let mut hashes = Vec::with_capacity(rows.num_rows());
+    encode_rows(&rows, |row| hashes.push(*blake3::hash(row).as_bytes()));
+    let identities = if key.is_empty() {
+        BinaryArray::from_iter_values(&hashes)
+    } else {
+        let key = rows.project(key)?;
+        let fields = key.columns().iter().map(|values| SortField::new(values.data_type().clone()));
+        RowConverter::new(fields.collect())?.convert_columns(key.columns())?.try_into_binary()?
+    };
+    let hashes = FixedSizeBinaryArray::new(32, hashes.into_flattened().into(), None);
+    unnamed(
+        changes.columns().iter().cloned().chain([Arc::new(hashes) as _, Arc::new(identities) as _]),
+    )
+}
+
+fn unnamed(columns: impl IntoIterator<Item = ArrayRef>) -> Result<RecordBatch> {
+    let named = columns.into_iter().enumerate().map(|(at, values)| (at.to_string(), values, true));
+    Ok(RecordBatch::try_from_iter_with_nullable(named)?)
+}
+
+fn nets(batch: &Arc<RecordBatch>, width: usize) -> impl Iterator<Item = (&[u8], Net)> {
+    let (changes, events) = (
+        batch.column(width).as_string::<i32>(),
+        batch.column(width + 1).as_primitive::<UInt64Type>(),
+    );
+    let (hashes, identities) = (
+        batch.column(width + 2).as_fixed_size_binary(),
+        batch.column(width + 3).as_binary::<i32>(),
+    );
+    (0..batch.num_rows()).map(move |row| {
+        let (hash, count) = (
+            std::array::from_fn(|at| hashes.value(row)[at]),
+            if changes.value(row) == "insert" { 1 } else { -1 },
+        );
+        (
+            identities.value(row),
+            Net { batch: batch.clone(), row, hash, event: events.value(row), count },
+        )
+    })
+}
+
+fn spelled_out(all: Vec<Labelled>, width: usize) -> Batches {
+    let rows =
+        all.into_iter().flat_map(|it| std::iter::repeat_n((it.net, it.labels), it.times as usize));
+    let batch = move |rows: Vec<(Net, [Option<u64>; 2])>| {
+        let (mut batches, mut picks) = (Vec::<&RecordBatch>::new(), Vec::new());
+        for (Net { batch, row, .. }, _) in &rows {
+            if !batches.last().is_some_and(|last| std::ptr::eq(*last, &**batch)) {
+                batches.push(batch);
+            }
+            picks.push((batches.len() - 1, *row));
+        }
+        let picked = interleave_record_batch(&batches, &picks)?;
+        let labels =
+            [0, 1].map(|at| Arc::new(UInt64Array::from_iter(rows.iter().map(|it| it.1[at]))) as _);
+        unnamed((0..width).chain([width + 2]).map(|at| picked.column(at).clone()).chain(labels))
+    };
+    stream::iter(rows).chunks(BATCH_ROWS).map(batch).boxed()
+}
+
+/// Where batches end steers a sum of floats, so it mustn't depend on how a sort spilled.
+pub fn evenly_cut(schema: SchemaRef, rows: Batches) -> Batches {
+    let mut coalescer = BatchCoalescer::new(schema, BATCH_ROWS);
+    let cut = move |next: Result<Option<RecordBatch>>| {
+        match next? {
+            Some(batch) => coalescer.push_batch(batch)?,
+            None => coalescer.finish_buffered_batch()?,
+        }
+        let done = Vec::from_iter(std::iter::from_fn(|| coalescer.next_completed_batch()));
+        Ok::<_, Error>(stream::iter(done).map(Ok))
+    };
+    rows.map_ok(Some).chain(stream::iter([Ok(None)])).map(cut).try_flatten().boxed()
+}
