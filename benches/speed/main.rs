@@ -10,6 +10,7 @@ mod chart;
 mod cluster;
 mod commits;
 mod csv;
+mod daily;
 mod data;
 mod delete;
 mod flips;
@@ -36,8 +37,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 15] = [
-    "flips", "tpch", "lineitem", "delete", "csv", "commits", "history", "aging", "signed",
+const PARTS: [&str; 16] = [
+    "flips", "tpch", "lineitem", "delete", "daily", "csv", "commits", "history", "aging", "signed",
     "remote", "memory", "wide", "python", "cluster", "million",
 ];
 
@@ -116,6 +117,7 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "tpch" => tpch::run(bench).await?,
             "lineitem" => lineitem::run(bench).await?,
             "delete" => delete::run(bench).await?,
+            "daily" => daily::run(bench)?,
             "csv" => csv::run(bench).await?,
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,

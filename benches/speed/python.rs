@@ -38,7 +38,7 @@ async fn in_rust(table: &Path, way: &str) -> Result<usize> {
 }
 
 /// Builds the package into the peers' environment, in the same build folder as this program.
-fn install_package(folder: &Path) -> Result<PathBuf> {
+pub fn install_package(folder: &Path) -> Result<PathBuf> {
     let (python, target) = (install(folder)?, Path::new(env!("CARGO_TARGET_TMPDIR")).join(".."));
     let mut pip = Command::new(&python);
     pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
@@ -51,6 +51,7 @@ fn install_package(folder: &Path) -> Result<PathBuf> {
             pip.env_remove(name);
         }
     }
+    pip.env("MATURIN_PEP517_ARGS", "--features _checkout");
     succeed(pip.env("CARGO_TARGET_DIR", std::fs::canonicalize(target)?)).map(|()| python)
 }
 

@@ -17,7 +17,18 @@ from ._errors import (
     ReclaimedError,
     UnavailableError,
 )
-from ._native import AppendableTable, Batches, Between, Changes, Point, Query, Scan, Snapshot, sql
+from ._native import (
+    AppendableTable,
+    Batches,
+    Between,
+    Changes,
+    Point,
+    Query,
+    Scan,
+    Snapshot,
+    Transaction,
+    sql,
+)
 from ._native import __version__ as __version__
 
 __all__ = [
@@ -38,6 +49,7 @@ __all__ = [
     "ReclaimedError",
     "Scan",
     "Snapshot",
+    "Transaction",
     "UnavailableError",
     "records",
     "sql",

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from os import PathLike
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, final
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, final, overload
 
 import pandas as pd  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import polars as pl  # type: ignore[import-not-found, unused-ignore]
@@ -14,6 +14,7 @@ from .records import (
     Expired,
     Exported,
     NameInfo,
+    RowCounts,
     ScanStats,
     SegmentInfo,
     SnapshotInfo,
@@ -29,6 +30,7 @@ __all__ = [
     "Query",
     "Scan",
     "Snapshot",
+    "Transaction",
     "sql",
 ]
 __version__: str
@@ -58,6 +60,8 @@ class _Options(TypedDict, total=False):
     author: str | None
     target_size: int | None
     max_clock_skew: timedelta | None
+    memory_limit: int | None
+    primary_key: str | Sequence[str] | None
     bounds: Sequence[str] | None
     append_only: bool
     min_retention: timedelta | None
@@ -137,6 +141,13 @@ class Snapshot:
     def __datafusion_table_provider__(self, session: object = None) -> object: ...
 
 @final
+class Transaction:
+    def __enter__(self) -> AppendableTable: ...
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
+    @property
+    def event(self) -> EventInfo | None: ...
+
+@final
 class AppendableTable:
     def __new__(cls, location: _Place, **options: Unpack[_Options]) -> AppendableTable: ...
     @staticmethod
@@ -176,6 +187,7 @@ class AppendableTable:
     def changes(
         self, after: SupportsIndex | str | None = None, through: SupportsIndex | None = None
     ) -> Changes: ...
+    def diff(self, from_: _Point, to: _Point = None) -> Batches: ...
     def log(self) -> list[EventInfo]: ...
     def snapshots(self) -> list[SnapshotInfo]: ...
     def append(
@@ -188,6 +200,23 @@ class AppendableTable:
         add_columns: bool = False,
         strict: bool = False,
     ) -> EventInfo: ...
+    def upsert(
+        self,
+        rows: _Rows,
+        *,
+        delete_missing: bool = False,
+        max_deletes: int | str | None = None,
+        message: str | None = None,
+        metadata: dict[str, str] | None = None,
+        idempotency_key: str | None = None,
+        add_columns: bool = False,
+        strict: bool = False,
+        allow_empty: bool = False,
+        allow_missing_columns: bool = False,
+    ) -> EventInfo: ...
+    def transaction(
+        self, *, message: str | None = None, metadata: dict[str, str] | None = None
+    ) -> Transaction: ...
     def delete(self, where: _Where, *, message: str | None = None) -> EventInfo | None: ...
     def replace_where(
         self,
@@ -199,8 +228,22 @@ class AppendableTable:
         allow_empty: bool = False,
         allow_missing_columns: bool = False,
     ) -> EventInfo | None: ...
-    def revert(self, event: SupportsIndex, *, message: str | None = None) -> EventInfo: ...
-    def rollback(self, point: _Point, *, message: str | None = None) -> EventInfo: ...
+    @overload
+    def revert(
+        self, event: SupportsIndex, *, dry_run: Literal[False] = False, message: str | None = None
+    ) -> EventInfo: ...
+    @overload
+    def revert(
+        self, event: SupportsIndex, *, dry_run: Literal[True], message: str | None = None
+    ) -> RowCounts: ...
+    @overload
+    def rollback(
+        self, point: _Point, *, dry_run: Literal[False] = False, message: str | None = None
+    ) -> EventInfo: ...
+    @overload
+    def rollback(
+        self, point: _Point, *, dry_run: Literal[True], message: str | None = None
+    ) -> RowCounts: ...
     def compact(
         self,
         *,
@@ -208,6 +251,7 @@ class AppendableTable:
         sort_by: Sequence[str | tuple[str, Literal["ascending", "descending"]]] | None = None,
         memory_limit: int | None = None,
         reclaim: bool = False,
+        dry_run: bool = False,
         message: str | None = None,
     ) -> Compacted: ...
     def expire(
@@ -252,5 +296,8 @@ def sql(
     catalog: _Place | None = None,
     params: list[Any] | tuple[object, ...] | Mapping[str, object] | None = None,
     message: str | None = None,
+    author: str | None = None,
+    metadata: dict[str, str] | None = None,
     idempotency_key: str | None = None,
+    memory_limit: int | None = None,
 ) -> Query: ...

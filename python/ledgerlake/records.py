@@ -55,6 +55,14 @@ class EventInfo(TypedDict):
     signer: str | None
     keys: list[str]
     repeat: Repeat | None
+    statement: str | None
+    changed_columns: list[str]
+
+
+class RowCounts(TypedDict):
+    inserted: int
+    updated: int
+    deleted: int
 
 
 class SnapshotInfo(TypedDict):
@@ -93,6 +101,9 @@ class Reclaimed(TypedDict):
 
 class Compacted(TypedDict):
     event: EventInfo | None
+    segments: int
+    bytes: int
+    hidden_records: int
     reclaimed: Reclaimed
 
 

@@ -22,6 +22,7 @@ mod snapshot;
 mod source;
 mod sql;
 mod table;
+mod transaction;
 mod trust;
 
 use pyo3::prelude::*;
@@ -41,6 +42,7 @@ mod _native {
         snapshot::Snapshot,
         sql::sql,
         table::Table,
+        transaction::Transaction,
     };
 
     #[pymodule_init]

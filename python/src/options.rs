@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use ledgerlake::{CompactOptions, Location, TableBuilder};
+use datafusion::prelude::SessionConfig;
+use ledgerlake::{CompactOptions, Location, MaxDeletes, TableBuilder, memory_limited};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use crate::errors::{bad_input, expected, raise};
+use crate::point::is_integer;
 use crate::trust::TextOrFile;
 
 pub fn location(given: &Bound<'_, PyAny>) -> PyResult<Location> {
@@ -67,6 +69,9 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
         "min_retention" => table.min_retention(value.extract()?),
         "properties" => (value.extract::<BTreeMap<String, String>>()?.into_iter())
             .fold(table, |table, (name, value)| table.property(name, value)),
+        "primary_key" => table.primary_key(one_or_more(value)?),
+        "memory_limit" => table
+            .runtime_env(memory_limited(SessionConfig::new(), value.extract()?).map_err(raise)?.1),
         "target_size" => table.target_size(value.extract()?),
         "max_clock_skew" => table.max_clock_skew(value.extract()?),
         _ => {
@@ -75,6 +80,17 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
             ));
         }
     })
+}
+
+fn one_or_more(names: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    names.extract().map(|name| vec![name]).or_else(|_| names.extract())
+}
+
+pub fn max_deletes(given: &Bound<'_, PyAny>) -> PyResult<MaxDeletes> {
+    match given.is_instance_of::<PyString>() || is_integer(given)? {
+        true => given.to_string().parse().map_err(raise),
+        false => Err(expected("max_deletes is a number of rows, or a share such as '2%'", given)),
+    }
 }
 
 /// The keys are spelled as for `pyarrow.Table.sort_by`.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use ledgerlake::chrono::{DateTime, Utc};
 use ledgerlake::{
     Compacted, Damage, DeepCheck, Digest, EventInfo, Expired, Exported, InputInfo, NameInfo,
-    Operation, PublicKey, Reclaimed, Repeat, ScanStats, SegmentInfo, SnapshotInfo, Spoiled,
-    Verified,
+    Operation, PublicKey, Reclaimed, Repeat, RowCounts, ScanStats, SegmentInfo, SnapshotInfo,
+    Spoiled, Verified,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -59,13 +59,13 @@ records!(Damage => |damage, py| {
 });
 
 records! {
-    Compacted { event, reclaimed }
+    Compacted { event, segments, bytes, hidden_records, reclaimed }
     DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
     EventInfo {
         event, hash, time, operation, branch, snapshot_id, message, author, metadata,
         added_records, deleted_records, updated_records, total_records, added_segments,
         removed_segments, name, target_snapshot_id, idempotency_key, inputs, reverted_event,
-        min_retention, append_only, signer, keys, repeat
+        min_retention, append_only, signer, keys, repeat, statement, changed_columns
     }
     Expired { reclaimed, leftover_files, leftover_bytes, orphans }
     Exported { snapshot_id, segments, rows }
@@ -73,6 +73,7 @@ records! {
     NameInfo { name, snapshot_id, event, total_records }
     Reclaimed { event, files, bytes, lost_events, lost_snapshots }
     Repeat { undone_by }
+    RowCounts { inserted, updated, deleted }
     ScanStats {
         table, as_of_event, snapshot_id, settled, ledger_head, anchored_through, segments_total,
         segments_skipped, segments_scanned, bytes_verified

@@ -9,11 +9,11 @@ use datafusion::common::{ParamValues, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlanBuilder;
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use ledgerlake::{AppendableTable, Error, Result, SqlSession, TableDirectory};
+use ledgerlake::{AppendableTable, Error, Result, SqlSession, TableDirectory, memory_limited};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyMapping, PyTuple};
 
@@ -26,7 +26,7 @@ use crate::rows::Input;
 use crate::runtime::wait;
 use crate::snapshot::Snapshot;
 use crate::source::{Progress, Read, Source};
-use crate::table::Table;
+use crate::table::{Metadata, Table};
 
 type Provider = BoxFuture<'static, Result<Arc<dyn TableProvider>>>;
 
@@ -93,9 +93,11 @@ async fn check_nothing_is_lost(schema: &dyn SchemaProvider, given: &[String]) ->
 /// `CREATE TABLE` makes one. `params` has the values of `$1` in a list, or of `$name` in a dict.
 ///
 /// A query runs when its rows are read. A statement that writes runs at once, as one event with
-/// this `message` and `idempotency_key`, and its result is the count of rows.
+/// this `message`, `author`, `metadata` and `idempotency_key`, and its result is the count of rows.
+/// Joins and sorts spill to disk past `memory_limit` bytes.
 #[pyfunction]
-#[pyo3(signature = (statement, tables=None, *, catalog=None, params=None, message=None, idempotency_key=None))]
+#[pyo3(signature = (statement, tables=None, *, catalog=None, params=None, message=None, author=None, metadata=None, idempotency_key=None, memory_limit=None))]
+#[allow(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn sql<'py>(
     py: Python<'py>,
     statement: String,
@@ -103,7 +105,10 @@ pub fn sql<'py>(
     catalog: Option<Bound<'py, PyAny>>,
     params: Option<Bound<'py, PyAny>>,
     message: Option<String>,
+    author: Option<String>,
+    metadata: Option<Metadata>,
     idempotency_key: Option<String>,
+    memory_limit: Option<u64>,
 ) -> PyResult<Bound<'py, Query>> {
     if idempotency_key.as_deref() == Some("") {
         return Err(bad_input("the idempotency key is empty"));
@@ -114,9 +119,20 @@ pub fn sql<'py>(
     let names: Vec<_> = tables.into_iter().map(|(name, _)| name).collect();
     let params = params.as_ref().map(values).transpose()?;
     let catalog = catalog.as_ref().map(location).transpose()?;
+    let metadata = metadata
+        .map(|metadata| py.import("json")?.call_method1("dumps", (metadata,))?.extract())
+        .transpose()?;
+    let settings = [
+        ("message", message),
+        ("author", author),
+        ("metadata", metadata),
+        ("idempotency_key", idempotency_key),
+    ];
     let run = async move {
-        let mut session = SqlSession::new(SessionContext::new());
-        for (name, value) in [("message", message), ("idempotency_key", idempotency_key)] {
+        let limited = memory_limit.map(|bytes| memory_limited(SessionConfig::new(), bytes));
+        let (config, runtime) = limited.transpose()?.unwrap_or_default();
+        let mut session = SqlSession::new(SessionContext::new_with_config_rt(config, runtime));
+        for (name, value) in settings {
             let (state, name) = (session.context().state_ref(), format!("ledgerlake.{name}"));
             state.write().config_mut().options_mut().set(&name, &value.unwrap_or_default())?;
         }
@@ -131,6 +147,10 @@ pub fn sql<'py>(
             Some(params) => session.sql_with_params(&statement, params).await?,
             None => session.sql(&statement).await?,
         };
+        if session.in_transaction() {
+            let problem = "a transaction would end with this call; use `with table.transaction()`";
+            return Err(DataFusionError::Plan(problem.to_owned()).into());
+        }
         check_nothing_is_lost(&*own, &names).await?;
         source(query).await
     };

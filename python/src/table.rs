@@ -10,12 +10,12 @@ use datafusion::arrow::datatypes::Schema;
 use futures::executor::block_on;
 use ledgerlake::{
     Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, ExpireOptions, Point, Result,
-    Rows,
+    Rows, UpsertOptions,
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
-use crate::batches::{Changes, Scan, as_a, spell_columns};
+use crate::batches::{Batches, Changes, Scan, as_a, spell_columns};
 use crate::errors::{expected, raise};
 use crate::filter::{Names, Where};
 use crate::options::builder;
@@ -26,7 +26,10 @@ use crate::rows::Input;
 use crate::runtime::wait;
 use crate::snapshot::Snapshot;
 use crate::source::{Progress, Read, Source};
+use crate::transaction::Transaction;
 use crate::trust::TextOrFile;
+
+pub type Metadata = BTreeMap<String, String>;
 
 /// Opens the table at a path or a URL, and checks its chain.
 ///
@@ -40,7 +43,9 @@ use crate::trust::TextOrFile;
 /// - `pin`: a file with such an anchor, which is made and moved forward.
 /// - `trust_keys`, `sign_key`: public keys to require, and a private key, each as text or a path.
 /// - `author`, `target_size`, `max_clock_skew`: for this handle's commits.
-/// - `bounds`, `append_only`, `min_retention`, `properties`: for a table that this handle makes.
+/// - `memory_limit`: the bytes past which its upserts, checks of keys and differences spill to disk.
+/// - `primary_key`, `bounds`, `append_only`, `min_retention`, `properties`: for a table that this
+///   handle makes.
 #[pyclass(name = "AppendableTable", module = "ledgerlake", frozen)]
 pub struct Table(pub AppendableTable);
 
@@ -66,6 +71,11 @@ impl Table {
 
     fn noted(&self, message: Option<String>) -> AppendableTable {
         message.map_or_else(|| self.0.clone(), |message| self.0.with_message(message))
+    }
+
+    fn noted_with(&self, message: Option<String>, metadata: Option<Metadata>) -> AppendableTable {
+        let noted = |table: AppendableTable, (key, value)| table.with_metadata(key, value);
+        metadata.into_iter().flatten().fold(self.noted(message), noted)
     }
 }
 
@@ -224,6 +234,24 @@ impl Table {
         as_a(py, Changes, wait(py, Source::new(open))?)
     }
 
+    /// The net difference from one point to another, or to the newest, in order of the primary key.
+    ///
+    /// The column `_change` is `insert`, `delete`, `update_before` or `update_after`.
+    #[pyo3(signature = (from_, to=None))]
+    fn diff(&self, py: Python<'_>, from_: At, to: Option<At>) -> PyResult<Batches> {
+        // Fixed, so that each read gives the same rows.
+        let from = self.snapshot(py, Some(from_))?.info.point;
+        let (table, to) = (self.0.clone(), self.snapshot(py, to)?.info.point);
+        let open = move || {
+            let (table, from, to) = (table.clone(), from.clone(), to.clone());
+            async move {
+                let rows = table.diff(from, to).await?;
+                Ok(Read::of(rows.schema(), rows, |_| Progress::default()))
+            }
+        };
+        wait(py, Source::new(open)).map(Batches)
+    }
+
     /// The events that this handle has seen, oldest first, as dicts.
     fn log<'py>(&self, py: Python<'py>) -> Object<'py> {
         let table = self.0.clone();
@@ -247,18 +275,60 @@ impl Table {
         py: Python<'py>,
         rows: Bound<'py, PyAny>,
         message: Option<String>,
-        metadata: Option<BTreeMap<String, String>>,
+        metadata: Option<Metadata>,
         idempotency_key: Option<String>,
         add_columns: bool,
         strict: bool,
     ) -> Object<'py> {
-        let noted = |table: AppendableTable, (key, value)| table.with_metadata(key, value);
-        let table = metadata.into_iter().flatten().fold(self.noted(message), noted);
+        let table = self.noted_with(message, metadata);
         let append = async move |schema, batches| {
             let rows = Rows::from_stream(schema, batches).add_columns(add_columns).strict(strict);
             table.append(idempotency_key.into_iter().fold(rows, Rows::idempotency_key)).await
         };
         self.input(&rows)?.feed(py, append)?.record(py)
+    }
+
+    /// Like `append`, but each row takes the place of any that has its primary key.
+    ///
+    /// With `delete_missing` the rows are all that the table is to have, and only what differs is
+    /// recorded. `max_deletes` is a number of rows or a share such as `"2%"`. The two `allow_`
+    /// options are as for `replace_where`.
+    #[pyo3(signature = (rows, *, delete_missing=false, max_deletes=None, message=None, metadata=None, idempotency_key=None, add_columns=false, strict=false, allow_empty=false, allow_missing_columns=false))]
+    fn upsert<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Bound<'py, PyAny>,
+        delete_missing: bool,
+        max_deletes: Option<Bound<'py, PyAny>>,
+        message: Option<String>,
+        metadata: Option<Metadata>,
+        idempotency_key: Option<String>,
+        add_columns: bool,
+        strict: bool,
+        allow_empty: bool,
+        allow_missing_columns: bool,
+    ) -> Object<'py> {
+        let table = self.noted_with(message, metadata);
+        let most = max_deletes.as_ref().map(crate::options::max_deletes).transpose()?;
+        let options = UpsertOptions::new().delete_missing(delete_missing);
+        let options = most.into_iter().fold(options, UpsertOptions::max_deletes);
+        let upsert = async move |schema, batches| {
+            let rows = Rows::from_stream(schema, batches)
+                .add_columns(add_columns)
+                .strict(strict)
+                .allow_empty(allow_empty)
+                .allow_missing_columns(allow_missing_columns);
+            table
+                .upsert(idempotency_key.into_iter().fold(rows, Rows::idempotency_key), options)
+                .await
+        };
+        self.input(&rows)?.feed(py, upsert)?.record(py)
+    }
+
+    /// For `with table.transaction() as staged:`. What is written to `staged` becomes one event.
+    #[pyo3(signature = (*, message=None, metadata=None))]
+    fn transaction(&self, message: Option<String>, metadata: Option<Metadata>) -> Transaction {
+        Transaction::on(self.noted_with(message, metadata))
     }
 
     /// Takes out the rows that pass a filter, as one event. Gives None if there are none.
@@ -300,28 +370,43 @@ impl Table {
         self.input(&rows)?.feed(py, replace)?.record(py)
     }
 
-    /// Takes out the rows that one append brought, and keeps all later ones.
-    #[pyo3(signature = (event, *, message=None))]
+    /// Undoes what one event did to the rows, unless later events changed the same rows.
+    ///
+    /// A `dry_run` gives the counts of the rows that would be inserted, updated and deleted.
+    #[pyo3(signature = (event, *, dry_run=false, message=None))]
     fn revert<'py>(
         &self,
         py: Python<'py>,
         event: EventNumber,
+        dry_run: bool,
         message: Option<String>,
     ) -> Object<'py> {
-        self.run(py, message, async move |table| table.revert(event.0).await)
+        match dry_run {
+            true => self.run(py, message, async move |table| table.preview_revert(event.0).await),
+            false => self.run(py, message, async move |table| table.revert(event.0).await),
+        }
     }
 
-    /// Points this handle's branch back at a point. Nothing is erased.
-    #[pyo3(signature = (point, *, message=None))]
-    fn rollback<'py>(&self, py: Python<'py>, point: At, message: Option<String>) -> Object<'py> {
-        self.run(py, message, async |table| table.rollback(point.0).await)
+    /// Points this handle's branch back at a point. Nothing is erased. `dry_run` is as for `revert`.
+    #[pyo3(signature = (point, *, dry_run=false, message=None))]
+    fn rollback<'py>(
+        &self,
+        py: Python<'py>,
+        point: At,
+        dry_run: bool,
+        message: Option<String>,
+    ) -> Object<'py> {
+        match dry_run {
+            true => self.run(py, message, async |table| table.preview_rollback(point.0).await),
+            false => self.run(py, message, async |table| table.rollback(point.0).await),
+        }
     }
 
     /// Streams runs of small segments into large ones, as one event.
     ///
     /// `sort_by` has names, or pairs `(name, "descending")`. The sort spills past `memory_limit`.
     /// `reclaim` then deletes the inputs, and with them the points that read them, for good.
-    #[pyo3(signature = (*, target_size=None, sort_by=None, memory_limit=None, reclaim=false, message=None))]
+    #[pyo3(signature = (*, target_size=None, sort_by=None, memory_limit=None, reclaim=false, dry_run=false, message=None))]
     fn compact<'py>(
         &self,
         py: Python<'py>,
@@ -329,9 +414,10 @@ impl Table {
         sort_by: Option<Bound<'py, PyAny>>,
         memory_limit: Option<u64>,
         reclaim: bool,
+        dry_run: bool,
         message: Option<String>,
     ) -> Object<'py> {
-        let options = CompactOptions::new().reclaim(reclaim);
+        let options = CompactOptions::new().reclaim(reclaim).dry_run(dry_run);
         let options = target_size.into_iter().fold(options, CompactOptions::target_size);
         let options = memory_limit.into_iter().fold(options, CompactOptions::memory_limit);
         let options = sort_by.iter().try_fold(options, crate::options::sort_by)?;

@@ -23,6 +23,8 @@ use datafusion::optimizer::{
 use super::faults::*;
 use super::function::VEIL;
 use super::tree_walk::{Scope, each_expr, each_part, each_step, input_schema};
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::logical_expr::ExprSchemable;
 
 pub const NAME: &str = "ledgerlake";
 
@@ -178,8 +180,16 @@ fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
 /// An expression that is worked out by itself, outside any plan, with its constants folded.
 pub fn simplified(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let row = EmptyRelation { produce_one_row: true, schema: schema.clone().into() };
-    let selected =
-        Projection::try_new(vec![expr.alias(NAME)], LogicalPlan::EmptyRelation(row).into())?;
+    // A condition may have no type until our rules have seen it.
+    let field = expr.to_field(schema).map_or_else(
+        |_| Field::new(NAME, DataType::Boolean, true),
+        |it| Field::clone(&it.1).with_name(NAME),
+    );
+    let selected = Projection::try_new_with_schema(
+        vec![expr.alias(NAME)],
+        LogicalPlan::EmptyRelation(row).into(),
+        DFSchema::try_from(Schema::new(vec![field]))?.into(),
+    )?;
     let plan = analyzed(state, LogicalPlan::Projection(selected))?;
     let rule = Narrowed::around(Arc::new(SimplifyExpressions::new()));
     let plan = Narrowed { before: veil, after: unveil, ..rule }.rewrite(plan, state)?.data;

@@ -11,6 +11,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{StreamExt, TryStreamExt};
 
 use super::memory::tuned;
+use super::views::BeforeSorts;
 use crate::error::{Error, Result};
 use crate::runtime::cores;
 use crate::scan::Batches;
@@ -29,10 +30,11 @@ pub fn engine() -> &'static SessionContext {
 
 /// Where a pool has a limit, has joins sort and merge, since a hash join can't spill.
 pub fn spilling(mut state: SessionState, runtime: &RuntimeEnv) -> SessionState {
-    if let MemoryLimit::Finite(bytes) = runtime.memory_pool.memory_limit() {
-        *state.config_mut() = tuned(state.config().clone(), bytes);
-    }
-    state
+    let MemoryLimit::Finite(bytes) = runtime.memory_pool.memory_limit() else {
+        return state;
+    };
+    *state.config_mut() = tuned(state.config().clone(), bytes);
+    crate::engine::rebuilt(state, |it| it.with_physical_optimizer_rule(Arc::new(BeforeSorts)))
 }
 
 /// The embedder's resources, if there are any.

@@ -48,6 +48,8 @@ pub(super) fn tuned(config: SessionConfig, bytes: usize) -> SessionConfig {
         .set_bool("datafusion.optimizer.prefer_hash_join", false)
         .with_target_partitions(partitions)
         .with_batch_size((bytes / partitions / (32 << 10)).clamp(128, 8 << 10))
+        // Each piece of a batch that is sorted in one go would count all its string views.
+        .with_sort_in_place_threshold_bytes(0)
         .with_sort_spill_reservation_bytes(bytes / partitions / 16)
 }
 

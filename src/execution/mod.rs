@@ -4,6 +4,7 @@ mod executor;
 mod memory;
 mod sort;
 mod spool;
+mod views;
 
 pub use executor::{Executor, engine, spilling};
 pub use memory::memory_limited;

@@ -19,6 +19,7 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Executor;
+use super::views::CompactViews;
 use crate::error::{Error, ErrorKind, Result};
 use crate::scan::{Batches, Scan, StreamExec};
 use crate::segment::batch_bytes;
@@ -104,7 +105,7 @@ impl Executor {
             PhysicalSortExpr::new(Arc::new(Column::new(schema.field(at).name(), at)), order)
         };
         let plan = match LexOrdering::new(keys.iter().map(key)) {
-            Some(ordering) => Arc::new(SortExec::new(ordering, input)),
+            Some(ordering) => Arc::new(SortExec::new(ordering, Arc::new(CompactViews(input)))),
             None => input,
         };
         let config = SessionConfig::new()

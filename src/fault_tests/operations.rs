@@ -19,7 +19,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::{
     AppendableTable, CompactOptions, ErrorKind, ExpireOptions, Location, Operation, Point, Result,
-    Rows, ScanOptions, SchemaChange, SqlSession, TableBuilder, Verify,
+    Rows, ScanOptions, SchemaChange, SqlSession, TableBuilder, UpsertOptions, Verify,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +50,10 @@ pub enum Work {
     Revert,
     Retain,
     SetProperties,
+    Upsert,
+    Merge,
+    Transaction,
+    CompactMarks,
 }
 
 /// A table's objects by path.
@@ -69,7 +73,7 @@ pub fn writer(location: &Location) -> TableBuilder {
 }
 
 impl Work {
-    pub const ALL: [Self; 26] = {
+    pub const ALL: [Self; 30] = {
         use Work::*;
         [
             Create,
@@ -98,6 +102,10 @@ impl Work {
             Revert,
             Retain,
             SetProperties,
+            Upsert,
+            Merge,
+            Transaction,
+            CompactMarks,
         ]
     };
 
@@ -112,6 +120,7 @@ impl Work {
             Self::Create | Self::FirstAppend => Objects::new(),
             Self::AppendAndPack => table_of(24).await,
             Self::AppendAndCheckpoint => table_of(1_000).await,
+            Self::Upsert | Self::Merge | Self::Transaction | Self::CompactMarks => keyed().await,
             _ => table_of(0).await,
         }
     }
@@ -119,9 +128,14 @@ impl Work {
     /// `table` is a handle on `location`.
     pub async fn run(self, location: &Location, table: &AppendableTable) -> Result<()> {
         let compact = async |options| table.compact(options).await.map(drop);
+        let sql = async |statement| {
+            let session = SqlSession::new(SessionContext::new());
+            session.context().register_table("t", table.provider()?)?;
+            session.sql(statement).await?.collect().await.map(drop)
+        };
         let event = match self {
             Self::Create => return writer(location).create(ids(0..0).schema_ref()).await.map(drop),
-            Self::Compact => return compact(CompactOptions::new()).await,
+            Self::Compact | Self::CompactMarks => return compact(CompactOptions::new()).await,
             Self::Sort => return compact(CompactOptions::new().sort_by_descending("id")).await,
             Self::CompactAndReclaim => return compact(CompactOptions::new().reclaim(true)).await,
             Self::Expire => {
@@ -136,11 +150,23 @@ impl Work {
             Self::ReplaceWhere => {
                 return table.replace_where("id >= 3", ids(8..10)).await.map(drop);
             }
-            Self::Update => {
-                let session = SqlSession::new(SessionContext::new());
-                session.context().register_table("t", table.provider()?)?;
-                return session.sql("UPDATE t SET id = id + 1").await?.collect().await.map(drop);
+            Self::Update => return sql("UPDATE t SET id = id + 1").await,
+            Self::Merge => {
+                let merge = "MERGE INTO t USING (VALUES (2), (9)) s (id) ON t.id = s.id \
+                    WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *";
+                return sql(merge).await;
             }
+            Self::Transaction => {
+                let staged = table.transaction()?;
+                let changes =
+                    async { staged.delete("id = 2").await.and(staged.append(ids(8..10)).await) };
+                if let Err(error) = changes.await {
+                    staged.rollback().await;
+                    return Err(error);
+                }
+                return staged.commit().await.map(drop);
+            }
+            Self::Upsert => table.upsert(ids(3..5), UpsertOptions::new()).await,
             Self::SetProperties => return table.set_properties([("a", "b")]).await.map(drop),
             Self::Revert => table.revert(1).await,
             Self::Retain => table.retain_at_least(Duration::from_secs(1)).await,
@@ -185,6 +211,17 @@ pub async fn table_of(events: u64) -> Objects {
     while table.head().unwrap() + 1 < events {
         table.append(ids(0..0)).await.unwrap();
     }
+    objects_in(&store).await
+}
+
+/// With a primary key, and deletion marks on one of its two segments.
+async fn keyed() -> Objects {
+    let store = Arc::new(InMemory::new());
+    let table = writer(&Location::in_store(store.clone(), "")).primary_key(["id"]);
+    let table = table.open_or_new().await.unwrap();
+    table.append(ids(0..4)).await.unwrap();
+    table.append(ids(4..8)).await.unwrap();
+    table.delete("id = 1").await.unwrap();
     objects_in(&store).await
 }
 

@@ -34,9 +34,11 @@ const HASH: DataType = DataType::FixedSizeBinary(size_of::<RowHash>() as i32);
 struct HashRow([u8; 32], Signature);
 
 impl HashRow {
-    fn of(&self, rows: &RecordBatch) -> ArrayRef {
-        let bytes = hash_rows(&self.0, rows).into_flattened();
-        Arc::new(FixedSizeBinaryArray::new(size_of::<RowHash>() as i32, bytes.into(), None))
+    fn of(&self, columns: &[ArrayRef]) -> EngineResult<ArrayRef> {
+        // Rows are encoded in the order of their columns' names, which a function isn't told.
+        let rows = RecordBatch::try_from_iter(columns.iter().map(|values| ("", values.clone())))?;
+        let bytes = hash_rows(&self.0, &rows).into_flattened();
+        Ok(Arc::new(FixedSizeBinaryArray::new(size_of::<RowHash>() as i32, bytes.into(), None)))
     }
 }
 
@@ -54,10 +56,8 @@ impl ScalarUDFImpl for HashRow {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
-        let columns =
-            call.args.into_iter().map(|values| Ok(("", values.into_array(call.number_rows)?)));
-        let rows = RecordBatch::try_from_iter(columns.collect::<EngineResult<Vec<_>>>()?)?;
-        Ok(self.of(&rows).into())
+        let columns = call.args.into_iter().map(|values| values.into_array(call.number_rows));
+        Ok(self.of(&columns.collect::<EngineResult<Vec<_>>>()?)?.into())
     }
 }
 
@@ -93,7 +93,7 @@ impl Extract {
             next += rows.num_rows() as i64;
             let widen = move || {
                 let rows = conform(&rows, &written)?;
-                let own = [hasher.of(&rows), Arc::new(numbers)];
+                let own = [hasher.of(rows.columns())?, Arc::new(numbers)];
                 Ok(RecordBatch::try_new(wide, [rows.columns(), &own].concat())?)
             };
             async move { store.block(widen).await }

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use ledgerlake_core::event::Segment;
 use ledgerlake_core::schema::{Column, Form, TableSchema, has_padding};
 use parquet::errors::ParquetError;
@@ -16,7 +16,8 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 
 use crate::error::Result;
 
-/// The key in a view's Arrow schema that says which view it is.
+/// The key in a view's first field that says which view it is. DataFusion drops a schema's own
+/// metadata when it adds row numbers.
 const VIEW_NUMBER: &str = "ledgerlake:view";
 
 /// The segments of one written schema, as seen from the schema of a scan.
@@ -46,11 +47,9 @@ impl Views {
             let field = |column: &Column| {
                 Field::clone(&column.field(Form::Decoded)).with_name(self.name_for(column))
             };
-            let fields: Fields = written.columns().iter().map(field).collect();
-            let decoded = Schema::new_with_metadata(
-                fields,
-                [(VIEW_NUMBER.to_owned(), number.to_string())].into(),
-            );
+            let mut fields = Vec::from_iter(written.columns().iter().map(field));
+            fields[0].metadata_mut().insert(VIEW_NUMBER.to_owned(), number.to_string());
+            let decoded = Schema::new(fields);
             self.views
                 .push(Arc::new(View { written: written.clone(), decoded: Arc::new(decoded) }));
         }
@@ -71,7 +70,8 @@ impl Views {
 
     /// The view that DataFusion got this file schema from.
     pub fn behind(&self, decoded: &Schema) -> Option<&Arc<View>> {
-        self.views.get(decoded.metadata().get(VIEW_NUMBER)?.parse::<usize>().ok()?)
+        self.views
+            .get(decoded.fields().first()?.metadata().get(VIEW_NUMBER)?.parse::<usize>().ok()?)
     }
 
     /// The names of the nested columns that some segment holds in another shape.

@@ -216,7 +216,7 @@ fn fitted(query: DataFrame, declared: SchemaRef) -> Result<(SchemaRef, DataFrame
     };
     let mut values = Vec::new();
     for (value, column) in given.columns().into_iter().map(Expr::Column).zip(columns.fields()) {
-        values.push(engine::assigned(value, given, column)?.alias(column.name()));
+        values.push(engine::assigned_from(value, &plan, column)?.alias(column.name()));
     }
     Ok((columns, DataFrame::new(state, LogicalPlanBuilder::from(plan).project(values)?.build()?)))
 }

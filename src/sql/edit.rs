@@ -20,7 +20,7 @@ use super::assignment::{columns_named, item, naming_columns, quoted, split, targ
 use super::clause::ClauseKind;
 use super::parse::{Parsed, select_all};
 use super::reload::look_up;
-use crate::engine::{analyzed, assigned};
+use crate::engine::{analyzed, assigned_from};
 use crate::error::{Error, Result};
 use crate::ops::edit::{Fate, chosen_columns};
 use crate::provider::{LiveProvider, PlannedEdit};
@@ -188,8 +188,7 @@ impl Edit {
             columns.iter().map(|&at| target.schema.declared().field(at)).enumerate()
         {
             values.push(
-                assigned(ident(self.value_name(number)), query.schema(), column)?
-                    .alias(column.name()),
+                assigned_from(ident(self.value_name(number)), &query, column)?.alias(column.name()),
             );
         }
         Ok(PlannedEdit {

@@ -27,7 +27,7 @@ impl SqlSession {
     /// As in DataFusion, `CREATE`, `ALTER`, `SET`, `BEGIN` and `COMMIT` take effect now, while a
     /// query, an `INSERT`, a `DELETE`, an `UPDATE` or a `MERGE` runs when its rows are asked for.
     pub async fn sql(&self, sql: &str) -> Result<Query> {
-        self.run(sql, None).await
+        Box::pin(self.run(sql, None)).await
     }
 
     /// Like [`sql`](Self::sql), with values for `$1` or `$name`, in `AS OF` too.
@@ -36,7 +36,7 @@ impl SqlSession {
         sql: &str,
         params: impl Into<ParamValues>,
     ) -> Result<Query> {
-        self.run(sql, Some(params.into())).await
+        Box::pin(self.run(sql, Some(params.into()))).await
     }
 
     async fn run(&self, sql: &str, params: Option<ParamValues>) -> Result<Query> {

@@ -77,7 +77,10 @@ impl TableBuilder {
         Self {
             location,
             options: Options::default(),
-            info: CommitInfo::default(),
+            info: CommitInfo {
+                author: std::env::var("LEDGERLAKE_AUTHOR").ok().filter(|name| !name.is_empty()),
+                ..CommitInfo::default()
+            },
             expected: Expected::default(),
             runtime: None,
         }
@@ -211,7 +214,7 @@ impl TableBuilder {
         self
     }
 
-    /// The author to name in this handle's commits.
+    /// The author to name in this handle's commits. The default is the environment's `LEDGERLAKE_AUTHOR`.
     pub fn author(mut self, author: impl Into<String>) -> Self {
         self.info.author = Some(author.into());
         self

@@ -138,7 +138,7 @@ impl AppendableTable {
     ///
     /// Each call checks the whole chain and hashes each of the files again,
     /// whatever the handle's level. They are plain Parquet, but what another tool
-    /// reads from them later is not verified.
+    /// reads from them later is not verified. A point with deletion marks is refused.
     ///
     /// A file keeps the column names that it was written with. If a column has been renamed or
     /// dropped since, a tool that goes by name misreads it, and this warns through `tracing`.

@@ -83,9 +83,8 @@ impl AppendableTable {
 
     /// Takes out the rows for which `filter` is true, as one event. If there are none, there is no event.
     ///
-    /// Earlier points keep the rows until they [expire](Self::expire). It is a conflict if another
-    /// writer has meanwhile touched the same segments, or added rows that might match, even if
-    /// this handle has seen none that do.
+    /// Earlier points keep the rows until they [expire](Self::expire). It catches up with other
+    /// writers, and so takes out the matching rows that they have added too.
     ///
     /// ```
     /// use ledgerlake::arrow::array::record_batch;
@@ -104,10 +103,8 @@ impl AppendableTable {
         ops::delete::delete(&self.context, filter.into()).await
     }
 
-    /// Takes out the rows that the append `event` brought, as one event, and keeps all others.
-    ///
-    /// That works after compactions that kept the order, and after deletes. It is refused
-    /// if a sort has mixed the rows with others, or an update has changed any of them.
+    /// Undoes a load or an edit, as one event: the rows that it brought go, and those that it took
+    /// out come back. All others stay. It is refused if a later event has changed the same rows.
     ///
     /// ```
     /// use ledgerlake::arrow::array::record_batch;
@@ -160,7 +157,8 @@ impl AppendableTable {
     }
 
     /// Streams each run of small neighbouring segments into large ones, as one
-    /// event. The rows stay the same, and so does their order unless a sort is asked for.
+    /// event. The rows stay the same, and so does their order unless a sort is asked for
+    /// or the table is clustered. Rows under deletion marks are left out.
     pub async fn compact(&self, options: CompactOptions) -> Result<Compacted> {
         ops::compact::compact(&self.context, options).await
     }

@@ -17,7 +17,7 @@ PATIENCE_SECONDS = 600
 
 @dataclass
 class Answer:
-    """A query has one result. A change has two: its count, and the table afterwards."""
+    """A query has one result. A change has the count of each step, and the table afterwards."""
 
     results: list = field(default_factory=list)
     error: str | None = None
@@ -44,13 +44,15 @@ class DuckDB:
         return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
     def answer(self, statement, schema="main"):
-        sql = theirs(statement.sql)
+        def count(sql):
+            return [] if sql in ("BEGIN", "COMMIT") else self.connection.execute(sql).fetchall()
+
         self.connection.execute(f"USE {schema}; BEGIN")
         try:
             if not statement.target:
-                return Answer([self.rows(sql)])
-            count = self.connection.execute(sql).fetchall()
-            return Answer([count, self.rows(f"SELECT * FROM {statement.target}")])
+                return Answer([self.rows(theirs(statement.sql))])
+            counts = [count(theirs(sql)) for sql in statement.steps]
+            return Answer([*counts, self.rows(f"SELECT * FROM {statement.target}")])
         except duckdb.Error as error:
             return Answer(error=str(error))
         finally:
@@ -118,7 +120,7 @@ class Program:
                     opened = f"CREATE EXTERNAL TABLE {name} STORED AS LEDGERLAKE LOCATION '{place}'"
                     script += [f"DROP TABLE {name}", opened]
             start = len(script)
-            script.append(ours(statement.sql))
+            script += map(ours, statement.steps)
             if statement.target:
                 script.append(f"SELECT * FROM {statement.target}")
             slices.append(slice(start, len(script)))

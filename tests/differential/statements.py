@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from aggregates import APPROXIMATE, Output, aggregate, sort_key, window
+from dialects import either
 from expressions import Column, bare, pick
 from sources import Scope, Sources
 from tables import BOOL, DECIMAL, INT, TIME, ZONED
@@ -19,6 +20,11 @@ class Statement:
     is_ordered: bool = False
     # The table that it changes.
     target: str | None = None
+
+    @property
+    def steps(self):
+        """A transaction has several."""
+        return self.sql.split(";\n")
 
 
 @dataclass(frozen=True)
@@ -172,8 +178,8 @@ class Statements(Sources):
         shown = listed(self.outputs(both, nested=False))
         return Statement(f"SELECT {shown} FROM {left.sql}, {right.sql} WHERE {where}")
 
-    def delete(self):
-        table, has_other = self.any_table(), self.chance(0.15)
+    def delete(self, table=None):
+        table, has_other = table or self.any_table(), self.chance(0.15)
         target = self.table(table, qualify=has_other, may_repeat=True)
         rest = self.where(target, 0.99, 0.3)
         if has_other:
@@ -197,8 +203,8 @@ class Statements(Sources):
             sql = scope.one(rounded, rounded, f"CAST({bare(sql)} AS {field.type})")
         return f"{field.name} = {bare(sql)}"
 
-    def update(self):
-        table, has_other = self.any_table(), self.chance(0.15)
+    def update(self, table=None):
+        table, has_other = table or self.any_table(), self.chance(0.15)
         scope = self.table(table, qualify=has_other, may_repeat=True)
         rest = self.where(scope, 0.85)
         if has_other:
@@ -212,6 +218,51 @@ class Statements(Sources):
         assignments = ", ".join(self.assignment(scope, field) for field in fields)
         return Statement(f"UPDATE {table.name} SET {assignments}{rest}", target=table.name)
 
+    def new_row(self, scope, table, id):
+        values = (self.assignment(scope, field).split(" = ", 1)[1] for field in table.fields[1:])
+        return ", ".join([id, *values])
+
+    def merge(self, table=None):
+        table = table or self.any_table()
+        target = self.table(table, qualify=True, may_repeat=True)
+        source = self.table(qualify=True)
+        both = Scope(self.rng, "", target.columns + source.columns)
+        # Ids are unique, so no row is matched twice.
+        on = f"{source.key[0]} = {target.named(both.one('id', 'k'))}"
+        on += f" AND {both.comparison()}" if self.chance(0.25) else ""
+
+        def change(scope):
+            fields = self.rng.sample(table.fields[1:], scope.one(1, 1, 2))
+            update = "UPDATE SET " + ", ".join(self.assignment(scope, field) for field in fields)
+            return "DELETE" if self.chance(0.3) else update
+
+        def insert(scope):
+            return f"INSERT VALUES ({self.new_row(scope, table, f'{source.key[0]} + 100')})"
+
+        kinds = [("MATCHED", both, change), ("NOT MATCHED", source, insert)]
+        kinds.append(("NOT MATCHED BY SOURCE", target, change))
+        sql = f"MERGE INTO {table.name} USING {source.sql} ON {on}"
+        for when, scope, action in self.rng.sample(kinds, both.one(1, 2, 2, 3)):
+            conditional = f" AND {scope.comparison()}"
+            for condition in both.one([""], [conditional], [conditional, ""]):
+                sql += f" WHEN {when}{condition} THEN {action(scope)}"
+        return Statement(sql, target=table.name)
+
+    def upsert(self):
+        table = self.any_table()
+        if not table.has_key:
+            return self.merge(table)
+        source, verb = self.table(qualify=True), either("REPLACE", "INSERT OR REPLACE")
+        values = self.new_row(source, table, f"{source.key[0]} + 2")
+        rows = f"SELECT {values} FROM {source.sql}{self.where(source, 0.5, 0)}"
+        return Statement(f"{verb} INTO {table.name} {rows}", target=table.name)
+
+    def transaction(self):
+        table = self.any_table()
+        kinds = self.rng.sample([Statements.delete, Statements.update, Statements.merge], 2)
+        steps = [make(Statements(self.rng, self.tables), table).sql for make in kinds]
+        return Statement(";\n".join(["BEGIN", *steps, "COMMIT"]), target=table.name)
+
 
 def random_statement(rng, tables):
     make = Statements(rng, tables)
@@ -222,4 +273,7 @@ def random_statement(rng, tables):
         (2, make.comma_join),
         (10, make.delete),
         (10, make.update),
+        (8, make.merge),
+        (2, make.upsert),
+        (3, make.transaction),
     )

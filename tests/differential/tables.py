@@ -77,12 +77,16 @@ class Table:
     name: str
     fields: list
     segments: list
+    # Then `id` is its primary key, and its segments have rows under deletion marks.
+    has_key: bool = False
 
     def columns(self, wide=False):
-        return ", ".join(field.definition(wide) for field in self.fields)
+        key = ["PRIMARY KEY (id)"] if self.has_key else []
+        return ", ".join([field.definition(wide) for field in self.fields] + key)
 
     def inserts(self):
-        return [f"INSERT INTO {self.name} VALUES {', '.join(rows)}" for rows in self.segments]
+        adds = [f"INSERT INTO {self.name} VALUES {', '.join(rows)}" for rows in self.segments]
+        return adds + [f"DELETE FROM {self.name} WHERE id < 0"] * self.has_key
 
 
 def spell(kind, value):
@@ -115,11 +119,18 @@ def random_table(rng, name):
     if rng.random() < 0.7:
         ids.sort(reverse=True)
 
-    def row():
+    def row(id):
         cells = [cell(rng, field, has_extremes) for field in fields[1:]]
-        return f"({ids.pop()}, {', '.join(cells)})"
+        return f"({id}, {', '.join(cells)})"
 
-    return Table(name, fields, [[row() for _ in range(size)] for size in sizes])
+    segments, has_key = (
+        [[row(ids.pop()) for _ in range(size)] for size in sizes],
+        rng.random() < 0.5,
+    )
+    for number, rows in enumerate(segments):
+        if has_key and rng.random() < 0.7:
+            rows.insert(rng.randint(0, len(rows)), row(-1 - number))
+    return Table(name, fields, segments, has_key)
 
 
 def random_tables(rng):

@@ -37,20 +37,17 @@ async fn small_neighbours_are_merged_in_place_and_the_past_still_reads() {
 }
 
 #[tokio::test]
-async fn a_compaction_and_an_append_do_not_conflict_but_two_compactions_do() {
+async fn a_compaction_conflicts_with_no_append_and_no_other_compaction() {
     let store = Spy::new();
     let appender = table_of(store.location(), 2).await;
     let (winner, loser) = (new_table(store.location()).await, new_table(store.location()).await);
     appender.append(trades(6..9)).await.unwrap();
     winner.compact(CompactOptions::new()).await.unwrap();
-    refused(
-        loser.compact(CompactOptions::new()).await,
-        ErrorKind::Conflict,
-        "a compaction got in first",
-    );
-    assert_eq!((loser.head(), store.paths("data").await.len()), (Some(1), 4));
+    // It starts again from what the winner left.
+    assert_eq!(loser.compact(CompactOptions::new()).await.unwrap().event.unwrap().event, 4);
+    assert_eq!(store.paths("data").await.len(), 5);
     appender.append(trades(9..12)).await.unwrap();
-    assert_eq!(segment_rows(&appender).await, [6, 3, 3]);
+    assert_eq!(segment_rows(&appender).await, [9, 3]);
     assert_eq!(ids(&appender, Point::Latest).await.unwrap(), up_to(12));
 }
 
@@ -157,11 +154,7 @@ async fn wide_rows_are_sorted_in_smaller_batches() {
         .unwrap();
     assert!(ids(&table, 1).await.unwrap().into_iter().eq((0..600).rev()));
     let narrower_than_a_row = CompactOptions::new().sort_by("id").memory_limit(1_000);
-    refused(
-        table.compact(narrower_than_a_row).await,
-        ErrorKind::Other,
-        "raise the compaction's memory limit",
-    );
+    refused(table.compact(narrower_than_a_row).await, ErrorKind::Other, "raise the memory limit");
 }
 
 #[tokio::test]

@@ -17,6 +17,10 @@ async fn run(operation: &str, table: &AppendableTable) -> Result<()> {
         "append" => work.append(trades(9..10)).await.map(drop),
         "compact" => work.compact(CompactOptions::new()).await.map(drop),
         "edit" => work.delete("id = 1").await.map(drop),
+        "transaction" => {
+            let staged = work.transaction()?;
+            staged.delete("id = 1").await.and(staged.commit().await).map(drop)
+        }
         "alter" => work.alter([SchemaChange::add("more", DataType::Int8)]).await.map(drop),
         "rollback" => work.rollback(0).await.map(drop),
         "delete branch" => table.delete_branch("work").await.map(drop),
@@ -35,7 +39,7 @@ async fn the_published_table_is_what_happens() {
         .take_while(|line| line.starts_with('|'));
     let rows: Vec<Vec<_>> =
         table.map(|line| line.trim_matches('|').split('|').map(str::trim).collect()).collect();
-    assert_eq!((rows.len(), rows[0].len()), (10, 8));
+    assert_eq!((rows.len(), rows[0].len()), (11, 8));
     for row in &rows[2..] {
         for (theirs, cell) in rows[0].iter().zip(row).skip(1) {
             let location = anywhere();
@@ -46,13 +50,19 @@ async fn the_published_table_is_what_happens() {
             let outcome = run(row[0], &loser).await.map_err(|error| error.kind());
             // Here a rollback keeps the schema, all that rewrite have the same inputs, and the rows
             // that are appended can't match.
-            let expected = if ["conflict", "same segments"].contains(cell) {
+            let expected = if *cell == "conflict" || cell.contains("same segments") {
                 Err(ErrorKind::Conflict)
             } else {
                 Ok(())
             };
             assert_eq!(outcome, expected, "{} after {theirs}", row[0]);
-            assert_eq!(loser.head(), Some(if outcome.is_ok() { 4 } else { 2 }));
+            // Having caught up, it may find nothing left to do.
+            let heads = if outcome.is_ok() {
+                [4, 4 - u64::from(*cell == "catches up") * 2]
+            } else {
+                [2, 2]
+            };
+            assert!(heads.contains(&loser.head().unwrap()), "{} after {theirs}", row[0]);
             loser.verify().await.unwrap();
         }
     }

@@ -45,7 +45,7 @@ fn a_load_is_replaced_reverted_and_told_in_the_log() {
     );
     let log = shell.does("log trades --oneline");
     for words in
-        ["overwrite 4 rows with 3", "revert event 1, 2 rows", "update 3 rows (main) - Typo"]
+        ["overwrite 4 rows with 3", "revert event 1, 2 rows", "update qty in 3 rows (main) - Typo"]
     {
         assert!(log.contains(words), "{log}");
     }

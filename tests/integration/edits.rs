@@ -73,7 +73,8 @@ async fn positions_hold_across_batches_and_segments_that_split() {
 
 #[tokio::test]
 async fn an_edit_streams_without_sorting_and_holds_the_smaller_side_of_a_join() {
-    let session = session(&table_of(anywhere(), 20).await);
+    let config = SessionConfig::new().with_target_partitions(2);
+    let session = session_with(&table_of(anywhere(), 20).await, config);
     query(&session, "CREATE TEMPORARY TABLE keys AS VALUES (1::BIGINT)").await.unwrap();
     for sql in [
         "DELETE FROM t WHERE qty > 5",
@@ -83,7 +84,9 @@ async fn an_edit_streams_without_sorting_and_holds_the_smaller_side_of_a_join() 
     ] {
         let plan = query(&session, &format!("EXPLAIN {sql}")).await.unwrap().pop().unwrap();
         assert!(
-            plan.contains("LedgerRows") && !plan.contains("Sort") && !plan.contains("=Left"),
+            plan.contains("file_groups={2 groups")
+                && !plan.contains("Sort")
+                && !plan.contains("=Left"),
             "{plan}"
         );
     }
@@ -227,45 +230,42 @@ async fn a_statement_carries_a_message_and_runs_once_under_a_key() {
 
 /// `theirs` commits after `mine` has read the table, which has the ids 0 to 8 in three segments.
 #[tokio::test]
-async fn a_race_gives_what_running_in_turn_would_or_a_conflict() {
-    for (mine, theirs, commits) in [
-        ("DELETE FROM t WHERE id = 1", "compact", false),
-        ("compact", "DELETE FROM t WHERE id = 1", false),
-        ("compact", "UPDATE t SET qty = 0 WHERE id = 1", false),
-        (
-            "UPDATE t SET qty = qty + 1 WHERE id = 1",
-            "UPDATE t SET qty = qty + 1 WHERE id = 1",
-            false,
-        ),
-        (
-            "UPDATE t SET qty = qty + 1 WHERE id = 1",
-            "UPDATE t SET qty = qty + 1 WHERE id = 7",
-            true,
-        ),
-        ("DELETE FROM t WHERE id = 1", "DELETE FROM t WHERE id = 7", true),
-        ("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (9, 'A', 0)", true),
-        ("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 'A', 0)", false),
-        ("DELETE FROM t WHERE id = 1", "UPDATE t SET id = 1 WHERE id = 7", false),
+async fn a_race_gives_what_running_in_turn_would() {
+    for (mine, theirs) in [
+        ("DELETE FROM t WHERE id = 1", "compact"),
+        ("compact", "DELETE FROM t WHERE id = 1"),
+        ("compact", "UPDATE t SET qty = 0 WHERE id = 1"),
+        ("UPDATE t SET qty = qty + 1 WHERE id = 1", "UPDATE t SET qty = qty + 1 WHERE id = 1"),
+        ("UPDATE t SET qty = qty + 1 WHERE id = 1", "UPDATE t SET qty = qty + 1 WHERE id = 7"),
+        ("DELETE FROM t WHERE id = 1", "DELETE FROM t WHERE id = 7"),
+        ("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (9, 'A', 0)"),
+        ("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 'A', 0)"),
+        ("DELETE FROM t WHERE id = 1", "UPDATE t SET id = 1 WHERE id = 7"),
         (
             "DELETE FROM t WHERE id = 1 AND (SELECT count(*) FROM t) = 9",
             "DELETE FROM t WHERE id = 7",
-            false,
         ),
         (
             "DELETE FROM t WHERE id = 1 AND (SELECT max(id) FROM t) = 8",
             "INSERT INTO t VALUES (9, 'A', 0)",
-            false,
         ),
         (
             "DELETE FROM t WHERE id = 1 AND id IN (SELECT id FROM t AS OF EVENT 0)",
             "DELETE FROM t WHERE id = 7",
-            true,
         ),
-        ("INSERT OVERWRITE t VALUES (0, 'A', 0)", "INSERT INTO t VALUES (9, 'A', 0)", false),
-        ("INSERT INTO t VALUES (1, 'A', 0)", "DELETE FROM t WHERE id = 1", true),
-        ("INSERT INTO t SELECT * FROM t", "DELETE FROM t WHERE id = 1", false),
-        ("replace", "replace", false),
-        ("replace", "INSERT INTO t VALUES (9, 'A', 0)", true),
+        ("INSERT OVERWRITE t VALUES (0, 'A', 0)", "INSERT INTO t VALUES (9, 'A', 0)"),
+        ("INSERT INTO t VALUES (1, 'A', 0)", "DELETE FROM t WHERE id = 1"),
+        (
+            "MERGE INTO t USING (VALUES (9)) s (id) ON t.id = s.id WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (9)",
+            "INSERT INTO t VALUES (9, 'A', 0)",
+        ),
+        (
+            "MERGE INTO t USING (VALUES (1)) s (id) ON t.id = s.id WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (1)",
+            "DELETE FROM t WHERE id = 1",
+        ),
+        ("DELETE FROM t ORDER BY id LIMIT 2", "DELETE FROM t WHERE id = 1"),
+        ("replace", "replace"),
+        ("replace", "INSERT INTO t VALUES (9, 'A', 0)"),
     ] {
         let work = async |table: &AppendableTable, what: &str| match what {
             "compact" => table.compact(CompactOptions::new()).await.map(drop),
@@ -278,14 +278,7 @@ async fn a_race_gives_what_running_in_turn_would_or_a_conflict() {
         let (lost, won) =
             store.race("put _ledger", work(&loser, mine), work(&winner, theirs)).await;
         won.and(work(&in_turn, theirs).await).unwrap();
-        assert_eq!(
-            lost.map_err(|error| error.kind()),
-            commits.then_some(()).ok_or(ErrorKind::Conflict),
-            "{mine}; {theirs}"
-        );
-        if commits {
-            work(&in_turn, mine).await.unwrap();
-        }
+        lost.and(work(&in_turn, mine).await).unwrap();
         loser.reload().await.unwrap();
         let rows = async |table| lines(&scan(table, Point::Latest).await.unwrap());
         assert_eq!(rows(&loser).await, rows(&in_turn).await, "{mine}; {theirs}");
@@ -299,11 +292,15 @@ async fn a_race_gives_what_running_in_turn_would_or_a_conflict() {
 #[tokio::test]
 async fn a_statement_that_its_own_handle_has_overtaken_loses_no_update() {
     let table = table_of(anywhere(), 2).await;
-    for sql in ["INSERT OVERWRITE t SELECT * FROM t", "UPDATE t SET qty = qty + 1"] {
-        let planned = session(&table).sql(sql).await.unwrap();
-        run(&table, "UPDATE t SET qty = qty + 1").await.unwrap();
-        refused(planned.collect().await, ErrorKind::Conflict, "conflicts with event");
-    }
+    let session = session(&table);
+    let overwrite = session.sql("INSERT OVERWRITE t SELECT * FROM t").await.unwrap();
+    let append = session.sql("INSERT INTO t SELECT * FROM t").await.unwrap();
+    let update = session.sql("UPDATE t SET qty = qty + 1").await.unwrap();
+    run(&table, "UPDATE t SET qty = qty + 1").await.unwrap();
+    refused(overwrite.collect().await, ErrorKind::Conflict, "conflicts with event");
+    refused(append.collect().await, ErrorKind::Conflict, "conflicts with event");
+    update.collect().await.unwrap();
+    assert_eq!(query(&session, "SELECT qty FROM t WHERE id = 0").await.unwrap(), ["2"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

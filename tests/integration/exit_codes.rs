@@ -150,7 +150,7 @@ fn a_write_without_memory_has_failed() {
 }
 
 #[test]
-fn a_statement_that_a_compaction_overtakes_exits_with_5() {
+fn a_statement_that_a_compaction_overtakes_catches_up() {
     for compact in ["compact trades", "compact trades --reclaim"] {
         for statement in &STATEMENTS[2..5] {
             let shell = Shell::new();
@@ -165,9 +165,7 @@ fn a_statement_that_a_compaction_overtakes_exits_with_5() {
             late.stdin.take().unwrap().write_all(statement.as_bytes()).unwrap();
             let ran = late.wait_with_output().unwrap();
             let said = String::from_utf8_lossy(&ran.stderr);
-            assert_eq!((ran.status.code(), events(shell.path())), (Some(5), before), "{said}");
-            assert!(said.contains("a compaction") && said.contains("can be run again"), "{said}");
-            shell.csv(statement);
+            assert_eq!((ran.status.code(), events(shell.path())), (Some(0), before + 1), "{said}");
         }
     }
 }

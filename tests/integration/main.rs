@@ -17,6 +17,7 @@ mod cli;
 mod cloud;
 #[cfg(all(feature = "cli", feature = "cluster"))]
 mod cluster;
+mod clustering;
 mod commits;
 mod compaction;
 mod conflicts;
@@ -27,6 +28,8 @@ mod corrections;
 mod create_table;
 #[cfg(feature = "cli")]
 mod crowd;
+#[cfg(feature = "cli")]
+mod daily;
 mod edits;
 mod embedding;
 mod encodings;
@@ -49,9 +52,13 @@ mod idempotency;
 #[cfg(feature = "import")]
 mod import;
 mod isolation;
+mod keyed_histories;
+mod keys;
 mod last_copy;
 mod layers;
 mod limits;
+mod live_edits;
+mod marks;
 mod names;
 #[cfg(feature = "cli")]
 mod output;

@@ -57,7 +57,7 @@ async fn change_seven(way: usize, table: &AppendableTable) -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_change_that_finds_no_rows_conflicts_with_rows_that_it_would_have_found() {
+async fn a_change_that_finds_no_rows_goes_on_to_those_that_it_has_not_seen() {
     for way in 0..5 {
         let location = anywhere();
         let (writer, stale) = (table_of(&location, 2).await, new_table(&location).await);
@@ -67,9 +67,6 @@ async fn a_change_that_finds_no_rows_conflicts_with_rows_that_it_would_have_foun
         }
         change_seven(way, &stale).await.unwrap();
         let seven = writer.append(trades(7..8)).await.unwrap().event;
-        refused(change_seven(way, &stale).await, ErrorKind::Conflict, &format!("event {seven}"));
-        assert_eq!(stale.head(), Some(1));
-        stale.reload().await.unwrap();
         change_seven(way, &stale).await.unwrap();
         assert_eq!(stale.head(), Some(seven + 1));
     }
@@ -87,19 +84,23 @@ async fn so_it_does_with_an_update_or_a_rollback_that_brings_them() {
         } else {
             query(&session(&writer), "UPDATE t SET id = 7 WHERE id = 0").await.unwrap();
         }
-        refused(stale.delete("id = 7").await, ErrorKind::Conflict, "event 4");
+        assert_eq!(stale.delete("id = 7").await.unwrap().unwrap().deleted_records, 1);
     }
 }
 
 #[tokio::test]
-async fn emptying_an_empty_table_or_adding_a_column_that_is_there_conflicts_too() {
+async fn emptying_an_empty_table_or_adding_a_column_that_is_there_heeds_later_events() {
     let location = anywhere();
     let writer = table_of(&location, 1).await;
     writer.delete("true").await.unwrap();
     let stale = session(&new_table(&location).await);
-    writer.append(trades(0..1)).await.unwrap();
     for sql in ["TRUNCATE t", "INSERT OVERWRITE t SELECT 1, 'A', 2 WHERE false"] {
-        refused(query(&stale, sql).await, ErrorKind::Conflict, "event 2");
+        writer.append(trades(0..1)).await.unwrap();
+        query(&stale, sql).await.unwrap();
+        assert_eq!(
+            query(&session(&new_table(&location).await), "SELECT id FROM t").await.unwrap(),
+            [""; 0]
+        );
     }
     let add = "ALTER TABLE t ADD COLUMN IF NOT EXISTS sym VARCHAR";
     writer.alter([SchemaChange::add("more", DataType::Int8)]).await.unwrap();
@@ -109,22 +110,20 @@ async fn emptying_an_empty_table_or_adding_a_column_that_is_there_conflicts_too(
 }
 
 #[tokio::test]
-async fn a_write_after_a_compaction_is_a_conflict_whether_or_not_its_files_are_gone() {
+async fn a_write_after_a_compaction_catches_up_whether_or_not_its_files_are_gone() {
     for (way, reclaims) in (0..5).flat_map(|way| [(way, false), (way, true)]) {
         let location = anywhere();
         let (writer, stale) = (table_of(&location, 2).await, new_table(&location).await);
         writer.compact(CompactOptions::new().reclaim(reclaims)).await.unwrap();
-        // The second try knows of the compaction from the start.
-        for _ in 0..2 {
-            let outcome = match way {
-                0 => stale.delete("id = 1").await.map(drop),
-                1 => stale.replace_where("id = 1", trades(1..2)).await.map(drop),
-                2 => stale.revert(0).await.map(drop),
-                3 => stale.compact(CompactOptions::new()).await.map(drop),
-                _ => query(&session(&stale), "UPDATE t SET qty = 0").await.map(drop),
-            };
-            let said = refused(outcome, ErrorKind::Conflict, "a compaction").to_string();
-            assert!(said.contains("got in first") && said.contains("can be run again"), "{said}");
-        }
+        let (outcome, rows) = match way {
+            0 => (stale.delete("id = 1").await.map(drop), 5),
+            1 => (stale.replace_where("id < 2", trades(1..2)).await.map(drop), 5),
+            2 => (stale.revert(0).await.map(drop), 3),
+            3 => (stale.compact(CompactOptions::new()).await.map(drop), 6),
+            _ => (query(&session(&stale), "DELETE FROM t WHERE id > 3").await.map(drop), 4),
+        };
+        outcome.unwrap_or_else(|error| panic!("{way} {reclaims}: {error}"));
+        writer.reload().await.unwrap();
+        assert_eq!(ids(&writer, Point::Latest).await.unwrap().len(), rows);
     }
 }

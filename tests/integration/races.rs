@@ -82,7 +82,7 @@ async fn of_two_compactions_of_the_same_files_one_commits() {
     let (ours, theirs) = (table_of(store.location(), 2).await, new_table(store.location()).await);
     let compact = async |table: &AppendableTable| table.compact(CompactOptions::new()).await;
     let (lost, won) = store.race(COMMIT, compact(&ours), compact(&theirs)).await;
-    refused(lost, ErrorKind::Conflict, "a compaction got in first, as event 2");
+    assert_eq!(lost.unwrap().event, None);
     assert_eq!((won.unwrap().event.unwrap().event, store.paths("data").await.len()), (2, 3));
     assert_holds(&ours, up_to(6)).await;
 }

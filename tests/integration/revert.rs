@@ -30,10 +30,10 @@ async fn later_loads_stay_and_untouched_segments_are_not_written() {
         ErrorKind::BadInput,
         "gone already, since the revert of event 3",
     );
-    refused(table.revert(3).await, ErrorKind::BadInput, "the operation of event 3 is revert");
     refused(table.revert(4).await, ErrorKind::NoSuchPoint, "doesn't exist");
     table.rollback(1).await.unwrap();
     refused(table.revert(2).await, ErrorKind::BadInput, "it was rolled back");
+    refused(table.revert(4).await, ErrorKind::BadInput, "the operation of event 4 is rollback");
     let empty = table.append(trades(0..0)).await.unwrap().event;
     refused(table.revert(empty).await, ErrorKind::BadInput, "it added no rows");
     table.revert(1).await.unwrap();
@@ -85,8 +85,10 @@ async fn what_cannot_be_exact_is_refused() {
     table.append(trades(3..6)).await.unwrap();
     table.create_branch("alone", Point::Latest).await.unwrap();
     assert_eq!(table.on_branch("alone").revert(0).await.unwrap().total_records, Some(3));
+    table.append(trades(5..6)).await.unwrap();
     compact(&table, CompactOptions::new().sort_by("sym")).await;
-    refused(table.revert(0).await, ErrorKind::BadInput, "event 5 sorted its rows in among others");
+    refused(table.revert(2).await, ErrorKind::BadInput, "event 6 put its rows in among equal ones");
+    assert_eq!(table.revert(0).await.unwrap().total_records, Some(4));
 
     // Of two equal loads, scattered rows go from only one.
     let twice = new_table(anywhere()).await;

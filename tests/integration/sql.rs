@@ -105,7 +105,7 @@ async fn no_dialect_ignores_a_version_clause() {
         }
         refused(count("VERSION AS OF 99").await, ErrorKind::NoSuchPoint, "event 99");
         for clause in [
-            "FOR SYSTEM_TIME ALL",
+            "FOR SYSTEM_TIME ALL AS OF EVENT 1",
             "WITH (version = 0)",
             "AT(OFFSET => -60)",
             "BEFORE(STATEMENT => 'x')",

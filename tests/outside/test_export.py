@@ -193,3 +193,19 @@ def test_a_time_needs_an_anchored_event_that_settles_it(anchored):
     point = anchored.folder / "out/point.json"
     point.write_text(point.read_text().replace(time, log(anchored)[3]["time"]))
     assert "the point is another snapshot" in refusal(anchored, "out")
+
+
+def test_deletion_marks_are_checked_and_told_of(program):
+    (program.folder / "a.csv").write_text("id\n1\n2\n3\n")
+    program.ok("append", "t", "a.csv", "--primary-key", "id")
+    program.ok("sql", "--table", "t", "DELETE FROM t WHERE id = 2")
+    program.ok("export", "t", "--output", "out")
+    ran = check(program, "out")
+    assert ran.returncode == 0 and "rows: 2" in ran.stdout and "hide 1 more" in ran.stdout
+    assert pq.read_table(program.folder / "out/rows.parquet")["id"].to_pylist() == [1, 3]
+    (marks,) = (program.folder / "out/data").glob("*.marks")
+    marks.chmod(0o644)
+    marks.write_bytes(marks.read_bytes()[:-2] + b"\0\0")
+    assert marks.name in refusal(program, "out")
+    marks.unlink()
+    assert marks.name in refusal(program, "out")

@@ -297,7 +297,9 @@ def check_point(export: Export, events: list[Json]) -> list[str]:
         need(name in segments or name in marks, f"{name} is not one of the point's segments")
     found = [f"point: {words}", f"snapshot: {snapshot}", f"segments: {len(segments)}, rows: {rows}"]
     if hidden:
-        found.append(f"deletion marks: they hide {hidden} more rows, so read rows.parquet, not data/")
+        found.append(
+            f"deletion marks: they hide {hidden} more rows, so read rows.parquet, not data/"
+        )
     return found
 
 

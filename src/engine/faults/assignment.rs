@@ -22,6 +22,7 @@ use ledgerlake_core::schema::decoded_type;
 use super::fractions::{as_double, digits, nearest_doubles};
 use super::times::{places, places_in};
 use super::uuids;
+use super::wall_clock::keep_clock;
 use crate::engine::ast::{cast_to, taken};
 use crate::engine::function::{Function, map_first, only_value};
 use crate::engine::tree_walk::{Scope, null_of, project_as};
@@ -116,7 +117,8 @@ pub fn keep_default(expr: &mut Expr, scope: &Scope) -> Result<bool> {
 }
 
 /// `value` in the type of `column`, or an error where that would cut it.
-pub fn assigned(value: Expr, schema: &DFSchema, column: &Field) -> Result<Expr> {
+pub fn assigned(mut value: Expr, schema: &DFSchema, column: &Field) -> Result<Expr> {
+    keep_clock(&mut value, column.data_type(), schema, &[]);
     let (from, to) = (value.get_type(schema)?, column.data_type());
     if from == *to {
         return Ok(value);
@@ -128,6 +130,12 @@ pub fn assigned(value: Expr, schema: &DFSchema, column: &Field) -> Result<Expr> 
     // Refuses now what no value could pass.
     store(&arrow::array::new_empty_array(&from), to, column.name())?;
     Ok(ASSIGN.call([value, null_of(to)?, lit(column.name())]))
+}
+
+/// The same for a column of `query`.
+pub fn assigned_from(mut value: Expr, query: &LogicalPlan, column: &Field) -> Result<Expr> {
+    keep_clock(&mut value, column.data_type(), query.schema(), &[query]);
+    assigned(value, query.schema(), column)
 }
 
 /// Replaces the planner's cast, if there is one.

@@ -18,6 +18,7 @@ use super::times::places;
 use crate::engine::function::{Function, map_first};
 use crate::engine::origins::origins;
 use crate::engine::tree_walk::{Scope, input_schema, refusal};
+use datafusion::logical_expr::LogicalPlan;
 
 /// What a clock in the time's zone shows.
 pub static WALL_CLOCK: Function = Function::strict(
@@ -102,18 +103,30 @@ pub fn keep_zone(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     else {
         return Ok(false);
     };
-    let is_moved = match (field.data_type(), &**value) {
-        (DataType::Timestamp(_, None), Expr::Column(column)) => origins(column, scope.inputs)
-            .into_iter()
-            .flatten()
-            .any(|(expr, step)| input_schema(step).is_ok_and(|schema| moves_zone(expr, &schema))),
-        (DataType::Timestamp(_, None), value) => moves_zone(value, scope.schema),
-        _ => false,
+    Ok(keep_clock(value, field.data_type(), scope.schema, scope.inputs))
+}
+
+/// Whether the value is a time that was moved to a zone, here or in one of the `inputs`.
+pub fn is_moved(value: &Expr, schema: &DFSchema, inputs: &[&LogicalPlan]) -> bool {
+    let Expr::Column(column) = value else {
+        return moves_zone(value, schema);
     };
-    if is_moved {
+    let mut origins = origins(column, inputs).into_iter().flatten();
+    origins.any(|(expr, step)| input_schema(step).is_ok_and(|schema| moves_zone(expr, &schema)))
+}
+
+/// For a value that is about to be converted `to` another type.
+pub fn keep_clock(
+    value: &mut Expr,
+    to: &DataType,
+    schema: &DFSchema,
+    inputs: &[&LogicalPlan],
+) -> bool {
+    let is_due = matches!(to, DataType::Timestamp(_, None)) && is_moved(value, schema, inputs);
+    if is_due {
         WALL_CLOCK.wrap(value);
     }
-    Ok(is_moved)
+    is_due
 }
 
 /// DataFusion would make a date nanoseconds.

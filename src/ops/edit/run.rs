@@ -62,11 +62,8 @@ impl Edit {
             };
             let is_lost =
                 |error: &Error| matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Reclaimed);
-            let may_go_on = match plan.is_row_wise() {
-                // Rows that are written already may rest on what was read.
-                true => self.read_at.is_none(),
-                false => attempts.lost() < MAX_FRESH_STARTS,
-            };
+            let may_go_on = (plan.is_row_wise() && self.read_at.is_none())
+                || attempts.lost() < MAX_FRESH_STARTS;
             if !(lost.as_ref().is_err_and(is_lost) && may_go_on) {
                 return transaction.close(lost).await;
             }
@@ -75,11 +72,12 @@ impl Edit {
                 Ok(None) => return transaction.close(lost).await,
                 Err(error) => return transaction.close(Err(error)).await,
             };
-            self.read_at = self.read_at.map(|_| base.ledger_head);
-            self.target.pinned = self.target.pinned.moved_to(base).into();
+            // Otherwise rows that are written already may rest on what was read then.
             if !plan.is_row_wise() {
+                self.read_at = self.read_at.map(|_| base.ledger_head);
                 progress = Progress::default();
             }
+            self.target.pinned = self.target.pinned.moved_to(base).into();
         }
     }
 

@@ -35,7 +35,9 @@ pub struct Merge {
     target: TableFactor,
     source: TableFactor,
     /// What the statement calls the two.
-    aliases: [Ident; 2],
+    pub(super) aliases: [Ident; 2],
+    /// The source's columns that come from `AT TIME ZONE`, which its spool no longer shows.
+    pub(super) moved: Vec<String>,
     on: Expr,
     pub(super) schema: Arc<TableSchema>,
 }
@@ -140,6 +142,7 @@ impl Merge {
             target,
             source,
             aliases,
+            moved: Vec::new(),
             on: *on,
             schema,
         };

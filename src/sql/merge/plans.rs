@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Case, Expr, LogicalPlan, LogicalPlanBuilder, cast
 use datafusion::prelude::ident;
 
 use super::clauses::{Merge, Side};
+use crate::engine::{WALL_CLOCK, is_moved};
 use crate::engine::{analyzed, assigned};
 use crate::error::{Error, ErrorKind, Result};
 use crate::execution::{Executor, SpooledRows};
@@ -19,6 +20,7 @@ use crate::provider::{MergeSource, PlannedEdit};
 use crate::sql::assignment::{naming_columns, target_of, typed_by, without_own_columns};
 use crate::sql::parse::Parsed;
 use crate::sql::relation;
+use datafusion::common::{Column, TableReference};
 
 const IN_TARGET: &[Side] = &[Side::Both, Side::OnlyTarget];
 const INSERTING: &[Side] = &[Side::OnlySource];
@@ -40,6 +42,9 @@ impl Merge {
         params: Option<&ParamValues>,
     ) -> Result<PlannedEdit> {
         let source = relation::plan(state, self.source_query(&parsed)?, params).await?;
+        let moved = source.schema().columns().into_iter();
+        let moved = moved.filter(|it| is_moved(&it.clone().into(), source.schema(), &[&source]));
+        self.moved = moved.map(|column| column.name).collect();
         let fields = analyzed(state, source.clone())?.schema().fields().clone();
         let fields = fields.iter().map(|field| Field::clone(field).with_nullable(true));
         let fields: Fields =
@@ -72,6 +77,12 @@ impl Merge {
             source: Some(MergeSource { plan: source, rows, inserted }),
             target,
         })
+    }
+
+    fn is_moved_in_source(&self, column: &Column) -> bool {
+        let is_target =
+            |table: &TableReference| table.table().eq_ignore_ascii_case(&self.aliases[0].value);
+        self.moved.contains(&column.name) && !column.relation.as_ref().is_some_and(is_target)
     }
 
     fn values(&self, sides: &[Side]) -> Vec<Value> {
@@ -122,18 +133,24 @@ impl Merge {
                 "DataFusion planned this MERGE in an unknown way",
             ));
         };
-        let (mut outer, clause) = (selected.expr, self.column(0));
+        let (mut outer, input, clause) = (selected.expr, selected.input, self.column(0));
         let number =
             cast(std::mem::replace(&mut outer[0], clause.clone()).unalias(), DataType::Int64);
-        let inner = selected.input.schema().columns().into_iter().map(Expr::Column);
+        let inner = input.schema().columns().into_iter().map(Expr::Column);
         let inner = inner.chain([number.alias(format!("{} 0", self.position))]);
-        for &Value { clause: own, selected, .. } in values {
-            let value = std::mem::take(&mut outer[selected]).unalias();
+        for &Value { clause: own, selected, column } in values {
+            let mut value = std::mem::take(&mut outer[selected]).unalias();
+            let to = self.schema.declared().field(column).data_type();
+            let is_moved = is_moved(&value, input.schema(), &[&input])
+                || value.try_as_col().is_some_and(|it| self.is_moved_in_source(it));
+            if is_moved && matches!(to, DataType::Timestamp(_, None)) {
+                WALL_CLOCK.wrap(&mut value);
+            }
             outer[selected] = when(clause.clone().eq(lit(own)), value)
                 .end()?
                 .alias(format!("{} {selected}", self.position));
         }
-        let plan = LogicalPlanBuilder::from(selected.input).project(inner)?.project(outer)?;
+        let plan = LogicalPlanBuilder::from(input).project(inner)?.project(outer)?;
         Ok(analyzed(state, plan.build()?)?)
     }
 

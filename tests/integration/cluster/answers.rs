@@ -203,3 +203,9 @@ async fn the_client_runs_what_is_too_deep_to_send() {
         assert_eq!(query(&cluster, &sql).await.unwrap(), ["15"]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_executor_sees_a_row_under_deletion_marks() {
+    let servers = Servers::start();
+    crate::marks::check_queries(|session| servers.attach(session)).await;
+}

@@ -196,7 +196,8 @@ fn note_words(value: &Value, words: &mut BTreeSet<String>) {
 async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<()> {
     for golden in FORMATS {
         let mut used = BTreeSet::new();
-        for table in TABLES.map(|name| golden.folder().join(name)) {
+        let names = TABLES.into_iter().chain((golden.0 > 1).then_some("keyed"));
+        for table in names.map(|name| golden.folder().join(name)) {
             for event in AppendableTable::open(&table).await?.log().await.unwrap() {
                 let stored = fs::read_to_string(table.join(event_path(event.event)))?;
                 note_words(
@@ -213,8 +214,7 @@ async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<
         listed.extend(["affected", "append_only", "first", "columns"].map(String::from));
         // No format defines features. The others are in `long`.
         listed.retain(|name| {
-            !name.ends_with("_features")
-                && !["set_properties", "checkpoint", "snapshot"].contains(&&**name)
+            !name.ends_with("_features") && !["checkpoint", "snapshot"].contains(&&**name)
         });
         assert_eq!(listed.difference(&used).collect::<Vec<_>>(), [""; 0]);
         let blocks =
@@ -279,4 +279,11 @@ async fn format_1_keeps_its_own_rules_and_never_follows_format_2() -> Result<()>
     fs::write(path(3), sealed(&late.to_string()))?;
     refused(AppendableTable::open(&table).await, ErrorKind::Integrity, "an older format");
     Ok(())
+}
+
+#[tokio::test]
+async fn a_table_with_a_key_and_marks_answers_as_it_did() -> Result<()> {
+    let table = AppendableTable::open(Golden(2).folder().join("keyed")).await?;
+    check_answers(Golden(2), &table, "keyed").await;
+    table.verify_deep().await.map(drop)
 }

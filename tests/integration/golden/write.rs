@@ -26,6 +26,7 @@ use super::{
 use crate::support::clock::{Clock, hour};
 use crate::support::{batch, noisy_trades, query, session, trades};
 use crate::types::{encoded, leaves, nested};
+use ledgerlake::UpsertOptions;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -149,6 +150,27 @@ async fn rare(to: &Path) -> Result<AppendableTable> {
 }
 
 /// Every type, with bounds wherever there can be any. `types.arrow` holds what was appended.
+/// Constraints, deletion marks, and the events that have them.
+async fn keyed(folder: &Path) -> Result<AppendableTable> {
+    let table = at(0, folder).primary_key(["id"]).property("constraint.positive", "qty >= 0");
+    let table = table.open_or_new().await?;
+    table.append(trades(0..6)).await?;
+    table.upsert(trades(5..8), UpsertOptions::new()).await?;
+    let session = session(&table);
+    for sql in [
+        "MERGE INTO t USING (VALUES (1), (9)) s (id) ON t.id = s.id
+         WHEN MATCHED THEN UPDATE SET qty = 1 WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id)",
+        "BEGIN",
+        "DELETE FROM t WHERE id = 2",
+        "INSERT INTO t VALUES (2, 'Z', 0)",
+        "COMMIT",
+    ] {
+        crate::support::query(&session, sql).await?;
+    }
+    table.revert(2).await?;
+    table.compact(CompactOptions::new()).await.map(|_| table)
+}
+
 async fn types(to: &Path) -> Result<()> {
     let text: ArrayRef =
         Arc::new(StringArray::from(vec![Some("a".into()), None, Some("ü".repeat(40))]));
@@ -241,6 +263,7 @@ async fn make_golden_files() -> Result<()> {
         ("receipt.json", receipt.to_string()),
         ("history.cursor", format!("{cursor}\n")),
         ("rare.answers", answers(&rare, usize::MAX).await),
+        ("keyed.answers", answers(&keyed(&to.join("keyed")).await?, usize::MAX).await),
         ("history.answers", answers(&writer, usize::MAX).await),
         ("guarded.answers", answers(&guarded, usize::MAX).await),
     ] {

@@ -47,6 +47,7 @@ impl Shell {
             .current_dir(self.path())
             .env_remove("LEDGERLAKE_VERIFY")
             .env_remove("LEDGERLAKE_CATALOG")
+            .env_remove("LEDGERLAKE_AUTHOR")
             .env_remove("CLICOLOR_FORCE")
             .env("TZ", "Asia/Tokyo");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
