@@ -28,8 +28,8 @@ def test_an_extract_is_recorded_as_what_differs_and_can_be_undone(accounts):
     event = accounts.upsert(extract, delete_missing=True, metadata={"day": "Tuesday"})
     assert (counts(event), event["metadata"]) == ((1, 1, 1), {"day": "Tuesday"})
     diff = accounts.diff(0)
-    assert accounts.revert(1, dry_run=True) == {"inserted": 1, "updated": 1, "deleted": 1}
-    assert accounts.rollback(0, dry_run=True) == accounts.revert(1, dry_run=True)
+    assert accounts.revert(1, dry_run=True) == {"inserted": 2, "updated": 0, "deleted": 2}
+    assert accounts.rollback(0, dry_run=True) == {"inserted": 1, "updated": 1, "deleted": 1}
     assert accounts.compact(dry_run=True)["hidden_records"] == 2
     assert accounts.revert(1)["event"] == 2
     for _ in range(2):
@@ -69,7 +69,7 @@ def test_a_block_that_raises_or_conflicts_changes_nothing(accounts):
         staged.delete("id = 0")
         raise KeyError
     with pytest.raises(ConflictError), accounts.transaction() as staged:
-        staged.delete("id < 2")
+        staged.append(rows(10, 10 + len(ids(staged))))
         accounts.delete("id = 1")
     assert ids(accounts) == [0, 2, 3]
     with pytest.raises(BadInputError, match="table.transaction"):

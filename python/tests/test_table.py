@@ -129,8 +129,7 @@ def test_a_handle_that_is_overtaken(trades, caplog):
     assert (trades.snapshot(later).as_of_event, trades.head, caplog.messages) == (4, 3, [])
     assert ids(trades, later + timedelta(days=1)) == list(range(13))
     assert len(caplog.messages) == 1 and "still in the future" in caplog.messages[0]
-    with pytest.raises(ledgerlake.ConflictError):
-        trades.delete({"id": 12})
+    assert trades.delete({"id": 12})["deleted_records"] == 1
 
 
 def test_the_segment_of_a_lost_event_is_kept(trades):

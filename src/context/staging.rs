@@ -66,8 +66,23 @@ impl Staged {
 
     /// The state that its next statement reads.
     pub(super) fn latest(&self) -> Resolved {
-        let (node, schema) = (self.head.clone(), self.head.schema.clone());
-        let as_of_event = self.base.as_of_event.filter(|_| !self.has_changes());
-        Resolved { node, schema, as_of_event, ..self.base.clone() }
+        self.at(&self.head)
+    }
+
+    /// The state with this id, if it is one that its statements have read or made.
+    pub(super) fn own_snapshot(&self, id: &str) -> Option<Resolved> {
+        let line = std::iter::successors(Some(&self.head), |node| node.parent());
+        let mut own = line.take_while(|node| node.event >= self.base.node.event);
+        own.find(|node| node.id.to_string() == id).map(|node| self.at(node))
+    }
+
+    fn at(&self, node: &Arc<SnapshotNode>) -> Resolved {
+        let as_of_event = self.base.as_of_event.filter(|_| Arc::ptr_eq(node, &self.base.node));
+        Resolved {
+            node: node.clone(),
+            schema: node.schema.clone(),
+            as_of_event,
+            ..self.base.clone()
+        }
     }
 }

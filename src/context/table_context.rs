@@ -222,6 +222,11 @@ impl TableContext {
         if point == Point::Latest {
             return self.latest();
         }
+        if let (Point::Snapshot(id), Some(staging)) = (&point, self.staging())
+            && let Some(own) = staging.with(|staged| Ok(staged.own_snapshot(id)))?
+        {
+            return Ok(own);
+        }
         let (log, mut head) = (self.log(), self.position()?);
         if let Point::Time(time) = point
             && !self.has_fixed_head()

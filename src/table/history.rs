@@ -131,7 +131,12 @@ impl AppendableTable {
     /// ```
     pub async fn resolve(&self, point: impl Into<Point>) -> Result<PointInfo> {
         let resolved = self.context.resolve(point.into()).await?;
-        self.context.log().point_info(&resolved, self.context.head()?).await
+        let mut info = self.context.log().point_info(&resolved, self.context.head()?).await?;
+        // So that a read of it counts as the transaction's.
+        if self.context.staging().is_some() && resolved.point == Point::Latest {
+            info.point = Point::Snapshot(info.snapshot_id.to_string());
+        }
+        Ok(info)
     }
 
     /// The files that make up `point`, in row order.

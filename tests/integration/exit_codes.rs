@@ -150,8 +150,8 @@ fn a_write_without_memory_has_failed() {
 }
 
 #[test]
-fn a_statement_that_a_compaction_overtakes_catches_up() {
-    for compact in ["compact trades", "compact trades --reclaim"] {
+fn a_statement_that_a_compaction_overtakes_catches_up_unless_what_it_reads_is_gone() {
+    for (compact, code) in [("compact trades", 0), ("compact trades --reclaim", 5)] {
         for statement in &STATEMENTS[2..5] {
             let shell = Shell::new();
             let mut late = shell.command(&["sql", "-t", "trades", "--pin", "pin"]).spawn().unwrap();
@@ -165,7 +165,15 @@ fn a_statement_that_a_compaction_overtakes_catches_up() {
             late.stdin.take().unwrap().write_all(statement.as_bytes()).unwrap();
             let ran = late.wait_with_output().unwrap();
             let said = String::from_utf8_lossy(&ran.stderr);
-            assert_eq!((ran.status.code(), events(shell.path())), (Some(0), before + 1), "{said}");
+            assert_eq!(
+                (ran.status.code(), events(shell.path())),
+                (Some(code), before + usize::from(code == 0)),
+                "{said}"
+            );
+            assert_eq!(
+                said.contains("a compaction") && said.contains("can be run again"),
+                code == 5
+            );
         }
     }
 }
