@@ -124,7 +124,7 @@ def month(ours: Path, compacted: Path) -> None:
 
 def merge_beyond_memory(place: Path) -> None:
     """It changes a tenth of the rows, with memory for a tenth of the table as stored."""
-    limit = size(place) // 10
+    limit = sum(file["size"] for file in opened(place).plan()) // 10
     start = time.perf_counter()
     changes = "SELECT * REPLACE (balance + 1 AS balance) FROM t WHERE id % 10 = 0"
     merge = f"MERGE INTO t USING ({changes}) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *"

@@ -74,3 +74,16 @@ def test_a_block_that_raises_or_conflicts_changes_nothing(accounts):
     assert ids(accounts) == [0, 2, 3]
     with pytest.raises(BadInputError, match="table.transaction"):
         sql("BEGIN", {"t": accounts})
+
+
+def test_uncommitted_rows_go_into_no_other_table(accounts, trades):
+    with accounts.transaction() as staged, pytest.raises(BadInputError, match="only one table"):
+        sql("INSERT INTO other SELECT * FROM t", {"t": staged, "other": trades})
+
+
+def test_an_upsert_that_lacks_a_field_is_refused_and_a_dropped_key_is_logged(tmp_path):
+    table = AppendableTable.open_or_new(tmp_path / "t", primary_key=["id"])
+    table.append(pa.table({"id": [1], "p": [{"a": 1, "b": 2}]}))
+    with pytest.raises(BadInputError, match='lack the column "p.b"'):
+        table.upsert(pa.table({"id": [1], "p": [{"a": 5}]}))
+    assert table.unset_properties(["primary_key"])["statement"] == "RESET (primary_key)"

@@ -24,7 +24,7 @@ pub(crate) use depth::check_depth;
 pub(crate) use faults::assignment::{assigned, assigned_from, parts};
 pub(crate) use faults::early_types::{plan_statement, settle_view};
 pub(crate) use faults::pruning::{may_come_from_aggregate, prunes_soundly};
-pub(crate) use faults::uuids::{BYTES as UUID_BYTES, is_uuid};
+pub(crate) use faults::uuids::{BYTES as UUID_BYTES, is_uuid, spell as spell_uuids};
 pub(crate) use faults::wall_clock::{WALL_CLOCK, is_moved};
 pub(crate) use forward::forward_async;
 pub(crate) use function::{Function, field_of, map_first};

@@ -70,10 +70,11 @@ impl Site {
         outcome
     }
 
-    /// Without the copies of bounds and the checkpoints, which `verify` doesn't count.
+    /// Without deletion marks, the copies of bounds and the checkpoints, which `verify` doesn't count.
     async fn file_count(&self) -> usize {
         let store = self.location.connect(None).await.unwrap();
-        store.list("").await.unwrap().len()
+        let all = store.list("").await.unwrap();
+        all.iter().filter(|file| file.location.extension() != Some("marks")).count()
             - list_bounds(&store, 0).await.unwrap().len()
             - list_checkpoints(&store).await.unwrap().len()
     }
@@ -174,6 +175,7 @@ impl Scenario {
         let litter = ExpireOptions::older_than(Duration::MAX).stray_grace(Duration::ZERO);
         writer(&site.location).open().await.unwrap().expire(litter).await.expect(&case);
         let sound = writer(&site.location).verify().await.expect(&case);
+        assert_eq!(sound.unnamed_files, [""; 0], "{case}");
         assert_eq!(
             site.file_count().await as u64,
             sound.events + sound.packs + sound.segments,

@@ -158,6 +158,13 @@ impl Columns {
         Ok(more.try_fold(schema, |schema, more| fitted(&schema, &more))?.into())
     }
 
+    /// Like [`Names::lacking`], for a field of a struct.
+    pub fn lacking_field(&self, seen: &ObservedFields) -> Option<String> {
+        let given = [&self.variants[..], &seen.fields(Leaves::Inferred)].concat();
+        let path = crate::ops::lacking_field(&given, self.table.as_ref()?)?;
+        Some(format!("it lacks the column {path:?}"))
+    }
+
     fn new_field(&self, column: usize, seen: &ObservedFields) -> Result<Field> {
         let name = self.names.name(column);
         match (self.names.field(column), seen.get(name)) {

@@ -160,6 +160,7 @@ impl Survey<'_> {
             _ => return Ok(()),
         };
         let lacking = self.columns.names.lacking(present);
+        let lacking = lacking.or_else(|| self.columns.lacking_field(&self.seen));
         lacking.map_or(Ok(()), |lacking| Err(Error::bad_input(format!("{lacking}, and {why}"))))
     }
 

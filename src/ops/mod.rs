@@ -27,3 +27,5 @@ pub mod upsert;
 
 pub use reclaim::{MAX_FILES_RECLAIMED, Reclaimed};
 pub use rows::{InputList, Replaced, Rows};
+#[cfg(feature = "import")]
+pub use strictness::lacking_field;

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::log::EventInfo;
 use crate::properties::TableProperties;
 use crate::read::PinnedSnapshot;
+use crate::read::cut_to_fit;
 use crate::transaction::{Transaction, as_conflict};
 
 /// Gives each name its value, or takes it away.
@@ -17,6 +18,12 @@ pub async fn set_properties(
     table: &TableContext,
     changes: Vec<(String, Option<String>)>,
 ) -> Result<Option<EventInfo>> {
+    let names = Vec::from_iter(changes.iter().map(|(name, value)| match value {
+        Some(_) => format!("SET ({name} = ?)"),
+        None => format!("RESET ({name})"),
+    }));
+    let table =
+        &table.with_info(|info| _ = info.statement.get_or_insert(cut_to_fit(names.join(", "))));
     change_properties(table, |properties| {
         for (name, value) in changes {
             check_property_name(&name)?;

@@ -65,6 +65,19 @@ impl Revert {
         }
         let parts = |history: &History| history.made_by(event).map(|node| history.parts_of(node));
         let parts = log.history(parts).await?.unwrap_or_default();
+        let dropped = |part: &Part| {
+            let after = body.schema()?;
+            part.schema
+                .walk()
+                .find(|column| after.column(column.id).is_none())
+                .map(|it| it.name.clone())
+        };
+        if let Some(name) = parts.iter().find_map(dropped) {
+            return Err(refusal(
+                event,
+                &format!("it also dropped the column {name:?}; roll back instead"),
+            ));
+        }
         let what = format!("an earlier state of the rows of event {event}");
         let gone = parts.iter().filter(|part| !part.comes);
         log.check_files(&what, event, gone.clone().flat_map(Part::files))?;

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::StreamExt;
-use ledgerlake_core::schema::{Column, TableSchema};
+use ledgerlake_core::schema::TableSchema;
 
 use super::{Replaced, Rows};
+use crate::engine::parts;
 use crate::error::{Error, Result};
+use arrow::datatypes::{DataType, FieldRef};
 
 /// Why a write must have rows.
 #[derive(Clone, Copy)]
@@ -32,7 +34,7 @@ impl Strictness {
             let schema = schema.clone();
             let check = move |batch: Result<RecordBatch>| {
                 let batch = batch?;
-                lacking(&batch, &schema).map_or(Ok(batch), |Column { name, .. }| {
+                lacking(&batch, &schema).map_or(Ok(batch), |name| {
                     Err(Error::bad_input(format!("the rows lack the column {name:?}, {way_out}")))
                 })
             };
@@ -56,8 +58,33 @@ impl Strictness {
 }
 
 /// A batch with as many columns has them all, or is refused for one that the table lacks.
-fn lacking<'a>(batch: &RecordBatch, schema: &'a TableSchema) -> Option<&'a Column> {
-    let is_short = batch.num_rows() > 0 && batch.num_columns() < schema.columns().len();
-    let columns = is_short.then_some(schema.columns())?;
-    columns.iter().find(|column| batch.column_by_name(&column.name).is_none())
+fn lacking(batch: &RecordBatch, schema: &TableSchema) -> Option<String> {
+    let (given, columns) = (batch.schema_ref().fields(), schema.columns().iter());
+    let mut columns = columns.filter(|_| given.len() < schema.columns().len());
+    let column = columns.find(|column| given.find(&column.name).is_none());
+    let name = column.map(|it| it.name.clone()).or_else(|| lacking_field(given, schema));
+    name.filter(|_| batch.num_rows() > 0)
+}
+
+/// The path of a field of a struct that the table has, and that one of these columns lacks.
+pub fn lacking_field(given: &[FieldRef], schema: &TableSchema) -> Option<String> {
+    given.iter().filter(|column| column.data_type().is_nested()).find_map(|column| {
+        let own = schema.declared().field_with_name(column.name()).ok()?;
+        Some(format!("{}{}", column.name(), lacking_in(column.data_type(), own.data_type())?))
+    })
+}
+
+fn lacking_in(given: &DataType, own: &DataType) -> Option<String> {
+    let (DataType::Struct(given), DataType::Struct(own)) = (given, own) else {
+        // A map's entries have no fixed names.
+        let is_list = !matches!(own, DataType::Map(..));
+        let (true, [given], [own]) = (is_list, parts(given), parts(own)) else { return None };
+        return lacking_in(given.data_type(), own.data_type());
+    };
+    own.iter().find_map(|field| match given.find(field.name()) {
+        None => Some(format!(".{}", field.name())),
+        Some((_, theirs)) => {
+            Some(format!(".{}{}", field.name(), lacking_in(theirs.data_type(), field.data_type())?))
+        }
+    })
 }

@@ -94,7 +94,7 @@ pub async fn follow(
 
 impl Trail<'_> {
     fn inexact(&self, body: &Body, did: &str) -> Error {
-        let advice = "so it wouldn't be exact; correct the rows in SQL instead";
+        let advice = "so it wouldn't be exact; revert that first, or correct the rows in SQL";
         refusal(self.followed.body.event, &format!("event {} {did}, {advice}", body.event))
     }
 
@@ -118,8 +118,16 @@ impl Trail<'_> {
             let Some(live) = OptionFuture::from(held).await.transpose()?.flatten() else {
                 continue;
             };
+            // While all its rows are ours, its marks needn't be read, and may be gone.
+            let is_all_ours = self.holders[&marks.segment].len() == live.record.rows;
+            if is_all_ours && self.may_lose(body) {
+                continue;
+            }
             let hidden = self.reader.hidden_in(&live.with_marks(Some(marks.clone()))).await?;
-            let ours = self.holders.remove(&marks.segment).unwrap_or_default();
+            let mut ours = self.holders.remove(&marks.segment).unwrap_or_default();
+            if is_all_ours {
+                ours -= &*self.reader.hidden_in(&live).await?;
+            }
             self.lose(
                 node,
                 body,
@@ -162,7 +170,7 @@ impl Trail<'_> {
         let (mut ours, mut all) = (RowSet::default(), 0);
         for live in &old {
             match self.holders.remove(&live.record.id).unwrap_or_default() {
-                rows if rows.len() == live.rows() => ours.push(all..all + live.rows()),
+                rows if rows.len() >= live.rows() => ours.push(all..all + live.rows()),
                 rows if rows.is_empty() => {}
                 rows => {
                     let hidden = self.reader.hidden_in(live).await?;

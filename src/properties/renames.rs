@@ -21,19 +21,31 @@ pub fn follow_renames(
 ) -> Result<Properties> {
     let mut followed = properties.clone();
     for (property, value) in &mut followed {
-        // `None` if it is as before.
-        let renamed = |name: &str| {
-            let Some(column) = old.columns().iter().find(|column| column.name == name) else {
+        // The name that the last step of a path has now. `None` if it is as before.
+        let renamed = |path: &[String]| {
+            let (mut siblings, mut found) = (old.columns(), None);
+            for name in path {
+                found = siblings.iter().find(|column| column.name == *name);
+                siblings = found.map_or(&[], |column| &column.children);
+            }
+            let Some(column) = found else {
                 return Ok(None);
             };
             let converted = conversions.iter().find(|conversion| conversion.from == column.id);
-            let now = new.column(converted.map_or(column.id, |conversion| conversion.to));
-            let now = now.ok_or_else(|| {
-                Error::bad_input(format!(
-                    "the column {name:?} can't be dropped, since {property} needs it; drop that first"
-                ))
-            })?;
-            Ok((now.name != name).then(|| now.name.clone()))
+            // A converted struct has new fields, which the constraint is then tried on.
+            let is_replaced = |name: &String| {
+                conversions
+                    .iter()
+                    .any(|it| old.column(it.from).is_some_and(|from| from.name == *name))
+            };
+            match new.column(converted.map_or(column.id, |conversion| conversion.to)) {
+                Some(now) => Ok((now.name != column.name).then(|| now.name.clone())),
+                None if is_replaced(&path[0]) => Ok(None),
+                None => Err(Error::bad_input(format!(
+                    "the column {:?} can't be dropped, since {property} needs it; drop that first",
+                    path.join(".")
+                ))),
+            }
         };
         let changed = match &property[..] {
             PRIMARY_KEY | CLUSTER_BY => in_list(value, renamed)?,
@@ -45,30 +57,39 @@ pub fn follow_renames(
     Ok(followed)
 }
 
-fn in_list(list: &str, renamed: impl Fn(&str) -> Result<Option<String>>) -> Result<Option<String>> {
+fn in_list(
+    list: &str,
+    renamed: impl Fn(&[String]) -> Result<Option<String>>,
+) -> Result<Option<String>> {
     let old = column_list::names(list);
-    let new = old.iter().map(|name| Ok(renamed(name)?.unwrap_or_else(|| name.clone())));
+    let new = old
+        .iter()
+        .map(|name| Ok(renamed(std::slice::from_ref(name))?.unwrap_or_else(|| name.clone())));
     let new: Vec<_> = new.collect::<Result<_>>()?;
     Ok((new != old).then(|| column_list::join(new)))
 }
 
 fn in_condition(
     sql: &str,
-    renamed: impl Fn(&str) -> Result<Option<String>>,
+    renamed: impl Fn(&[String]) -> Result<Option<String>>,
 ) -> Result<Option<String>> {
     let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut it| it.parse_expr());
     let (mut condition, mut has_changed) =
         (parsed.map_err(|error| Error::bad_input(error.to_string()))?, false);
     let flow = visit_expressions_mut(&mut condition, |expr| {
-        let column = match expr {
-            Expr::Identifier(column) => column,
-            Expr::CompoundIdentifier(path) if !path.is_empty() => &mut path[0],
+        let path = match expr {
+            Expr::Identifier(column) => std::slice::from_mut(column),
+            Expr::CompoundIdentifier(path) => path,
             _ => return ControlFlow::Continue(()),
         };
-        match renamed(&IdentNormalizer::new(true).normalize(column.clone())) {
-            Err(error) => return ControlFlow::Break(error),
-            Ok(Some(name)) => (*column, has_changed) = (Ident::with_quote('"', name), true),
-            Ok(None) => {}
+        let names =
+            Vec::from_iter(path.iter().map(|it| IdentNormalizer::new(true).normalize(it.clone())));
+        for (at, step) in path.iter_mut().enumerate() {
+            match renamed(&names[..=at]) {
+                Err(error) => return ControlFlow::Break(error),
+                Ok(Some(name)) => (*step, has_changed) = (Ident::with_quote('"', name), true),
+                Ok(None) => {}
+            }
         }
         ControlFlow::Continue(())
     });

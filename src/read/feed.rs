@@ -84,6 +84,9 @@ impl Feed {
         }
         let events = (after.map_or(0, |after| after + 1), last);
         let (columns, changes) = table.log().changes(events, table.has_fixed_head()).await?;
+        if through.is_none() {
+            PinnedSnapshot::note_read_of_all(table)?;
+        }
         let end = PinnedSnapshot::unchecked(table, table.resolve(last.into()).await?);
         Ok(Self::of(columns, changes, vec![end]))
     }
@@ -95,9 +98,13 @@ impl Feed {
         mut points: Vec<PinnedSnapshot>,
     ) -> Self {
         let (table, work) = (points[0].table.clone(), Arc::<ScanMetrics>::default());
-        let last =
-            points.pop().map(|end| end.standing_for(distinct_segments(&changes), work.clone()));
-        points.extend(last);
+        let held = points.iter().flat_map(|point| point.resolved.node.segments());
+        let held: HashSet<_> = held.flat_map(|live| live.files()).collect();
+        if let Some(mut end) = points.pop() {
+            end.needs_older_files =
+                changes.iter().flat_map(Change::files).any(|id| !held.contains(&id));
+            points.push(end.standing_for(distinct_segments(&changes), work.clone()));
+        }
         let (schema, changes) = (columns.declared().clone(), changes.into());
         let feed =
             Self { table, columns: columns.into(), schema, changes, points, work, filter: None };

@@ -58,6 +58,8 @@ pub struct PinnedSnapshot {
     pub table: TableContext,
     pub resolved: Resolved,
     pub snapshot: Arc<Snapshot>,
+    /// Whether it stands for a read of files that are in none of that read's snapshots.
+    pub needs_older_files: bool,
     work: Arc<ScanMetrics>,
 }
 
@@ -80,7 +82,13 @@ impl PinnedSnapshot {
 
     pub fn unchecked(table: &TableContext, resolved: Resolved) -> Self {
         let snapshot = table.log().snapshot(&resolved.node);
-        Self { table: table.clone(), snapshot, resolved, work: Arc::default() }
+        Self {
+            table: table.clone(),
+            snapshot,
+            resolved,
+            needs_older_files: false,
+            work: Arc::default(),
+        }
     }
 
     /// The same, read through another clone of its handle.
@@ -180,6 +188,12 @@ impl PinnedSnapshot {
                 Ok(())
             })
         })
+    }
+
+    /// The same for a read of its history up to now.
+    pub(super) fn note_read_of_all(table: &TableContext) -> Result<()> {
+        let latest = table.staging().map(|_| Self::latest(table)).transpose()?;
+        latest.map_or(Ok(()), |latest| latest.note_read(&latest.snapshot.schema, &[]))
     }
 
     pub async fn diagnose(&self, segment: Id, error: Error) -> Error {

@@ -53,12 +53,20 @@ impl Versions {
             );
             Ok::<_, Error>((Change::columns(&changes, &end.snapshot.schema)?, changes, end))
         };
+        let advice = |event: &str| {
+            format!(
+                "the versions can't be read from that far back; ledger_history('table', {event}) starts later"
+            )
+        };
+        let last_reclaim = table.log().state(|state| state.last_reclaim());
         let (columns, mut changes, end) = planned.await.map_err(|error| match error.kind() {
-            ErrorKind::Reclaimed | ErrorKind::BadInput => error.within(
-                "the versions can't be read from that far back; ledger_history('table', event) starts later",
-            ),
+            ErrorKind::Reclaimed => {
+                error.within(advice(&last_reclaim.unwrap_or(since).to_string()))
+            }
+            ErrorKind::BadInput => error.within(advice("event")),
             _ => error,
         })?;
+        PinnedSnapshot::note_read_of_all(table)?;
         // The sort nets them anyway, and can spill.
         changes.iter_mut().for_each(|change| change.is_net = false);
         let key = TableProperties::of(end.resolved.node.properties(), &end.snapshot.schema)?.key;

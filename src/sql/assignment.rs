@@ -114,6 +114,9 @@ pub fn naming_columns(target: &Target, otherwise: Vec<usize>) -> Result<Vec<usiz
 /// An error in planning may list the columns, and the user's tables have none of ours.
 pub fn without_own_columns(error: Error, position: &str) -> Error {
     let mut text = error.to_string();
+    if text.contains(position) && text.contains("must appear in the GROUP BY") {
+        return Error::bad_input("an aggregate can give a column its value only in a subquery");
+    }
     while let Some((before, after)) = text.split_once(&format!("\"{position}"))
         && let Some(((kept, _), (_, rest))) = before.rsplit_once(", ").zip(after.split_once('"'))
     {

@@ -13,7 +13,7 @@ use ledgerlake_core::schema::encode_value;
 use super::tokens::{dialect, tokenize};
 use super::transaction::OpenTransaction;
 use crate::context::TableContext;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::log::Point;
 use crate::ops::InputList;
 use crate::provider::{LiveProvider, PlannedEdit, TableSink, WriteKind};
@@ -91,6 +91,14 @@ impl Write<'_> {
         input: Arc<LogicalPlan>,
         snapshots: &[PinnedSnapshot],
     ) -> Result<LogicalPlan> {
+        // SQL's own transactions see to that themselves.
+        let is_other =
+            |read: &PinnedSnapshot| read.table.staging().is_some() && read.table.id() != table.id();
+        if OpenTransaction::of(self.state).is_none() && snapshots.iter().any(is_other) {
+            return Err(Error::bad_input(format!(
+                "a transaction can write to only one table, so {name} can't take rows from it; commit it first"
+            )));
+        }
         let sink = TableSink::new(
             writing(self.state, table, self.text)?,
             work,

@@ -151,3 +151,30 @@ fn a_merge_spills_under_a_memory_limit() {
         (&100_000.into(), &4.into())
     );
 }
+
+#[test]
+fn an_upsert_that_lacks_a_field_of_a_struct_is_refused() {
+    let shell = Shell::empty();
+    fs::write(shell.path().join("a.jsonl"), r#"{"id":1,"p":[{"a":1,"b":2}]}"#).unwrap();
+    fs::write(shell.path().join("b.jsonl"), r#"{"id":1,"p":[{"a":5}]}"#).unwrap();
+    shell.does("append trades a.jsonl --primary-key id");
+    shell.does("append trades a.jsonl --upsert");
+    shell.refuses("append trades b.jsonl --upsert", 1, r#"lacks the column "p.b""#);
+    shell.does("append trades b.jsonl --upsert --allow-missing-columns");
+}
+
+#[test]
+fn what_would_lose_values_or_evidence_is_refused() {
+    let shell = monday();
+    shell.csv(
+        "BEGIN; UPDATE trades SET sym = qty::TEXT; ALTER TABLE trades DROP COLUMN qty; COMMIT",
+    );
+    shell.refuses("revert trades --event 1", 1, r#"it also dropped the column "qty""#);
+    let history = "SELECT id FROM trades FOR SYSTEM_TIME ALL";
+    let tagged =
+        ["sql", "--table", "trades", "--receipt", "r.json", "--tag-inputs", "kept", history];
+    shell.fails(&tagged, 1, "tags can't keep the history");
+    shell.does("expire trades --older-than 0s");
+    shell.fails(&["sql", "--table", "trades", history], 4, "ledger_history('table', 2)");
+    assert_eq!(shell.csv("SELECT count(*) AS n FROM ledger_history('trades', 2)"), "n\n3\n");
+}

@@ -111,15 +111,15 @@ async fn a_transaction_commits_beside_rows_that_it_would_not_have_read() {
 
 #[tokio::test]
 async fn a_transaction_whose_reads_are_outdated_changes_nothing() {
-    for change in ["INSERT INTO t VALUES (9, 'A', 1)", "DELETE FROM t WHERE id = 3"] {
+    for (read, change) in [
+        ("SELECT sum(qty) FROM t WHERE sym = 'A'", "INSERT INTO t VALUES (9, 'A', 1)"),
+        ("SELECT sum(qty) FROM t WHERE sym = 'A'", "DELETE FROM t WHERE id = 3"),
+        ("SELECT sum(qty) FROM t FOR SYSTEM_TIME ALL", "INSERT INTO t VALUES (9, 'A', 1)"),
+    ] {
         let store = Spy::new();
         let table = keyed(store.location()).await;
         let (ours, theirs) = (session(&table), session(&table));
-        for sql in [
-            "BEGIN",
-            "SELECT sum(qty) FROM t WHERE sym = 'A'",
-            "INSERT INTO t VALUES (50, 'sum', 30)",
-        ] {
+        for sql in ["BEGIN", read, "INSERT INTO t VALUES (50, 'sum', 30)"] {
             query(&ours, sql).await.unwrap();
         }
         query(&theirs, change).await.unwrap();

@@ -193,3 +193,15 @@ async fn salvage_never_brings_a_hidden_row_back() {
         store.write(&path, bytes).await;
     }
 }
+
+#[tokio::test]
+async fn an_append_with_hidden_rows_can_be_reverted_once_its_marks_are_gone() {
+    let table = marked(anywhere()).await;
+    table.create_branch("marked", Point::Latest).await.unwrap();
+    assert_eq!(table.on_branch("marked").revert(0).await.unwrap().deleted_records, 1);
+    table.delete_branch("marked").await.unwrap();
+    table.compact(CompactOptions::new()).await.unwrap();
+    table.expire(ExpireOptions::older_than(Duration::ZERO)).await.unwrap();
+    table.revert(1).await.unwrap();
+    assert_eq!(ids(&table, Point::Latest).await.unwrap(), [2]);
+}

@@ -67,7 +67,8 @@ impl Window {
     fn check_no_conversion(&self, event: u64, path: &[Step<'_>]) -> Result<()> {
         let converted = |&(node, _): &Step<'_>| {
             let body = self.body(node.event);
-            let (new, old) = (body.rewrite().and(body.schema())?, &node.parent()?.schema);
+            let (new, old) =
+                (body.schema().filter(|_| body.updates_in_place())?, &node.parent()?.schema);
             Some(old.columns().iter().find(|column| new.column(column.id).is_none())?.name.clone())
         };
         path.iter().find_map(converted).map_or(Ok(()), |column| {

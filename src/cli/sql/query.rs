@@ -108,7 +108,11 @@ pub async fn run(args: Sql) -> Outcome {
     let run = async {
         runner.script(&statements, recorded.is_none(), &mut output, &mut progress).await?;
         if runner.end_transaction().await {
-            return Err(Failure::Other(format!("the script ends without COMMIT: {UNCOMMITTED}")));
+            let problem = match recorded {
+                Some(_) => "a receipt is of the last statement, which must be a query after COMMIT",
+                None => "the script ends without COMMIT",
+            };
+            return Err(Failure::Other(format!("{problem}: {UNCOMMITTED}")));
         }
         let Some((file, last)) = recorded else {
             return progress.close(output);
@@ -125,6 +129,7 @@ pub async fn run(args: Sql) -> Outcome {
 
 /// From the file, or else from standard input.
 fn read_script(file: Option<PathBuf>) -> Outcome<String> {
+    let file = file.filter(|file| file.as_os_str() != "-");
     let (mut bytes, name) =
         (Vec::new(), file.as_ref().map_or("-".into(), |file| file.to_string_lossy()));
     let read = match &file {

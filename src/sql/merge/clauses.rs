@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::ast::{
 use ledgerlake_core::event::Operation;
 use ledgerlake_core::schema::TableSchema;
 
+use super::qualify::qualify;
 use crate::error::{Error, ErrorKind, Result};
 use crate::execution::SpooledRows;
 use crate::provider::LiveProvider;
@@ -55,6 +56,7 @@ pub(super) struct When {
     condition: Option<Expr>,
     /// Each with the position of its column. A delete has none.
     pub values: Vec<(usize, Expr)>,
+    pub is_star: bool,
 }
 
 fn unsupported(part: &str) -> Error {
@@ -177,7 +179,8 @@ impl Merge {
             }
             other => return Err(unsupported(&format!("{:.100}", other.to_string()))),
         };
-        let values = if is_star(&names) {
+        let is_star = is_star(&names);
+        let values = if is_star {
             if side == Side::OnlyTarget {
                 return Err(Error::bad_input(
                     "SET * needs a source row, and NOT MATCHED BY SOURCE has none",
@@ -199,7 +202,13 @@ impl Merge {
                 names.len()
             )));
         };
-        Ok(When { side, condition: clause.predicate, values })
+        let mut when = When { side, condition: clause.predicate, values, is_star };
+        if side == Side::OnlyTarget {
+            let normalizes = state.config_options().sql_parser.enable_ident_normalization;
+            let exprs = when.condition.iter_mut().chain(when.values.iter_mut().map(|it| &mut it.1));
+            exprs.for_each(|expr| qualify(expr, &self.aliases[0], &self.schema, normalizes));
+        }
+        Ok(when)
     }
 
     /// The name of the column that numbers the source's rows.
@@ -312,6 +321,14 @@ impl Merge {
             Some(values.collect()),
             TableWithJoins { relation: self.target.clone(), joins: vec![join] },
         )
+    }
+
+    /// Can be planned only if no clause without a source row names the source.
+    pub(super) fn unmatched_query(&self, parsed: &Parsed) -> Result<Parsed> {
+        let values = [self.first_clause(Side::OnlyTarget)].into_iter();
+        let values = values.chain(self.values_of(&[Side::OnlyTarget])).collect();
+        let from = TableWithJoins { relation: self.target.clone(), joins: Vec::new() };
+        self.query(parsed, Some(values), from)
     }
 
     /// Its columns are the number of the clause that applies, and each value of each clause.

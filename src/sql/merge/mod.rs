@@ -3,5 +3,6 @@
 
 mod clauses;
 mod plans;
+mod qualify;
 
 pub use clauses::Merge;

@@ -42,6 +42,15 @@ impl Merge {
         params: Option<&ParamValues>,
     ) -> Result<PlannedEdit> {
         let source = relation::plan(state, self.source_query(&parsed)?, params).await?;
+        let mut wanted = self.schema.columns().iter().map(|column| &column.name);
+        if self.clauses.iter().any(|clause| clause.is_star)
+            && let Some(name) =
+                wanted.find(|name| !source.schema().has_column_with_unqualified_name(name))
+        {
+            return Err(Error::bad_input(format!(
+                "SET * and INSERT * take every column from the source, which has no {name:?}"
+            )));
+        }
         let moved = source.schema().columns().into_iter();
         let moved = moved.filter(|it| is_moved(&it.clone().into(), source.schema(), &[&source]));
         self.moved = moved.map(|column| column.name).collect();
@@ -56,6 +65,10 @@ impl Merge {
                 .await
                 .map_err(|error| without_own_columns(error, &self.position))
         };
+        if self.clauses_of(&[Side::OnlyTarget]).next().is_some() {
+            let unmatched = plan(self.unmatched_query(&parsed)?).await;
+            unmatched.map_err(|error| error.within("WHEN NOT MATCHED BY SOURCE"))?;
+        }
         let chosen = plan(self.chosen_query(&parsed)?).await?;
         let (mut target, joined_by) = (target_of(&chosen)?, self.joined_by(&chosen)?);
         let pairs =

@@ -99,6 +99,11 @@ impl Recording {
         if self.is_reproduction {
             return Err(Error::bad_input("inputs are tagged when a receipt is made"));
         }
+        if self.snapshots.iter().any(|pinned| pinned.needs_older_files) {
+            return Err(Error::bad_input(
+                "tags can't keep the history that this query reads; a minimum retention can",
+            ));
+        }
         let (mut tables, mut tags) = (HashMap::<_, Vec<Digest>>::new(), Vec::new());
         for pinned in &self.snapshots {
             let (table, id) = (AppendableTable::of(pinned.table.unfixed()), pinned.snapshot.id);
