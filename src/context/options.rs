@@ -95,20 +95,22 @@ impl Options {
             || self.settings(schema).is_ok_and(|own| own.bounds == settings.bounds)
     }
 
-    /// Refuses a table that lacks a guard or a property which this handle asks for.
+    /// Refuses a table that lacks a property which this handle asks for.
+    pub fn check_properties(&self, found: Option<&Properties>) -> Result<()> {
+        let differs =
+            |&(name, value): &(&String, _)| found.and_then(|it| it.get(name)) != Some(value);
+        self.properties.iter().find(differs).map_or(Ok(()), |(name, _)| {
+            Err(Error::bad_input(format!(
+                "the table exists, and has another {name:?}, or none; ALTER TABLE … SET changes a property"
+            )))
+        })
+    }
+
+    /// Likewise for a guard.
     pub fn check_guards(&self, state: &TableState) -> Result<()> {
         self.properties.keys().try_for_each(|name| check_property_name(name))?;
-        let Some(main) = state.branch(MAIN) else {
-            return Ok(());
-        };
-        let other = self
-            .properties
-            .iter()
-            .find(|&(name, value)| main.properties().get(name) != Some(value));
-        let problem = match other {
-            Some((name, _)) => {
-                &format!("has another {name:?}, or none; ALTER TABLE … SET changes a property")
-            }
+        let problem = match state.branch(MAIN) {
+            None => return Ok(()),
             _ if self.append_only && !state.settings().append_only => {
                 "isn't append-only, which is fixed when a table is made"
             }

@@ -4,7 +4,7 @@
 //! different: it has one answer, so the events that the handle hasn't seen count too.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
@@ -40,6 +40,8 @@ pub struct TableContext {
 }
 
 struct Shared {
+    /// Set once the table is known to have had the properties of the options. They may change later.
+    has_own_properties: OnceLock<()>,
     log: Log,
     preflight: Preflight,
     options: Options,
@@ -52,8 +54,13 @@ impl TableContext {
             preflight: Preflight::new(store.clone(), options.max_clock_skew),
             log: Log::open(store, options.level, expected).await?,
             options,
+            has_own_properties: OnceLock::new(),
         };
         shared.log.state(|state| shared.options.check_guards(state))?;
+        if let Some(main) = shared.log.state(|state| state.branch(MAIN).cloned()) {
+            shared.options.check_properties(Some(main.properties()))?;
+            shared.has_own_properties.get_or_init(|| ());
+        }
         let (table, head) = (shared.log.store(), shared.log.head().ok().map(|head| head.event));
         tracing::debug!(target: "ledgerlake::open", %table, head, verify = %shared.options.level);
         let (shared, info) = (Arc::new(shared), Arc::default());
@@ -175,6 +182,17 @@ impl TableContext {
             Some(staged) => Ok(staged),
             None => self.position()?.resolve_branch(Point::Latest, &self.branch),
         }
+    }
+
+    /// Refuses a table that was made since this handle was opened, without the properties that it asks for.
+    pub async fn check_first_properties(&self) -> Result<()> {
+        let is_known = &self.shared.has_own_properties;
+        if is_known.get().is_none() && !self.options().properties.is_empty() {
+            let first = self.log().event(0).await?;
+            self.options().check_properties(first.body.properties().map(Arc::as_ref))?;
+            is_known.get_or_init(|| ());
+        }
+        Ok(())
     }
 
     /// The highest that any column has had.

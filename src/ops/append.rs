@@ -134,7 +134,10 @@ impl Append {
             false => Some(table.latest()?),
         };
         let (schema, settings) = match &base {
-            Some(base) => fit(table, base, rows)?,
+            Some(base) => {
+                table.check_first_properties().await?;
+                fit(table, base, rows)?
+            }
             None => {
                 let no_batches = || Error::bad_input("a table can't be made from no batches");
                 let schema = TableSchema::from_arrow(rows.schema.as_ref().ok_or_else(no_batches)?)?;

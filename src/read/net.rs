@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, AsArray, BinaryArray, FixedSizeBinaryArray, RecordBatch, UInt64Array,
-};
+use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, UInt64Array};
 use arrow::compute::{BatchCoalescer, interleave_record_batch};
 use arrow::datatypes::{SchemaRef, UInt64Type};
 use arrow::row::{RowConverter, SortField};
@@ -82,17 +80,20 @@ fn with_identity(changes: &RecordBatch, key: &[usize]) -> Result<RecordBatch> {
     let rows = changes.project(&Vec::from_iter(0..changes.num_columns() - 2))?;
     let mut hashes = Vec::with_capacity(rows.num_rows());
     encode_rows(&rows, |row| hashes.push(*blake3::hash(row).as_bytes()));
-    let identities = if key.is_empty() {
-        BinaryArray::from_iter_values(&hashes)
-    } else {
-        let key = rows.project(key)?;
-        let fields = key.columns().iter().map(|values| SortField::new(values.data_type().clone()));
-        RowConverter::new(fields.collect())?.convert_columns(key.columns())?.try_into_binary()?
+    let hashes: ArrayRef =
+        Arc::new(FixedSizeBinaryArray::new(32, hashes.into_flattened().into(), None));
+    let order = match key.is_empty() {
+        // The first column only gives people an order that they can follow.
+        true => {
+            let first = rows.columns().first().filter(|values| !values.data_type().is_nested());
+            first.into_iter().chain([&hashes]).cloned().collect()
+        }
+        false => rows.project(key)?.columns().to_vec(),
     };
-    let hashes = FixedSizeBinaryArray::new(32, hashes.into_flattened().into(), None);
-    unnamed(
-        changes.columns().iter().cloned().chain([Arc::new(hashes) as _, Arc::new(identities) as _]),
-    )
+    let fields = order.iter().map(|values| SortField::new(values.data_type().clone()));
+    let identities =
+        RowConverter::new(fields.collect())?.convert_columns(&order)?.try_into_binary()?;
+    unnamed(changes.columns().iter().cloned().chain([hashes, Arc::new(identities) as _]))
 }
 
 fn unnamed(columns: impl IntoIterator<Item = ArrayRef>) -> Result<RecordBatch> {

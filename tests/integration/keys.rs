@@ -168,3 +168,17 @@ async fn a_deep_check_finds_a_writer_that_ignored_a_constraint() {
         refused(forged.verify_deep().await, ErrorKind::Integrity, "breaks a constraint");
     }
 }
+
+#[tokio::test]
+async fn a_handle_asks_for_its_key_once_and_then_follows_the_table() {
+    let location = anywhere();
+    let early =
+        AppendableTable::builder(&location).primary_key(["id"]).open_or_new().await.unwrap();
+    table_of(&location, 1).await;
+    early.reload().await.unwrap();
+    refused(early.append(trades(3..4)).await, ErrorKind::BadInput, r#"has another "primary_key""#);
+
+    let table = keyed(anywhere()).await;
+    table.unset_properties(["primary_key"]).await.unwrap();
+    assert_eq!(table.append(trades(0..1)).await.unwrap().total_records, Some(7));
+}
