@@ -328,7 +328,9 @@ impl Table {
     /// For `with table.transaction() as staged:`. What is written to `staged` becomes one event.
     #[pyo3(signature = (*, message=None, metadata=None))]
     fn transaction(&self, message: Option<String>, metadata: Option<Metadata>) -> Transaction {
-        Transaction::on(self.noted_with(message, metadata))
+        Transaction::on(self.noted_with(message, metadata), |py, staged| {
+            Ok(Bound::new(py, Self(staged))?.into_any())
+        })
     }
 
     /// Takes out the rows that pass a filter, as one event. Gives None if there are none.

@@ -6,7 +6,9 @@ use pyo3::prelude::*;
 use crate::errors::{bad_input, raise};
 use crate::records::{Object, Record};
 use crate::runtime::wait;
-use crate::table::Table;
+
+/// Makes Python's handle of the library's.
+type Wrap = for<'py> fn(Python<'py>, AppendableTable) -> Object<'py>;
 
 /// Gives a `with` block a handle whose changes are committed at its end, as one event.
 ///
@@ -14,25 +16,26 @@ use crate::table::Table;
 #[pyclass(module = "ledgerlake")]
 pub struct Transaction {
     table: AppendableTable,
+    wrap: Wrap,
     open: Option<ledgerlake::Transaction>,
     event: Option<EventInfo>,
 }
 
 impl Transaction {
-    pub fn on(table: AppendableTable) -> Self {
-        Self { table, open: None, event: None }
+    pub fn on(table: AppendableTable, wrap: Wrap) -> Self {
+        Self { table, wrap, open: None, event: None }
     }
 }
 
 #[pymethods]
 impl Transaction {
-    fn __enter__(&mut self) -> PyResult<Table> {
+    fn __enter__<'py>(&mut self, py: Python<'py>) -> Object<'py> {
         if self.open.is_some() {
             return Err(bad_input("this transaction is open already"));
         }
         self.event = None;
         let open = self.open.insert(self.table.transaction().map_err(raise)?);
-        Ok(Table(AppendableTable::clone(open)))
+        (self.wrap)(py, AppendableTable::clone(open))
     }
 
     #[pyo3(signature = (kind, _error, _traceback, /))]

@@ -74,7 +74,10 @@ impl<'a> Import<'a> {
                 return check_repeat(&original, &options)
                     .map(|()| Started::Repeat(original.into()));
             }
-            let recorded = RecordedSettings::of(table.latest().ok().as_ref(), &inputs);
+            let recorded = RecordedSettings::of(
+                table.latest().ok().as_ref(),
+                inputs.iter().filter_map(|it| it.format),
+            );
             let rules = ReadOptions::new(options, recorded, replaced.is_some())?.into();
             Ok(Started::New(Self { table, inputs: inputs.into(), rules, replaced, idempotency }))
         })

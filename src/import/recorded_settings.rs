@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::input::Input;
 use super::{DateOrder, DecimalMark, FileFormat};
 use crate::log::Resolved;
 
@@ -96,10 +95,9 @@ fn only<T>(mut values: impl Iterator<Item = T>) -> Option<T> {
 }
 
 impl RecordedSettings {
-    /// Those of the earlier loads into a snapshot that had the formats of these files.
-    pub fn of(table: Option<&Resolved>, inputs: &[Input]) -> Self {
-        let (formats, mut recorded) =
-            (inputs.iter().filter_map(|it| it.format).collect(), Self::default());
+    /// Those of the earlier loads into a snapshot that had one of these formats.
+    pub fn of(table: Option<&Resolved>, formats: impl Iterator<Item = FileFormat>) -> Self {
+        let (formats, mut recorded) = (formats.collect(), Self::default());
         for settings in table.iter().flat_map(|head| head.node.input_settings()) {
             recorded.add(&settings, &formats);
         }

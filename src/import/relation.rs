@@ -47,7 +47,8 @@ impl FileRows {
         let survey = move || {
             let options = options.add_columns(true);
             let files = files::inputs(&Vec::from_iter(paths.iter().map(Into::into)), &options)?;
-            let recorded = RecordedSettings::of(table.as_ref(), &files);
+            let recorded =
+                RecordedSettings::of(table.as_ref(), files.iter().filter_map(|it| it.format));
             let rules = Arc::new(ReadOptions::new(options, recorded, false)?);
             // A source needn't have all the columns, nor values for them.
             let loose = |column: &Column| Column { nullable: true, ..column.clone() };
