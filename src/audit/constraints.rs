@@ -46,11 +46,7 @@ async fn check_snapshot(
         (&TableProperties::of(node.properties(), &node.schema)?, &Executor::default());
     let body = history.body(node.event);
     let is_inherited = body.schema().is_none() && body.properties().is_none();
-    let new = if body.updates_in_place() {
-        body.added().collect()
-    } else {
-        Vec::from_iter(body.appended())
-    };
+    let new = body.with_new_rows();
     if !properties.has_constraints() || (is_inherited && new.is_empty()) {
         return Ok(());
     }

@@ -5,19 +5,17 @@
 //! instead, and the client starts the whole job again.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
 use ballista_core::config::{BALLISTA_JOB_NAME, BallistaConfig};
 use ballista_core::execution_plans::ShuffleReaderExec;
 use ballista_core::serde::protobuf::SuccessfulJob;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{exec_err, internal_err};
-use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
+
+use crate::engine::wrapping_step;
 
 /// Starts the names of our jobs. Others on the cluster are left alone.
 const OURS: &str = "ledgerlake ";
@@ -57,39 +55,7 @@ fn stage_attempt(task: &str) -> Option<u32> {
 #[derive(Debug)]
 struct FirstAttempt(Arc<dyn ExecutionPlan>);
 
-impl DisplayAs for FirstAttempt {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for FirstAttempt {
-    fn name(&self) -> &str {
-        Self::static_name()
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.0]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(children.pop().map_or(self, |reader| Arc::new(Self(reader))))
-    }
-
+wrapping_step!(FirstAttempt {
     fn execute(&self, at: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         if let Some(refusal) = refusal(context.session_config()) {
             match context.task_id().as_deref().and_then(stage_attempt) {
@@ -100,7 +66,7 @@ impl ExecutionPlan for FirstAttempt {
         }
         self.0.execute(at, context)
     }
-}
+});
 
 #[cfg(test)]
 mod tests {

@@ -12,6 +12,7 @@ mod origins;
 mod rules;
 mod syntax;
 mod tree_walk;
+mod wrapper;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ pub(crate) use function::{Function, field_of, map_first};
 pub(crate) use origins::origins_at;
 pub(crate) use rules::{analyzed, simplified};
 pub(crate) use syntax::{mend_statement, plan_expr};
+pub(crate) use wrapper::wrapping_step;
 
 #[cfg(feature = "cluster")]
 pub(crate) use faults::functions;

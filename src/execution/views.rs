@@ -1,21 +1,21 @@
 //! A batch of string views can hold on to a megabyte for each column, however few its rows. A sort
 //! counts all of that, so under a small limit it would spill after each batch, or fail at the first.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
+
+use crate::engine::wrapping_step;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -56,36 +56,7 @@ fn compacted(batch: Result<RecordBatch>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(schema, columns.into_iter().map(compact).collect())?)
 }
 
-impl DisplayAs for CompactViews {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for CompactViews {
-    fn name(&self) -> &str {
-        Self::static_name()
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.0]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(children.pop().map_or(self, |child| Arc::new(Self(child))))
-    }
-
+wrapping_step!(CompactViews {
     fn execute(
         &self,
         partition: usize,
@@ -94,4 +65,4 @@ impl ExecutionPlan for CompactViews {
         let batches = self.0.execute(partition, context)?.map(compacted);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
-}
+});

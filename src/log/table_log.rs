@@ -54,11 +54,7 @@ pub struct Committed {
 impl Committed {
     /// The segments that have the rows which it added or changed.
     pub fn new_rows(&self) -> Vec<LiveSegment> {
-        let body = &self.event.body;
-        let new = match body.updates_in_place() {
-            true => body.added().collect(),
-            false => Vec::from_iter(body.appended()),
-        };
+        let new = self.event.body.with_new_rows();
         new.into_iter().filter_map(|record| Some(self.head.as_ref()?.own(record))).collect()
     }
 }

@@ -13,14 +13,14 @@ use super::compaction_plan::CompactionPlan;
 use super::orphans::Unreferenced;
 use super::reclaim::{Reclaimed, check_age, reclaim};
 use crate::context::TableContext;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::execution::SORT_MEMORY_BYTES;
 use crate::log::{EventInfo, Point};
 use crate::read::PinnedSnapshot;
 use crate::runtime::{Meter, share};
 use crate::scan::{Layout, Scan};
 use crate::segment::WriteOptions;
-use crate::transaction::{Attempts, Transaction, as_conflict, check_may_do};
+use crate::transaction::{Attempts, Transaction, as_conflict, check_may_do, is_overtaken};
 
 const LARGE_BYTES: u64 = 8 << 20;
 /// So often it tries for all that it set out to do.
@@ -192,10 +192,8 @@ impl Compaction {
                 Ok(()) => transaction.try_commit().await,
                 Err(error) => Err(error),
             };
-            let is_lost =
-                |error: &Error| matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Reclaimed);
             let is_tired = attempts.lost() >= PATIENT_ATTEMPTS;
-            if !outcome.as_ref().is_err_and(is_lost) || (is_tired && self.plan.takes_all()) {
+            if !outcome.as_ref().is_err_and(is_overtaken) || (is_tired && self.plan.takes_all()) {
                 return outcome;
             }
             let Some(now) = transaction.restart(&mut attempts).await? else {

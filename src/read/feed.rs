@@ -42,8 +42,7 @@ pub struct Feed {
     /// The columns, then `_change` and `_event`.
     pub schema: SchemaRef,
     pub(super) changes: Arc<[Change]>,
-    /// The points that stand for it in stats and in a receipt. The last has its counts.
-    pub points: Vec<PinnedSnapshot>,
+    points: Vec<PinnedSnapshot>,
     work: Arc<ScanMetrics>,
     /// Rows that fail it are left out.
     filter: Option<Arc<dyn PhysicalExpr>>,
@@ -98,18 +97,26 @@ impl Feed {
         mut points: Vec<PinnedSnapshot>,
     ) -> Self {
         let (table, work) = (points[0].table.clone(), Arc::<ScanMetrics>::default());
-        let held = points.iter().flat_map(|point| point.resolved.node.segments());
-        let held: HashSet<_> = held.flat_map(|live| live.files()).collect();
-        if let Some(mut end) = points.pop() {
-            end.needs_older_files =
-                changes.iter().flat_map(Change::files).any(|id| !held.contains(&id));
-            points.push(end.standing_for(distinct_segments(&changes), work.clone()));
-        }
+        let last =
+            points.pop().map(|end| end.standing_for(distinct_segments(&changes), work.clone()));
+        points.extend(last);
         let (schema, changes) = (columns.declared().clone(), changes.into());
         let feed =
             Self { table, columns: columns.into(), schema, changes, points, work, filter: None };
         let labels = [("_change", DataType::Utf8, false), ("_event", DataType::UInt64, false)];
         Self { schema: feed.schema_with(labels), ..feed }
+    }
+
+    /// The points that stand for it in stats and in a receipt. The last has its counts.
+    pub fn points(&self) -> Vec<PinnedSnapshot> {
+        let held = self.points.iter().flat_map(|point| point.resolved.node.segments());
+        let held: HashSet<_> = held.flat_map(|live| live.files()).collect();
+        let mut points = self.points.clone();
+        if let Some(end) = points.last_mut() {
+            end.needs_older_files =
+                self.changes.iter().flat_map(Change::files).any(|id| !held.contains(&id));
+        }
+        points
     }
 
     /// The event that it ends with.

@@ -45,7 +45,7 @@ pub async fn bind<'a>(
     }
     for feed in &pins.feeds {
         feed.check().await?;
-        pins.snapshots.extend(feed.points.iter().cloned());
+        pins.snapshots.extend(feed.points());
     }
     Ok(pins.snapshots)
 }

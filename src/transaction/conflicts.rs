@@ -11,7 +11,7 @@ use ledgerlake_core::state::TableState;
 
 use super::Transaction;
 use crate::context::TableContext;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::log::Committed;
 use crate::read::PinnedSnapshot;
 
@@ -160,6 +160,11 @@ impl Transaction {
 fn is_on_rows(operation: Operation) -> bool {
     use Operation::*;
     operation.is_edit() || matches!(operation, Append | Compact | Merge | Upsert | Transaction)
+}
+
+/// Whether an attempt failed only because another writer got in first.
+pub fn is_overtaken(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Reclaimed)
 }
 
 /// A write that finds the state which it started from reclaimed has been overtaken.

@@ -16,7 +16,7 @@ mod writes;
 
 pub use attempts::Attempts;
 pub use commit::expect_event;
-pub use conflicts::as_conflict;
+pub use conflicts::{as_conflict, is_overtaken};
 pub use idempotency::{has_key, idempotent, repeat, unless_repeated};
 pub use keys::{KnownKeys, NewKeys};
 pub use staged::Transaction;

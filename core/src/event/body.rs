@@ -196,7 +196,15 @@ impl Body {
         self.replacements().iter().flat_map(|replacement| &replacement.add).chain(self.appended())
     }
 
-    /// The ids of those, and of its files of marks.
+    /// Those of them that have the rows which it added or changed.
+    pub fn with_new_rows(&self) -> Vec<&Arc<Segment>> {
+        match self.updates_in_place() {
+            true => self.added().collect(),
+            false => self.appended().iter().collect(),
+        }
+    }
+
+    /// The ids of the segments that it adds, and of its files of marks.
     pub fn added_files(&self) -> impl Iterator<Item = Id> {
         self.added().map(|segment| segment.id).chain(self.marks().iter().map(|marks| marks.id))
     }

@@ -2,20 +2,20 @@
 //! both have an `id`, it may thus land on the wrong one. Here it doesn't pass such a step.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter_pushdown::{
     ChildFilterDescription, FilterDescription, FilterPushdownPhase,
 };
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+use crate::engine::wrapping_step;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -53,36 +53,7 @@ impl PhysicalOptimizerRule for Fenced {
 #[derive(Debug)]
 struct Fence(Plan);
 
-impl DisplayAs for Fence {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for Fence {
-    fn name(&self) -> &str {
-        Self::static_name()
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.0]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(children.pop().map_or(self, |child| Arc::new(Self(child))))
-    }
-
+wrapping_step!(Fence {
     fn execute(
         &self,
         partition: usize,
@@ -108,7 +79,7 @@ impl ExecutionPlan for Fence {
         )?;
         Ok(FilterDescription::new().with_child(passed))
     }
-}
+});
 
 /// For a scheduler, which has no fences. It never moves a volatile filter, and makes no dynamic ones.
 #[cfg(feature = "cluster")]

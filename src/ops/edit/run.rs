@@ -8,11 +8,11 @@ use super::additions::Additions;
 use super::choice::Choice;
 use super::removal::{Removals, Way};
 use super::{EditPlan, MaxDeletes, Target};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::log::EventInfo;
 use crate::read::PinnedSnapshot;
 use crate::scan::Scan;
-use crate::transaction::{Attempts, Transaction};
+use crate::transaction::{Attempts, Transaction, is_overtaken};
 
 /// For a plan that has to choose from all rows each time, and may never be quick enough.
 const MAX_FRESH_STARTS: u32 = 20;
@@ -60,11 +60,9 @@ impl Edit {
                 Ok(()) => transaction.try_commit().await,
                 Err(error) => Err(error),
             };
-            let is_lost =
-                |error: &Error| matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Reclaimed);
             let may_go_on = (plan.is_row_wise() && self.read_at.is_none())
                 || attempts.lost() < MAX_FRESH_STARTS;
-            if !(lost.as_ref().is_err_and(is_lost) && may_go_on) {
+            if !(lost.as_ref().is_err_and(is_overtaken) && may_go_on) {
                 return transaction.close(lost).await;
             }
             let base = match transaction.restart(&mut attempts).await {
