@@ -25,7 +25,7 @@
 //! | `ledgerlake::commit` | `table`, `event`, `operation`, `added_records`, `deleted_records`, `updated_records` |
 //! | `ledgerlake::progress` | `task`, `done` and `total` in bytes, `ended` |
 //!
-//! The tasks are `survey` and `append` for files, `compact`, `check` for the hashing at
+//! The tasks are `survey` and `append` for files, `compact`, `erase`, `check` for the hashing at
 //! [`Verify::Full`], and `verify` and `decode`.
 
 #![forbid(unsafe_code)]
@@ -61,7 +61,7 @@ mod transaction;
 pub use datafusion_proto;
 pub use {arrow, chrono, datafusion, futures, object_store};
 
-pub use audit::{DeepCheck, Exported, Salvaged, Verified};
+pub use audit::{DeepCheck, ErasureCheck, ExportOptions, Exported, Salvaged, Verified};
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
 pub use engine::protect;
@@ -85,6 +85,7 @@ pub use log::{
 };
 pub use ops::compact::{CompactOptions, Compacted};
 pub use ops::edit::MaxDeletes;
+pub use ops::erase::{EraseOptions, Erased};
 pub use ops::expire::{ExpireOptions, Expired};
 pub use ops::upsert::UpsertOptions;
 pub use ops::{Reclaimed, Rows};

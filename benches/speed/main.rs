@@ -13,6 +13,7 @@ mod csv;
 mod daily;
 mod data;
 mod delete;
+mod erase;
 mod flips;
 mod growth;
 mod history;
@@ -37,9 +38,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 16] = [
-    "flips", "tpch", "lineitem", "delete", "daily", "csv", "commits", "history", "aging", "signed",
-    "remote", "memory", "wide", "python", "cluster", "million",
+const PARTS: [&str; 17] = [
+    "flips", "tpch", "lineitem", "delete", "daily", "erase", "csv", "commits", "history", "aging",
+    "signed", "remote", "memory", "wide", "python", "cluster", "million",
 ];
 
 pub struct Bench {
@@ -118,6 +119,7 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "lineitem" => lineitem::run(bench).await?,
             "delete" => delete::run(bench).await?,
             "daily" => daily::run(bench)?,
+            "erase" => erase::run(bench).await?,
             "csv" => csv::run(bench).await?,
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,

@@ -8,6 +8,7 @@
 //! | --- | --- |
 //! | [`schema`] | columns with ids, their changes, and bounds |
 //! | [`event`] | events as lists of actions, and their bytes, seals and packs |
+//! | [`cells`] | the salted hashes of a personal column's cells |
 //! | [`checkpoint`] | the parts in which a state is stored |
 //! | [`state`] | [`TableState`](state::TableState), whose `apply` has every rule that an event must keep |
 //! | [`history`] | a run of events with their state, for questions about the past |
@@ -15,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cells;
 pub mod checkpoint;
 pub mod digest;
 pub mod error;

@@ -36,6 +36,7 @@ pub fn segment(number: u64, rows: u64) -> Arc<Segment> {
         tail_sha256: digest,
         bounds_sha256: Some(digest),
         columns_sha256: Some(digest),
+        personal: Vec::new(),
         bounds: Default::default(),
     })
 }
@@ -69,6 +70,7 @@ fn operation_of(action: &Action) -> Operation {
         Action::Replace(Rewrite::Overwrite, _) => Operation::Overwrite,
         Action::Replace(Rewrite::Revert { .. }, _) => Operation::Revert,
         Action::Replace(Rewrite::Merge(_), _) | Action::Mark(_) => Operation::Merge,
+        Action::Erase(_) | Action::Replace(Rewrite::Erase, _) => Operation::Erase,
         Action::Add(_) => Operation::Append,
         Action::Rollback { .. } => Operation::Rollback,
         Action::CreateBranch { .. } => Operation::CreateBranch,

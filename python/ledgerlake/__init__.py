@@ -8,6 +8,7 @@ from . import records
 from ._errors import (
     BadInputError,
     ConflictError,
+    ErasedError,
     Error,
     IntegrityError,
     NewerFormatError,
@@ -38,6 +39,7 @@ __all__ = [
     "Between",
     "Changes",
     "ConflictError",
+    "ErasedError",
     "Error",
     "IntegrityError",
     "NewerFormatError",

@@ -27,6 +27,12 @@ class ReclaimedError(Error):
     nearest_readable_event: int
 
 
+class ErasedError(Error):
+    """The read needs cells or rows that `event` erased. `without_erased` reads what is left."""
+
+    event: int | None
+
+
 class NoSuchTableError(Error):
     """There is no table at that place."""
 

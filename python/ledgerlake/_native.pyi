@@ -10,6 +10,7 @@ from typing_extensions import Unpack, disjoint_base
 
 from .records import (
     Compacted,
+    Erased,
     EventInfo,
     Expired,
     Exported,
@@ -62,6 +63,8 @@ class _Options(TypedDict, total=False):
     max_clock_skew: timedelta | None
     memory_limit: int | None
     primary_key: str | Sequence[str] | None
+    personal: str | Sequence[str] | None
+    without_erased: bool
     bounds: Sequence[str] | None
     append_only: bool
     min_retention: timedelta | None
@@ -171,6 +174,7 @@ class AppendableTable:
         where: _Where | None = None,
         select: Sequence[str] | None = None,
         limit: int | None = None,
+        without_erased: bool | None = None,
     ) -> Scan: ...
     def scan_as_of(
         self,
@@ -179,6 +183,7 @@ class AppendableTable:
         where: _Where | None = None,
         select: Sequence[str] | None = None,
         limit: int | None = None,
+        without_erased: bool | None = None,
     ) -> tuple[pa.Table, ScanStats]: ...
     def to_pandas(self, point: _Point = None) -> pd.DataFrame: ...
     def to_polars(self, point: _Point = None) -> pl.DataFrame: ...
@@ -263,6 +268,15 @@ class AppendableTable:
         dry_run: bool = False,
         message: str | None = None,
     ) -> Expired: ...
+    def erase(
+        self,
+        where: _Where,
+        *,
+        columns: str | Sequence[str] | None = None,
+        dry_run: bool = False,
+        message: str | None = None,
+    ) -> Erased: ...
+    def without_erased(self, without_erased: bool = True) -> AppendableTable: ...
     def retain_at_least(self, age: timedelta, *, message: str | None = None) -> EventInfo: ...
     def set_properties(
         self, properties: dict[str, str], *, message: str | None = None
@@ -287,7 +301,15 @@ class AppendableTable:
     def verify(self, *, deep: bool = False) -> Verified: ...
     def anchor(self) -> str: ...
     def check_anchor(self, anchor: _TextOrFile) -> None: ...
-    def export(self, point: _Point, anchor: _TextOrFile, folder: _Place) -> Exported: ...
+    def export(
+        self,
+        point: _Point,
+        anchor: _TextOrFile,
+        folder: _Place,
+        *,
+        without_columns: str | Sequence[str] | None = None,
+        whole_files: bool = False,
+    ) -> Exported: ...
 
 def sql(
     statement: str,
@@ -300,4 +322,5 @@ def sql(
     metadata: dict[str, str] | None = None,
     idempotency_key: str | None = None,
     memory_limit: int | None = None,
+    without_erased: bool = False,
 ) -> Query: ...

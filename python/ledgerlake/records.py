@@ -15,6 +15,7 @@ class ScanStats(TypedDict):
     segments_skipped: int
     segments_scanned: int
     bytes_verified: int
+    rows_erased: int
 
 
 class InputInfo(TypedDict):
@@ -57,6 +58,7 @@ class EventInfo(TypedDict):
     repeat: Repeat | None
     statement: str | None
     changed_columns: list[str]
+    erased_records: int
 
 
 class RowCounts(TypedDict):
@@ -114,10 +116,32 @@ class Expired(TypedDict):
     orphans: list[str]
 
 
+class Erased(TypedDict):
+    event: EventInfo | None
+    rows: int
+    segments: int
+    points: int
+    vouched_columns: list[str]
+    remnants: list[str]
+
+
+class ErasureCheck(TypedDict):
+    event: int
+    rows: int
+    segments: int
+    segments_reclaimed: int
+    whole_rows: bool
+    erased_columns: list[str]
+    proven_columns: list[str]
+    vouched_columns: list[str]
+    undeleted_files: list[str]
+
+
 class Exported(TypedDict):
     snapshot_id: str
     segments: int
     rows: int
+    vouched_columns: list[str]
 
 
 class DeepCheck(TypedDict):
@@ -137,6 +161,7 @@ class Verified(TypedDict):
     segments: int
     bytes: int
     unnamed_files: list[str]
+    erasures: list[ErasureCheck]
     deep: DeepCheck | None
 
 

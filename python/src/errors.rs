@@ -10,6 +10,7 @@ pub fn raise(error: impl Into<Error>) -> PyErr {
     let class = match error.kind() {
         ErrorKind::Integrity => "IntegrityError",
         ErrorKind::Reclaimed => "ReclaimedError",
+        ErrorKind::Erased => "ErasedError",
         ErrorKind::NoSuchTable => "NoSuchTableError",
         ErrorKind::NoSuchPoint => "NoSuchPointError",
         ErrorKind::Conflict => "ConflictError",
@@ -22,6 +23,9 @@ pub fn raise(error: impl Into<Error>) -> PyErr {
     exception(class, &error.to_string(), |made| {
         if error.kind() == ErrorKind::Integrity {
             made.setattr("damage", error.damage().record(made.py())?)?;
+        }
+        if error.kind() == ErrorKind::Erased {
+            made.setattr("event", error.erased_by())?;
         }
         if let Some(reclaim) = error.reclaim() {
             made.setattr("event", reclaim.event)?;

@@ -70,6 +70,9 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
         "properties" => (value.extract::<BTreeMap<String, String>>()?.into_iter())
             .fold(table, |table, (name, value)| table.property(name, value)),
         "primary_key" => table.primary_key(one_or_more(value)?),
+        "personal" if value.eq("all")? => table.property("personal", "all"),
+        "personal" => table.personal(one_or_more(value)?),
+        "without_erased" => table.without_erased(value.extract()?),
         "memory_limit" => table
             .runtime_env(memory_limited(SessionConfig::new(), value.extract()?).map_err(raise)?.1),
         "target_size" => table.target_size(value.extract()?),
@@ -82,7 +85,7 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
     })
 }
 
-fn one_or_more(names: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+pub fn one_or_more(names: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
     names.extract().map(|name| vec![name]).or_else(|_| names.extract())
 }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use ledgerlake::chrono::{DateTime, Utc};
 use ledgerlake::{
-    Compacted, Damage, DeepCheck, Digest, EventInfo, Expired, Exported, InputInfo, NameInfo,
-    Operation, PublicKey, Reclaimed, Repeat, RowCounts, ScanStats, SegmentInfo, SnapshotInfo,
-    Spoiled, Verified,
+    Compacted, Damage, DeepCheck, Digest, Erased, ErasureCheck, EventInfo, Expired, Exported,
+    InputInfo, NameInfo, Operation, PublicKey, Reclaimed, Repeat, RowCounts, ScanStats,
+    SegmentInfo, SnapshotInfo, Spoiled, Verified,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -61,14 +61,20 @@ records!(Damage => |damage, py| {
 records! {
     Compacted { event, segments, bytes, hidden_records, reclaimed }
     DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
+    Erased { event, rows, segments, points, vouched_columns, remnants }
+    ErasureCheck {
+        event, rows, segments, segments_reclaimed, whole_rows, erased_columns, proven_columns,
+        vouched_columns, undeleted_files
+    }
     EventInfo {
         event, hash, time, operation, branch, snapshot_id, message, author, metadata,
         added_records, deleted_records, updated_records, total_records, added_segments,
         removed_segments, name, target_snapshot_id, idempotency_key, inputs, reverted_event,
-        min_retention, append_only, signer, keys, repeat, statement, changed_columns
+        min_retention, append_only, signer, keys, repeat, statement, changed_columns,
+        erased_records
     }
     Expired { reclaimed, leftover_files, leftover_bytes, orphans }
-    Exported { snapshot_id, segments, rows }
+    Exported { snapshot_id, segments, rows, vouched_columns }
     InputInfo { name, sha256, rows, options, inferred }
     NameInfo { name, snapshot_id, event, total_records }
     Reclaimed { event, files, bytes, lost_events, lost_snapshots }
@@ -76,7 +82,7 @@ records! {
     RowCounts { inserted, updated, deleted }
     ScanStats {
         table, as_of_event, snapshot_id, settled, ledger_head, anchored_through, segments_total,
-        segments_skipped, segments_scanned, bytes_verified
+        segments_skipped, segments_scanned, bytes_verified, rows_erased
     }
     SegmentInfo { path, rows, size, sha256 }
     SnapshotInfo {
@@ -86,7 +92,7 @@ records! {
     Spoiled { events, snapshot_id, tags, branches }
     Verified {
         events, head_hash, anchored_through, signed_events, packs, segments, bytes, unnamed_files,
-        deep
+        erasures, deep
     }
 }
 

@@ -94,9 +94,10 @@ async fn check_nothing_is_lost(schema: &dyn SchemaProvider, given: &[String]) ->
 ///
 /// A query runs when its rows are read. A statement that writes runs at once, as one event with
 /// this `message`, `author`, `metadata` and `idempotency_key`, and its result is the count of rows.
-/// Joins and sorts spill to disk past `memory_limit` bytes.
+/// Joins and sorts spill to disk past `memory_limit` bytes. With `without_erased`, a read of the past
+/// takes what erasures have left.
 #[pyfunction]
-#[pyo3(signature = (statement, tables=None, *, catalog=None, params=None, message=None, author=None, metadata=None, idempotency_key=None, memory_limit=None))]
+#[pyo3(signature = (statement, tables=None, *, catalog=None, params=None, message=None, author=None, metadata=None, idempotency_key=None, memory_limit=None, without_erased=false))]
 #[allow(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn sql<'py>(
     py: Python<'py>,
@@ -109,6 +110,7 @@ pub fn sql<'py>(
     metadata: Option<Metadata>,
     idempotency_key: Option<String>,
     memory_limit: Option<u64>,
+    without_erased: bool,
 ) -> PyResult<Bound<'py, Query>> {
     if idempotency_key.as_deref() == Some("") {
         return Err(bad_input("the idempotency key is empty"));
@@ -127,6 +129,7 @@ pub fn sql<'py>(
         ("author", author),
         ("metadata", metadata),
         ("idempotency_key", idempotency_key),
+        ("without_erased", Some(without_erased.to_string())),
     ];
     let run = async move {
         let limited = memory_limit.map(|bytes| memory_limited(SessionConfig::new(), bytes));

@@ -9,8 +9,8 @@ use datafusion::arrow::datatypes::Schema;
 // Only for the newest state, which needs no I/O.
 use futures::executor::block_on;
 use ledgerlake::{
-    Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, ExpireOptions, Point, Result,
-    Rows, UpsertOptions,
+    Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, EraseOptions, ExpireOptions,
+    ExportOptions, Point, Result, Rows, UpsertOptions,
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -18,7 +18,7 @@ use pyo3::types::{PyDict, PyString};
 use crate::batches::{Batches, Changes, Scan, as_a, spell_columns};
 use crate::errors::{expected, raise};
 use crate::filter::{Names, Where};
-use crate::options::builder;
+use crate::options::{builder, one_or_more};
 use crate::outgoing;
 use crate::point::{At, EventNumber, is_integer};
 use crate::records::{Object, Record};
@@ -44,7 +44,8 @@ pub type Metadata = BTreeMap<String, String>;
 /// - `trust_keys`, `sign_key`: public keys to require, and a private key, each as text or a path.
 /// - `author`, `target_size`, `max_clock_skew`: for this handle's commits.
 /// - `memory_limit`: the bytes past which its upserts, checks of keys and differences spill to disk.
-/// - `primary_key`, `bounds`, `append_only`, `min_retention`, `properties`: for a table that this
+/// - `without_erased`: whether a read of the past takes what erasures have left.
+/// - `primary_key`, `personal`, `bounds`, `append_only`, `min_retention`, `properties`: for a table that this
 ///   handle makes.
 #[pyclass(name = "AppendableTable", module = "ledgerlake", frozen)]
 pub struct Table(pub AppendableTable);
@@ -148,7 +149,7 @@ impl Table {
     /// `where` is SQL text, or a dict by column of a value, a list of values, or a range:
     /// `Between(low, high)` or `(low, high)`. None is null, or in a range an open end.
     /// `select` names the columns, and `limit` keeps the first rows that pass.
-    #[pyo3(signature = (point=None, *, r#where=None, select=None, limit=None))]
+    #[pyo3(signature = (point=None, *, r#where=None, select=None, limit=None, without_erased=None))]
     fn scan<'py>(
         &self,
         py: Python<'py>,
@@ -156,12 +157,14 @@ impl Table {
         r#where: Option<Where>,
         select: Option<Names>,
         limit: Option<usize>,
+        without_erased: Option<bool>,
     ) -> PyResult<Bound<'py, Scan>> {
-        self.snapshot(py, point)?.scan(py, r#where, select, limit)
+        let table = without_erased.map_or(self.0.clone(), |it| self.0.without_erased(it));
+        Self(table).snapshot(py, point)?.scan(py, r#where, select, limit)
     }
 
     /// Like `scan`, but reads all the rows. Gives a `pyarrow.Table`, and a dict of stats.
-    #[pyo3(signature = (point, *, r#where=None, select=None, limit=None))]
+    #[pyo3(signature = (point, *, r#where=None, select=None, limit=None, without_erased=None))]
     fn scan_as_of<'py>(
         &self,
         py: Python<'py>,
@@ -169,8 +172,9 @@ impl Table {
         r#where: Option<Where>,
         select: Option<Names>,
         limit: Option<usize>,
+        without_erased: Option<bool>,
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-        let scan = self.scan(py, Some(point), r#where, select, limit)?;
+        let scan = self.scan(py, Some(point), r#where, select, limit, without_erased)?;
         Ok((scan.as_super().get().read_all(py)?, Scan::stats(&scan)?))
     }
 
@@ -446,6 +450,32 @@ impl Table {
         self.run(py, message, async move |table| table.expire(options).await)
     }
 
+    /// Erases the rows that pass `where`, or their cells in `columns`, from all history, for good.
+    ///
+    /// A read of the past that needs them then raises an `ErasedError`. It raises an `Error` if
+    /// anything may be left under the table, and can be run again.
+    #[pyo3(signature = (r#where, *, columns=None, dry_run=false, message=None))]
+    fn erase<'py>(
+        &self,
+        py: Python<'py>,
+        r#where: Where,
+        columns: Option<Bound<'py, PyAny>>,
+        dry_run: bool,
+        message: Option<String>,
+    ) -> Object<'py> {
+        let columns = columns.as_ref().map(one_or_more).transpose()?;
+        let options =
+            columns.into_iter().fold(EraseOptions::new().dry_run(dry_run), EraseOptions::columns);
+        self.run(py, message, async move |table| table.erase(r#where.filter, options).await)
+    }
+
+    /// A handle whose reads of the past take what erasures have left: erased cells are null, erased
+    /// rows are absent, and `stats` counts them.
+    #[pyo3(signature = (without_erased=true))]
+    fn without_erased(&self, without_erased: bool) -> Self {
+        Self(self.0.without_erased(without_erased))
+    }
+
     /// Raises the minimum retention, for good: no younger history can then be reclaimed.
     #[pyo3(signature = (age, *, message=None))]
     fn retain_at_least<'py>(
@@ -582,14 +612,24 @@ impl Table {
     }
 
     /// Fills a new folder with what an auditor needs to check a point against an anchor.
+    ///
+    /// It leaves out `without_columns`. Unless `whole_files`, it also leaves out dropped columns
+    /// and the rows under deletion marks.
+    #[pyo3(signature = (point, anchor, folder, *, without_columns=None, whole_files=false))]
     fn export<'py>(
         &self,
         py: Python<'py>,
         point: At,
         anchor: TextOrFile<Anchor>,
         folder: PathBuf,
+        without_columns: Option<Bound<'py, PyAny>>,
+        whole_files: bool,
     ) -> Object<'py> {
-        self.run(py, None, async move |table| table.export(point.0, &anchor.0, folder).await)
+        let withheld = without_columns.as_ref().map(one_or_more).transpose()?.unwrap_or_default();
+        let options = ExportOptions::new().without_columns(withheld).whole_files(whole_files);
+        self.run(py, None, async move |table| {
+            table.export_with(point.0, &anchor.0, folder, options).await
+        })
     }
 
     fn __repr__(&self) -> String {

@@ -54,6 +54,8 @@ def test_each_dict_has_the_keys_that_its_type_lists(trades, tmp_path):
         "Verified": (verified := trades.verify(deep=True)),
         "DeepCheck": verified["deep"],
     }
+    found["Erased"] = trades.erase("id = 0", columns="qty")
+    found["ErasureCheck"] = trades.verify()["erasures"][0]
     flip(trades.plan()[0]["path"])
     with pytest.raises(ledgerlake.IntegrityError) as raised:
         trades.verify()

@@ -52,6 +52,7 @@ impl Audit {
         })
     }
 
+    /// That holds for a segment's own file too once it has a stand-in.
     pub fn is_reclaimed(&self) -> impl Fn(Id) -> bool {
         is_reclaimed(&self.ledger, &self.reclaimed_later)
     }
@@ -130,6 +131,7 @@ impl Audit {
             self.copies.take(stored).await?;
         } else {
             self.reclaimed_later.extend(event.body.reclaimed());
+            self.reclaimed_later.extend(event.body.erasures().iter().map(|it| it.segment));
         }
         linked?;
         match number.checked_sub(self.seen.first).and_then(|at| self.seen.hashes.get(at as usize)) {
@@ -142,5 +144,5 @@ impl Audit {
 }
 
 fn is_reclaimed(ledger: &Windows, later: &HashSet<Id>) -> impl Fn(Id) -> bool {
-    |id| later.contains(&id) || ledger.state(|state| state.reclaimed_by(id).is_some())
+    |id| later.contains(&id) || ledger.state(|state| state.deleted_by(id).is_some())
 }

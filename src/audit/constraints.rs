@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use ledgerlake_core::history::{History, LiveSegment};
 use ledgerlake_core::state::SnapshotNode;
 
-use super::deep::{Outcomes, is_sound};
+use super::deep::{Outcomes, intact_rows, sound_segments};
 use crate::constraints::{KeyRange, Keys, check_stored_rows};
 use crate::error::{Damage, ErrorKind, Result};
 use crate::execution::Executor;
@@ -47,21 +47,23 @@ async fn check_snapshot(
     let body = history.body(node.event);
     let is_inherited = body.schema().is_none() && body.properties().is_none();
     let new = body.with_new_rows();
-    if !properties.has_constraints() || (is_inherited && new.is_empty()) {
+    if !properties.has_constraints() || body.settles() || (is_inherited && new.is_empty()) {
         return Ok(());
     }
     let new: HashSet<_> = new.iter().map(|record| record.id).collect();
-    let sound = node.segments().into_iter().filter(|live| is_sound(outcomes, live));
+    let sound = sound_segments(history, node, outcomes);
     let (new, old): (Vec<_>, Vec<_>) =
         sound.partition(|live| !is_inherited || new.contains(&live.record.id));
-    let scan = |segments: &[LiveSegment]| whole_scan(files, &node.schema, segments.to_vec());
+    let scan = |segments: &[LiveSegment]| {
+        whole_scan(files, &node.schema, segments.to_vec()).map(|it| intact_rows(it, node.event))
+    };
     check_stored_rows(executor, scan(&new)?, properties).await?;
     if properties.key.is_empty() || new.is_empty() {
         return Ok(());
     }
     // Bounds that hide a value have made their segment unsound.
-    let lacking = new.iter().chain(&old).filter(|live| live.record.lacks_bounds());
-    files.load_bounds(lacking.map(|live| live.record.clone()).collect()).await;
+    let lacking = new.iter().chain(&old).filter(|live| live.file().lacks_bounds());
+    files.load_bounds(lacking.cloned().collect()).await;
     match &KeyRange::of(&node.schema, &properties.key, &new)?.overlapping(&old)?[..] {
         [] => Ok(()),
         suspects => {

@@ -16,11 +16,10 @@ use ledgerlake_core::schema::{BoundsCollector, TableSchema, conform, encode_rows
 use ledgerlake_core::state::SnapshotNode;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::read::RowReader;
-use crate::read::check_no_nulls;
+use crate::read::{RowReader, check_no_nulls, erasures_in, whole_scan};
 use crate::runtime::{Meter, cores};
 use crate::scan::Scan;
-use crate::segment::{Files, leaves_of};
+use crate::segment::{Files, leaves_of, positions_in};
 
 /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) decoded.
 ///
@@ -32,11 +31,11 @@ pub struct DeepCheck {
     pub rows: u64,
     /// How many compactions were shown to have kept their rows.
     pub compactions: u64,
-    /// How many couldn't be checked in full, since some of their files were reclaimed.
+    /// How many couldn't be checked in full, since some of their files were reclaimed or had cells erased.
     pub compactions_unchecked: u64,
     /// How many segments that a delete or an update wrote again were shown to have kept their other rows.
     pub rewrites: u64,
-    /// How many couldn't be checked, since the old file or the new was reclaimed.
+    /// How many couldn't be checked, since the old file or the new was reclaimed or had cells erased.
     pub rewrites_unchecked: u64,
 }
 
@@ -62,10 +61,11 @@ async fn check_required_columns(files: &Files, history: &History, outcomes: &mut
         if Arc::ptr_eq(old, new) || !new.walk().any(|column| old.loses_nulls(column)) {
             continue;
         }
-        let mut segments = node.segments();
-        segments.retain(|live| is_sound(outcomes, live));
-        for live in segments {
-            let scan = Scan::in_order(files.clone(), new.clone(), vec![live.clone()]);
+        for live in Vec::from_iter(sound_segments(history, node, outcomes)) {
+            let scan = intact_rows(
+                Scan::in_order(files.clone(), new.clone(), vec![live.clone()]),
+                node.event,
+            );
             let contradict = |error: Error| match error.kind() {
                 ErrorKind::BadInput => {
                     let problem = format!("contradicts event {}: {error}", node.event);
@@ -107,13 +107,38 @@ pub(super) fn is_sound(outcomes: &Outcomes, live: &LiveSegment) -> bool {
     live.files().all(|id| matches!(outcomes.get(&id), Some(Ok(_))))
 }
 
+/// Those of a snapshot, as they are stored.
+pub(super) fn sound_segments(
+    history: &History,
+    node: &SnapshotNode,
+    outcomes: &Outcomes,
+) -> impl Iterator<Item = LiveSegment> {
+    let sound = node.segments().into_iter().filter(|live| is_sound(outcomes, live));
+    sound.map(|live| live.stored(history.state().stand_ins()))
+}
+
+/// With only the rows that have lost no cell since `event`.
+pub(super) fn intact_rows(scan: Scan, event: u64) -> Scan {
+    let erased = |live: &LiveSegment| {
+        let rows = live.stand_in.as_ref()?.rows_of(|cells| cells.event > event);
+        Some((live.record.id, positions_in(rows.runs())))
+    };
+    Scan { left_out: scan.segments.iter().filter_map(erased).collect(), ..scan }
+}
+
+/// Whether it is as `event` found or made it. Copies of one row needn't have been erased alike since.
+fn is_as_at(history: &History, event: u64, live: &LiveSegment, outcomes: &Outcomes) -> bool {
+    is_sound(outcomes, live)
+        && history.state().stand_ins().get(live.record.id).is_none_or(|it| it.last_event() < event)
+}
+
 fn records(segments: &[LiveSegment]) -> Vec<Arc<Segment>> {
     segments.iter().map(|live| live.record.clone()).collect()
 }
 
 /// Gives how many rows they have.
 async fn check_segments(files: &Files, history: &History, outcomes: &mut Outcomes) -> u64 {
-    let all = history.segments().filter_map(|record| history.segment(record.id).cloned());
+    let all = history.stored_segments();
     let segments: Vec<_> = all.filter(|live| is_sound(outcomes, live)).collect();
     let rows = segments.iter().map(|live| live.record.rows).fold(0, u64::saturating_add);
     let job = |live: LiveSegment| (vec![live.record.clone()], check_segment(files.clone(), live));
@@ -133,7 +158,11 @@ async fn check_compactions(
         let sides = body.replacements().iter().filter(|_| body.is_compaction());
         let sides = sides.map(|replacement| Compaction::of(history, node, replacement));
         let (whole, partial): (Vec<_>, Vec<_>) = sides.partition(|rewrite| {
-            rewrite.inputs.iter().chain(&rewrite.outputs).all(|live| is_sound(outcomes, live))
+            rewrite
+                .inputs
+                .iter()
+                .chain(&rewrite.outputs)
+                .all(|live| is_as_at(history, node.event, live, outcomes))
         });
         checked += u64::from(partial.is_empty() && !whole.is_empty());
         unchecked += u64::from(!partial.is_empty());
@@ -151,11 +180,19 @@ async fn check_edits(files: &Files, history: &History, outcomes: &mut Outcomes) 
     for node in history.snapshots() {
         let replacements = history.body(node.event).replacements().iter();
         for step in replacements.filter_map(|replacement| history.segment_edit(node, replacement)) {
-            if !step.new.iter().chain([&step.old]).all(|live| is_sound(outcomes, live)) {
+            if !step
+                .new
+                .iter()
+                .chain([&step.old])
+                .all(|live| is_as_at(history, node.event, live, outcomes))
+            {
                 unchecked += 1;
                 continue;
             }
-            let (blamed, reader) = (records(&step.new), RowReader::new(files.clone(), None));
+            let (blamed, reader) = (
+                records(&step.new),
+                RowReader::new(files.clone(), history.state().stand_ins().clone(), None),
+            );
             jobs.push((blamed, async move { reader.compare(&step).await.map(|_| None) }));
         }
     }
@@ -213,7 +250,7 @@ async fn fold_rows<T: Send + 'static>(
         schema.clone(),
         segments.iter().map(LiveSegment::without_bounds).collect(),
     );
-    let mut batches = scan.into_stream();
+    let mut batches = Scan { keeps_blank_rows: true, ..scan }.into_stream();
     while let Some(batch) = batches.try_next().await? {
         let (schema, bytes) = (schema.clone(), batch.get_array_memory_size() as u64);
         let work = move || add(&mut total, &conform(&batch, &schema)?).map(|()| total);
@@ -223,7 +260,10 @@ async fn fold_rows<T: Send + 'static>(
 }
 
 async fn check_segment(files: Files, live: LiveSegment) -> Finding {
-    let (record, schema) = (live.record.clone(), live.schema.clone());
+    let (record, schema) = (live.file().clone(), live.file_schema());
+    let (mut reader, stand_in) = (files.reader_of(&live), live.stand_in.clone());
+    reader.load_bounds().await?;
+    let has_values_left = has_values_in_erased_cells(&files, &live).await?;
     let leaves: Vec<_> = schema.walk().filter(|column| column.leaf_type().is_some()).collect();
     let collectors: Vec<_> = leaves
         .iter()
@@ -242,7 +282,10 @@ async fn check_segment(files: Files, live: LiveSegment) -> Finding {
         })
         .await?;
     let mut problems = Vec::new();
-    if !files.reader(record.clone()).keeps_commitments().await? {
+    problems.extend(
+        has_values_left.then(|| "has values in cells that are said to be erased".to_owned()),
+    );
+    if stand_in.is_none() && !reader.keeps_commitments(&schema).await? {
         problems.push("has other columns than its event commits to".to_owned());
     }
     if rows != record.rows {
@@ -257,6 +300,27 @@ async fn check_segment(files: Files, live: LiveSegment) -> Finding {
         }
     }
     Ok((!problems.is_empty()).then(|| problems.join(", and ")))
+}
+
+async fn has_values_in_erased_cells(files: &Files, live: &LiveSegment) -> Result<bool> {
+    for cells in erasures_in(std::slice::from_ref(live)) {
+        let columns =
+            live.schema.columns().iter().enumerate().filter(|(_, it)| cells.has_column(it.id));
+        let scan =
+            whole_scan(files, &live.file_schema(), vec![live.without_bounds()])?.only(&cells.rows);
+        let scan = Scan {
+            projection: Some(columns.map(|(at, _)| at).collect()),
+            keeps_blank_rows: true,
+            ..scan
+        };
+        let mut batches = scan.into_stream();
+        while let Some(batch) = batches.try_next().await? {
+            if batch.columns().iter().any(|values| values.logical_null_count() < values.len()) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// One replacement of a compaction.
@@ -288,7 +352,11 @@ impl Compaction {
             inputs: replacement
                 .remove
                 .iter()
-                .filter_map(|&id| history.segment_before(body.event, id))
+                .filter_map(|&id| {
+                    Some(
+                        history.segment_before(body.event, id)?.stored(history.state().stand_ins()),
+                    )
+                })
                 .collect(),
             outputs: replacement
                 .add

@@ -4,6 +4,7 @@ mod chain;
 mod constraints;
 mod copies;
 mod deep;
+mod erasures;
 mod export;
 mod recover;
 mod repair;
@@ -12,6 +13,7 @@ mod segments;
 mod verify;
 
 pub use deep::DeepCheck;
-pub use export::{Exported, export};
+pub use erasures::ErasureCheck;
+pub use export::{ExportOptions, Exported, export};
 pub use salvage::{Salvaged, salvage};
 pub use verify::{Depth, Verified, verify, verify_open};

@@ -144,9 +144,17 @@ impl Repair<'_> {
             runs_of(&rows).for_each(|run| shown.push(first + run.start..first + run.end));
             first += output.record.rows;
         }
+        let inputs = inputs.iter().map(|live| live.stored(history.state().stand_ins())).collect();
         let scan = whole_scan(files, schema, inputs)?.only(&shown);
         let options = self.copy.write_options(history.state().settings(), schema);
-        let options = Arc::new(WriteOptions { is_rewrite: true, ..options });
+        let ordinary: HashSet<_> = outputs.iter().flat_map(|it| it.ordinary_columns()).collect();
+        let personal =
+            outputs.iter().flat_map(|it| &it.record.personal).filter(|id| !ordinary.contains(id));
+        let options = Arc::new(WriteOptions {
+            is_rewrite: true,
+            personal: personal.copied().collect(),
+            ..options
+        });
         let Written { segments, last } = files.write(scan.into_stream(), &options).await?;
         last.finish().await.map(|()| segments)
     }

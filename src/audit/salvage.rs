@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Event, Marks, Segment};
+use ledgerlake_core::event::{Body, Event, Marks, Segment};
 
 use super::deep::{self, Outcomes};
+use super::erasures::check_stand_ins;
 use super::recover::{Recovered, recover, unless_damaged};
 use super::repair::Repair;
 use crate::context::TableContext;
@@ -107,20 +108,22 @@ async fn sort_files(files: &Files, ledger: &Recovered) -> Result<Sorted> {
     let reclaims = ledger
         .left_out
         .iter()
-        .flat_map(|event| event.body.reclaimed().iter().map(|&id| (id, event.body.event)));
+        .flat_map(|event| given_up(&event.body).map(|id| (id, event.body.event)));
     let reclaimed_later: HashMap<_, _> = reclaims.collect();
     let is_kept = |id| history.state().reclaimed_by(id).is_none();
-    let mut segments = Vec::from_iter(history.segments().filter(|it| is_kept(it.id)).cloned());
+    let mut segments = Vec::from_iter(history.stored_segments());
     let mut marks = Vec::from_iter(history.marks().filter(|it| is_kept(it.id)).cloned());
-    let checks = files
-        .check_whole(segments.clone(), Recheck::WithTail)
-        .chain(files.check_marks(marks.clone()));
+    let own =
+        segments.iter().filter(|live| live.stand_in.is_none()).map(|live| live.record.clone());
+    let checks =
+        files.check_whole(own.collect(), Recheck::WithTail).chain(files.check_marks(marks.clone()));
     let mut outcomes: Outcomes = checks.collect().await;
+    let mut damage = check_stand_ins(files, history, &mut outcomes).await;
     deep::check(files, history, &mut outcomes).await;
-    let (mut lost, mut damage) = (Vec::new(), Vec::new());
+    let mut lost = Vec::new();
     let all = segments
         .iter()
-        .map(|it| (it.id, it.path()))
+        .map(|it| (it.record.id, it.file().path()))
         .chain(marks.iter().map(|it| (it.id, it.path())));
     for (id, path) in all {
         match (outcomes.get(&id), reclaimed_later.get(&id)) {
@@ -129,7 +132,7 @@ async fn sort_files(files: &Files, ledger: &Recovered) -> Result<Sorted> {
             }
             (Some(Err(error)), None) => damage.extend_from_slice(error.damage()),
             (Some(Err(_)), Some(event)) => {
-                let problem = format!("was reclaimed by event {event}, after the break");
+                let problem = format!("was given up by event {event}, after the break");
                 damage.push(Damage::new(Subject::Segment(path.into()), problem));
             }
             _ => continue,
@@ -137,9 +140,15 @@ async fn sort_files(files: &Files, ledger: &Recovered) -> Result<Sorted> {
         lost.push(id);
     }
     let is_sound = |id| !matches!(outcomes.get(&id), Some(Err(_)));
-    segments.retain(|record| is_sound(record.id));
+    segments.retain(|live| is_sound(live.record.id));
     marks.retain(|marks| is_sound(marks.id));
+    let segments = segments.iter().map(|live| live.file().clone()).collect();
     Ok(Sorted { segments, marks, lost, damage })
+}
+
+/// The segments whose own files the event has deleted.
+fn given_up(body: &Body) -> impl Iterator<Item = Id> {
+    body.reclaimed().iter().copied().chain(body.erasures().iter().map(|erasure| erasure.segment))
 }
 
 /// Nothing tells which branch or columns these belong to, but they may be the only
@@ -150,11 +159,12 @@ async fn copy_stranded(
     to: &Store,
 ) -> Result<Vec<SegmentInfo>> {
     let bodies = || left_out.iter().map(|event| &event.body);
-    let gone: HashSet<_> =
-        bodies().flat_map(|body| body.removed().chain(body.reclaimed().iter().copied())).collect();
+    let gone: HashSet<_> = bodies().flat_map(|body| body.removed().chain(given_up(body))).collect();
     let mut stranded = Vec::new();
     for body in bodies() {
-        for (position, record) in body.added().enumerate() {
+        for (position, record) in
+            body.added().chain(body.erasures().iter().map(|it| &it.file)).enumerate()
+        {
             if gone.contains(&record.id) || record.check().is_err() {
                 continue;
             }

@@ -60,6 +60,7 @@ impl Segments {
             self.unnamed.remove(&marks.id);
             self.marks.push((body.event, marks.clone()));
         }
+        body.erasures().iter().for_each(|erasure| _ = self.unnamed.remove(&erasure.file.id));
         body.reclaimed().iter().for_each(|id| _ = self.unnamed.remove(id));
     }
 

@@ -1,6 +1,6 @@
 //! Checking everything that is on record, and listing all that is wrong.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ledgerlake_core::digest::Digest;
 use ledgerlake_core::event::file_id_of;
@@ -8,6 +8,7 @@ use ledgerlake_core::event::file_id_of;
 use super::chain::{Audit, Seen};
 use super::constraints::check_constraints;
 use super::deep::{self, DeepCheck};
+use super::erasures::{self, ErasureCheck};
 use crate::error::{Error, Result, Spoiled, Subject};
 use crate::log::{Expected, Log, Trust, Windows, no_such_table};
 use crate::segment::Files;
@@ -48,6 +49,8 @@ pub struct Verified {
     /// The paths of the files in `data` that no event names. A write that is under way or was
     /// killed leaves such files, but they can also show that the newest events are lost.
     pub unnamed_files: Vec<String>,
+    /// Each erasure, with what is proven of the segments that it touched.
+    pub erasures: Vec<ErasureCheck>,
     /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) checked beyond that.
     pub deep: Option<DeepCheck>,
 }
@@ -94,11 +97,20 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
             (audit.segments.added.len(), std::mem::take(&mut audit.segments.outcomes));
         let (marks, mut deep) =
             (Vec::from_iter(audit.segments.marks.iter().map(|(_, it)| it.id)), None);
-        if depth == Depth::Rows {
+        let (stand_ins, mut erasures) =
+            (audit.ledger.state(|state| state.stand_ins().clone()), Vec::new());
+        if depth == Depth::Rows || audit.ledger.state(|state| state.last_erasure().is_some()) {
             let history = audit.ledger.into_history().await?;
             let files = Files::new(store.clone());
-            deep = Some(deep::check(&files, &history, &mut outcomes).await);
-            audit.damage.extend(check_constraints(&files, &history, &outcomes).await?);
+            audit.damage.extend(erasures::check_stand_ins(&files, &history, &mut outcomes).await);
+            audit.damage.extend(erasures::check_settling(&files, &history, &outcomes).await?);
+            let listed: HashSet<_> =
+                store.list("data").await?.into_iter().map(|it| it.location.to_string()).collect();
+            erasures = erasures::describe(&history, |path| listed.contains(path));
+            if depth == Depth::Rows {
+                deep = Some(deep::check(&files, &history, &mut outcomes).await);
+                audit.damage.extend(check_constraints(&files, &history, &outcomes).await?);
+            }
             audit.ledger = Windows::checking(store.clone(), history);
         }
         if outcomes.values().any(Result::is_err) {
@@ -106,11 +118,11 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
             audit.read_ledger().await?;
         }
         let (mut segments, mut bytes) = (0, 0);
-        for at in 0..kept {
-            let (_, id) = audit.segments.added[at];
+        let own = Vec::from_iter(audit.segments.added[..kept].iter().map(|&(_, id)| (id, id)));
+        for (id, file) in own.into_iter().chain(stand_ins.iter().map(|(id, it)| (id, it.file.id))) {
             match outcomes.remove(&id) {
                 Some(Ok(size)) => (segments, bytes) = (segments + 1, bytes + size),
-                Some(Err(error)) if !audit.is_reclaimed()(id) => audit.note(error)?,
+                Some(Err(error)) if !audit.is_reclaimed()(file) => audit.note(error)?,
                 _ => {}
             }
         }
@@ -138,6 +150,7 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
             segments,
             bytes,
             unnamed_files: audit.segments.unnamed_files(),
+            erasures,
             deep,
         })
     })
@@ -146,6 +159,10 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
 
 /// All the damage, each piece with the points that it spoils.
 async fn report(audit: Audit) -> Error {
+    let stand_ins = audit.ledger.state(|state| state.stand_ins().clone());
+    let segments: HashMap<_, _> = stand_ins.iter().map(|(id, it)| (it.file.id, id)).collect();
+    let file_id_of =
+        |subject: &Subject| file_id_of(subject).map(|id| segments.get(&id).copied().unwrap_or(id));
     let damaged =
         Vec::from_iter(audit.damage.iter().filter_map(|piece| file_id_of(&piece.subject)));
     let held = match damaged.is_empty() {

@@ -4,7 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::cluster;
 use crate::commands::{
-    append, changes, diff, evidence, history, inspect, keys, log, verify, write,
+    append, changes, diff, erase, evidence, history, inspect, keys, log, verify, write,
 };
 use crate::flags::common::{Inspect, InspectPoint, examples};
 use crate::output::format_parser;
@@ -16,7 +16,7 @@ Exit codes:
   1  any other error: bad SQL or input, no such table or point
   2  wrong usage
   3  integrity: changed, missing, cut off, forked, or not signed by a trusted key
-  4  that point was reclaimed
+  4  that point was reclaimed, or the read needs what was erased
   5  conflict with another writer
   6  worth retrying: the store is unreachable, or a commit's outcome is unknown";
 
@@ -41,7 +41,7 @@ fn first_steps() -> String {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Build a small table, travel in it, tamper with it and show the refusal
+    /// Build a small table, travel in it, erase from it, tamper with it and show the refusal
     #[command(after_help = examples(&["demo"]))]
     Demo,
     /// Make an empty table
@@ -88,6 +88,12 @@ pub enum Command {
     /// Reclaim the files that no branch, tag or recent state needs
     #[command(after_help = examples(&["expire trades --older-than 30d --dry-run"]))]
     Expire(history::Expire),
+    /// Erase rows, or some of their cells, from all history, and keep the rest provable
+    #[command(after_help = examples(&[
+        "erase trades --where 'id = 2' --columns sym --dry-run",
+        "erase trades --where 'id = 2' --message 'Request 812'",
+    ]))]
+    Erase(erase::Erase),
     /// Point main back at an earlier point, as a new event
     #[command(after_help = examples(&["rollback trades --event 3"]))]
     Rollback(history::Rollback),

@@ -61,7 +61,7 @@ impl fmt::Display for Failure {
 fn exit_code(kind: ErrorKind) -> u8 {
     match kind {
         ErrorKind::Integrity => 3,
-        ErrorKind::Reclaimed => 4,
+        ErrorKind::Reclaimed | ErrorKind::Erased => 4,
         ErrorKind::Conflict => 5,
         ErrorKind::Unavailable | ErrorKind::OutcomeUnknown => 6,
         _ => 1,

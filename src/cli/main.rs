@@ -16,7 +16,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use args::{Args, Command};
-use commands::{append, changes, demo, diff, evidence, history, inspect, keys, log, verify, write};
+use commands::{
+    append, changes, demo, diff, erase, evidence, history, inspect, keys, log, verify, write,
+};
 use failure::Outcome;
 use output::Output;
 use sql::{query, receipt};
@@ -89,6 +91,7 @@ async fn run(command: Command) -> Outcome {
         Command::Tag(command) => history::tag(command).await,
         Command::Branch(command) => history::branch(command).await,
         Command::Expire(args) => history::expire(args).await,
+        Command::Erase(args) => erase::run(args).await,
         Command::Segments(args) => inspect::segments(args).await,
         Command::Schema(args) => inspect::schema(args).await,
         Command::Properties(args) => inspect::properties(args).await,

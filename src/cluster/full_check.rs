@@ -40,7 +40,8 @@ pub async fn on_executors(
     };
     pinned.check_unreclaimed()?;
     pinned.check_marks().await?;
-    let mut due: Vec<_> = scan.segments.iter().map(|live| live.record.clone()).collect();
+    pinned.prove_stand_ins().await?;
+    let mut due: Vec<_> = scan.segments.iter().map(|live| live.file().clone()).collect();
     if due.len() <= FEW_SEGMENTS {
         due = files.touched(due).await;
     }

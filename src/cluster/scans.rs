@@ -78,7 +78,7 @@ impl Scans {
             scan.work.note_verified(sum("bytes_verified"));
             // Executors say how many they opened, not which. That is all, unless a limit was met.
             for live in scan.segments.iter().take(sum(SEGMENTS_SCANNED) as usize) {
-                scan.work.note_opened(live.record.id);
+                scan.work.note_opened(live.file().id);
             }
         }
     }

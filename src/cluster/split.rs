@@ -94,7 +94,11 @@ fn ship(
 ) -> Result<Transformed<LogicalPlan>> {
     if let Ok(provider) = source_as_provider(&scan.source)
         && let Some(point) = provider.downcast_ref::<PointProvider>().filter(|point| point.checked)
+        // Whether it needs what was erased is found by reading, which nothing here can wait for.
+        && let pinned = point.pinned.as_stored_now()
+        && pinned.is_settled()
     {
+        let point = PointProvider { pinned, ..point.clone() };
         let narrowed =
             point.narrowed(session, scan.projection.as_ref(), &scan.filters, scan.fetch)?;
         if let Some(url) = narrowed.files.store().url() {

@@ -63,6 +63,9 @@ pub struct Segment {
     /// The record of its deletion marks, as JSON.
     #[prost(string, optional, tag = 10)]
     marks: Option<String>,
+    /// If the file is a stand-in: the record of its segment, and then its own, as JSON.
+    #[prost(string, optional, tag = 11)]
+    stands_for: Option<String>,
 }
 
 /// From the client to the scheduler.
@@ -137,7 +140,10 @@ impl Table {
             });
             let marks =
                 live.marks.as_ref().map(serde_json::to_string).transpose().map_err(malformed)?;
-            segments.push(Segment { schema, marks, ..Segment::of(&live.record, None) });
+            let stands_for =
+                live.stand_in.as_ref().map(|it| serde_json::to_string(&(&live.record, it)));
+            let stands_for = stands_for.transpose().map_err(malformed)?;
+            segments.push(Segment { schema, marks, stands_for, ..Segment::of(live.file(), None) });
         }
         let spelled = schemas.iter().map(|schema| serde_json::to_string(schema).map_err(malformed));
         self.schemas = spelled.collect::<Result<_>>()?;
@@ -153,11 +159,11 @@ impl Table {
             let known = schemas.get(&segment.schema).cloned();
             let schema = known.map_or_else(|| self.schema(segment.schema as usize), Ok)?;
             schemas.insert(segment.schema, schema.clone());
-            let (record, marks) =
-                (segment.record()?, segment.marks.as_deref().map(serde_json::from_str));
+            let (record, stand_in) = segment.as_stored()?;
+            let marks = segment.marks.as_deref().map(serde_json::from_str);
             let marks: Option<Arc<event::Marks>> = marks.transpose().map_err(malformed)?;
             marks.iter().try_for_each(|marks| marks.check(&record)).map_err(malformed)?;
-            segments.push(LiveSegment::new(&record, &schema).with_marks(marks));
+            segments.push(LiveSegment { marks, stand_in, ..LiveSegment::new(&record, &schema) });
         }
         Ok((scanned, segments))
     }
@@ -177,7 +183,18 @@ impl Segment {
             schema: 0,
             stamp,
             marks: None,
+            stands_for: None,
         }
+    }
+
+    fn as_stored(&self) -> Result<(Arc<event::Segment>, Option<Arc<event::StandIn>>)> {
+        let Some(text) = &self.stands_for else {
+            return Ok((self.record()?, None));
+        };
+        let (record, stand_in): (event::Segment, event::StandIn) =
+            serde_json::from_str(text).map_err(malformed)?;
+        record.check().and(stand_in.check_alone()).map_err(malformed)?;
+        Ok((record.into(), Some(stand_in.into())))
     }
 
     pub fn record(&self) -> Result<Arc<event::Segment>> {
@@ -191,6 +208,7 @@ impl Segment {
             tail_sha256: Digest(self.tail_sha256[..].try_into().map_err(malformed)?),
             bounds_sha256: None,
             columns_sha256: None,
+            personal: Vec::new(),
             bounds: Default::default(),
         };
         record.check().map_err(malformed)?;

@@ -59,6 +59,7 @@ pub struct Options {
     pub append_only: bool,
     pub retention_seconds: u64,
     pub properties: Properties,
+    pub without_erased: bool,
 }
 
 impl Default for Options {
@@ -71,6 +72,7 @@ impl Default for Options {
             append_only: false,
             retention_seconds: 0,
             properties: Properties::new(),
+            without_erased: false,
             key: None,
             clock: Clock(Arc::new(|| SystemTime::now().into())),
         }

@@ -3,6 +3,7 @@
 //! A handle's newest state, its tags and its branches are those that it has seen. A time is
 //! different: it has one answer, so the events that the handle hasn't seen count too.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -31,6 +32,8 @@ pub struct TableContext {
     /// For its commits. An idempotency key is set only for the one commit of a statement.
     pub info: Arc<CommitInfo>,
     pub branch: Arc<str>,
+    /// Whether a read of the past takes what erasures have left, instead of being refused.
+    pub without_erased: bool,
     /// Set in a clone that only reads, as if this event were the newest.
     fixed_head: Option<Arc<Position>>,
     /// Set in a clone whose changes wait for the end of a transaction.
@@ -65,6 +68,7 @@ impl TableContext {
         tracing::debug!(target: "ledgerlake::open", %table, head, verify = %shared.options.level);
         let (shared, info) = (Arc::new(shared), Arc::default());
         Ok(Self {
+            without_erased: shared.options.without_erased,
             shared,
             info,
             branch: MAIN.into(),
@@ -127,6 +131,10 @@ impl TableContext {
         Self { branch: branch.into(), ..self.clone() }
     }
 
+    pub fn without_erased(&self, without_erased: bool) -> Self {
+        Self { without_erased, ..self.clone() }
+    }
+
     /// A clone for a statement, which has its session's resources.
     pub fn in_runtime(&self, runtime: Arc<RuntimeEnv>) -> Self {
         Self { runtime: Some(runtime), ..self.clone() }
@@ -155,7 +163,8 @@ impl TableContext {
 
     /// Whether both read the same states.
     pub fn reads_same_as(&self, other: &Self) -> bool {
-        self.shares_log_with(other) && self.branch == other.branch
+        self.shares_log_with(other)
+            && (&self.branch, self.without_erased) == (&other.branch, other.without_erased)
     }
 
     /// Whether both are clones of one handle. One whose head is fixed, or that is in a transaction,
@@ -271,6 +280,9 @@ impl TableContext {
         WriteOptions {
             bounded: settings.bounds.select(schema),
             schema: schema.clone(),
+            personal: HashSet::new(),
+            ordinary: HashSet::new(),
+            is_guarded: false,
             target_bytes: self.options().segment_bytes,
             is_rewrite: false,
             is_first: false,
@@ -281,7 +293,11 @@ impl TableContext {
     /// How to write rows that come from other segments.
     pub fn rewrite_options(&self, schema: &Arc<TableSchema>) -> WriteOptions {
         let options = self.log().state(|state| self.write_options(state.settings(), schema));
-        WriteOptions { is_rewrite: true, ..options }
+        WriteOptions {
+            is_rewrite: true,
+            is_guarded: self.log().state(TableState::is_guarded),
+            ..options
+        }
     }
 }
 

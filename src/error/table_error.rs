@@ -42,6 +42,16 @@ impl Error {
         self.0.reclaim()
     }
 
+    /// The event that erased what was needed, if the kind is [`ErrorKind::Erased`].
+    pub fn erased_by(&self) -> Option<u64> {
+        // An export may lack cells that no event of its ledger erased.
+        self.0.erased_by().filter(|&event| event != u64::MAX)
+    }
+
+    pub(crate) fn erased(event: u64, message: impl Into<String>) -> Self {
+        Self(core::Error::erased(event, message))
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(core::Error::new(kind, message))
     }

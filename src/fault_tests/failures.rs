@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
 use futures::future::join_all;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -201,6 +204,39 @@ async fn any_request_to_an_object_store_may_fail() {
 #[tokio::test]
 async fn any_change_to_a_folder_may_fail() {
     hold_all(Kind::Folder).await;
+}
+
+#[tokio::test]
+async fn an_erasure_that_fails_leaves_a_readable_table_and_a_second_run_finishes_it() {
+    let (start, work) = (Work::Erase.start().await, Work::Erase);
+    for kind in [Kind::Objects, Kind::Folder] {
+        let old = State::of(&Site::new(kind, &start).await.location).await.unwrap();
+        let (new, calls) = undisturbed(kind, &start, work).await;
+        let fail = async |plan| {
+            let site = Site::new(kind, &start).await;
+            let open = async || writer(&site.location).open().await.unwrap();
+            let outcome = site.attempt(plan, work.run(&site.location, &open().await)).await;
+            let case = format!("{kind:?}, {plan:?}: {outcome:?}");
+            let state = State::of(&site.location).await.expect(&case);
+            assert!(state == old || state.branches == new.branches, "{case}: {state:?}");
+            if !matches!(outcome, Some(Ok(()))) {
+                work.run(&site.location, &open().await).await.expect(&case);
+            }
+            assert_eq!(State::of(&site.location).await.expect(&case).branches, new.branches);
+            let store = site.location.connect(None).await.unwrap();
+            for file in store.list("data").await.unwrap() {
+                let object = store.get(file.location.as_ref()).await.unwrap().unwrap();
+                let bytes = object.bytes().await.unwrap();
+                let rows = ParquetRecordBatchReaderBuilder::try_new(bytes).into_iter();
+                let mut rows = rows.flat_map(|it| it.build().unwrap()).map(Result::unwrap);
+                let has_it = |rows: RecordBatch| {
+                    rows.column(0).as_primitive::<Int64Type>().iter().any(|id| id == Some(3))
+                };
+                assert!(!rows.any(has_it), "{case}: {}", file.location);
+            }
+        };
+        join_all(plans(kind, calls, 0).map(fail)).await;
+    }
 }
 
 #[tokio::test]

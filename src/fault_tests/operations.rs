@@ -18,8 +18,9 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::{
-    AppendableTable, CompactOptions, ErrorKind, ExpireOptions, Location, Operation, Point, Result,
-    Rows, ScanOptions, SchemaChange, SqlSession, TableBuilder, UpsertOptions, Verify,
+    AppendableTable, CompactOptions, EraseOptions, ErrorKind, ExpireOptions, Location, Operation,
+    Point, Result, Rows, ScanOptions, SchemaChange, SqlSession, TableBuilder, UpsertOptions,
+    Verify,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +55,8 @@ pub enum Work {
     Merge,
     Transaction,
     CompactMarks,
+    /// It takes several events, and isn't among [`ALL`](Self::ALL).
+    Erase,
 }
 
 /// A table's objects by path.
@@ -146,6 +149,7 @@ impl Work {
                 let doubled = SchemaChange::set_type_using("id", DataType::Int64, "id * 2");
                 table.alter([doubled]).await
             }
+            Self::Erase => return table.erase("id = 3", EraseOptions::new()).await.map(drop),
             Self::Delete => return table.delete("id % 2 = 0").await.map(drop),
             Self::ReplaceWhere => {
                 return table.replace_where("id >= 3", ids(8..10)).await.map(drop);
@@ -252,7 +256,7 @@ pub fn write_out(objects: &Objects, root: &Path) {
 pub struct State {
     events: Vec<(Operation, Option<u64>)>,
     /// The rows of each branch.
-    branches: Vec<(String, String)>,
+    pub branches: Vec<(String, String)>,
     tags: Vec<(String, u64)>,
 }
 

@@ -167,7 +167,7 @@ async fn cut_everywhere(work: Work, start: Objects, stalls: bool) -> usize {
 async fn a_power_cut_loses_nothing_that_was_acknowledged_or_read() {
     let (mut cuts, long) = (0, table_of(999).await);
     for stalls in [false, true] {
-        for work in Work::ALL {
+        for work in Work::ALL.into_iter().chain([Work::Erase]) {
             cuts += cut_everywhere(work, work.start().await, stalls).await;
         }
         // Event 999 makes a pack.

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::future::BoxFuture;
 use ledgerlake_core::digest::{Digest, Fingerprint, Hasher};
@@ -36,6 +37,7 @@ pub struct Import<'a> {
     inputs: Arc<[Input]>,
     rules: Arc<ReadOptions>,
     replaced: Option<Replaced>,
+    began: Instant,
     idempotency: Option<Keyed>,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Import<'a> {
             Ok((inputs, options, idempotency))
         };
         Box::pin(async move {
+            let began = Instant::now();
             let (inputs, options, mut idempotency) = spawn_blocking(open).await??;
             if let Some((((_, input), _), replaced)) = idempotency.as_mut().zip(replaced.as_ref()) {
                 *input = replaced.qualifier()?(*input);
@@ -79,7 +82,14 @@ impl<'a> Import<'a> {
                 inputs.iter().filter_map(|it| it.format),
             );
             let rules = ReadOptions::new(options, recorded, replaced.is_some())?.into();
-            Ok(Started::New(Self { table, inputs: inputs.into(), rules, replaced, idempotency }))
+            Ok(Started::New(Self {
+                table,
+                inputs: inputs.into(),
+                rules,
+                replaced,
+                idempotency,
+                began,
+            }))
         })
     }
 
@@ -104,13 +114,14 @@ impl<'a> Import<'a> {
                 PlannedFiles::new(self.inputs.clone(), self.rules.clone(), plan).into(),
                 digests,
             );
-            let rows = load
+            let mut rows = load
                 .rows()
                 .add_columns(self.rules.options.add_columns)
                 .strict(self.rules.options.strict)
                 .allow_empty(self.rules.options.allow_empty)
                 .replacing(self.replaced.clone())
                 .of_files(load.read.clone(), idempotency);
+            rows.began = self.began;
             let outcome = match commits {
                 true => append(self.table, rows).await.map(|event| (event, RowCounts::default())),
                 false => dry_run(self.table, rows).await.map(|counts| (None, counts)),

@@ -2,7 +2,7 @@
 //!
 //! A copy has a line for each segment that a run of events added. A line counts only if it has the
 //! digest that is in the chain, so a copy may be missing, stale or damaged. But it must lose a line
-//! when that segment is reclaimed, since bounds are values of rows.
+//! when that segment is reclaimed or has cells erased, since bounds are values of rows.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -75,11 +75,9 @@ impl Log {
         Box::pin(async move {
             let mut lacking = self.state(|state| {
                 let lacks = |live: &&LiveSegment| {
-                    live.record.lacks_bounds() && state.reclaimed_by(live.record.id).is_none()
+                    live.file().lacks_bounds() && state.deleted_by(live.file().id).is_none()
                 };
-                Vec::from_iter(
-                    segments.iter().filter(lacks).map(|live| (live.added_by, live.record.clone())),
-                )
+                Vec::from_iter(segments.iter().filter(lacks).cloned())
             });
             if lacking.is_empty() {
                 return 0;
@@ -87,8 +85,9 @@ impl Log {
             let end = self.next_event();
             for run_of in [Pack::large_around, Pack::small_around] {
                 let mut runs = BTreeMap::<_, Vec<_>>::new();
-                for (added_at, record) in &lacking {
-                    runs.entry(run_of(*added_at)).or_default().push(record.clone());
+                // A stand-in's count only once its footer is proven, so no copy has them.
+                for live in lacking.iter().filter(|live| live.stand_in.is_none()) {
+                    runs.entry(run_of(live.added_by)).or_default().push(live.record.clone());
                 }
                 runs.retain(|run, records| {
                     run.events().end <= end && records.len() >= at_least
@@ -101,15 +100,15 @@ impl Log {
                     .each(jobs.map(|(bytes, job)| (job, bytes)), load_from_copy)
                     .count()
                     .await;
-                lacking.retain(|(_, record)| record.lacks_bounds());
+                lacking.retain(|live| live.file().lacks_bounds());
             }
-            self.files().load_bounds(lacking.into_iter().map(|(_, record)| record).collect()).await
+            self.files().load_bounds(lacking).await
         })
         .await
     }
 
     /// The segments that these events added and whose bounds aren't in the chain: those that are
-    /// kept, and those that are reclaimed.
+    /// kept, and those that are reclaimed or have a stand-in.
     async fn added_in(&self, run: Pack) -> Result<(Vec<LiveSegment>, Vec<LiveSegment>)> {
         let first = run.events().start;
         if first >= self.next_event() {
@@ -123,7 +122,7 @@ impl Log {
         });
         self.load_reclaims(first, &added).await?;
         Ok(self.state(|state| {
-            added.into_iter().partition(|it| state.reclaimed_by(it.record.id).is_none())
+            added.into_iter().partition(|it| state.deleted_by(it.record.id).is_none())
         }))
     }
 
@@ -155,7 +154,7 @@ impl Log {
         self.store().delete_all(replaced.map(Pack::bounds_path).collect()).await
     }
 
-    /// Writes a copy, and then again for as long as a reclaim has overtaken it. A large run has one
+    /// Writes a copy, and then again for as long as a reclaim or an erasure has overtaken it. A large run has one
     /// even without lines, so that nobody need read its events to learn that it isn't lost.
     async fn write_bounds(&self, run: Pack) -> Result<()> {
         loop {
@@ -175,14 +174,13 @@ impl Log {
             if self.store().head(&event_path(self.next_event())).await?.is_some() {
                 self.catch_up().await?;
             }
-            if self.state(|state| kept.iter().all(|it| state.reclaimed_by(it.record.id).is_none()))
-            {
+            if self.state(|state| kept.iter().all(|it| state.deleted_by(it.record.id).is_none())) {
                 return Ok(());
             }
         }
     }
 
-    /// Takes the bounds of all reclaimed segments out of the copies.
+    /// Takes the bounds of all the files that are reclaimed or replaced out of the copies.
     pub async fn scrub_bounds(&self) -> Result<()> {
         let scrub = |run: Pack| async move {
             let (kept, gone) = self.added_in(run).await?;

@@ -58,6 +58,8 @@ pub struct EventInfo {
     pub deleted_records: u64,
     /// How many rows it updated.
     pub updated_records: u64,
+    /// How many rows it erased, or erased cells of. Each stored copy and version of a row counts.
+    pub erased_records: u64,
     /// How many rows that snapshot has.
     pub total_records: Option<u64>,
     /// How many segments it added.
@@ -84,7 +86,7 @@ pub struct EventInfo {
     pub keys: Vec<PublicKey>,
     /// The statement that made it, with `?` for each literal.
     pub statement: Option<String>,
-    /// The columns that it set in the rows that it updated, or that it added, dropped or altered.
+    /// The columns that it set in the rows that it updated, whose cells it erased, or that it added, dropped or altered.
     pub changed_columns: Vec<String>,
     /// Set if an append returns this event without having made it.
     pub repeat: Option<Repeat>,
@@ -300,6 +302,7 @@ impl EventInfo {
             added_records: counts.inserted,
             deleted_records: counts.deleted,
             updated_records: counts.updated,
+            erased_records: body.erasures().iter().map(|erasure| erasure.rows.count()).sum(),
             reverted_event: body.reverted(),
             min_retention: body.retention_seconds().or(retention).map(Duration::from_secs),
             append_only: settings.is_some_and(|settings| settings.append_only),

@@ -3,19 +3,27 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ledgerlake_core::event::{CommitInfo, Event, Idempotency};
+use ledgerlake_core::event::{CommitInfo, Event, Idempotency, StandIns};
 use ledgerlake_core::history::{LiveSegment, Window, taken_back};
-use ledgerlake_core::state::SnapshotNode;
+use ledgerlake_core::state::{SnapshotNode, TableState};
 
 use super::position::Position;
 use super::{EventInfo, Log, NameInfo, PointInfo, Resolved, SnapshotInfo};
 use crate::error::Result;
 
-/// The segments whose salts mask the digests in these events of the window.
-fn masking(window: &Window, events: impl IntoIterator<Item = u64>) -> Vec<LiveSegment> {
-    let bodies = events.into_iter().map(|event| window.body(event));
-    let touched = bodies.filter(|body| body.info.has_digests()).flat_map(|body| body.touched());
-    touched.filter_map(|id| window.segment(id).cloned()).collect()
+/// The segments whose salts mask the digests in these events of the window, as they are stored.
+fn masking(
+    window: &Window,
+    events: impl IntoIterator<Item = u64>,
+    now: &StandIns,
+) -> Vec<LiveSegment> {
+    events.into_iter().flat_map(|event| window.masking(event)).map(|it| it.stored(now)).collect()
+}
+
+/// Whether the file that `event` found for the segment is still there.
+fn is_kept_since(event: u64, live: &LiveSegment, now: &TableState) -> bool {
+    now.reclaimed_by(live.record.id).is_none()
+        && now.stand_ins().get(live.record.id).is_none_or(|it| it.last_event() < event)
 }
 
 impl Log {
@@ -45,14 +53,22 @@ impl Log {
 
     /// The records of some events of one window, with those digests that can be unmasked.
     async fn records(&self, at: &Position, events: Range<u64>) -> Result<Vec<CommitInfo>> {
-        let masking = at.with(|window| masking(window, events.clone()));
-        if !masking.is_empty() {
-            self.load_reclaims(events.start, &masking).await?;
-            self.load_bounds(&masking).await;
+        let stand_ins = &self.stand_ins();
+        let all = at.with(|window| masking(window, events.clone(), stand_ins));
+        if !all.is_empty() {
+            self.load_reclaims(events.start, &all).await?;
+            self.load_bounds(&all).await;
         }
         Ok(at.window.with_both(&self.newest(), |window, newest| {
-            let is_reclaimed = |id| newest.state().reclaimed_by(id).is_some();
-            events.map(|event| window.commit_info(event, is_reclaimed)).collect()
+            let unmask = |event| {
+                let salt = |live: LiveSegment| {
+                    live.file().salt().filter(|_| is_kept_since(event, &live, newest.state()))
+                };
+                window
+                    .body(event)
+                    .toggle_mask(masking(window, [event], stand_ins).into_iter().map(salt))
+            };
+            events.map(unmask).collect()
         }))
     }
 
@@ -64,7 +80,8 @@ impl Log {
             let at = self.at(next).await?;
             let run = &events
                 [records.len()..events.partition_point(|&it| it < at.with(Window::next_event))];
-            let masking = at.with(|window| masking(window, run.iter().copied()));
+            let stand_ins = self.stand_ins();
+            let masking = at.with(|window| masking(window, run.iter().copied(), &stand_ins));
             self.load_reclaims(next, &masking).await?;
             self.load_bounds(&masking).await;
             for &event in run {
@@ -78,13 +95,12 @@ impl Log {
     pub async fn idempotency_of(&self, event: u64) -> Result<Option<Box<Idempotency>>> {
         let at = self.at(event).await?;
         self.records(&at, event..event + 1).await?;
-        let masking = at.with(|window| masking(window, [event]));
-        if self
-            .state(|state| masking.iter().all(|live| state.reclaimed_by(live.record.id).is_none()))
-        {
+        let stand_ins = self.stand_ins();
+        let masking = at.with(|window| masking(window, [event], &stand_ins));
+        if self.state(|state| masking.iter().all(|live| is_kept_since(event, live, state))) {
             // A segment that merely can't be read now is an error.
-            for live in masking.into_iter().filter(|live| live.record.lacks_bounds()) {
-                self.files().reader(live.record).load_bounds().await?;
+            for live in masking.into_iter().filter(|live| live.file().lacks_bounds()) {
+                self.files().reader_of(&live).load_bounds().await?;
             }
         }
         Ok(self.records(&at, event..event + 1).await?.remove(0).idempotency)

@@ -6,6 +6,7 @@ mod bounds;
 mod checkpoints;
 mod cursor;
 mod events;
+mod exported;
 mod faults;
 mod info;
 mod level;
@@ -32,6 +33,7 @@ pub use cursor::Cursor;
 pub use events::{
     StoredEvent, create_event, decode_events, event_path, list_events, list_staged, list_tables,
 };
+pub use exported::{ExportedStandIn, NO_EVENT, POINT};
 pub use info::{EventInfo, NameInfo, PointInfo, Repeat, SegmentInfo, SnapshotInfo};
 pub use level::Verify;
 pub use open::cut_off;

@@ -101,3 +101,23 @@ pub struct Resolved {
     /// The newest event that was taken into account.
     pub ledger_head: u64,
 }
+
+impl Resolved {
+    /// The erasures through this event are part of the point, and later ones take from it. A tag and
+    /// an id stand for a snapshot as it was made.
+    pub fn seen(&self) -> u64 {
+        match self.point {
+            Point::Latest | Point::Branch(_) => self.ledger_head.max(self.made_by),
+            Point::Event(_) | Point::Time(_) => self.as_of_event.unwrap_or(self.made_by),
+            Point::Tag(_) | Point::Snapshot(_) => self.made_by,
+        }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        match &self.point {
+            Point::Latest => format!("the state after event {}", self.ledger_head),
+            point => point.to_string(),
+        }
+    }
+}

@@ -20,14 +20,8 @@ impl Log {
             let cause = state.lost_to(resolved.made_by).or(state.last_reclaim());
             cause.filter(|_| !state.is_readable(resolved.made_by))
         };
-        let reclaim = self.state(lost_to);
-        match &resolved.point {
-            Point::Latest => {
-                let head = resolved.ledger_head;
-                self.refuse(format_args!("the state after event {head}"), around, reclaim)
-            }
-            point => self.refuse(point, around, reclaim),
-        }
+        self.state(lost_to)
+            .map_or(Ok(()), |reclaim| self.refuse(resolved.name(), around, Some(reclaim)))
     }
 
     /// Refuses `what`, which lies at the event `around`, if any of its files is
@@ -97,7 +91,7 @@ impl Log {
             for change in found {
                 let change = change?;
                 self.check_changes(std::slice::from_ref(&change))?;
-                changes.extend((!change.parts.is_empty()).then_some(change));
+                changes.extend((change.erases || !change.parts.is_empty()).then_some(change));
             }
             next = end;
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use ledgerlake_core::checkpoint::{Unloaded, window_start};
-use ledgerlake_core::event::{Body, Event, Seal, unseal};
+use ledgerlake_core::event::{Body, Event, Seal, StandIns, unseal};
 use ledgerlake_core::history::{LiveSegment, Snapshot};
 use ledgerlake_core::proof::MerkleTree;
 use ledgerlake_core::state::{SnapshotNode, TableState};
@@ -16,6 +16,7 @@ use lru::LruCache;
 use super::Verify;
 use super::checkpoints::load_parts;
 use super::events::{decode_events, list_events, read_events};
+use super::exported::read_exported;
 use super::open::open;
 use super::position::Position;
 use super::trust::{Expected, Trust};
@@ -29,7 +30,7 @@ const SNAPSHOTS_KEPT: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 /// By the address of their node, which is kept with them. Its number and its id may be a
 /// checkpoint's false claim.
-type Snapshots = LruCache<usize, (Arc<SnapshotNode>, Arc<Snapshot>)>;
+type Snapshots = LruCache<usize, (Arc<SnapshotNode>, StandIns, Arc<Snapshot>)>;
 
 pub struct Log {
     files: Files,
@@ -38,6 +39,8 @@ pub struct Log {
     /// file gone, learns of newer events without moving the handle.
     head: Mutex<Option<Position>>,
     snapshots: Mutex<Snapshots>,
+    /// Set for an export whose files aren't all the ledger's.
+    pub exported: Option<StandIns>,
     /// Grown only for proofs.
     pub(super) merkle_tree: Mutex<MerkleTree>,
     pub trust: Trust,
@@ -77,7 +80,10 @@ impl Log {
         let pinned = trust.read_pin().await?;
         let windows = open(&store, level).await?;
         trust.check(&windows, &pinned).await.map_err(|error| error.within(&store))?;
+        let exported =
+            read_exported(&store, &windows.state(|state| state.stand_ins().clone())).await?;
         let log = Self {
+            exported,
             files: Files::new(store),
             windows,
             head: Mutex::default(),
@@ -180,11 +186,26 @@ impl Log {
         Ok(())
     }
 
+    /// Its segments are as they are stored now, after all the known erasures.
     pub fn snapshot(&self, node: &Arc<SnapshotNode>) -> Arc<Snapshot> {
+        let (key, stand_ins) =
+            (Arc::as_ptr(node).addr(), self.exported.clone().unwrap_or_else(|| self.stand_ins()));
         let mut kept = self.snapshots.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.get_or_insert(Arc::as_ptr(node).addr(), || (node.clone(), node.spelled_out().into()))
-            .1
-            .clone()
+        if let Some((.., known)) = kept.get(&key).filter(|(_, then, _)| then.is_same(&stand_ins)) {
+            return known.clone();
+        }
+        let mut snapshot = node.spelled_out();
+        snapshot
+            .segments
+            .iter_mut()
+            .for_each(|live| live.stand_in = stand_ins.get(live.record.id).cloned());
+        let snapshot = Arc::new(snapshot);
+        kept.put(key, (node.clone(), stand_ins, snapshot.clone()));
+        snapshot
+    }
+
+    pub fn stand_ins(&self) -> StandIns {
+        self.state(|state| state.stand_ins().clone())
     }
 
     pub async fn reload(&self) -> Result<()> {

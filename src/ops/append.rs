@@ -156,6 +156,7 @@ impl Append {
         };
         (transaction.reads.rows_at, transaction.reads.absence) =
             (rows.read_at, rows.replaced.is_some());
+        transaction.began = rows.began;
         let strictness = Strictness::apply(rows, &schema);
         let mut append =
             Self { options, edit: None, matching: None, deletes_missing: false, strictness };
@@ -216,6 +217,7 @@ impl Append {
     ) -> Result<Option<Box<dyn EditPlan>>> {
         let properties = transaction.properties(&self.options.schema)?;
         if let Some(edit) = self.edit.as_ref().filter(|_| self.deletes_missing) {
+            transaction.info().compared = true;
             let extract = Extract::read(&edit.target, properties.key, rows, true).await?;
             return self
                 .check_has_rows(extract.source_rows() > 0)

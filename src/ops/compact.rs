@@ -9,7 +9,7 @@ use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Action, Operation, Replacement, Segment};
 use ledgerlake_core::history::{History, LiveSegment};
 
-use super::compaction_plan::CompactionPlan;
+use super::compaction_plan::{CompactionPlan, check_stays_erasable};
 use super::orphans::Unreferenced;
 use super::reclaim::{Reclaimed, check_age, reclaim};
 use crate::context::TableContext;
@@ -157,6 +157,11 @@ pub async fn compact(table: &TableContext, options: CompactOptions) -> Result<Co
     Ok(compacted)
 }
 
+/// Its own id comes first.
+fn stored_as(live: &LiveSegment) -> Vec<Id> {
+    live.files().chain([live.file().id]).collect()
+}
+
 impl Compacted {
     fn of(inputs: &[LiveSegment]) -> Self {
         let sum = |of: fn(&LiveSegment) -> u64| inputs.iter().map(of).fold(0, u64::saturating_add);
@@ -201,12 +206,11 @@ impl Compaction {
             };
             let now = Arc::new(self.base.moved_to(now));
             let files = |pinned: &PinnedSnapshot| -> HashSet<Vec<Id>> {
-                pinned.snapshot.segments.iter().map(|live| live.files().collect()).collect()
+                pinned.snapshot.segments.iter().map(stored_as).collect()
             };
             let (before, after) = (files(&self.base), files(&now));
-            self.done.retain(|(inputs, _)| {
-                inputs.iter().all(|live| after.contains(&Vec::from_iter(live.files())))
-            });
+            self.done
+                .retain(|(inputs, _)| inputs.iter().all(|live| after.contains(&stored_as(live))));
             if is_tired {
                 // What others keep changing is left to a later compaction, so that this one ends.
                 self.busy.extend(after.difference(&before).map(|files| files[0]));
@@ -224,6 +228,7 @@ impl Compaction {
         let schema = Arc::new(schema.unencoded()?);
         for run in runs {
             table.preflight().check(table.now()).await?;
+            check_stays_erasable(&run, &self.write)?;
             let mut scan = Scan { schema: schema.clone(), ..self.base.scan(run.clone()) };
             // One large segment is decoded faster than it is encoded, so reading ahead only costs memory.
             if run.iter().any(|live| live.record.size > LARGE_BYTES) {
@@ -235,7 +240,8 @@ impl Compaction {
             };
             let rows =
                 rows.inspect_ok(|batch| meter.add(share(bytes, batch.num_rows() as u64, all_rows)));
-            self.done.push((run, transaction.write_moved(rows.boxed(), &self.write).await?));
+            let write = self.write.replacing(&run);
+            self.done.push((run, transaction.write_moved(rows.boxed(), &write).await?));
         }
         let entry = |(inputs, add): &(Vec<LiveSegment>, Vec<_>)| {
             Replacement::of(inputs.iter().map(|live| live.record.id).collect(), add.clone())

@@ -16,6 +16,7 @@ use crate::properties::TableProperties;
 use crate::read::PinnedSnapshot;
 use crate::runtime::{cores, share};
 use crate::scan::Scan;
+use crate::segment::WriteOptions;
 
 pub struct CompactionPlan {
     /// The positions of columns, each with whether it descends.
@@ -106,7 +107,12 @@ impl CompactionPlan {
             }
             _ => true,
         };
-        let runs = groups.chunk_by(|a, b| is_small(a) && is_small(b)).filter(is_due);
+        let is_guarded = base.table.log().state(|state| state.is_guarded());
+        let may_join = |a: &LiveSegment, b: &LiveSegment| {
+            !is_guarded || losing_column(&[a.clone(), b.clone()]).is_none()
+        };
+        let runs = groups.chunk_by(|a, b| is_small(a) && is_small(b) && may_join(&a.0[0], &b.0[0]));
+        let runs = runs.filter(is_due);
         Ok(runs.map(|run| run.iter().flat_map(|(group, _)| group.clone()).collect()).collect())
     }
 
@@ -171,6 +177,26 @@ async fn extent(scan: Scan, converter: &RowConverter) -> Result<Option<Extent>> 
         });
     }
     Ok(found)
+}
+
+/// A column that is personal in one of the segments, and not in another.
+fn losing_column(segments: &[LiveSegment]) -> Option<String> {
+    let ordinary: HashSet<_> = segments.iter().flat_map(LiveSegment::ordinary_columns).collect();
+    segments.iter().find_map(|live| {
+        Some(
+            live.schema.dotted_name(*live.record.personal.iter().find(|id| ordinary.contains(id))?),
+        )
+    })
+}
+
+/// On a guarded table, rows that may be erased mustn't share a segment with rows that may not.
+pub fn check_stays_erasable(run: &[LiveSegment], options: &WriteOptions) -> Result<()> {
+    losing_column(run).filter(|_| options.is_guarded).map_or(Ok(()), |name| {
+        Err(Error::bad_input(format!(
+            "this sort would mix rows from before and after {name:?} was declared personal, \
+             and the table's guard would then allow erasing none of them"
+        )))
+    })
 }
 
 /// Whether the file has a column, or a field, that the table no longer has.

@@ -44,6 +44,7 @@ pub async fn convert(
     for live in &base.snapshot.segments {
         table.preflight().check(table.now()).await?;
         let rows = Scan { schema: old.clone(), ..base.scan(vec![live.clone()]) }.into_stream();
+        let options = options.replacing(std::slice::from_ref(live));
         let add = transaction.write_in_order(rows.map(converted).boxed(), &options).await?;
         let affected = RowSet::all(live.rows());
         replacements.push(Replacement { remove: vec![live.record.id], add, affected });

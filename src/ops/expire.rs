@@ -13,7 +13,7 @@ use super::reclaim::{self, Reclaimed, check_age, unfinished};
 use crate::context::TableContext;
 use crate::error::Result;
 use crate::log::list_staged;
-use crate::transaction::check_may_do;
+use crate::transaction::{check_may_do, settle_all};
 
 const DEFAULT_STRAY_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -128,6 +128,7 @@ pub async fn expire(table: &TableContext, options: ExpireOptions) -> Result<Expi
         let paths = leftovers.iter().map(|file| file.location.to_string());
         let deleted = log.store().delete_all(paths.collect()).await;
         deleted.map_err(|error| reclaimed.event.iter().fold(error, unfinished))?;
+        settle_all(table).await?;
         if let Err(error) = log.complete_checkpoints().await {
             tracing::warn!("the missing checkpoints couldn't be made again: {error}");
         }

@@ -10,6 +10,7 @@ pub mod create;
 pub mod delete;
 mod dry_run;
 pub mod edit;
+pub mod erase;
 pub mod expire;
 mod extract;
 mod orphans;

@@ -27,7 +27,7 @@ pub struct Unreferenced {
     pub strays: HashMap<Id, ObjectMeta>,
     /// The paths of the orphans that stay.
     pub orphans: Vec<String>,
-    /// The files that go without an event: those reclaimed before, and temporary ones.
+    /// The files that go without an event: those reclaimed or replaced before, and temporary ones.
     pub leftovers: Vec<ObjectMeta>,
 }
 
@@ -45,14 +45,12 @@ impl Unreferenced {
         for file in files {
             let (path, is_old) = (file.location.as_ref(), file.last_modified <= cutoff);
             match file_id_at(path) {
-                Some(id) if log.state(|state| state.reclaimed_by(id).is_some()) => {
+                Some(id) if log.state(|state| state.deleted_by(id).is_some()) => {
                     found.leftovers.push(file)
                 }
                 Some(id)
                     if is_old
-                        && log.state(|state| {
-                            state.lineage().is_some_and(|it| it.tree.added_by(id).is_none())
-                        }) =>
+                        && log.state(|state| state.lineage().is_some_and(|it| !it.names(id))) =>
                 {
                     let is_marks = Segment::id_at(path).is_none();
                     if remove_orphans || is_marks || !may_be_last_copy(table, id, file.size).await?
@@ -85,9 +83,12 @@ async fn may_be_last_copy(table: &TableContext, id: Id, size: u64) -> Result<boo
     if read_from(start).await? != PARQUET_END {
         return Ok(false);
     }
+    if is_spare_stand_in(table, id, size).await? {
+        return Ok(false);
+    }
     let alike = |history: &History| -> Vec<_> {
         let is_alike = |record: &&Arc<Segment>| {
-            record.size == size && history.state().reclaimed_by(record.id).is_none()
+            record.size == size && history.state().deleted_by(record.id).is_none()
         };
         history
             .segments()
@@ -119,6 +120,20 @@ async fn may_be_last_copy(table: &TableContext, id: Id, size: u64) -> Result<boo
     Ok(true)
 }
 
+/// An erasure that didn't commit leaves such files. They are of no use while their segments are sound.
+async fn is_spare_stand_in(table: &TableContext, id: Id, size: u64) -> Result<bool> {
+    let Some(segment) = table.files().stands_for(id, size).await? else {
+        return Ok(false);
+    };
+    let Some(live) = table.log().history(|history| history.stored_segment(segment)).await? else {
+        return Ok(false);
+    };
+    match check_kept(table, vec![live.file().clone()]).await {
+        Err(error) if error.kind() == ErrorKind::Integrity => Ok(false),
+        checked => checked.map(|()| true),
+    }
+}
+
 fn has_bounds_of(file_end: &[u8], record: &Segment) -> bool {
     let text = record.bounds_text().unwrap_or_default();
     let after_salt = text.split_once(',').map_or("", |(_, bounds)| bounds);
@@ -131,7 +146,7 @@ pub(super) async fn check_kept(
     mut segments: Vec<Arc<Segment>>,
 ) -> Result<()> {
     let log = table.log();
-    let is_kept = |id| log.state(|state| state.reclaimed_by(id).is_none());
+    let is_kept = |id| log.state(|state| state.deleted_by(id).is_none());
     segments.retain(|record| is_kept(record.id));
     let mut checks = table.files().check_whole(segments, Recheck::Always);
     while let Some((id, hashed)) = checks.next().await {

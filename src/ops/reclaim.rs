@@ -51,12 +51,13 @@ fn assess(history: &History, mut segments: Vec<Id>, unreferenced: &Unreferenced)
     let strays = &unreferenced.strays;
     segments.retain(|&id| !history.lineage().is_needed(id));
     // A slow writer may have committed its file since the listing.
-    segments.extend(strays.keys().filter(|&&id| history.tree().added_by(id).is_none()));
+    segments.extend(strays.keys().filter(|&&id| !history.lineage().names(id)));
     segments.retain(|&id| history.state().reclaimed_by(id).is_none());
     segments.truncate(MAX_FILES_RECLAIMED);
     let marks: HashMap<_, _> = history.marks().map(|marks| (marks.id, marks)).collect();
     let file = |id: &Id| {
-        let segment = history.segment(*id).map(|live| (live.record.path(), live.record.size));
+        let segment =
+            history.stored_segment(*id).map(|live| (live.file().path(), live.file().size));
         let stray = || strays.get(id).map(|file| (file.location.to_string(), file.size));
         segment.or_else(|| marks.get(id).map(|marks| (marks.path(), marks.size))).or_else(stray)
     };
@@ -71,6 +72,8 @@ fn assess(history: &History, mut segments: Vec<Id>, unreferenced: &Unreferenced)
     };
     let left =
         unreferenced.leftovers.iter().filter_map(|file| Segment::id_at(file.location.as_ref()));
+    // The file of a segment that has a stand-in must go, whatever else is damaged.
+    let left = left.filter(|&id| history.state().reclaimed_by(id).is_some());
     let kept = history.counterparts(&segments.iter().copied().chain(left).collect());
     Assessment { newest: history.next_event().checked_sub(1), files: segments, paths, kept, report }
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::log::{EventInfo, Point};
 use crate::properties::{CHECK, PRIMARY_KEY};
 use crate::read::{Diff, PinnedSnapshot, replaced_column};
-use crate::transaction::{Transaction, check_may_do};
+use crate::transaction::{Transaction, check_may_do, settle};
 
 pub async fn rollback(table: &TableContext, point: Point) -> Result<EventInfo> {
     let before = table.latest()?.node;
@@ -21,6 +21,7 @@ pub async fn rollback(table: &TableContext, point: Point) -> Result<EventInfo> {
 
 /// What a rollback would do to the rows, or its refusal.
 pub async fn preview_rollback(table: &TableContext, point: Point) -> Result<RowCounts> {
+    let table = &table.without_erased(true);
     let (head, target) = (PinnedSnapshot::latest(table)?, PinnedSnapshot::at(table, point).await?);
     check_may_do(table, Operation::Rollback)?;
     let transaction =
@@ -105,7 +106,22 @@ async fn point_at(
     let target = PinnedSnapshot::at(table, point).await?;
     target.check().await?;
     let committed = transaction.with(action(target.resolved.made_by)).commit().await;
-    committed.map_err(|error| with_cause(error, target.check_unreclaimed()))
+    let event = committed.map_err(|error| with_cause(error, target.check_unreclaimed()))?;
+    if let Some(erasure) = table
+        .log()
+        .state(|state| state.unsettled(branch))
+        .filter(|_| operation != Operation::CreateTag)
+    {
+        tracing::warn!("what event {erasure} erased doesn't come back");
+        // Otherwise the next change to the branch does that.
+        if let Err(error) = settle(table, branch).await {
+            tracing::warn!(
+                "event {} is committed, but the erasure isn't counted in yet: {error}",
+                event.event
+            );
+        }
+    }
+    Ok(event)
 }
 
 /// Where a commit was refused, a check that fails says better why.

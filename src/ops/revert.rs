@@ -57,7 +57,10 @@ impl Revert {
         let target = Target::new(table, Operation::Revert, Numbering::new_name())?;
         let (log, made) = (table.log(), table.log().event(event).await?);
         let body = &made.body;
-        if !(body.is_append() || body.is_edit()) || body.operation == Operation::Alter {
+        if !(body.is_append() || body.is_edit())
+            || body.operation == Operation::Alter
+            || body.settles()
+        {
             return Err(Error::bad_input(format!(
                 "only a load or an edit of rows can be reverted, and the operation of event {event} is {}; roll back instead",
                 body.operation

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
@@ -45,6 +46,8 @@ pub struct Rows {
     pub(super) replaced: Option<Replaced>,
     /// Set if the rows were read from the table itself, as of this event.
     pub(super) read_at: Option<u64>,
+    /// When they were first asked for.
+    pub(crate) began: Instant,
 }
 
 /// The rows that make way.
@@ -124,6 +127,7 @@ impl Rows {
             inputs,
             replaced: None,
             read_at: None,
+            began: Instant::now(),
         }
     }
 

@@ -36,7 +36,8 @@ pub fn names(list: &str) -> Vec<String> {
 /// The list that has these [`names`].
 pub fn join(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let spell = |name: &str| {
-        let is_plain = name != "none" && name == name.trim() && !name.contains([',', '"']);
+        let is_plain =
+            !["none", "all"].contains(&name) && name == name.trim() && !name.contains([',', '"']);
         if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
     };
     Vec::from_iter(names.into_iter().map(|name| spell(name.as_ref()))).join(",")

@@ -12,9 +12,12 @@ pub const PRIMARY_KEY_NAME: &str = "primary_key.name";
 /// What comes before the name of a `CHECK` constraint.
 pub const CHECK: &str = "constraint.";
 pub(super) const CLUSTER_BY: &str = "cluster_by";
+pub const PERSONAL: &str = "personal";
+/// As its whole value, it stands for every column, also those that come later.
+pub const ALL: &str = "all";
 const EDITS: &str = "edits";
 const REQUIRE: &str = "require";
-pub const KNOWN: [&str; 4] = [PRIMARY_KEY, CLUSTER_BY, EDITS, REQUIRE];
+pub const KNOWN: [&str; 5] = [PRIMARY_KEY, CLUSTER_BY, PERSONAL, EDITS, REQUIRE];
 
 /// What a snapshot's properties say under its schema. Columns go by their positions in that.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +29,8 @@ pub struct TableProperties {
     /// Each name with its condition in SQL.
     pub checks: Vec<(String, String)>,
     pub cluster_by: Vec<usize>,
+    /// The columns whose other cells stay provable when one is erased.
+    pub personal: Vec<usize>,
     /// Whether edits hide rows by deletion marks, instead of writing segments again.
     pub uses_marks: bool,
 }
@@ -55,6 +60,10 @@ impl TableProperties {
             },
             checks: properties.iter().filter_map(check).collect(),
             cluster_by: columns(properties, CLUSTER_BY, schema)?,
+            personal: match properties.get(PERSONAL).is_some_and(|list| list == ALL) {
+                true => (0..schema.columns().len()).collect(),
+                false => columns(properties, PERSONAL, schema)?,
+            },
             key,
             uses_marks,
         })
@@ -84,7 +93,9 @@ fn columns(properties: &Properties, property: &str, schema: &TableSchema) -> Res
         let problem = match schema.declared().fields().find(&name) {
             None => format!("but the table has only {}", list_names(schema.columns())),
             Some((at, _)) if positions.contains(&at) => "and does so twice".to_owned(),
-            Some((_, field)) if decoded_type(field.data_type()).is_nested() => {
+            Some((_, field))
+                if property != PERSONAL && decoded_type(field.data_type()).is_nested() =>
+            {
                 "which holds other columns".to_owned()
             }
             Some((at, _)) => {

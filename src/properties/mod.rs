@@ -4,5 +4,7 @@ pub mod column_list;
 mod known;
 mod renames;
 
-pub use known::{CHECK, KNOWN, PRIMARY_KEY, PRIMARY_KEY_NAME, TableProperties, check_attribution};
+pub use known::{
+    CHECK, KNOWN, PERSONAL, PRIMARY_KEY, PRIMARY_KEY_NAME, TableProperties, check_attribution,
+};
 pub use renames::follow_renames;

@@ -10,7 +10,7 @@ use ledgerlake_core::event::Properties;
 use ledgerlake_core::schema::{Conversion, TableSchema};
 
 use super::column_list;
-use super::known::{CHECK, CLUSTER_BY, PRIMARY_KEY};
+use super::known::{ALL, CHECK, CLUSTER_BY, PERSONAL, PRIMARY_KEY};
 use crate::error::{Error, Result};
 
 /// The properties under the `new` schema. Refuses if one names a column that is dropped.
@@ -49,11 +49,20 @@ pub fn follow_renames(
         };
         let changed = match &property[..] {
             PRIMARY_KEY | CLUSTER_BY => in_list(value, renamed)?,
+            PERSONAL if value == ALL => None,
+            PERSONAL => {
+                // A column that is dropped just leaves the list.
+                let now =
+                    |name: String| Some(renamed(std::slice::from_ref(&name)).ok()?.unwrap_or(name));
+                let names = Vec::from_iter(column_list::names(value).into_iter().filter_map(now));
+                (names != column_list::names(value)).then(|| column_list::join(names))
+            }
             _ if property.starts_with(CHECK) => in_condition(value, renamed)?,
             _ => None,
         };
         changed.into_iter().for_each(|changed| *value = changed);
     }
+    followed.retain(|name, list| name != PERSONAL || !list.is_empty());
     Ok(followed)
 }
 

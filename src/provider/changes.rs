@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 
+use super::SessionOptions;
 use super::point::all_inexact;
 use crate::engine::forward_async;
 use crate::execution::Executor;
@@ -50,6 +51,10 @@ impl ChangesProvider {
         _: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let filters = Vec::from_iter(filters.iter().filter(|it| self.may_narrow_by(it)).cloned());
+        // Netting compares whole rows.
+        let read = projection.filter(|_| matches!(self, Self::Changes(_))).map(Vec::as_slice);
+        let without_erased = SessionOptions::is_without_erased(session.config_options());
+        self.feed().check_erased(read, Some((session, &filters)), without_erased).await?;
         let (feed, all) = (self.feed().narrowed(session, &filters).await?, self.schema());
         let columns = projection.cloned().unwrap_or_else(|| (0..all.fields().len()).collect());
         let (name, ordered_by) = match self {

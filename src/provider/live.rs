@@ -25,7 +25,7 @@ use super::TableSink;
 use super::point::{PointProvider, all_inexact};
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::read::PinnedSnapshot;
+use crate::read::{PinnedSnapshot, schema_to_read};
 use crate::table::AppendableTable;
 
 #[derive(Debug)]
@@ -88,7 +88,7 @@ impl LiveProvider {
         // In a plan that is sent elsewhere, a dot would make it a name of two parts.
         let scan_name =
             format!("{}#{:012x}", folder.replace('.', "_"), rand::random::<u64>() >> 16);
-        let schema = table.context.latest()?.schema.for_queries();
+        let schema = schema_to_read(&table.context, &table.context.latest()?).for_queries();
         Ok(Self(LiveSource {
             live_table: Arc::new(LiveTable {
                 table,
@@ -106,12 +106,9 @@ impl LiveProvider {
 
     /// If the branch has been deleted, the scan is what says so.
     fn live_source(&self) -> LiveSource {
-        let schema = self
-            .live_table()
-            .table
-            .context
-            .latest()
-            .map_or_else(|_| self.0.schema.clone(), |head| head.schema.for_queries());
+        let table = &self.live_table().table.context;
+        let schema = table.latest().map(|head| schema_to_read(table, &head).for_queries());
+        let schema = schema.unwrap_or_else(|_| self.0.schema.clone());
         LiveSource { live_table: self.live_table().clone(), schema }
     }
 

@@ -57,7 +57,8 @@ impl MetadataProvider {
             MetadataTable::Properties(point) => properties(table.properties(point.clone()).await?),
             MetadataTable::Segments(point) => {
                 let table = &table.context;
-                let pinned = PinnedSnapshot::unchecked(table, table.resolve(point.clone()).await?);
+                let pinned =
+                    Arc::new(PinnedSnapshot::unchecked(table, table.resolve(point.clone()).await?));
                 table
                     .log()
                     .load_reclaims(pinned.resolved.made_by, &pinned.snapshot.segments)
@@ -67,9 +68,9 @@ impl MetadataProvider {
                     live.iter().map(|live| state.reclaimed_by(live.record.id).is_some()).collect()
                 });
                 let sizes = || {
-                    live.iter().map(|live| SegmentInfo::of(&live.record, table.store())).collect()
+                    live.iter().map(|live| SegmentInfo::of(live.file(), table.store())).collect()
                 };
-                let files: Vec<_> = if has_paths { pinned.describe(live)? } else { sizes() };
+                let files: Vec<_> = if has_paths { pinned.describe(live).await? } else { sizes() };
                 segments(&files, reclaimed, live)
             }
         }

@@ -12,9 +12,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{Column, TableSchema};
 
+use super::SessionOptions;
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
-use crate::read::PinnedSnapshot;
+use crate::read::{PinnedSnapshot, schema_to_read};
 use crate::scan::{Layout, Scan, prune, table_statistics};
 
 #[derive(Clone, Debug)]
@@ -35,7 +36,7 @@ impl PointProvider {
     pub fn new(pinned: impl Into<Arc<PinnedSnapshot>>) -> Self {
         let pinned = pinned.into();
         Self {
-            schema: pinned.snapshot.schema.for_queries(),
+            schema: schema_to_read(&pinned.table, &pinned.resolved).for_queries(),
             pinned,
             checked: false,
             ordered: false,
@@ -118,12 +119,22 @@ impl PointProvider {
         if !self.checked {
             self.pinned.check().await?;
         }
+        let this = Self { pinned: self.pinned.as_stored_now(), ..self.clone() };
+        let pinned = &this.pinned;
         if !filters.is_empty() {
-            self.pinned.load_bounds(&self.pinned.snapshot.segments).await;
+            pinned.load_bounds(&pinned.snapshot.segments).await;
         }
-        let scan = self.narrowed(session, projection, filters, limit)?;
+        let mut scan = this.narrowed(session, projection, filters, limit)?;
+        if !pinned.is_settled() {
+            // Bounds don't cover what is erased.
+            let all = if filters.is_empty() { &scan.segments } else { &pinned.snapshot.segments };
+            let all = Scan { segments: all.clone(), ..scan.clone() };
+            let without_erased = SessionOptions::is_without_erased(session.config_options());
+            scan.left_out =
+                pinned.check_erased(&all, Some((session, filters)), without_erased).await?;
+        }
         if projection.is_none_or(|columns| !columns.is_empty()) {
-            self.pinned.load_bounds_to_scan(&scan.segments).await;
+            pinned.load_bounds_to_scan(&scan.segments).await;
         }
         Ok(scan.into_plan().await?)
     }
@@ -145,8 +156,9 @@ impl PointProvider {
 fn enough_for(mut segments: Vec<LiveSegment>, rows: usize) -> Vec<LiveSegment> {
     let mut wanted = rows as u64;
     segments.retain(|live| {
-        let needed = wanted > 0;
-        wanted = wanted.saturating_sub(live.rows());
+        let (needed, blank) =
+            (wanted > 0, live.stand_in.as_ref().map_or(0, |it| it.blank_rows().count()));
+        wanted = wanted.saturating_sub(live.rows().saturating_sub(blank));
         needed
     });
     segments
@@ -174,8 +186,9 @@ impl TableProvider for PointProvider {
     }
 
     fn statistics(&self) -> Option<Statistics> {
+        let pinned = Some(self.pinned.as_stored_now()).filter(|pinned| pinned.is_settled())?;
         self.check_columns(None)
-            .and_then(|()| table_statistics(&self.schema, &self.pinned.snapshot.segments))
+            .and_then(|()| table_statistics(&self.schema, &pinned.snapshot.segments))
             .ok()
     }
 

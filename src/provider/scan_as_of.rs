@@ -18,7 +18,7 @@ use super::dictionary_keys::narrowed;
 use crate::error::{Error, Result};
 use crate::execution::engine;
 use crate::log::{Point, SegmentInfo, Verify};
-use crate::read::{Filter, PinnedSnapshot, ScanStats};
+use crate::read::{Filter, PinnedSnapshot, ScanStats, schema_to_read};
 use crate::scan::prune;
 use crate::table::AppendableTable;
 
@@ -80,7 +80,7 @@ impl AppendableTable {
         let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
         let mut batches = self.frame(&pinned, options).await?.execute_stream().await?;
         if pinned.snapshot.schema.has_narrow_keys() {
-            batches = narrowed(batches, &pinned.snapshot.schema)?;
+            batches = narrowed(batches, &schema_to_read(&self.context, &pinned.resolved))?;
         }
         Ok(ScanStream { batches, pinned })
     }
@@ -95,6 +95,7 @@ impl AppendableTable {
         let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
         let (session, plan) =
             self.frame(&pinned, ScanOptions::new().filter(filter)).await?.into_parts();
+        let pinned = Arc::new(pinned).as_stored_now();
         pinned.load_bounds(&pinned.snapshot.segments).await;
         let mut segments = Vec::new();
         session.optimize(&plan)?.apply(|node| {
@@ -108,13 +109,13 @@ impl AppendableTable {
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        pinned.describe(&segments)
+        pinned.describe(&segments).await
     }
 
     /// Binds the options to the point's own columns, and then makes the checks.
     async fn frame(&self, pinned: &PinnedSnapshot, options: ScanOptions) -> Result<DataFrame> {
-        let own = &pinned.snapshot.schema;
-        let schema = if own.has_narrow_keys() { Arc::new(own.unencoded()?) } else { own.clone() };
+        let own = schema_to_read(&self.context, &pinned.resolved);
+        let schema = if own.has_narrow_keys() { Arc::new(own.unencoded()?) } else { own };
         let provider = PointProvider::new(pinned.clone());
         let provider = PointProvider { schema, ordered: true, checked: true, ..provider };
         let mut frame = engine().read_table(Arc::new(provider))?;

@@ -1,4 +1,4 @@
-//! What a session says about its writes: the settings under `ledgerlake.`.
+//! What a session says about its reads and writes: the settings under `ledgerlake.`.
 
 use datafusion::common::extensions_options;
 use datafusion::config::{ConfigExtension, ConfigOptions};
@@ -25,6 +25,8 @@ extensions_options! {
         pub idempotency_key: String, default = String::new()
         /// Whether COPY to CSV puts ' before text that a spreadsheet would run as a formula
         pub escape_formulas: bool, default = true
+        /// Whether a read of the past takes what erasures have left, instead of being refused
+        pub without_erased: bool, default = false
     }
 }
 
@@ -39,6 +41,10 @@ fn given(text: &str) -> Option<&str> {
 impl SessionOptions {
     pub fn of(options: &ConfigOptions) -> Self {
         options.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+
+    pub fn is_without_erased(options: &ConfigOptions) -> bool {
+        options.extensions.get::<Self>().is_some_and(|own| own.without_erased)
     }
 
     /// Puts its notes into an event's record.

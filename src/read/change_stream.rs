@@ -28,6 +28,7 @@ pub async fn changes(
         Feed::new(table, if is_ahead { Some(head) } else { after.event() }, through).await?,
     );
     feed.check().await?;
+    feed.check_erased(None, None, false).await?;
     let at = |event| table.log().event(event).map_ok(move |found| Cursor::after(event, found.hash));
     let cursor = match after.event() {
         Some(event) => at(event).await?,

@@ -1,4 +1,4 @@
-//! A segment that fails its check may have been reclaimed by an event that the handle hasn't seen.
+//! A segment that fails its check may have been reclaimed, or had cells erased, by an event that the handle hasn't seen.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use ledgerlake_core::digest::Id;
 use super::RowReader;
 use crate::context::TableContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::Log;
+use crate::log::{Log, POINT};
 
 /// If it was, `refuse` gives the error.
 pub async fn diagnose(
@@ -21,9 +21,19 @@ pub async fn diagnose(
         return error;
     }
     let looked = log.catch_up().await;
-    match (log.state(|state| state.reclaimed_by(segment)), looked) {
-        (Some(_), _) => refuse(log, segment).err().unwrap_or(error),
+    match (log.state(|state| state.deleted_by(segment)), looked) {
+        (Some(event), _) => match (refuse(log, segment), log.event(event).await) {
+            (Err(refusal), _) => refusal,
+            (_, Ok(found)) if !found.body.erasures().is_empty() => Error::erased(
+                event,
+                format!("event {event} erased cells of a file that this was about to read; run it again"),
+            ),
+            _ => error,
+        },
         (None, Err(unseen)) if unseen.kind() == ErrorKind::NewerFormat => unseen,
+        (None, _) if matches!(log.store().head(POINT).await, Ok(Some(_))) => error.within(
+            "this is an export, which has only what its point needs; read its rows.parquet, and check it with its check.py",
+        ),
         (None, _) => error,
     }
 }
@@ -38,5 +48,5 @@ pub fn diagnosing_reader(
         let shared = shared.clone();
         async move { diagnose(shared.0.log(), segment, error, &shared.1).await }.boxed()
     };
-    RowReader::new(table.files().clone(), Some(Arc::new(on_error)))
+    RowReader::new(table.files().clone(), table.log().stand_ins(), Some(Arc::new(on_error)))
 }

@@ -9,9 +9,10 @@ use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, SchemaRef, UInt64Type};
 use futures::{Stream, StreamExt, TryStreamExt};
 use ledgerlake_core::event::RowCounts;
-use ledgerlake_core::history::{Change, Part};
+use ledgerlake_core::history::{Change, LiveSegment, Part, Source};
 use ledgerlake_core::schema::TableSchema;
 
+use super::erased::erasures_in;
 use super::feed::has_column_unknown_to;
 use super::net::{Labelled, Net, evenly_cut, netted};
 use super::{Feed, PinnedSnapshot};
@@ -90,10 +91,25 @@ impl Diff {
             true => Part::all_of(old, false).chain(Part::all_of(new, true)).collect(),
             false => Part::between(old, new),
         };
-        let change =
-            Change { event: 0, hash: new.id, time: Default::default(), parts, is_net: false };
+        // An erasure between the two points changes cells in files that they share.
+        let [first, last] =
+            [u64::min, u64::max].map(|pick| pick(from.resolved.seen(), to.resolved.seen()));
+        let older = if from.resolved.seen() == first { &from } else { &to };
+        let is_erased = |live: &&LiveSegment| {
+            erasures_in(std::slice::from_ref(live)).any(|it| first < it.event && it.event <= last)
+        };
+        let whole = |live: &LiveSegment| Part {
+            comes: false,
+            schema: older.snapshot.schema.clone(),
+            source: Source::Whole(live.clone()),
+        };
+        let unchanged = older.snapshot.segments.iter().filter(is_erased).map(whole).collect();
+        let (time, hash) = (Default::default(), new.id);
+        let change = Change { event: first, hash, time, parts, is_net: false, erases: false };
         let key = TableProperties::of(new.properties(), &new.schema)?.key;
-        let feed = Feed::of(new.schema.supertype(&[&old.schema])?, vec![change], vec![from, to]);
+        let mut feed =
+            Feed::of(new.schema.supertype(&[&old.schema])?, vec![change], vec![from, to]);
+        feed.unchanged = unchanged;
         Ok(Self {
             schema: feed.schema_with([("_change", DataType::Utf8, false)]),
             feed: feed.into(),

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch, StringArray, UInt64Array};
+use arrow::array::{BooleanArray, RecordBatch, StringArray, UInt64Array, new_null_array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
@@ -20,13 +20,14 @@ use ledgerlake_core::history::{Change, LiveSegment, Part};
 use ledgerlake_core::schema::TableSchema;
 
 use super::diagnose::{diagnose, diagnosing_reader};
+use super::erased::{Filters, Reading, erasures_in};
 use super::pinned::PinnedSnapshot;
 use super::rows::{RowHash, RowReader};
 use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::log::{Log, Verify};
 use crate::runtime::runs;
-use crate::scan::{Batches, ScanMetrics, prune};
+use crate::scan::{Batches, Scan, ScanMetrics, prune};
 use crate::segment::Recheck;
 use crate::store::CONCURRENT_REQUESTS;
 
@@ -46,6 +47,8 @@ pub struct Feed {
     work: Arc<ScanMetrics>,
     /// Rows that fail it are left out.
     filter: Option<Arc<dyn PhysicalExpr>>,
+    /// Rows that it doesn't give, but that would be among its changes had they not been erased.
+    pub(super) unchanged: Vec<Part>,
 }
 
 /// Whether the file has values for a column that `wanted` has, and that `then` didn't show.
@@ -93,16 +96,35 @@ impl Feed {
     /// `points` end with the one that the changes lead to.
     pub(super) fn of(
         columns: TableSchema,
-        changes: Vec<Change>,
+        mut changes: Vec<Change>,
         mut points: Vec<PinnedSnapshot>,
     ) -> Self {
         let (table, work) = (points[0].table.clone(), Arc::<ScanMetrics>::default());
-        let last =
-            points.pop().map(|end| end.standing_for(distinct_segments(&changes), work.clone()));
+        let stand_ins = table.log().stand_ins();
+        for part in changes
+            .iter_mut()
+            .flat_map(|change| &mut change.parts)
+            .filter(|_| !stand_ins.is_empty())
+        {
+            *part = part.stored(&stand_ins);
+        }
+        let (segments, erases) = (distinct_segments(&changes), changes.iter().any(|it| it.erases));
+        let erased: HashSet<_> =
+            erasures_in(&segments).flat_map(|it| it.columns.iter().flatten()).collect();
+        let columns = Arc::new(columns).with_nulls_in(|id| erases || erased.contains(&id));
+        let last = points.pop().map(|end| end.standing_for(segments, work.clone()));
         points.extend(last);
         let (schema, changes) = (columns.declared().clone(), changes.into());
-        let feed =
-            Self { table, columns: columns.into(), schema, changes, points, work, filter: None };
+        let feed = Self {
+            table,
+            columns,
+            schema,
+            changes,
+            points,
+            work,
+            filter: None,
+            unchanged: Vec::new(),
+        };
         let labels = [("_change", DataType::Utf8, false), ("_event", DataType::UInt64, false)];
         Self { schema: feed.schema_with(labels), ..feed }
     }
@@ -144,6 +166,36 @@ impl Feed {
     /// Those that it reads, each once.
     pub fn segments(&self) -> Vec<LiveSegment> {
         distinct_segments(&self.changes)
+    }
+
+    /// Refuses if it needs what was erased after the event that it is about. Of a change that isn't
+    /// netted, only the `projection` of the table's columns is needed.
+    pub async fn check_erased(
+        &self,
+        projection: Option<&[usize]>,
+        filters: Filters<'_>,
+        without_erased: bool,
+    ) -> Result<()> {
+        let reader = diagnosing_reader(&self.table, self.refuser()).counting(self.work.clone());
+        let without_erased = without_erased || self.table.without_erased;
+        for change in self.changes.iter() {
+            let is_touched =
+                |part: &&Part| erasures_in(part.holders()).any(|it| it.event > change.event);
+            for part in change.parts.iter().chain(&self.unchanged).filter(is_touched) {
+                let projection = projection.filter(|_| !change.is_net).map(<[_]>::to_vec);
+                let scan = Scan {
+                    schema: self.columns.with_nulls_in(|_| true),
+                    projection,
+                    ..reader.scan_of(part).await?
+                };
+                let (what, seen) =
+                    (&format!("what changed from event {} on", change.event), change.event);
+                Reading { what, seen, is_present: false, without_erased, filters }
+                    .check(&scan)
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     /// With only the rows that pass the filters, which name the table's columns. It skips segments by
@@ -191,7 +243,7 @@ impl Feed {
             .iter()
             .flat_map(|change| &change.parts)
             .flat_map(Part::segments)
-            .map(|live| &live.record)
+            .map(LiveSegment::file)
     }
 
     /// Refuses if a file has been reclaimed since the feed was planned.
@@ -205,12 +257,14 @@ impl Feed {
         if self.table.options().level == Verify::OnRead {
             return Ok(());
         }
-        let records = self.segments().into_iter().map(|live| live.record).collect();
+        let segments = self.segments();
+        let records = segments.iter().map(|live| live.file().clone()).collect();
         let marks = self.changes.iter().flat_map(|change| &change.parts).flat_map(Part::marks);
         let marks = HashMap::<_, _>::from_iter(marks.map(|marks| (marks.id, marks.clone())));
         let files = self.table.files();
         let mut checks = files
             .check_whole(records, Recheck::IfTouched)
+            .chain(files.prove_all(&segments))
             .chain(files.check_marks(marks.into_values().collect()));
         while let Some((id, hashed)) = checks.next().await {
             if let Err(error) = hashed {
@@ -252,6 +306,9 @@ impl Feed {
     }
 
     async fn change(self: Arc<Self>, reader: RowReader, at: usize) -> Result<Batches> {
+        if self.changes[at].erases {
+            return self.erasure(&reader, at);
+        }
         let common =
             if self.changes[at].is_net { self.common(&reader, at).await? } else { Common::new() };
         let [goes, comes] = [(false, common.clone()), (true, common)].map(|(comes, common)| {
@@ -259,17 +316,29 @@ impl Feed {
             let rows =
                 if common.is_empty() { rows } else { leave_out(rows, reader.clone(), common) };
             rows.try_filter(|rows| std::future::ready(rows.num_rows() > 0))
-                .map(move |rows| feed.label(rows?, at, comes))
+                .map(move |rows| feed.label(rows?, at, if comes { "insert" } else { "delete" }))
         });
         Ok(goes.chain(comes).boxed())
     }
 
-    fn label(&self, rows: RecordBatch, at: usize, comes: bool) -> Result<RecordBatch> {
+    /// What an erasure left of the rows of `main`. If it had none, one row of nulls tells of it.
+    fn erasure(self: Arc<Self>, reader: &RowReader, at: usize) -> Result<Batches> {
+        let fields = self.columns.declared().fields().iter();
+        let nulls = fields.map(|field| new_null_array(field.data_type(), 1)).collect();
+        let mut nulls = Some(RecordBatch::try_new(self.columns.declared().clone(), nulls)?);
+        // Its marks hide only rows that are erased, and those aren't read as going.
+        let rows =
+            self.side(reader, at, false).try_filter(|rows| std::future::ready(rows.num_rows() > 0));
+        let rows = rows.map_ok(Some).chain(stream::iter([Ok(None)])).try_filter_map(move |rows| {
+            let instead = nulls.take();
+            std::future::ready(Ok(rows.or(instead)))
+        });
+        Ok(rows.map(move |rows| self.label(rows?, at, "erase")).boxed())
+    }
+
+    fn label(&self, rows: RecordBatch, at: usize, change: &str) -> Result<RecordBatch> {
         let (_, mut columns, count) = rows.into_parts();
-        columns.push(Arc::new(StringArray::new_repeated(
-            if comes { "insert" } else { "delete" },
-            count,
-        )));
+        columns.push(Arc::new(StringArray::new_repeated(change, count)));
         columns.push(Arc::new(UInt64Array::from_value(self.changes[at].event, count)));
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }

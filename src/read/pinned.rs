@@ -1,5 +1,6 @@
 //! A point pinned for reading: its snapshot, its checks and its stats.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::logical_expr::Expr;
@@ -12,11 +13,12 @@ use ledgerlake_core::schema::TableSchema;
 use serde::Serialize;
 
 use super::diagnose::diagnose;
+use super::erased::{Filters, Reading, erasures_in, schema_to_read, vouched_in};
 use super::filter::may_pass;
 use super::stale_names::warn_of_stale_names;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
-use crate::log::{Log, Point, Resolved, SegmentInfo, Verify};
+use crate::log::{Log, NO_EVENT, Point, Resolved, SegmentInfo, Verify};
 use crate::runtime::cores;
 use crate::scan::{Layout, Scan, ScanMetrics};
 use crate::segment::{Positions, Recheck};
@@ -51,6 +53,9 @@ pub struct ScanStats {
     pub segments_scanned: u64,
     /// How many bytes of segments were hashed, whole or block by block.
     pub bytes_verified: u64,
+    /// How many rows it gave with erased cells as null, or left out as erased. That takes
+    /// [`without_erased`](crate::AppendableTable::without_erased).
+    pub rows_erased: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +65,8 @@ pub struct PinnedSnapshot {
     pub snapshot: Arc<Snapshot>,
     /// Whether it stands for a read of files that are in none of that read's snapshots.
     pub needs_older_files: bool,
+    /// The newest that its segments are stored as.
+    last_erasure: Option<u64>,
     work: Arc<ScanMetrics>,
 }
 
@@ -81,8 +88,10 @@ impl PinnedSnapshot {
     }
 
     pub fn unchecked(table: &TableContext, resolved: Resolved) -> Self {
+        let last_erasure = table.log().state(|state| state.last_erasure());
         let snapshot = table.log().snapshot(&resolved.node);
         Self {
+            last_erasure,
             table: table.clone(),
             snapshot,
             resolved,
@@ -99,6 +108,50 @@ impl PinnedSnapshot {
     /// A later state for the same statement, whose counts go on.
     pub fn moved_to(&self, resolved: Resolved) -> Self {
         Self { work: self.work.clone(), ..Self::unchecked(&self.table, resolved) }
+    }
+
+    /// The same point, with the files that it has after any erasure that was learnt of since.
+    pub fn as_stored_now(self: &Arc<Self>) -> Arc<Self> {
+        match self.table.log().state(|state| state.last_erasure()) == self.last_erasure {
+            true => self.clone(),
+            false => self.moved_to(self.resolved.clone()).into(),
+        }
+    }
+
+    /// Whether no erasure has touched its segments since its snapshot was made.
+    pub fn is_settled(&self) -> bool {
+        erasures_in(&self.snapshot.segments).all(|it| it.event <= self.resolved.made_by)
+    }
+
+    /// Refuses `scan`, which is of all its segments that can matter, if that needs what was erased
+    /// after this point. Gives the rows that it must leave out.
+    pub async fn check_erased(
+        &self,
+        scan: &Scan,
+        filters: Filters<'_>,
+        without_erased: bool,
+    ) -> Result<HashMap<Id, Positions>> {
+        let (what, seen) = (&self.resolved.name(), self.resolved.seen());
+        let is_present = matches!(self.resolved.point, Point::Latest | Point::Branch(_))
+            && !self.table.has_fixed_head();
+        let without_erased = without_erased || self.table.without_erased;
+        if let Some((column, NO_EVENT)) = vouched_in(scan, NO_EVENT - 1) {
+            return Err(Error::erased(
+                NO_EVENT,
+                format!(
+                    "this export leaves out cells of the column {column:?}, and has no proof of any others; its rows.parquet has what the exporter vouches for"
+                ),
+            ));
+        }
+        let left_out =
+            Reading { what, seen, is_present, without_erased, filters }.check(scan).await?;
+        let is_anchored = self.table.log().trust.anchored_through().is_some();
+        if let Some((column, event)) = vouched_in(scan, seen).filter(|_| is_anchored) {
+            tracing::warn!(
+                "the erasure of event {event} wrote the column {column:?} again, and only its writer vouches that the other cells are those of {what}"
+            );
+        }
+        Ok(left_out)
     }
 
     /// The same point, whose stats are those of a feed that reads these segments.
@@ -147,9 +200,26 @@ impl PinnedSnapshot {
     }
 
     async fn hash_segments(&self, recheck: Recheck) -> Result<()> {
-        let records = self.snapshot.segments.iter().map(|live| live.record.clone());
-        self.await_checks(self.table.files().check_whole(records.collect(), recheck)).await?;
+        let (files, mut pinned) = (self.table.files(), Arc::new(self.clone()));
+        loop {
+            pinned = pinned.as_stored_now();
+            let records = pinned.snapshot.segments.iter().map(|live| live.file().clone());
+            let checks = files.check_whole(records.collect(), recheck);
+            match self
+                .await_checks(checks.chain(files.prove_all(&pinned.snapshot.segments)).boxed())
+                .await
+            {
+                // It has just learnt of that erasure.
+                Err(error) if error.erased_by() > pinned.last_erasure => {}
+                checked => break checked?,
+            }
+        }
         self.check_marks().await
+    }
+
+    #[cfg(feature = "cluster")]
+    pub async fn prove_stand_ins(&self) -> Result<()> {
+        self.await_checks(self.table.files().prove_all(&self.snapshot.segments)).await
     }
 
     /// Reads and hashes its files of marks afresh. They are small.
@@ -224,8 +294,13 @@ impl PinnedSnapshot {
     }
 
     /// For a user, who may hand them to another tool. That would show the rows that marks hide.
-    pub fn describe(&self, segments: &[LiveSegment]) -> Result<Vec<SegmentInfo>> {
-        let hidden: u64 = self.snapshot.segments.iter().map(LiveSegment::hidden_rows).sum();
+    pub async fn describe(self: &Arc<Self>, segments: &[LiveSegment]) -> Result<Vec<SegmentInfo>> {
+        let all = &self.snapshot.segments;
+        let schema = schema_to_read(&self.table, &self.resolved);
+        self.check_erased(&Scan { schema, ..self.scan(all.clone()) }, None, false).await?;
+        let blank =
+            |live: &LiveSegment| live.stand_in.as_ref().map_or(0, |it| it.blank_rows().count());
+        let hidden: u64 = all.iter().map(|live| live.hidden_rows().max(blank(live))).sum();
         if hidden > 0 {
             return Err(Error::bad_input(format!(
                 "deletion marks hide {hidden} rows of this point's files, so a list of paths would give \
@@ -234,7 +309,7 @@ impl PinnedSnapshot {
         }
         warn_of_stale_names(&self.snapshot.schema, segments);
         let store = self.table.store();
-        Ok(segments.iter().map(|live| SegmentInfo::of(&live.record, store)).collect())
+        Ok(segments.iter().map(|live| SegmentInfo::of(live.file(), store)).collect())
     }
 
     pub fn stats(&self) -> ScanStats {
@@ -250,6 +325,7 @@ impl PinnedSnapshot {
             segments_skipped: total.saturating_sub(scanned),
             segments_scanned: scanned,
             bytes_verified: self.work.bytes_verified(),
+            rows_erased: self.work.rows_erased(),
         }
     }
 }

@@ -7,13 +7,14 @@ use arrow::array::RecordBatch;
 use datafusion::physical_expr::PhysicalExpr;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use ledgerlake_core::event::RowSet;
+use ledgerlake_core::event::{RowSet, StandIns, file_id_of};
 use ledgerlake_core::history::{LiveSegment, Part, SegmentEdit, Source};
 use ledgerlake_core::schema::{TableSchema, encode_rows};
 
+use super::erased::erasures_in;
 use crate::error::{Error, Result};
 use crate::scan::{Batches, Diagnose, Scan, ScanMetrics};
-use crate::segment::{Files, Positions, runs_of};
+use crate::segment::{Files, Positions, positions_in, runs_of};
 
 /// Stands for a row's values, under one [`RowReader`].
 pub type RowHash = [u8; 16];
@@ -35,6 +36,7 @@ pub fn whole_scan(files: &Files, schema: &TableSchema, segments: Vec<LiveSegment
 #[derive(Clone)]
 pub struct RowReader {
     files: Files,
+    stand_ins: StandIns,
     diagnose: Option<Diagnose>,
     work: Arc<ScanMetrics>,
     /// Secret and new, so that no one can choose two rows with one hash.
@@ -42,8 +44,8 @@ pub struct RowReader {
 }
 
 impl RowReader {
-    pub fn new(files: Files, diagnose: Option<Diagnose>) -> Self {
-        Self { files, diagnose, work: Arc::default(), key: rand::random() }
+    pub fn new(files: Files, stand_ins: StandIns, diagnose: Option<Diagnose>) -> Self {
+        Self { files, stand_ins, diagnose, work: Arc::default(), key: rand::random() }
     }
 
     /// Counts what it reads there.
@@ -51,27 +53,63 @@ impl RowReader {
         Self { work, ..self }
     }
 
-    fn scan(&self, schema: Arc<TableSchema>, segments: &[LiveSegment]) -> Scan {
-        let scan = Scan::in_order(self.files.clone(), schema, segments.to_vec());
+    /// Of the segments as they are stored, under columns that allow for their erased cells.
+    pub fn scan(&self, schema: Arc<TableSchema>, segments: &[LiveSegment]) -> Scan {
+        let segments = Vec::from_iter(segments.iter().map(|live| live.stored(&self.stand_ins)));
+        let schema = schema.with_nulls_in(|id| erasures_in(&segments).any(|it| it.has_column(id)));
+        let scan = Scan::in_order(self.files.clone(), schema, segments);
         let diagnose = self.diagnose.clone().unwrap_or(scan.diagnose.clone());
         Scan { diagnose, work: self.work.clone(), ..scan }
     }
 
     /// The rows of `segments` in order, or only those at some positions, counted through all of them.
+    /// A row that is erased whole keeps its place, as nulls.
     pub fn read(
         &self,
         schema: Arc<TableSchema>,
         segments: &[LiveSegment],
         only: Option<&RowSet>,
     ) -> Batches {
-        only.into_iter().fold(self.scan(schema, segments), Scan::only).into_stream()
+        let scan = Scan { keeps_blank_rows: true, ..self.scan(schema, segments) };
+        only.into_iter().fold(scan, Scan::only).into_stream()
+    }
+
+    /// For an error in reading any file.
+    pub async fn diagnose(&self, error: Error) -> Error {
+        let named = error.damage().first().and_then(|piece| file_id_of(&piece.subject));
+        match self.diagnose.as_ref().zip(named) {
+            Some((diagnose, file)) => diagnose(file, error).await,
+            None => error,
+        }
     }
 
     pub async fn hidden_in(&self, live: &LiveSegment) -> Result<Arc<Positions>> {
-        match (self.files.hidden_in(live).await, self.diagnose.as_ref().zip(live.marks.as_ref())) {
-            (Err(error), Some((diagnose, marks))) => Err(diagnose(marks.id, error).await),
-            (hidden, _) => hidden,
+        match self.files.hidden_in(live).await {
+            Err(error) => Err(self.diagnose(error).await),
+            hidden => hidden,
         }
+    }
+
+    /// The scan of its rows, under its own columns.
+    pub async fn scan_of(&self, part: &Part) -> Result<Scan> {
+        let schema = Arc::new(part.schema.unencoded()?);
+        let at = |live: &LiveSegment, rows: Positions| {
+            self.scan(schema.clone(), &[live.with_marks(None)]).only(&runs_of(&rows).collect())
+        };
+        Ok(match &part.source {
+            Source::Whole(_) => self.scan(schema.clone(), part.holders()),
+            Source::Hidden(live, marks) => {
+                let hidden = self.hidden_in(&live.with_marks(Some(marks.clone()))).await?;
+                at(live, &*hidden - &*self.hidden_in(live).await?)
+            }
+            Source::Before(edit) | Source::After(edit) => {
+                self.scan(schema.clone(), part.holders()).only(&self.affected(edit).await?)
+            }
+            Source::Erased(live, rows) => {
+                let shown = positions_in(rows.runs()) - &*self.hidden_in(live).await?;
+                Scan { keeps_blank_rows: true, ..at(live, shown) }
+            }
+        })
     }
 
     /// Its rows under `columns`, which can hold them. Any that fail the `hint` may be left out.
@@ -81,18 +119,8 @@ impl RowReader {
         columns: Arc<TableSchema>,
         hint: Option<Arc<dyn PhysicalExpr>>,
     ) -> Result<Batches> {
-        let schema = Arc::new(part.schema.unencoded()?);
-        let scan = match &part.source {
-            Source::Whole(_) => self.scan(schema.clone(), part.holders()),
-            Source::Hidden(live, marks) => {
-                let hidden = self.hidden_in(&live.with_marks(Some(marks.clone()))).await?;
-                let rows = runs_of(&(&*hidden - &*self.hidden_in(live).await?)).collect();
-                self.scan(schema.clone(), &[live.with_marks(None)]).only(&rows)
-            }
-            Source::Before(edit) | Source::After(edit) => {
-                self.scan(schema.clone(), part.holders()).only(&self.affected(edit).await?)
-            }
-        };
+        let scan = self.scan_of(&part).await?;
+        let schema = scan.schema.clone();
         let rows = Scan { hint: hint.filter(|_| schema == columns), ..scan }.into_stream();
         let reshape = move |rows: Result<RecordBatch>| {
             Ok(RecordBatch::try_new(

@@ -46,6 +46,7 @@ impl Versions {
                 time: first.body.time,
                 parts,
                 is_net: false,
+                erases: false,
             };
             let (changes, end) = (
                 Vec::from_iter([first].into_iter().chain(later)),
@@ -67,6 +68,8 @@ impl Versions {
             _ => error,
         })?;
         PinnedSnapshot::note_read_of_all(table)?;
+        // An erasure takes from versions, and starts or ends none.
+        changes.retain(|change| !change.erases);
         // The sort nets them anyway, and can spill.
         changes.iter_mut().for_each(|change| change.is_net = false);
         let key = TableProperties::of(end.resolved.node.properties(), &end.snapshot.schema)?.key;

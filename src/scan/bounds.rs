@@ -24,13 +24,13 @@ impl ColumnBounds {
             return Ok(None);
         };
         let nulls = |live: &LiveSegment| match live.schema.column(column.id) {
-            Some(_) => live.record.bounds_of(column.id).map(|bounds| bounds.nulls),
+            Some(_) => live.file().bounds_of(column.id).map(|bounds| bounds.nulls),
             None => Some(live.record.rows),
         };
         // A float bound doesn't say which zero the segment holds.
         let exact = |live: &LiveSegment| {
             !data_type.is_floating()
-                && live.record.bounds_of(column.id).is_none_or(|bounds| !bounds.inexact)
+                && live.file().bounds_of(column.id).is_none_or(|bounds| !bounds.inexact)
         };
         Ok(Some(Self {
             min: values(column, data_type, segments, |bounds| bounds.min.as_deref())?,
@@ -54,7 +54,7 @@ fn values(
         let recorded_as = run[0].schema.column(column.id).and_then(Column::leaf_type);
         // NaN sorts outside all other values, at either end by its sign.
         let texts = run.iter().map(|live| {
-            live.record.bounds_of(column.id).filter(|bounds| !bounds.nan).and_then(side)
+            live.file().bounds_of(column.id).filter(|bounds| !bounds.nan).and_then(side)
         });
         runs.push(match recorded_as {
             Some(recorded_as) => cast(&bound_values(decoded_type(recorded_as), texts)?, data_type)?,

@@ -56,7 +56,7 @@ pub use stream_exec::RowSource;
 
 use crate::error::{Error, Result};
 use crate::runtime::runs;
-use crate::segment::Files;
+use crate::segment::{Files, Positions, positions_in};
 
 #[derive(Clone)]
 pub struct Scan {
@@ -68,6 +68,10 @@ pub struct Scan {
     pub skipped: usize,
     /// The only rows to read, of those segments that are listed. Hidden rows aren't counted.
     pub selections: HashMap<Id, RowSet>,
+    /// More rows to leave out, by their positions in the files.
+    pub left_out: HashMap<Id, Positions>,
+    /// Whether the rows that are erased whole keep their places, as nulls. The schema must allow that.
+    pub keeps_blank_rows: bool,
     /// Gives two more columns to project.
     pub numbering: Option<Numbering>,
     /// Row groups and pages may be skipped if none of their rows can pass this.
@@ -94,6 +98,8 @@ impl Scan {
             segments,
             skipped: 0,
             selections: HashMap::new(),
+            left_out: HashMap::new(),
+            keeps_blank_rows: false,
             numbering: None,
             hint: None,
             projection: None,
@@ -118,6 +124,22 @@ impl Scan {
         self
     }
 
+    /// The positions in the file of the rows that its marks and its selection leave of a segment.
+    pub async fn positions_in(&self, live: &LiveSegment) -> Result<Positions> {
+        let (id, own) = (&live.record.id, std::slice::from_ref(live));
+        let hidden = selection::load_hidden(&self.files, own, &self.diagnose).await?;
+        Ok(selection::positions(live, hidden.get(id).map(Arc::as_ref), self.selections.get(id)))
+    }
+
+    /// The rows that an erasure takes out of the scan, and that no mark hides.
+    fn erased_from(&self, live: &LiveSegment, hidden: Option<&Arc<Positions>>) -> Positions {
+        let blank = live.stand_in.as_ref().filter(|_| !self.keeps_blank_rows);
+        let mut erased = positions_in(blank.map(|it| it.blank_rows()).unwrap_or_default().runs());
+        self.left_out.get(&live.record.id).into_iter().for_each(|more| erased |= more);
+        hidden.into_iter().for_each(|hidden| erased -= &**hidden);
+        erased
+    }
+
     /// For a scan that is ordered, and part of no query.
     pub fn into_stream(self) -> Batches {
         let open = async {
@@ -140,7 +162,13 @@ impl Scan {
     /// It reads the deletion marks, so that no scan can be without them.
     pub async fn into_source(self) -> Result<Arc<dyn DataSource>> {
         let hidden = selection::load_hidden(&self.files, &self.segments, &self.diagnose).await?;
-        let (mut total, each) = self.statistics()?;
+        let erased_from = |live: &LiveSegment| self.erased_from(live, hidden.get(&live.record.id));
+        let erased = Vec::from_iter(self.segments.iter().map(erased_from));
+        let (mut total, mut each) = self.statistics()?;
+        if erased.iter().any(|rows| !rows.is_empty()) {
+            total = total.to_inexact();
+            each = each.into_iter().map(Statistics::to_inexact).collect();
+        }
         let mut columns = ScannedSchema::builder(self.schema.declared().clone());
         if let Some([first, row]) = self.numbering.as_ref().map(Numbering::fields) {
             columns =
@@ -150,20 +178,17 @@ impl Scan {
         let mut views = file_schema::Views::new(self.schema.clone());
         let files =
             self.segments.iter().zip(each).enumerate().map(|(position, (live, statistics))| {
-                let view = views.of(&live.schema);
-                let mut file = PartitionedFile::new(live.record.path(), live.record.size)
+                let view = views.of(&live.file_schema());
+                let mut file = PartitionedFile::new(live.file().path(), live.file().size)
                     .with_arrow_schema(view.decoded.clone())
-                    .with_extension(reader::PlannedSegment {
-                        position,
-                        record: live.record.clone(),
-                        view,
-                    });
+                    .with_extension(reader::PlannedSegment { position, live: live.clone(), view });
                 file.statistics = Some(Arc::new(statistics));
                 let id = &live.record.id;
                 let first = self.numbering.as_ref().map(|numbering| numbering.firsts[id] as i64);
                 file.partition_values.extend(first.map(Into::into));
                 let hidden = hidden.get(id).map(Arc::as_ref);
-                match selection::selection(live, hidden, self.selections.get(id)) {
+                match selection::selection(live, hidden, self.selections.get(id), &erased[position])
+                {
                     Some(rows) => file.with_extension(ParquetRowSelection::new(rows)),
                     None => file,
                 }
@@ -173,7 +198,7 @@ impl Scan {
             groups.push(FileGroup::default());
         }
         let (Layout::Parallel(running) | Layout::Ordered(running)) = self.layout;
-        let records = self.segments.iter().map(|live| live.record.clone());
+        let records = self.segments.iter().map(|live| live.file().clone());
         let ahead = read_ahead::ReadAhead::new(self.files.clone(), records.collect(), running);
         let reads = Arc::new(reader::Reads::new(self.files, ahead, self.work, self.diagnose));
         let options = TableParquetOptions {

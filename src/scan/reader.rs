@@ -14,7 +14,7 @@ use datafusion::physical_plan::metrics::{
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::Segment;
+use ledgerlake_core::history::LiveSegment;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::Result as ParquetResult;
@@ -30,7 +30,7 @@ use crate::segment::{Files, SegmentReader};
 pub struct PlannedSegment {
     /// Its place among the scan's segments.
     pub position: usize,
-    pub record: Arc<Segment>,
+    pub live: LiveSegment,
     pub view: Arc<View>,
 }
 
@@ -81,7 +81,7 @@ impl ParquetFileReaderFactory for ReaderFactory {
                 .with_category(MetricCategory::Bytes)
         };
         Ok(Box::new(Reader {
-            segment: self.0.files.reader(planned.record.clone()),
+            segment: self.0.files.reader_of(&planned.live),
             position: planned.position,
             view: planned.view.clone(),
             reads: self.0.clone(),

@@ -8,11 +8,11 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::RowSet;
 use ledgerlake_core::history::LiveSegment;
-use parquet::arrow::arrow_reader::RowSelection;
+use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 
 use super::Diagnose;
 use crate::error::Result;
-use crate::segment::{Files, Positions, runs_of};
+use crate::segment::{Files, Positions, positions_in, runs_of};
 use crate::store::CONCURRENT_REQUESTS;
 
 /// A plan holds a selection for each segment. A run of hidden rows takes this many bits there, and
@@ -36,8 +36,36 @@ pub async fn load_hidden(
     loads.buffered(CONCURRENT_REQUESTS).try_collect().boxed().await
 }
 
-/// `only` counts the rows that aren't `hidden`. `None` means all.
+/// `only` counts the rows that aren't `hidden`, also those that are `erased`. `None` means all.
 pub fn selection(
+    live: &LiveSegment,
+    hidden: Option<&Positions>,
+    only: Option<&RowSet>,
+    erased: &Positions,
+) -> Option<RowSelection> {
+    if erased.is_empty() {
+        return selected(live, hidden, only);
+    }
+    let all = positions_in(std::iter::once(0..live.record.rows));
+    Some(shown(&((all - positions(live, hidden, only)) | erased), live.record.rows))
+}
+
+pub fn positions(
+    live: &LiveSegment,
+    hidden: Option<&Positions>,
+    only: Option<&RowSet>,
+) -> Positions {
+    let Some(selected) = selected(live, hidden, only) else {
+        return positions_in(std::iter::once(0..live.record.rows));
+    };
+    let mut next = 0;
+    positions_in(Vec::<RowSelector>::from(selected).into_iter().filter_map(|run| {
+        next += run.row_count as u64;
+        (!run.skip).then_some(next - run.row_count as u64..next)
+    }))
+}
+
+fn selected(
     live: &LiveSegment,
     hidden: Option<&Positions>,
     only: Option<&RowSet>,

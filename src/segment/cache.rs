@@ -1,4 +1,4 @@
-//! What a handle remembers of segments: verified tails and marks up to a size, and which it has hashed whole.
+//! What a handle remembers of segments: verified tails, marks and proofs up to a size, and which it has hashed whole.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -11,6 +11,8 @@ use ledgerlake_core::event::Segment;
 use lru::LruCache;
 use parquet::file::metadata::ParquetMetaData;
 use roaring::RoaringTreemap;
+
+use super::proof::Proof;
 
 const CAPACITY_BYTES: usize = 128 << 20;
 
@@ -47,6 +49,9 @@ impl TailCache {
 
 /// Deletion marks, by their digest.
 pub type MarksCache = SizedCache<Digest, Arc<RoaringTreemap>>;
+
+/// How far each stand-in is proven, by its segment, its tail, and how many erasures it is for.
+pub type ProofCache = SizedCache<(Id, Digest, usize), Arc<Proof>>;
 
 /// It forgets what was used least recently.
 pub struct SizedCache<K, V>(Mutex<Entries<K, V>>);

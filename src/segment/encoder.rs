@@ -5,24 +5,25 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
+use ledgerlake_core::cells::CellHasher;
 use ledgerlake_core::digest::{Digest, Hasher, Id};
-use ledgerlake_core::event::{Segment, SegmentBounds, columns_root};
+use ledgerlake_core::event::Segment;
 use ledgerlake_core::schema::{BoundsCollector, ColumnId, TableSchema};
 use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
-use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::commitments::{CellDigests, ChunkDigests, Seed};
 use super::dictionary::DistinctValues;
 use super::encodings::properties;
 use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
-use super::sink::{BLOCK_BYTES, HashingSink};
+use super::sink::HashingSink;
+use super::tail::{CELLS_KEY, Ended, SEED_KEY, end_file};
 use crate::error::{Error, Result};
 use crate::runtime::in_parallel;
 
-/// The keys of ours in a segment's footer.
-pub const BOUNDS_KEY: &str = "ledgerlake.bounds";
-pub const SEED_KEY: &str = "ledgerlake.seed";
+/// Hashing a cell takes about as long as encoding this much.
+const CELL_WORK_BYTES: usize = 64;
 
 const ROW_GROUP_ROWS: usize = 1 << 18;
 /// A row group is held in memory until it is complete.
@@ -30,16 +31,29 @@ const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
 /// Keeps what a reader decodes from one row group within Arrow's 32-bit offsets.
 const ROW_GROUP_ARROW_BYTES: usize = 1 << 30;
 
-/// Makes a segment's record from the digest of the whole file, which is taken as it is stored.
-pub type Unhashed = Box<dyn FnOnce(Digest) -> Segment + Send>;
-
 pub struct Encoder {
     schema: Arc<TableSchema>,
     file: SerializedFileWriter<HashingSink>,
     factory: ArrowRowGroupWriterFactory,
     leaves: Vec<Leaf>,
     group: RowGroup,
-    rows: u64,
+    seed: Seed,
+    chunks: ChunkDigests,
+    personal: Vec<Personal>,
+}
+
+struct Personal {
+    id: ColumnId,
+    position: usize,
+    hasher: CellHasher,
+    /// The digest of its cells in each finished row group.
+    groups: Vec<Digest>,
+}
+
+/// What one core does with the next batches.
+enum Job {
+    Encode(Box<Chunk>, Vec<Part>),
+    Hash(Box<Personal>, Vec<ArrayRef>),
 }
 
 /// What is tracked about one leaf column.
@@ -48,8 +62,6 @@ struct Leaf {
     /// The open row group has them, if there is one.
     bounds: Option<BoundsCollector>,
     distinct: Option<DistinctValues>,
-    /// The digest of its chunk in each finished row group.
-    chunks: Vec<Digest>,
 }
 
 #[derive(Default)]
@@ -62,7 +74,7 @@ impl Encoder {
     /// `first` are the rows that will be written first, or with `is_all` the only ones.
     pub fn new(
         layout: &Layout,
-        bounded: &HashSet<ColumnId>,
+        (bounded, personal): (&HashSet<ColumnId>, &HashSet<ColumnId>),
         first: &[RecordBatch],
         is_all: bool,
     ) -> Result<Self> {
@@ -73,18 +85,27 @@ impl Encoder {
         let leaves = schema.walk().filter_map(|column| {
             Some(Leaf {
                 id: column.id,
-                chunks: Vec::new(),
                 distinct: DistinctValues::for_type(column.leaf_type()?),
                 bounds: bounded.contains(&column.id).then(|| BoundsCollector::new(column.id)),
             })
         });
+        let seed = Seed(Digest(rand::random()));
+        let ids = schema.columns().iter().map(|column| column.id).enumerate();
+        let personal = ids.filter(|(_, id)| personal.contains(id)).map(|(position, id)| Personal {
+            id,
+            position,
+            hasher: CellHasher::new(seed.of_cells(id)),
+            groups: Vec::new(),
+        });
         Ok(Self {
             leaves: leaves.collect(),
+            personal: personal.collect(),
+            seed,
+            chunks: ChunkDigests::default(),
             schema,
             file,
             factory,
             group: RowGroup::default(),
-            rows: 0,
         })
     }
 
@@ -141,11 +162,22 @@ impl Encoder {
                 parts.push(part);
             }
             self.group.rows += batch.num_rows();
-            self.rows += batch.num_rows() as u64;
         }
-        self.group.chunks = in_parallel(jobs, |(mut chunk, parts)| {
-            parts.into_iter().try_for_each(|part| chunk.write(part)).map(|()| chunk)
-        })?;
+        let encode = jobs
+            .into_iter()
+            .map(|((chunk, parts), weight)| (Job::Encode(chunk.into(), parts), weight));
+        let hash = self.personal.drain(..).map(|column| {
+            let arrays =
+                Vec::from_iter(batches.iter().map(|it| it.column(column.position).clone()));
+            let weight = arrays.iter().map(|it| it.len() * CELL_WORK_BYTES).sum();
+            (Job::Hash(column.into(), arrays), weight)
+        });
+        for done in in_parallel(encode.chain(hash).collect(), Job::run)? {
+            match done {
+                Job::Encode(chunk, _) => self.group.chunks.push(*chunk),
+                Job::Hash(column, _) => self.personal.push(*column),
+            }
+        }
         if self.group.is_full() { self.close_group() } else { Ok(()) }
     }
 
@@ -205,43 +237,37 @@ impl Encoder {
             parts.iter().for_each(|part| hasher.update(part));
             Ok(hasher.take())
         })?;
-        self.leaves.iter_mut().zip(digests).for_each(|(leaf, digest)| leaf.chunks.push(digest));
+        self.chunks.push(digests);
+        self.personal.iter_mut().for_each(|it| it.groups.push(it.hasher.end_group()));
         Ok(())
     }
 
-    /// Returns the rest of the file, and its record.
-    pub fn finish(mut self, id: Id) -> Result<(Vec<Bytes>, Unhashed)> {
+    /// Returns the rest of the file, and its record but for the digest of the whole.
+    pub fn finish(mut self, id: Id) -> Result<(Vec<Bytes>, Segment)> {
         self.close_group()?;
-        self.file.flush()?;
-        let block_digests = self.file.inner_mut().start_tail();
-        self.file.write_all(&block_digests)?;
-        let [salt, seed] = rand::random::<[[u8; 32]; 2]>().map(Digest);
-        let columns =
-            columns_root(seed, self.leaves.iter().map(|leaf| (leaf.id, &leaf.chunks[..])));
+        let cells: CellDigests = self.personal.into_iter().map(|it| (it.id, it.groups)).collect();
+        let mut pairs = vec![(SEED_KEY, self.seed.0.to_string())];
+        // It has nothing that JSON can't hold.
+        let spelled = serde_json::to_string(&cells).unwrap_or_default();
+        pairs.extend((!cells.is_empty()).then_some((CELLS_KEY, spelled)));
         let collectors = self.leaves.into_iter().filter_map(|leaf| leaf.bounds);
-        let mut bounds: Vec<_> = collectors.map(BoundsCollector::finish).collect();
-        bounds.sort_by_key(|bounds| bounds.id);
-        let (rows, bounds) = (self.rows, SegmentBounds { salt: Some(salt), bounds });
-        let text = bounds.to_text();
-        let bounds_sha256 = Some(Digest::of(text.as_bytes()));
-        for (key, value) in [(BOUNDS_KEY, text), (SEED_KEY, seed.to_string())] {
-            self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
+        let bounds = collectors.map(BoundsCollector::finish).collect();
+        let Ended { bytes, footer, record } = end_file(self.file, id, bounds, pairs)?;
+        let mut opening = self.seed.opening(id, &footer, &cells);
+        self.chunks.fill_in(&mut opening, &footer);
+        let columns_sha256 =
+            opening.root(&footer, record.bounds.get().map_or(&[], |it| &it.bounds));
+        Ok((bytes, Segment { columns_sha256, personal: cells.into_keys().collect(), ..record }))
+    }
+}
+
+impl Job {
+    fn run(mut self) -> Result<Self> {
+        match &mut self {
+            Self::Encode(chunk, parts) => parts.drain(..).try_for_each(|part| chunk.write(part))?,
+            Self::Hash(column, arrays) => arrays.drain(..).for_each(|it| column.hasher.update(&it)),
         }
-        let mut sink = self.file.into_inner()?;
-        let digests = sink.finish();
-        let record = move |sha256| Segment {
-            id,
-            size: digests.size,
-            rows,
-            sha256,
-            block_size: BLOCK_BYTES,
-            tail_offset: digests.tail_offset,
-            tail_sha256: digests.tail_sha256,
-            bounds_sha256,
-            columns_sha256: Some(columns),
-            bounds: bounds.into(),
-        };
-        Ok((sink.take_bytes(), Box::new(record)))
+        Ok(self)
     }
 }
 

@@ -7,7 +7,9 @@ use arrow::compute::{cast, interleave, max, min};
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use parquet::basic::{Compression, Encoding, Type};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::schema::types::ColumnPath;
 
 use super::layout::Layout;
 use crate::error::Result;
@@ -37,27 +39,16 @@ pub fn properties(
     is_all: bool,
 ) -> Result<WriterProperties> {
     let rows: usize = first.iter().map(RecordBatch::num_rows).sum();
-    let mut properties =
-        layout.properties().set_compression(Compression::SNAPPY).set_write_batch_size(STEP_VALUES);
+    let mut properties = usual(layout);
     if is_all && rows <= TINY_ROWS {
-        return Ok(properties
-            .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true)
-            .build());
+        return Ok(tiny(properties));
     }
     let (sampled, mut deltas) = (sample_rows(first, rows), 0..DELTA_COLUMNS);
     for (position, leaf) in layout.parquet.columns().iter().enumerate() {
         let is_integer = matches!(leaf.physical_type(), Type::INT32 | Type::INT64);
         let has_deltas = is_integer && deltas.next().is_some();
         if has_deltas {
-            // Past a few thousand distinct integers, deltas are smaller and quicker than a dictionary.
-            properties = properties
-                .set_column_dictionary_page_size_limit(
-                    leaf.path().clone(),
-                    INTEGER_DICTIONARY_BYTES,
-                )
-                .set_column_encoding(leaf.path().clone(), Encoding::DELTA_BINARY_PACKED);
+            properties = with_deltas(properties, leaf.path());
         }
         if !sampled.is_empty() && leaf.path().parts().len() == 1 {
             let column = layout.parquet.get_column_root_idx(position);
@@ -68,6 +59,55 @@ pub fn properties(
         }
     }
     Ok(properties.build())
+}
+
+/// For the columns of a stand-in that are written again, where the old file has this footer.
+pub fn properties_like(layout: &Layout, old: &ParquetMetaData) -> WriterProperties {
+    let mut properties = usual(layout);
+    if old.offset_index().is_none() {
+        return tiny(properties);
+    }
+    for chunk in old.row_groups().iter().take(1).flat_map(|group| group.columns()) {
+        let path = chunk.column_path();
+        if chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED) {
+            properties = with_deltas(properties, path);
+        }
+        let has_dictionary = chunk.dictionary_page_offset().is_some();
+        properties = properties.set_column_dictionary_enabled(path.clone(), has_dictionary);
+    }
+    properties.build()
+}
+
+/// For its personal columns instead. Only their cells can be proven, so each chunk is one plain page
+/// without statistics.
+pub fn properties_of_hashed() -> WriterProperties {
+    WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_write_batch_size(STEP_VALUES)
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_data_page_size_limit(i32::MAX as usize)
+        .set_data_page_row_count_limit(usize::MAX)
+        .build()
+}
+
+fn usual(layout: &Layout) -> WriterPropertiesBuilder {
+    layout.properties().set_compression(Compression::SNAPPY).set_write_batch_size(STEP_VALUES)
+}
+
+fn tiny(properties: WriterPropertiesBuilder) -> WriterProperties {
+    properties
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .build()
+}
+
+/// Past a few thousand distinct integers, deltas are smaller and quicker than a dictionary.
+fn with_deltas(properties: WriterPropertiesBuilder, leaf: &ColumnPath) -> WriterPropertiesBuilder {
+    properties
+        .set_column_dictionary_page_size_limit(leaf.clone(), INTEGER_DICTIONARY_BYTES)
+        .set_column_encoding(leaf.clone(), Encoding::DELTA_BINARY_PACKED)
 }
 
 /// Each as its batch, and its row in that.

@@ -14,6 +14,7 @@ pub struct Files {
     pub(super) store: Store,
     pub(super) tails: Arc<cache::TailCache>,
     pub(super) marks: Arc<cache::MarksCache>,
+    pub(super) proofs: Arc<cache::ProofCache>,
     pub(super) hashed: Arc<cache::Hashed>,
     pub(super) layout: Arc<layout::LastLayout>,
 }
@@ -24,6 +25,7 @@ impl Files {
             store,
             tails: Arc::default(),
             marks: Arc::default(),
+            proofs: Arc::default(),
             hashed: Arc::default(),
             layout: Arc::default(),
         }

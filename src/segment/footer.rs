@@ -1,45 +1,61 @@
-//! What a segment keeps in its footer, because it must go when the file does: its bounds, and the
-//! seed of its columns' commitments. The event has only their digests.
-
-use std::sync::Arc;
+//! Reads what a segment keeps in its footer: its bounds, and the opening of its commitments.
 
 use futures::StreamExt;
 use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::{Segment, columns_root};
+use ledgerlake_core::history::LiveSegment;
 use memchr::memmem;
-use parquet::file::metadata::{KeyValue, ParquetMetaData};
 
-use super::encoder::{BOUNDS_KEY, SEED_KEY};
+use super::commitments::{CellDigests, ChunkDigests, Opening, Seed};
+use super::decoder::{Chunks, Decoder};
+use super::description::{columns_of, range_of};
+use super::tail::{CELLS_KEY, SEED_KEY, bounds_text, value};
 use super::{Files, SegmentReader};
 use crate::error::Result;
+use ledgerlake_core::cells::CellHasher;
+use ledgerlake_core::schema::TableSchema;
+use parquet::file::metadata::ParquetMetaData;
+use std::sync::Arc;
 
-fn value<'a>(footer: &'a ParquetMetaData, key: &str) -> Option<&'a str> {
-    let pairs: &[KeyValue] = footer.file_metadata().key_value_metadata()?;
-    pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
+fn secrets(footer: &ParquetMetaData) -> Option<(Seed, CellDigests)> {
+    let cells = value(footer, CELLS_KEY).map_or(Ok(CellDigests::new()), serde_json::from_str);
+    Some((Seed(Digest::parse(value(footer, SEED_KEY)?)?), cells.ok()?))
 }
 
 impl SegmentReader {
     /// Checks the footer's bounds against the record, which from then on has them.
     pub async fn load_bounds(&mut self) -> Result<()> {
         let (footer, record) = (self.metadata().await?, self.record());
-        let Some(expected) = record.bounds_sha256 else {
+        if record.bounds_sha256.is_none() {
             return Ok(());
-        };
-        let text = value(&footer, BOUNDS_KEY).unwrap_or_default().as_bytes();
-        if Digest::of(text) != expected {
-            return Err(record.damage("has other bounds than those on record").into());
         }
-        Ok(record.set_bounds(text).map_err(|problem| record.damage(problem))?)
+        Ok(record.set_bounds(bounds_text(&footer, record)?).map_err(|it| record.damage(it))?)
     }
 
-    /// Whether `other` is this file's tail but for the salt and the seed. The tail has the digests
+    /// That of a segment's own file lacks the digests of its chunks.
+    pub(super) async fn opening(&mut self) -> Result<Opening> {
+        if let Some(proof) = self.proof().await? {
+            return Ok(proof.opening.clone());
+        }
+        let (footer, record) = (self.metadata().await?, self.record());
+        match (record.columns_sha256, secrets(&footer)) {
+            (None, _) => Ok(Opening { segment: record.id, columns: Vec::new() }),
+            (_, Some((seed, cells))) => Ok(seed.opening(record.id, &footer, &cells)),
+            (_, None) => Err(record.damage("lacks the seed of its commitments").into()),
+        }
+    }
+
+    /// Whether `other` is this file's tail but for its salt and what comes from its seed. The tail has the digests
     /// of the blocks, so both files then have the same rows.
     pub async fn has_twin_tail(&mut self, other: &[u8]) -> Result<bool> {
         let (footer, range) =
             (self.metadata().await?, self.record().tail_offset..self.record().size);
         let mut own = self.read(&[range]).await?.concat();
         let salt = self.record().salt().map(|salt| salt.to_string());
-        for secret in salt.as_deref().into_iter().chain(value(&footer, SEED_KEY)) {
+        for secret in salt
+            .as_deref()
+            .into_iter()
+            .chain([SEED_KEY, CELLS_KEY].into_iter().filter_map(|key| value(&footer, key)))
+        {
             let place = memmem::rfind(&own, secret.as_bytes()).map(|at| at..at + secret.len());
             if let Some((place, theirs)) = place.and_then(|it| Some((it.clone(), other.get(it)?))) {
                 own[place].copy_from_slice(theirs);
@@ -48,37 +64,57 @@ impl SegmentReader {
         Ok(own == other)
     }
 
-    /// Whether the file's column chunks are those that its record commits to.
-    pub async fn keeps_commitments(&mut self) -> Result<bool> {
-        let (footer, Some(expected)) = (self.metadata().await?, self.record().columns_sha256)
-        else {
+    /// Whether a segment's own file, written under `schema`, is what its record commits to. If
+    /// not, none of its cells can be erased.
+    pub async fn keeps_commitments(&mut self, schema: &TableSchema) -> Result<bool> {
+        self.load_bounds().await?;
+        let footer = self.metadata().await?;
+        let (Some(expected), secrets) = (self.record().columns_sha256, secrets(&footer)) else {
             return Ok(true);
         };
-        let leaves = footer.file_metadata().schema_descr().columns();
-        let mut chunks = vec![Vec::new(); leaves.len()];
-        for group in footer.row_groups() {
-            let ranges = group.columns().iter().map(|chunk| {
-                let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-                start.cast_unsigned()..start.saturating_add(chunk.compressed_size()).cast_unsigned()
-            });
-            let read = self.read(&Vec::from_iter(ranges)).await?;
-            chunks.iter_mut().zip(read).for_each(|(all, bytes)| all.push(Digest::of(&bytes)));
+        let Some((seed, stated)) = secrets else {
+            return Ok(false);
+        };
+        let (mut digests, mut cells) = (ChunkDigests::default(), CellDigests::new());
+        let mut personal = Vec::from_iter(columns_of(&footer).into_iter().filter_map(|column| {
+            self.record().personal.binary_search(&column.id).ok()?;
+            Some((CellHasher::new(seed.of_cells(column.id)), column))
+        }));
+        let decoder = Arc::new(Decoder::new(footer.clone(), schema)?);
+        for group in 0..footer.num_row_groups() {
+            let (chunks, footer, decoder) =
+                (self.read_group(group).await?, footer.clone(), decoder.clone());
+            let hash = move || {
+                digests.push(chunks.iter().map(|bytes| Digest::of(bytes)).collect());
+                let own = |leaf| {
+                    (range_of(footer.row_group(group).column(leaf)).start, chunks[leaf].clone())
+                };
+                for (hasher, column) in &mut personal {
+                    let own = Chunks(column.leaves.clone().map(own).collect());
+                    for values in decoder.values(group, column.position, own)? {
+                        hasher.update(&values?);
+                    }
+                    cells.entry(column.id).or_default().push(hasher.end_group());
+                }
+                Ok((digests, cells, personal))
+            };
+            (digests, cells, personal) = self.store().block(hash).await?;
         }
-        let infos = leaves.iter().map(|leaf| leaf.self_type().get_basic_info());
-        let ids = infos.map(|info| if info.has_id() { info.id() } else { 0 });
-        let columns = ids.zip(chunks.iter().map(Vec::as_slice));
-        let seed = value(&footer, SEED_KEY).and_then(Digest::parse);
-        Ok(seed.is_some_and(|seed| columns_root(seed, columns) == expected))
+        let record = self.record();
+        let mut opening = seed.opening(record.id, &footer, &cells);
+        digests.fill_in(&mut opening, &footer);
+        let root = opening.root(&footer, record.bounds.get().map_or(&[], |it| &it.bounds));
+        Ok(root == Some(expected) && cells == stated && cells.keys().eq(&record.personal))
     }
 }
 
 impl Files {
     /// Loads the bounds of these segments from their own tails, and gives the bytes hashed. Where
     /// that fails they stay unknown, and whoever reads the segment meets the failure.
-    pub async fn load_bounds(&self, records: Vec<Arc<Segment>>) -> u64 {
-        let sized = records.into_iter().map(|record| (record.clone(), record.tail_bytes()));
-        let loads = self.each(sized.collect(), |files, record| async move {
-            let mut reader = files.reader(record);
+    pub async fn load_bounds(&self, segments: Vec<LiveSegment>) -> u64 {
+        let sized = segments.into_iter().map(|live| (live.clone(), live.file().tail_bytes()));
+        let loads = self.each(sized.collect(), |files, live| async move {
+            let mut reader = files.reader_of(&live);
             reader.load_bounds().await.map(|()| reader.take_bytes_hashed())
         });
         loads.fold(0, |sum, (_, hashed)| std::future::ready(sum + hashed.unwrap_or(0))).await

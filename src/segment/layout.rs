@@ -19,7 +19,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    fn of(schema: &Arc<TableSchema>) -> Result<Self> {
+    pub fn of(schema: &Arc<TableSchema>) -> Result<Self> {
         let mut properties = WriterProperties::new();
         add_encoded_arrow_schema_to_metadata(schema.written(), &mut properties);
         let parquet = ArrowSchemaConverter::new().convert(schema.written())?;

@@ -1,8 +1,12 @@
 //! Segment files: writing them, and reading them so that every byte handed out
 //! has been checked against the ledger.
 
+mod blanking;
 mod cache;
+mod commitments;
 mod creation_marks;
+mod decoder;
+mod description;
 mod dictionary;
 mod encoder;
 mod encodings;
@@ -13,9 +17,13 @@ mod layout;
 mod leaf;
 mod marks;
 mod memory;
+mod proof;
 mod reader;
 mod rolling;
 mod sink;
+mod stand_ins;
+mod tail;
+mod unnamed;
 mod writer;
 
 pub use files::Files;

@@ -12,33 +12,49 @@ use bytes::Bytes;
 use futures::StreamExt;
 use ledgerlake_core::digest::{Digest, Id};
 use ledgerlake_core::event::Segment;
+use ledgerlake_core::history::LiveSegment;
 use parquet::DecodeResult;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
 use super::cache::Cached;
+use super::description::range_of;
 use super::files::Files;
+use super::proof::Proof;
 use crate::error::{Damage, Error, Result, without_panic};
+use crate::runtime::{in_parallel, runs};
 
 pub const MISSING: &str = "is missing, and no sound event reclaimed it";
+
+const PROVEN_AT_A_TIME_BYTES: u64 = 16 << 20;
 
 /// A segment's verified end, and the footer and page index in it.
 #[derive(Clone)]
 struct Tail {
     bytes: Bytes,
     metadata: Arc<ParquetMetaData>,
+    proof: Option<Arc<Proof>>,
 }
 
 pub struct SegmentReader {
     files: Files,
     record: Arc<Segment>,
+    /// Set if the file is this segment's stand-in.
+    stands_for: Option<LiveSegment>,
     tail: Option<Tail>,
     bytes_hashed: u64,
 }
 
 impl Files {
+    /// For a file's bytes, whatever they are for.
     pub fn reader(&self, record: Arc<Segment>) -> SegmentReader {
-        SegmentReader { files: self.clone(), record, tail: None, bytes_hashed: 0 }
+        SegmentReader { files: self.clone(), record, stands_for: None, tail: None, bytes_hashed: 0 }
+    }
+
+    /// For a segment's rows. What is read of a stand-in is also held to the segment's commitments.
+    pub fn reader_of(&self, live: &LiveSegment) -> SegmentReader {
+        let stands_for = live.stand_in.as_ref().map(|_| live.clone());
+        SegmentReader { stands_for, ..self.reader(live.file().clone()) }
     }
 
     /// Brings these segments' tails into the cache, and returns the bytes hashed for each.
@@ -59,6 +75,10 @@ impl SegmentReader {
         &self.record
     }
 
+    pub(super) fn store(&self) -> &crate::store::Store {
+        &self.files.store
+    }
+
     /// How many bytes were hashed since the last call.
     pub fn take_bytes_hashed(&mut self) -> u64 {
         std::mem::take(&mut self.bytes_hashed)
@@ -69,7 +89,45 @@ impl SegmentReader {
         Ok(self.tail().await?.metadata)
     }
 
+    pub(super) async fn proof(&mut self) -> Result<Option<Arc<Proof>>> {
+        Ok(self.tail().await?.proof)
+    }
+
     pub async fn read(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let Some(proof) = self.proof().await? else {
+            return self.read_stored(ranges).await;
+        };
+        let (units, whole): (Vec<_>, Vec<_>) = proof.due(ranges).into_iter().unzip();
+        let mut read = self.read_stored(&[ranges, &whole].concat()).await?;
+        let due = units.into_iter().zip(read.split_off(ranges.len()));
+        let jobs = Vec::from_iter(
+            due.map(|(unit, bytes)| ((proof.clone(), unit, bytes.clone()), bytes.len())),
+        );
+        let work = jobs.iter().map(|(_, size)| *size as u64).sum();
+        let check = move || in_parallel(jobs, |(proof, unit, bytes)| proof.check(unit, bytes));
+        self.files.store.compute(work, check).await.map(|_| read)
+    }
+
+    /// The chunks of a row group.
+    pub(super) async fn read_group(&mut self, group: usize) -> Result<Vec<Bytes>> {
+        let footer = self.metadata().await?;
+        self.read(&Vec::from_iter(footer.row_group(group).columns().iter().map(range_of))).await
+    }
+
+    /// Checks all that can be proven of a stand-in, and hasn't been.
+    pub async fn prove_all(&mut self) -> Result<()> {
+        let Some(proof) = self.proof().await? else {
+            return Ok(());
+        };
+        let due = proof.due(std::slice::from_ref(&(0..self.record.size))).into_iter();
+        let sized = due.map(|(_, bytes)| (bytes.clone(), bytes.end - bytes.start));
+        for ranges in Vec::from_iter(runs(sized, usize::MAX, PROVEN_AT_A_TIME_BYTES)) {
+            self.read(&ranges).await?;
+        }
+        Ok(())
+    }
+
+    async fn read_stored(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let (tail, record) = (self.tail().await?, self.record.clone());
         if ranges.iter().any(|range| range.start > range.end || range.end > record.size) {
             return Err(record.damage("points to bytes beyond its own end").into());
@@ -117,7 +175,27 @@ impl SegmentReader {
                 metadata
             }
         };
-        Ok(self.tail.insert(Tail { bytes, metadata }).clone())
+        let proof = self.proof_with(&metadata)?;
+        Ok(self.tail.insert(Tail { bytes, metadata, proof }).clone())
+    }
+
+    fn proof_with(&self, footer: &Arc<ParquetMetaData>) -> Result<Option<Arc<Proof>>> {
+        let Some((live, stand_in)) =
+            self.stands_for.as_ref().and_then(|it| Some((it, it.stand_in.as_ref()?)))
+        else {
+            return Ok(None);
+        };
+        let key = (live.record.id, self.record.tail_sha256, stand_in.erasures.len());
+        if let Some(known) = self.files.proofs.get(&key) {
+            return Ok(Some(known));
+        }
+        let proof = without_panic(|| Proof::new(live, stand_in, footer.clone()));
+        let proof =
+            Arc::new(proof.map_err(|panic| {
+                self.record.damage(format!("has a malformed footer: {panic}"))
+            })??);
+        self.files.proofs.insert(key, proof.clone(), proof.bytes() + footer.memory_size());
+        Ok(Some(proof))
     }
 
     /// Exactly these ranges, which the caller goes on to hash.
@@ -210,7 +288,7 @@ fn check_tail(record: &Segment, bytes: &[u8]) -> Result<(), Damage> {
     Ok(())
 }
 
-fn read_footer(record: &Segment, tail: Bytes) -> Result<ParquetMetaData, Damage> {
+pub(super) fn read_footer(record: &Segment, tail: Bytes) -> Result<ParquetMetaData, Damage> {
     let metadata = without_panic(|| parse_footer(record, tail).map_err(|error| error.to_string()))
         .flatten()
         .map_err(|error| record.damage(format!("has a tail that isn't Parquet: {error}")))?;

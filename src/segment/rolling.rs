@@ -8,9 +8,11 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use datafusion::execution::memory_pool::MemoryPool;
 use ledgerlake_core::digest::Id;
+use ledgerlake_core::event::Segment;
+use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{ColumnId, TableSchema, conform, conform_rewritten};
 
-use super::encoder::{Encoder, Unhashed};
+use super::encoder::Encoder;
 use super::layout::LastLayout;
 use super::leaf::{leaves_of, value_bytes};
 use super::memory::Reservation;
@@ -34,6 +36,12 @@ pub struct WriteOptions {
     pub schema: Arc<TableSchema>,
     /// The columns that get bounds.
     pub bounded: HashSet<ColumnId>,
+    /// The top-level columns whose cells are hashed.
+    pub personal: HashSet<ColumnId>,
+    /// Those that mustn't be personal, whatever the table's properties say.
+    pub ordinary: HashSet<ColumnId>,
+    /// Whether only personal columns may be erased.
+    pub is_guarded: bool,
     pub target_bytes: u64,
     /// Whether the rows come from other segments.
     pub is_rewrite: bool,
@@ -43,6 +51,13 @@ pub struct WriteOptions {
 }
 
 impl WriteOptions {
+    /// For rows that come from these segments. On a guarded table, that makes no cell erasable.
+    pub fn replacing(&self, old: &[LiveSegment]) -> Self {
+        let ordinary =
+            old.iter().filter(|_| self.is_guarded).flat_map(LiveSegment::ordinary_columns);
+        Self { ordinary: ordinary.collect(), ..self.clone() }
+    }
+
     pub(super) fn piece_bytes(&self) -> usize {
         let most = if self.is_rewrite { REWRITE_PIECE_BYTES } else { *PIECE_BYTES.end() };
         let usual = (self.target_bytes / 4).clamp(*PIECE_BYTES.start(), most);
@@ -55,8 +70,8 @@ impl WriteOptions {
 pub struct Output {
     pub id: Id,
     pub bytes: Vec<Bytes>,
-    /// Set if they are its last.
-    pub record: Option<Unhashed>,
+    /// Set if they are its last. It lacks the digest of the whole file.
+    pub record: Option<Segment>,
 }
 
 pub struct RollingEncoder {
@@ -150,7 +165,8 @@ impl RollingEncoder {
                 Some(open) => open,
                 None => {
                     let layout = self.layout.of(&self.options.schema)?;
-                    let encoder = Encoder::new(&layout, &self.options.bounded, &piece, is_last)?;
+                    let columns = (&self.options.bounded, &self.options.personal);
+                    let encoder = Encoder::new(&layout, columns, &piece, is_last)?;
                     self.open.insert((Id(rand::random()), encoder))
                 }
             };

@@ -186,7 +186,8 @@ impl Writer<'_> {
         };
         let (hashed, written) = futures::join!(store.compute(size, hash), write);
         self.whole = written.and(hashed)?;
-        self.finished.extend(output.record.map(|record| Arc::new(record(self.whole.take()))));
+        let hashed = |record| Arc::new(Segment { sha256: self.whole.take(), ..record });
+        self.finished.extend(output.record.map(hashed));
         Ok(())
     }
 }

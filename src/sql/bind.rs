@@ -130,8 +130,14 @@ impl Pins {
             let unsettled = (!pinned.resolved.settled).then(|| pinned.resolved.point.clone());
             (Arc::as_ptr(&pinned.resolved.node).addr(), pinned.resolved.as_of_event, unsettled)
         };
+        let last_erasure = pinned.table.log().state(|state| state.last_erasure());
+        let erasures_seen =
+            |pinned: &PinnedSnapshot| last_erasure.min(Some(pinned.resolved.seen()));
         let is_same = |known: &PinnedSnapshot| {
-            known.table.shares_log_with(&pinned.table) && identity(known) == identity(&pinned)
+            known.table.shares_log_with(&pinned.table)
+                && known.table.without_erased == pinned.table.without_erased
+                && erasures_seen(known) == erasures_seen(&pinned)
+                && identity(known) == identity(&pinned)
         };
         let pinned = find_or_add(&mut self.snapshots, is_same, || Ok(pinned.clone()))?;
         let point = PointProvider { schema, checked: true, ..PointProvider::new(pinned) };

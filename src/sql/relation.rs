@@ -28,7 +28,7 @@ use crate::log::Point;
 use crate::ops::edit::Target;
 use crate::provider::{
     ChangesProvider, LiveProvider, LiveSource, LiveTable, MetadataProvider, MetadataTable,
-    PointProvider, TableFactory,
+    PointProvider, SessionOptions, TableFactory,
 };
 use crate::read::{Diff, Feed, PinnedSnapshot, Versions};
 
@@ -185,6 +185,7 @@ impl Relation {
         table: Result<Arc<LiveTable>>,
         name: TableReference,
         files: FileContext,
+        without_erased: bool,
     ) -> Result<Found> {
         let scan_name = format!("{name} #{:08x}", rand::random::<u32>());
         match self {
@@ -194,12 +195,21 @@ impl Relation {
             Relation::Given(provider) => {
                 Ok(Found { provider, scan_name: "source".to_owned(), is_settled: true })
             }
-            _ => self.look_up_in(table?, &name).await.map_err(|error| error.within(&name)),
+            _ => self
+                .look_up_in(table?, &name, without_erased)
+                .await
+                .map_err(|error| error.within(&name)),
         }
     }
 
-    async fn look_up_in(self, live_table: Arc<LiveTable>, name: &TableReference) -> Result<Found> {
+    async fn look_up_in(
+        self,
+        live_table: Arc<LiveTable>,
+        name: &TableReference,
+        without_erased: bool,
+    ) -> Result<Found> {
         let (mut is_settled, table) = (true, &live_table.table.context);
+        let table = &table.without_erased(without_erased || table.without_erased);
         let (provider, scan_name): (Arc<dyn TableProvider>, _) = match &self {
             Relation::MetadataTable(listing) => (
                 Arc::new(MetadataProvider::new(live_table.clone(), listing.clone()).await?),
@@ -242,8 +252,11 @@ impl Relation {
                 let pinned = PinnedSnapshot::at(table, point.clone()).await?;
                 is_settled = pinned.resolved.settled;
                 let scan_name = match pinned.resolved.as_of_event {
-                    Some(event) => format!("{name} AS OF EVENT {event}"),
-                    None => format!("{name} AS OF SNAPSHOT '{}'", pinned.snapshot.id),
+                    // A tag doesn't see an erasure that its branch then had.
+                    Some(event) if pinned.is_settled() || event == pinned.resolved.seen() => {
+                        format!("{name} AS OF EVENT {event}")
+                    }
+                    _ => format!("{name} AS OF SNAPSHOT '{}'", pinned.snapshot.id),
                 };
                 (Arc::new(PointProvider::new(pinned)), scan_name)
             }
@@ -272,8 +285,16 @@ impl RelationPlanner for VersionedTables {
         // DataFusion finds what the bare name means here, CTEs and catalogs included.
         let table =
             context.plan(relation).map_err(Error::from).and_then(|plan| ledger_table(&plan, &name));
-        let start =
-            || request.wanted.clone().look_up(table, name.clone(), self.1.clone()).boxed().shared();
+        let without_erased =
+            SessionOptions::is_without_erased(context.context_provider().options());
+        let start = || {
+            request
+                .wanted
+                .clone()
+                .look_up(table, name.clone(), self.1.clone(), without_erased)
+                .boxed()
+                .shared()
+        };
         let found = request.lookup.get_or_init(start).clone().now_or_never();
         let found =
             found.unwrap_or_else(|| Err(Error::new(ErrorKind::Other, "it is still being read")));

@@ -37,6 +37,8 @@ pub struct Tuning {
     /// Whether a write takes long after its last byte, as a disk's sync does, so that it pays to
     /// begin before the commit is ready. Where requests take long instead, it pays to wait.
     pub writes_ahead: bool,
+    /// Whether exports are written to such a store, so that opening a table looks for one.
+    pub may_be_export: bool,
 }
 
 /// It prints as other tools would name its root.

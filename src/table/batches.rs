@@ -116,6 +116,7 @@ impl EventInfo {
                 "changed_columns",
                 lists(events, |event| &event.changed_columns, |names| Ok(texts(names, Some)))?,
             ),
+            ("erased_records", numbers(events, |event| event.erased_records)),
         ])
     }
 }

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::evidence::{Anchor, PublicKey, SigningKey};
 use crate::log::{Expected, Trust, Verify};
 use crate::ops;
-use crate::properties::{PRIMARY_KEY, column_list};
+use crate::properties::{PERSONAL, PRIMARY_KEY, column_list};
 use crate::store::{Location, Store};
 
 /// Options for opening or making a table.
@@ -151,6 +151,19 @@ impl TableBuilder {
     /// existing table must have that key. [`upsert`](AppendableTable::upsert) has an example.
     pub fn primary_key(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.property(PRIMARY_KEY, column_list::join(columns))
+    }
+
+    /// The columns that may have to be [erased](AppendableTable::erase), for a table that this handle
+    /// makes. Their other cells then stay provable. The property `personal` with the value `all`
+    /// stands for every column.
+    pub fn personal(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.property(PERSONAL, column_list::join(columns))
+    }
+
+    /// See [`AppendableTable::without_erased`].
+    pub fn without_erased(mut self, without_erased: bool) -> Self {
+        self.options.without_erased = without_erased;
+        self
     }
 
     pub(crate) fn with_info(

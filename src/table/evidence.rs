@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::AppendableTable;
-use crate::audit::{self, Depth, Exported, Verified};
+use crate::audit::{self, Depth, ExportOptions, Exported, Verified};
 use crate::error::Result;
 use crate::evidence::{Anchor, Proof};
 use crate::log::Point;
@@ -87,6 +87,17 @@ impl AppendableTable {
         anchor: &Anchor,
         folder: impl AsRef<Path>,
     ) -> Result<Exported> {
-        audit::export(&self.context, point.into(), &anchor.0, folder.as_ref()).await
+        self.export_with(point, anchor, folder, ExportOptions::new()).await
+    }
+
+    /// Like [`export`](Self::export), but with a choice of what to leave out.
+    pub async fn export_with(
+        &self,
+        point: impl Into<Point>,
+        anchor: &Anchor,
+        folder: impl AsRef<Path>,
+        options: ExportOptions,
+    ) -> Result<Exported> {
+        audit::export(&self.context, point.into(), &anchor.0, folder.as_ref(), options).await
     }
 }

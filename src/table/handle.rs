@@ -84,6 +84,12 @@ impl AppendableTable {
         Self::of(self.context.on_branch(branch))
     }
 
+    /// A clone whose reads of the past take what [erasures](Self::erase) have left, or else are refused
+    /// where they need more. Erased cells are then null, and erased rows are absent.
+    pub fn without_erased(&self, without_erased: bool) -> Self {
+        Self::of(self.context.without_erased(without_erased))
+    }
+
     /// A clone whose commits carry this message.
     pub fn with_message(&self, message: impl Into<String>) -> Self {
         Self::of(self.context.with_info(|info| info.message = Some(message.into())))

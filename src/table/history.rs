@@ -68,7 +68,8 @@ impl AppendableTable {
     /// The columns at `point`, as [`resolve`](Self::resolve) finds it. They stay known after the
     /// point's files are reclaimed.
     pub async fn schema(&self, point: impl Into<Point>) -> Result<SchemaRef> {
-        Ok(self.context.resolve(point.into()).await?.schema.declared().clone())
+        let resolved = self.context.resolve(point.into()).await?;
+        Ok(read::schema_to_read(&self.context, &resolved).declared().clone())
     }
 
     /// The properties at `point`. They belong to a snapshot, as its columns do.
@@ -150,7 +151,9 @@ impl AppendableTable {
     /// [`scan_as_of`](Self::scan_as_of) is always right.
     pub async fn segments_as_of(&self, point: impl Into<Point>) -> Result<Vec<SegmentInfo>> {
         let pinned = PinnedSnapshot::at(&self.context, point.into()).await?;
-        pinned.check_afresh().await.and_then(|()| pinned.describe(&pinned.snapshot.segments))
+        pinned.check_afresh().await?;
+        let pinned = std::sync::Arc::new(pinned).as_stored_now();
+        pinned.describe(&pinned.snapshot.segments).await
     }
 
     /// The net difference between two points: the columns of `to`, and then `_change`. That is
@@ -174,7 +177,8 @@ impl AppendableTable {
     /// ```
     pub async fn diff(&self, from: impl Into<Point>, to: impl Into<Point>) -> Result<DiffStream> {
         let diff = Diff::between(&self.context, from.into(), to.into()).await?;
-        diff.feed.check().await.map(|()| diff.into_stream())
+        diff.feed.check().await?;
+        diff.feed.check_erased(None, None, false).await.map(|()| diff.into_stream())
     }
 
     /// The rows that came to `main` and went from it after the cursor, through the event

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::evidence::PublicKey;
 use crate::log::{EventInfo, Point};
 use crate::ops::compact::{CompactOptions, Compacted};
+use crate::ops::erase::{EraseOptions, Erased};
 use crate::ops::expire::{ExpireOptions, Expired};
 use crate::ops::upsert::UpsertOptions;
 use crate::ops::{self, Replaced, Rows};
@@ -172,9 +173,37 @@ impl AppendableTable {
         ops::expire::expire(&self.context, options).await
     }
 
+    /// Erases the rows for which `filter` is true, or some of their cells, from every stored version
+    /// on every branch. Earlier versions of those rows go too. This can't be undone.
+    ///
+    /// Anchors, proofs and signatures still hold. A read of the past that needs what is erased is
+    /// refused, unless it is [`without_erased`](Self::without_erased). If anything may be left
+    /// under the table, the error says what. After any error it can be run again.
+    ///
+    /// ```
+    /// use ledgerlake::arrow::array::record_batch;
+    /// use ledgerlake::{AppendableTable, EraseOptions, ErrorKind, Location, ScanOptions};
+    /// # use ledgerlake::arrow::{array as arrow_array, datatypes as arrow_schema};
+    ///
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// let customers = AppendableTable::builder(Location::memory()).personal(["email"]).open_or_new().await?;
+    /// customers.append(record_batch!(("id", Int64, [7, 8]), ("email", Utf8, ["a@example.org", "b@example.org"]))?).await?;
+    ///
+    /// assert_eq!(customers.erase("id = 7", EraseOptions::new().columns(["email"])).await?.rows, 1);
+    /// assert_eq!(customers.verify().await?.erasures[0].proven_columns, ["id", "email"]);
+    ///
+    /// customers.scan_as_of(0, ScanOptions::new().filter("id = 8")).await?;
+    /// let refusal = customers.scan_as_of(0, ScanOptions::new()).await.unwrap_err();
+    /// assert_eq!((refusal.kind(), refusal.erased_by()), (ErrorKind::Erased, Some(1)));
+    /// # Ok(()) }
+    /// ```
+    pub async fn erase(&self, filter: impl Into<Filter>, options: EraseOptions) -> Result<Erased> {
+        Box::pin(ops::erase::erase(&self.context, filter.into(), options)).await
+    }
+
     /// Points this handle's branch at any readable point, schema included.
     ///
-    /// Nothing is erased. Earlier events and times read as before, and the
+    /// Nothing is lost. Earlier events and times read as before, and the
     /// abandoned snapshots can still be read by id.
     ///
     /// ```

@@ -37,7 +37,7 @@ impl Transaction {
         let (table, is_first) = (self.table.clone(), self.base.head.is_none());
         let segments = Vec::from_iter(self.written.iter().filter_map(|it| Segment::id_at(it)));
         if !outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
-            let named: HashSet<_> = self.body.added_files().collect();
+            let named: HashSet<_> = self.body.new_files().collect();
             self.written.retain(|path| file_id_at(path).is_none_or(|id| !named.contains(&id)));
         }
         self.abandon().await;
@@ -77,6 +77,9 @@ impl Transaction {
             self.table.log().catch_up().await?;
             self.after_missed(|_, missed| self.check_conflicts(missed)).await?;
             return Ok(None);
+        }
+        if self.body.makes_snapshot() && !self.body.settles() {
+            self.settle_first().await?;
         }
         let stored = std::mem::take(&mut self.last_upload);
         self.commit_after(stored).await.map(Some)
@@ -196,11 +199,7 @@ impl Transaction {
                 log.load_bounds(&Vec::from_iter(missed.iter().flat_map(Committed::new_rows))).await;
             }
             // Their salts mask the digests.
-            let masking = |state: &TableState| {
-                let changed = body.changed().filter(|_| body.info.has_digests());
-                Vec::from_iter(changed.filter_map(|id| state.segment(&body.branch, id).cloned()))
-            };
-            log.load_bounds(&log.state(masking)).await;
+            log.load_bounds(&log.state(|state| state.masking(body))).await;
             let is_ready = |state: &TableState| {
                 state.next_event() == next
                     && !state.lacks_lineage_for(body)
@@ -223,6 +222,7 @@ impl Transaction {
         state.check_writable()?;
         let body = stamp(&self.table, self.rebase(state, missed)?, state, source, now)?;
         self.check_conflicts(missed)?;
+        self.check_erasures(missed, now)?;
         if let Some(head) = state.branch(&body.branch).or(state.branch(MAIN)) {
             check_attribution(head.properties(), &body.info)?;
         }

@@ -7,10 +7,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use ledgerlake_core::event::{Action, Body, Operation};
-use ledgerlake_core::state::TableState;
+use ledgerlake_core::state::{TableState, before};
 
 use super::Transaction;
-use crate::context::TableContext;
+use crate::context::{Now, TableContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::Committed;
 use crate::read::PinnedSnapshot;
@@ -48,6 +48,23 @@ impl Transaction {
             Err(Error::overtaken(format_args!(
                 "{other} got in first, as event {}, and changed some of the same segments",
                 theirs.event
+            )))
+        })
+    }
+
+    /// Refuses if it may have taken its rows from before an erasure that it missed. Only rows from
+    /// outside the table, in a write that began after that erasure, are known not to be.
+    pub(super) fn check_erasures(&self, missed: &[Committed], now: Now) -> Result<()> {
+        let (mine, began) =
+            (&self.body, before(now.time, now.read.saturating_duration_since(self.began)));
+        let is_outside = mine.operation == Operation::Append && self.reads.rows_at.is_none();
+        let mut erasures =
+            missed.iter().map(|it| &it.event.body).filter(|it| !it.erasures().is_empty());
+        let theirs = erasures.find(|theirs| !is_outside || theirs.time.utc() >= began);
+        theirs.filter(|_| mine.makes_snapshot() || mine.source().is_some()).map_or(Ok(()), |theirs| {
+            Err(Error::overtaken(format_args!(
+                "event {} erased rows while this {} was under way, which could have brought them back",
+                theirs.event, mine.operation
             )))
         })
     }
@@ -159,16 +176,24 @@ impl Transaction {
 
 fn is_on_rows(operation: Operation) -> bool {
     use Operation::*;
-    operation.is_edit() || matches!(operation, Append | Compact | Merge | Upsert | Transaction)
+    operation.is_edit()
+        || matches!(operation, Append | Compact | Merge | Upsert | Transaction | Erase)
 }
 
 /// Whether an attempt failed only because another writer got in first.
 pub fn is_overtaken(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Reclaimed)
+    matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Reclaimed | ErrorKind::Erased)
 }
 
 /// A write that finds the state which it started from reclaimed has been overtaken.
 pub fn as_conflict(table: &TableContext, error: Error) -> Error {
+    if let Some(event) =
+        error.erased_by().filter(|&event| table.head().is_ok_and(|head| head < event))
+    {
+        return Error::overtaken(format_args!(
+            "event {event} erased cells in the files that this write was reading"
+        ));
+    }
     let base = || PinnedSnapshot::latest(table).err()?.reclaim();
     error.reclaim().and_then(|_| base()).map_or(error, |reclaim| {
             Error::overtaken(format_args!(

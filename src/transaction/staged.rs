@@ -1,6 +1,7 @@
 //! A change that is being prepared.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ledgerlake_core::event::{Action, Body, CommitInfo, Operation, check_limits, file_id_at};
 use ledgerlake_core::schema::{ColumnId, TableSchema};
@@ -22,6 +23,8 @@ pub struct Transaction {
     /// The paths of the files that go again unless it commits.
     pub(super) written: Vec<String>,
     pub keys: NewKeys,
+    /// When its rows were first asked for.
+    pub began: Instant,
     /// The newest of them is made durable beside the first steps of the commit.
     pub(super) last_upload: LastUpload,
 }
@@ -53,6 +56,7 @@ impl Transaction {
             body: Body { info, ..Body::draft(operation, branch, Vec::new()) },
             written: Vec::new(),
             keys: NewKeys::default(),
+            began: Instant::now(),
             last_upload: LastUpload::default(),
         }
     }
@@ -131,7 +135,15 @@ impl Transaction {
         // An expiry may have taken a file for a stray.
         let mut files = self.written.iter().filter_map(|path| file_id_at(path));
         let has_lost_files = log.state(|state| files.any(|id| state.reclaimed_by(id).is_some()));
-        if !is_alike || is_repeat || has_lost_files || Some(base.ledger_head) == self.base.head {
+        // Only a compaction can tell which of its work an erasure has spoilt.
+        let is_erased = log.state(|state| state.last_erasure()) > self.base.head
+            && self.body.operation != Operation::Compact;
+        if !is_alike
+            || is_erased
+            || is_repeat
+            || has_lost_files
+            || Some(base.ledger_head) == self.base.head
+        {
             return Ok(None);
         }
         (self.base.head, self.base.node) = (Some(base.ledger_head), Some(base.node.clone()));
@@ -146,6 +158,6 @@ impl Transaction {
     pub(super) fn changes_nothing(&self) -> bool {
         let body = &self.body;
         let is_idle = body.added().next().is_none() && body.changed().next().is_none();
-        body.actions.is_empty() || (body.rewrite().is_some() && is_idle)
+        body.actions.is_empty() || (body.rewrite().is_some() && is_idle && !body.settles())
     }
 }

@@ -1,10 +1,10 @@
 //! Gives a draft its place after the newest event, and checks that it may stand there.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Action, Body, Operation, PublicKey, SigningKey, Time, check_limits};
+use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::state::{SnapshotNode, TableState};
 
 use crate::context::{Now, TableContext};
@@ -18,6 +18,11 @@ fn own_key(table: &TableContext) -> Option<&PublicKey> {
 pub fn check_writer(table: &TableContext, state: &TableState, keys: &[PublicKey]) -> Result<()> {
     let (trusted, own) = (&table.log().trust.expected.keys, own_key(table));
     state.check_writable()?;
+    if table.log().exported.is_some() {
+        return Err(Error::bad_input(
+            "this is an export that leaves cells out, as its point.json says, so it can only be read",
+        ));
+    }
     let allowed = match state.next_event() {
         0 if trusted.is_empty() || own.is_some_and(|own| trusted.contains(own)) => Ok(()),
         0 => Err("the new table wouldn't be signed by a trusted key".to_owned()),
@@ -53,11 +58,9 @@ pub fn stamp(
     body.table = previous.map_or_else(|| Id(rand::random()), |previous| previous.table);
     state.place(&mut body, source);
     body.commit = Id(rand::random());
-    let added: HashMap<_, _> = body.added().map(|record| (record.id, record)).collect();
-    let find =
-        |id| added.get(&id).copied().or_else(|| Some(&state.segment(&body.branch, id)?.record));
-    let masked = body.toggle_mask(|id| find(id).map(Arc::as_ref));
-    body.info = masked;
+    let old = state.masking(&body);
+    let files = old.iter().map(LiveSegment::file).chain(body.added());
+    body.info = body.toggle_mask(files.map(|file| file.salt()));
     body.time = Time::after(previous.map(|previous| previous.time), now.time)
         .ok_or_else(|| Error::bad_input("the commit's time would lie past the year 9999"))?;
     Ok(body)

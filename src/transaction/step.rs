@@ -87,6 +87,7 @@ fn joined(mut all: CommitInfo, next: CommitInfo) -> CommitInfo {
     all.statement = (!statements.is_empty()).then(|| cut_to_fit(statements.join("; ")));
     all.metadata.extend(next.metadata);
     all.inputs.extend(next.inputs);
+    all.compared |= next.compared;
     all.columns.extend(next.columns);
     all.columns.sort_unstable();
     all.columns.dedup();

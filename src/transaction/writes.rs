@@ -73,6 +73,8 @@ impl Transaction {
         // Without bounds, neither would spare any reading.
         let ordering = properties.key.iter().chain(&properties.cluster_by);
         options.bounded.extend(ordering.map(|&at| options.schema.columns()[at].id));
+        let personal = properties.personal.iter().map(|&at| options.schema.columns()[at].id);
+        options.personal = personal.filter(|id| !options.ordinary.contains(id)).collect();
         self.finish_writing().await?;
         let Written { segments, last } = self.table.files().write(rows, &options.into()).await?;
         self.written.extend(segments.iter().map(|segment| segment.path()));

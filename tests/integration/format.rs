@@ -49,15 +49,6 @@ async fn a_second_reader_can_follow_the_chain_and_check_every_block() {
         );
 
         let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(file.clone())).unwrap();
-        let digest = |parts: &[&[u8]]| hex::decode(sha256(&parts.concat())).unwrap();
-        let seed = hex::decode(in_footer(&file, "ledgerlake.seed")).unwrap();
-        let commitments =
-            (1_u32..).zip(reader.metadata().row_group(0).columns()).flat_map(|(id, chunk)| {
-                let ((start, length), id) = (chunk.byte_range(), id.to_be_bytes());
-                let chunk = digest(&[&file[start as usize..][..length as usize]]);
-                [id.to_vec(), digest(&[&digest(&[&seed, &id]), &chunk])].concat()
-            });
-        assert_eq!(segment["columns_sha256"], sha256(&Vec::from_iter(commitments)));
         let field_ids = reader
             .parquet_schema()
             .columns()

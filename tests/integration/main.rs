@@ -33,6 +33,7 @@ mod daily;
 mod edits;
 mod embedding;
 mod encodings;
+mod erasure;
 #[cfg(feature = "cli")]
 mod evidence;
 mod evolution;

@@ -8,8 +8,8 @@ use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::datafusion::catalog::MemTable;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
 use ledgerlake::{
-    AppendableTable, CompactOptions, ErrorKind, ExpireOptions, Location, Point, ScanOptions,
-    SqlSession,
+    AppendableTable, CompactOptions, ErrorKind, ExpireOptions, ExportOptions, Location, Point,
+    ScanOptions, SqlSession,
 };
 
 use crate::export::rows_in;
@@ -174,7 +174,12 @@ async fn an_export_has_the_marks_of_its_point() {
     assert_eq!(table.export(2, &table.anchor().unwrap(), &export).await.unwrap().rows, 4);
     assert_eq!(rows_in(&export).1.iter().map(RecordBatch::num_rows).sum::<usize>(), 4);
     assert_eq!(fs::read_dir(export.join("data")).unwrap().count(), 4);
-    assert_eq!(ids(&AppendableTable::open(&export).await.unwrap(), 2).await.unwrap(), [0, 2, 3, 5]);
+    let opened = AppendableTable::open(&export).await.unwrap();
+    refused(ids(&opened, 2).await, ErrorKind::Erased, "has no proof");
+
+    let (whole, options) = (folder.path().join("whole"), ExportOptions::new().whole_files(true));
+    table.export_with(2, &table.anchor().unwrap(), &whole, options).await.unwrap();
+    assert_eq!(ids(&AppendableTable::open(&whole).await.unwrap(), 2).await.unwrap(), [0, 2, 3, 5]);
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ fn traces(more: &[String]) -> Vec<Vec<u8>> {
 }
 
 /// The folders that have a file with any of the traces.
-fn found(files: &[(String, Vec<u8>)], traces: &[Vec<u8>]) -> Vec<String> {
+pub fn found(files: &[(String, Vec<u8>)], traces: &[Vec<u8>]) -> Vec<String> {
     let has = |bytes: &[u8]| traces.iter().any(|it| bytes.windows(it.len()).any(|at| at == it));
     let files = files.iter().filter(|(path, bytes)| has(bytes) || has(path.as_bytes()));
     let mut folders: Vec<_> = files.map(|it| it.0.split('/').next().unwrap().to_owned()).collect();
@@ -57,7 +57,7 @@ fn found(files: &[(String, Vec<u8>)], traces: &[Vec<u8>]) -> Vec<String> {
     folders
 }
 
-fn files_in(root: &Path, folder: &Path) -> Vec<(String, Vec<u8>)> {
+pub fn files_in(root: &Path, folder: &Path) -> Vec<(String, Vec<u8>)> {
     let read = |path: std::path::PathBuf| match path.is_dir() {
         true => files_in(root, &path),
         false => {

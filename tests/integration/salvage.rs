@@ -140,7 +140,7 @@ async fn files_after_a_break_are_set_aside() {
     store.flip(&event_path(2), 20).await;
     let saved = AppendableTable::builder(store.location()).salvage(copy.location()).await.unwrap();
     assert_eq!((saved.rows_lost, saved.stranded.len(), saved.stranded[0].rows), (3, 1, 9));
-    assert_eq!(&*saved.damage[0].problem, "was reclaimed by event 5, after the break");
+    assert_eq!(&*saved.damage[0].problem, "was given up by event 5, after the break");
     assert_eq!(copy.read(&saved.stranded[0].path).await, store.read(&compacted.path).await);
 }
 

@@ -87,6 +87,7 @@ fn the_json_of_every_command() {
         "branch create new b",
         "branch publish new b",
         "branch delete new b",
+        "erase new --where id=1",
         "retain new --at-least 1d",
         "key set new tests.key.pub --sign-key tests.key",
         "key add new second.pub --sign-key tests.key",

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::LiveSegment;
 use super::part::{Content, Objects, Part, Unloaded};
 use crate::digest::{Digest, Id};
 use crate::event::{Marks, Segment, SegmentBounds};
@@ -18,51 +19,9 @@ const MAX_INLINE: usize = 32;
 /// On average.
 const SEGMENTS_PER_MANIFEST: u16 = 512;
 
-/// A segment as a snapshot has it.
-#[derive(Clone, Debug)]
-pub struct LiveSegment {
-    pub record: Arc<Segment>,
-    /// The one that it was written under.
-    pub schema: Arc<TableSchema>,
-    /// The event that brought it into the table.
-    pub added_by: u64,
-    pub marks: Option<Arc<Marks>>,
-}
-
-impl LiveSegment {
-    /// One that has just been written, and that no event has added yet.
-    pub fn new(record: &Arc<Segment>, schema: &Arc<TableSchema>) -> Self {
-        Self { record: record.clone(), schema: schema.clone(), added_by: u64::MAX, marks: None }
-    }
-
-    /// How many of its rows no deletion mark hides.
-    pub fn rows(&self) -> u64 {
-        self.record.rows - self.hidden_rows()
-    }
-
-    pub fn hidden_rows(&self) -> u64 {
-        self.marks.as_ref().map_or(0, |marks| marks.rows)
-    }
-
-    /// The ids of the files that it takes to read it.
-    pub fn files(&self) -> impl Iterator<Item = Id> + use<> {
-        [self.record.id].into_iter().chain(self.marks.as_ref().map(|marks| marks.id))
-    }
-
-    pub fn with_marks(&self, marks: Option<Arc<Marks>>) -> Self {
-        Self { marks, ..self.clone() }
-    }
-
-    /// For a scan that must read every value. It would take a column whose bounds are equal for a constant.
-    pub fn without_bounds(&self) -> Self {
-        let record = Arc::new(Segment { bounds: Default::default(), ..*self.record });
-        Self { record, ..self.clone() }
-    }
-
-    fn ends_manifest(&self) -> bool {
-        let [.., high, low] = self.record.id.0;
-        u16::from_be_bytes([high, low]).is_multiple_of(SEGMENTS_PER_MANIFEST)
-    }
+fn ends_manifest(live: &LiveSegment) -> bool {
+    let [.., high, low] = live.record.id.0;
+    u16::from_be_bytes([high, low]).is_multiple_of(SEGMENTS_PER_MANIFEST)
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -96,7 +55,7 @@ impl Serialize for Manifest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut stored, mut positions) =
             (Stored { schemas: Vec::new(), entries: Vec::new() }, HashMap::new());
-        for LiveSegment { record, schema, added_by, marks } in self.0.iter() {
+        for LiveSegment { record, schema, added_by, marks, .. } in self.0.iter() {
             let position = positions.entry(Arc::as_ptr(schema)).or_insert_with(|| {
                 stored.schemas.iter().position(|known| known == schema).unwrap_or_else(|| {
                     stored.schemas.push(schema.clone());
@@ -132,6 +91,7 @@ impl TryFrom<Stored> for Manifest {
                 schema,
                 added_by: event,
                 marks,
+                stand_in: None,
             })
         };
         entries.into_iter().map(live).collect::<Result<_, _>>().map(Self)
@@ -173,15 +133,14 @@ impl SegmentList {
             let has_changed = is_changed
                 .as_ref()
                 .is_some_and(|is| segments.iter().any(|live| is(live.record.id)));
-            let is_whole =
-                open.is_empty() && segments.last().is_some_and(LiveSegment::ends_manifest);
+            let is_whole = open.is_empty() && segments.last().is_some_and(ends_manifest);
             if let Some(part) = part.filter(|_| is_whole && !has_changed) {
                 count += segments.len();
                 stretches.push(Stretch::Kept(part));
                 continue;
             }
             for live in if has_changed { change(segments) } else { segments.to_vec() } {
-                let is_last = live.ends_manifest();
+                let is_last = ends_manifest(&live);
                 open.push(live);
                 count += 1;
                 stretches.extend(is_last.then(|| Stretch::New(std::mem::take(&mut open))));

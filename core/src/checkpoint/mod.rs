@@ -5,12 +5,14 @@
 //! checkpoint before.
 
 mod index;
+mod live_segment;
 mod manifest;
 mod part;
 mod timeline;
 
 pub use index::{Index, IndexValue};
-pub use manifest::{LiveSegment, Manifest, SegmentList};
+pub use live_segment::LiveSegment;
+pub use manifest::{Manifest, SegmentList};
 pub use part::{
     CHECKPOINTS, Content, Load, Objects, Part, Unloaded, digest_at, root_at, root_path,
 };

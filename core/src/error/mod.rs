@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Integrity,
     /// The point's files were deleted on purpose. See [`Error::reclaim`].
     Reclaimed,
+    /// The read needs cells or rows that were erased. See [`Error::erased_by`].
+    Erased,
     /// There is no table at that location.
     NoSuchTable,
     /// The table has no such point.
@@ -62,6 +64,7 @@ struct Details {
     message: String,
     damage: Vec<Damage>,
     reclaim: Option<ReclaimInfo>,
+    erased_by: Option<u64>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -81,12 +84,24 @@ impl Error {
         self.0.reclaim
     }
 
+    /// The event that erased what was needed, if the kind is [`ErrorKind::Erased`].
+    pub fn erased_by(&self) -> Option<u64> {
+        self.0.erased_by
+    }
+
+    pub fn erased(event: u64, message: impl Into<String>) -> Self {
+        let mut error = Self::new(ErrorKind::Erased, message);
+        error.0.erased_by = Some(event);
+        error
+    }
+
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
             message: message.into(),
             damage: Vec::new(),
             reclaim: None,
+            erased_by: None,
             source: None,
         }))
     }

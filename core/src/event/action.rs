@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Marks, PublicKey, RowSet, Segment};
+use super::{Erasure, Marks, PublicKey, RowSet, Segment};
 use crate::digest::Id;
 use crate::schema::{BoundsPolicy, ColumnId, TableSchema};
 
@@ -25,6 +25,8 @@ pub enum Action {
     Mark(Vec<Arc<Marks>>),
     /// Puts segments at the end.
     Add(Vec<Arc<Segment>>),
+    /// Blanks cells in every snapshot that has them. A [`Rewrite::Erase`] stands beside it.
+    Erase(Vec<Erasure>),
     Rollback {
         target: u64,
     },
@@ -130,6 +132,8 @@ pub enum Rewrite {
     Overwrite,
     /// They lack those that were deleted or updated. The event adds the updated and the inserted.
     Merge(RowCounts),
+    /// There are none: its branch [takes in](crate::state::TableState::unsettled) the erasures so far.
+    Erase,
     /// They lack those that the `event` brought, and those that it took out are added.
     Revert {
         event: u64,

@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 
 use super::window::window_start;
 use super::{
-    Action, CommitInfo, Format, Marks, Operation, Properties, PublicKey, Replacement, Rewrite,
-    RowCounts, Segment, Settings, SortKey, Time,
+    Action, CommitInfo, Erasure, Format, Marks, Operation, Properties, PublicKey, Replacement,
+    Rewrite, RowCounts, Segment, Settings, SortKey, Time,
 };
 use crate::digest::{Digest, Id};
 use crate::schema::TableSchema;
@@ -105,6 +105,15 @@ impl Body {
 
     pub fn is_salvage(&self) -> bool {
         self.rewrite() == Some(&Rewrite::Salvage)
+    }
+
+    /// Whether its branch takes in the erasures so far, its own among them.
+    pub fn settles(&self) -> bool {
+        self.rewrite() == Some(&Rewrite::Erase)
+    }
+
+    pub fn erasures(&self) -> &[Erasure] {
+        find!(self, Action::Erase(erasures) => &erasures[..]).unwrap_or_default()
     }
 
     /// Empty unless it sets them.
@@ -207,6 +216,11 @@ impl Body {
     /// The ids of the segments that it adds, and of its files of marks.
     pub fn added_files(&self) -> impl Iterator<Item = Id> {
         self.added().map(|segment| segment.id).chain(self.marks().iter().map(|marks| marks.id))
+    }
+
+    /// The same, and those of its stand-ins, which no snapshot names.
+    pub fn new_files(&self) -> impl Iterator<Item = Id> {
+        self.added_files().chain(self.erasures().iter().map(|erasure| erasure.file.id))
     }
 
     /// Every segment that it takes out of its branch, or marks.

@@ -76,7 +76,8 @@ impl Line {
             Operation::SetProperties
             | Operation::Merge
             | Operation::Upsert
-            | Operation::Transaction => None,
+            | Operation::Transaction
+            | Operation::Erase => None,
             Operation::Compact => {
                 Some(replace(Rewrite::Compact { sorted_by: self.sorted_by, target_size: None }))
             }
@@ -132,7 +133,7 @@ impl Line {
         use Presence::{Always, Never, Optional};
         let operation = self.operation;
         let is = |operations: &[Operation]| operations.contains(&operation);
-        if !(if first { is(&[Create, Append]) } else { operation != Create }) {
+        if is(&[Erase]) || !(if first { is(&[Create, Append]) } else { operation != Create }) {
             return Err(format!("{operation} can't stand at this place in the ledger"));
         }
         if (first || is(&[Publish, CreateTag, DeleteTag, Reclaim, SetKeys, SetRetention]))

@@ -44,6 +44,8 @@ pub struct Line<'a> {
     idempotency: Option<Key>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     inputs: Vec<Input>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    compared: bool,
     actions: Cow<'a, [Action]>,
 }
 
@@ -69,8 +71,16 @@ struct Input {
 
 impl<'a> Line<'a> {
     pub fn of(body: &'a Body) -> Self {
-        let CommitInfo { author, message, metadata, statement, columns, idempotency, inputs } =
-            body.info.clone();
+        let CommitInfo {
+            author,
+            message,
+            metadata,
+            statement,
+            columns,
+            idempotency,
+            inputs,
+            compared,
+        } = body.info.clone();
         let input = |InputInfo { name, sha256, rows, options, inferred }| Input {
             name,
             masked_sha256: sha256,
@@ -103,6 +113,7 @@ impl<'a> Line<'a> {
                 input_bytes: it.input_bytes,
             }),
             inputs: inputs.into_iter().map(input).collect(),
+            compared,
             actions: Cow::Borrowed(&body.actions),
         }
     }
@@ -144,6 +155,7 @@ impl<'a> Line<'a> {
                 columns: self.columns,
                 idempotency: self.idempotency.map(key),
                 inputs: self.inputs.into_iter().map(input).collect(),
+                compared: self.compared,
             },
             actions: self.actions.into_owned(),
         }

@@ -57,6 +57,8 @@ pub enum Operation {
     Upsert,
     /// Made the changes of several statements at once.
     Transaction,
+    /// Erased rows, or cells of them, from all history. Or else brought a branch in line with that.
+    Erase,
 }
 
 impl Operation {
@@ -85,6 +87,8 @@ pub struct CommitInfo {
     pub columns: Vec<ColumnId>,
     pub idempotency: Option<Box<Idempotency>>,
     pub inputs: Vec<InputInfo>,
+    /// Whether rows of its input were left out because its branch had them already.
+    pub compared: bool,
 }
 
 impl CommitInfo {
@@ -124,7 +128,7 @@ pub struct InputInfo {
     /// Its name, under the folder that was given, if any. `-` is standard input.
     pub name: String,
     /// The SHA-256 of the file as it was stored, compressed or not.
-    /// `None` once a segment that its event added or removed is reclaimed.
+    /// `None` once a segment that its event added or removed is reclaimed, or has cells erased.
     pub sha256: Option<Digest>,
     /// How many rows it gave.
     pub rows: u64,

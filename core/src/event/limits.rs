@@ -10,6 +10,8 @@ pub const MAX_FEATURES: usize = 64;
 pub const MAX_REPLACEMENTS: usize = 100_000;
 /// For the affected rows of one replacement.
 pub const MAX_LISTED_RUNS: usize = 256;
+/// For all the rows that one event erases.
+pub const MAX_ERASED_RUNS: usize = 1_000_000;
 pub const MAX_KEYS: usize = 100;
 pub const MAX_INPUTS: usize = 100_000;
 
@@ -62,6 +64,9 @@ pub fn check_limits(body: &Body) -> Result<(), String> {
     within("the list of features", body.writer_features.len(), MAX_FEATURES, "names")?;
     within("the list of replacements", body.replacements().len(), MAX_REPLACEMENTS, "entries")?;
     within("the list of marks", body.marks().len(), MAX_REPLACEMENTS, "entries")?;
+    within("the erasure", body.erasures().len(), MAX_REPLACEMENTS, "segments")?;
+    let erased = body.erasures().iter().map(|erasure| erasure.rows.runs().len()).sum();
+    within("the erasure", erased, MAX_ERASED_RUNS, "runs of rows")?;
     within("the list of inputs", body.info.inputs.len(), MAX_INPUTS, "files")?;
     within("the list of keys", body.keys().len(), MAX_KEYS, "keys")?;
     let runs = body.replacements().iter().map(|step| step.affected.runs().len()).max().unwrap_or(0);

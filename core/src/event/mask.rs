@@ -1,10 +1,11 @@
 //! Hides the digests of a commit's inputs, against which a guess at a row could be tested.
 //!
-//! They are XORed with a stream that comes from the salts of all the segments that the event
-//! removes, marks and adds. So they can be read until one of those is reclaimed, and then never again.
+//! They are XORed with a stream that comes from the salts of all the segments that hold the input's
+//! rows, or that the event removes or marks. So they can be read until one of those is reclaimed or
+//! has cells erased, and then never again.
 
-use super::{Body, CommitInfo, Format, Segment};
-use crate::digest::{Digest, Hasher, Id};
+use super::{Body, CommitInfo, Format};
+use crate::digest::{Digest, Hasher};
 
 impl CommitInfo {
     pub fn has_digests(&self) -> bool {
@@ -13,14 +14,14 @@ impl CommitInfo {
 }
 
 impl Body {
-    /// Its record with the digests masked if they were plain, and plain if they were masked. They
-    /// are left out unless `find` gives each of its segments, with its salt loaded. One of format 1 has none.
-    pub fn toggle_mask<'a>(&'a self, find: impl Fn(Id) -> Option<&'a Segment>) -> CommitInfo {
+    /// Its record with the digests masked if they were plain, and plain if they were masked. They are
+    /// left out unless each segment of its mask has a salt, which one of format 1 hasn't.
+    pub fn toggle_mask(&self, salts: impl IntoIterator<Item = Option<Digest>>) -> CommitInfo {
         let mut info = self.info.clone();
         if self.format == Format::One || !info.has_digests() {
             return info;
         }
-        let key = self.mask_key(find);
+        let key = self.mask_key(salts);
         let toggle = |position: u64, digest: &mut Option<Digest>| {
             *digest = digest.zip(key).map(|(digest, key)| {
                 let pad = Digest::of(&[&key.0[..], &position.to_be_bytes()].concat());
@@ -32,16 +33,11 @@ impl Body {
         info
     }
 
-    /// The ids of the segments whose salts its mask is made from.
-    pub fn touched(&self) -> impl Iterator<Item = Id> {
-        self.changed().chain(self.added().map(|segment| segment.id))
-    }
-
-    fn mask_key<'a>(&self, find: impl Fn(Id) -> Option<&'a Segment>) -> Option<Digest> {
+    fn mask_key(&self, salts: impl IntoIterator<Item = Option<Digest>>) -> Option<Digest> {
         let mut hasher = Hasher::default();
         hasher.update(&self.commit.0);
-        for id in self.touched() {
-            hasher.update(&find(id)?.salt()?.0);
+        for salt in salts {
+            hasher.update(&salt?.0);
         }
         Some(hasher.take())
     }

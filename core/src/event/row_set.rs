@@ -13,6 +13,15 @@ impl RowSet {
         std::iter::once(0..rows).collect()
     }
 
+    pub fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut runs = Vec::from_iter(sets.into_iter().flat_map(|set| set.0.iter().copied()));
+        runs.sort_unstable();
+        runs.dedup_by(|next, run| {
+            (next[0] <= run[1]).then(|| run[1] = run[1].max(next[1])).is_some()
+        });
+        Self(runs)
+    }
+
     /// `run` lies after all that it holds.
     pub fn push(&mut self, run: Range<u64>) {
         match self.0.last_mut() {
@@ -91,6 +100,7 @@ mod tests {
                 let left = (0..ROWS).filter(|row| gone >> row & 1 == 0).enumerate();
                 let moved = left.map(|(to, from)| (bits >> from & 1) << to).sum();
                 assert_eq!(set.without(&of_bits(gone)), of_bits(moved));
+                assert_eq!(RowSet::union([&set, &of_bits(gone)]), of_bits(bits | gone));
                 assert_eq!(set.overlaps(&of_bits(gone)), bits & gone != 0);
             }
         }

@@ -31,8 +31,11 @@ pub struct Segment {
     pub tail_sha256: Digest,
     /// The digest of its [`SegmentBounds`] as text. Format 1 has none.
     pub bounds_sha256: Option<Digest>,
-    /// Its [`columns_root`](super::columns_root). Format 1 has none.
+    /// The root of its columns' commitments. Format 1 has none, and neither has a stand-in.
     pub columns_sha256: Option<Digest>,
+    /// The top-level columns whose commitments cover each cell, by increasing id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub personal: Vec<ColumnId>,
     /// Format 1 has them in the event. Otherwise they are set once they have been loaded.
     #[serde(default, skip_serializing, deserialize_with = "inline_bounds")]
     pub bounds: OnceLock<SegmentBounds>,
@@ -121,12 +124,20 @@ impl Segment {
         (Some(Digest::of(text.as_bytes())) == self.bounds_sha256).then_some(text)
     }
 
-    /// The format whose fields it has. Bounds in the event are told by their lack of a salt.
+    /// Bounds in the event are told by their lack of a salt.
+    pub fn has_inline_bounds(&self) -> bool {
+        self.bounds.get().is_some_and(|bounds| bounds.salt.is_none())
+    }
+
+    pub fn without_bounds(&self) -> Self {
+        Self { bounds: OnceLock::new(), personal: self.personal.clone(), ..*self }
+    }
+
+    /// The format whose fields it has.
     pub fn format(&self) -> Option<Format> {
-        let is_inline = self.bounds.get().is_some_and(|bounds| bounds.salt.is_none());
         match (self.bounds_sha256, self.columns_sha256) {
-            (None, None) => Some(Format::One),
-            (Some(_), Some(_)) if !is_inline => Some(Format::Two),
+            (None, None) if self.personal.is_empty() => Some(Format::One),
+            (Some(_), Some(_)) if !self.has_inline_bounds() => Some(Format::Two),
             _ => None,
         }
     }
@@ -149,6 +160,8 @@ impl Segment {
             "a tail too short for its block digests"
         } else if self.tail_bytes() > MAX_TAIL_BYTES {
             "a tail past the limit of 1 GiB"
+        } else if !self.personal.is_sorted_by(|a, b| a < b) {
+            "personal columns that are repeated or out of order"
         } else if let Some(problem) = self.bounds.get().and_then(|it| it.problem(self.rows)) {
             problem
         } else {

@@ -3,13 +3,14 @@
 //! A rollback or a publish is told as the events between its two snapshots, undone up to
 //! where their lines part and then done. So a compaction on the way costs nothing.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Part, Source, Window};
+use super::{LiveSegment, Part, Source, Window};
 use crate::digest::{Digest, Id};
 use crate::error::{Error, Result};
-use crate::event::{MAIN, Time};
+use crate::event::{MAIN, RowSet, Time};
 use crate::schema::TableSchema;
 use crate::state::{SnapshotNode, TableState};
 
@@ -21,6 +22,8 @@ pub struct Change {
     pub parts: Vec<Part>,
     /// Whether a row that both goes and comes is left out.
     pub is_net: bool,
+    /// Whether the event is an erasure, which is told even if it left `main` as it was.
+    pub erases: bool,
 }
 
 impl Change {
@@ -92,7 +95,8 @@ impl Window {
         if path.iter().any(|&(node, _)| drops_any_of(node, schema)) {
             let sides = [(from, false), (to, true)].into_iter();
             let parts = sides.filter_map(|(node, comes)| Some(Part::all_of(node?, comes)));
-            return Change { event, hash, time, parts: parts.flatten().collect(), is_net: true };
+            let parts = parts.flatten().collect();
+            return Change { event, hash, time, parts, is_net: true, erases: false };
         }
         let turned = |&(node, is_done): &Step<'_>| {
             self.parts_of(node)
@@ -105,7 +109,20 @@ impl Window {
             // The files on the way may be more, or be reclaimed, where those at the ends aren't.
             parts = std::cmp::min_by_key(parts, Part::between(from, to), |parts| cost(parts, now));
         }
-        Change { event, hash, time, parts, is_net }
+        let erased: HashMap<_, _> =
+            self.body(event).erasures().iter().map(|it| (it.segment, &it.rows)).collect();
+        if let Some(from) = from.filter(|_| !erased.is_empty()) {
+            let left = |live: LiveSegment| {
+                let rows = RowSet::clone(erased.get(&live.record.id)?);
+                Some(Part {
+                    comes: false,
+                    schema: from.schema.clone(),
+                    source: Source::Erased(live, rows),
+                })
+            };
+            parts.extend(from.segments().into_iter().filter_map(left));
+        }
+        Change { event, hash, time, parts, is_net, erases: !erased.is_empty() }
     }
 
     /// What the event that made `node` did to the rows.

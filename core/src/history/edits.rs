@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{History, LiveSegment, Window};
 use crate::digest::Id;
-use crate::event::{Body, Replacement, Rewrite, RowSet};
+use crate::event::{Body, Replacement, Rewrite, RowSet, StandIns};
 use crate::schema::TableSchema;
 use crate::state::SnapshotNode;
 
@@ -20,6 +20,19 @@ pub struct SegmentEdit {
     pub new: Vec<LiveSegment>,
     /// The affected rows of `old`. Empty if they were too scattered to list.
     pub listed: RowSet,
+}
+
+impl SegmentEdit {
+    /// The same, with its segments as they are [stored](LiveSegment::stored).
+    pub fn stored(&self, stand_ins: &StandIns) -> Self {
+        Self {
+            schema: self.schema.clone(),
+            old: self.old.stored(stand_ins),
+            new: self.new.iter().map(|live| live.stored(stand_ins)).collect(),
+            listed: self.listed.clone(),
+            ..*self
+        }
+    }
 }
 
 impl Window {

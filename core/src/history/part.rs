@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{LiveSegment, SegmentEdit};
 use crate::digest::Id;
-use crate::event::Marks;
+use crate::event::{Marks, RowSet, StandIns};
 use crate::schema::TableSchema;
 use crate::state::SnapshotNode;
 
@@ -18,6 +18,8 @@ pub enum Source {
     Before(Arc<SegmentEdit>),
     /// The same, as an update left them.
     After(Arc<SegmentEdit>),
+    /// What an erasure left of the rows at these positions. They neither come nor go.
+    Erased(LiveSegment, RowSet),
 }
 
 #[derive(Clone, Debug)]
@@ -52,10 +54,24 @@ impl Part {
         [only_in(&old, &new, from, false), only_in(&new, &old, to, true)].concat()
     }
 
+    /// The same, with its segments as they are [stored](LiveSegment::stored).
+    pub fn stored(&self, stand_ins: &StandIns) -> Self {
+        let source = match &self.source {
+            Source::Whole(live) => Source::Whole(live.stored(stand_ins)),
+            Source::Hidden(live, marks) => Source::Hidden(live.stored(stand_ins), marks.clone()),
+            Source::Before(edit) => Source::Before(edit.stored(stand_ins).into()),
+            Source::After(edit) => Source::After(edit.stored(stand_ins).into()),
+            Source::Erased(live, rows) => Source::Erased(live.stored(stand_ins), rows.clone()),
+        };
+        Self { source, schema: self.schema.clone(), ..*self }
+    }
+
     /// Those that hold its rows.
     pub fn holders(&self) -> &[LiveSegment] {
         match &self.source {
-            Source::Whole(live) | Source::Hidden(live, _) => std::slice::from_ref(live),
+            Source::Whole(live) | Source::Hidden(live, _) | Source::Erased(live, _) => {
+                std::slice::from_ref(live)
+            }
             Source::Before(edit) => std::slice::from_ref(&edit.old),
             Source::After(edit) => &edit.new,
         }
@@ -85,6 +101,7 @@ impl Part {
     pub fn rows(&self) -> u64 {
         match &self.source {
             Source::Hidden(live, marks) => marks.rows.saturating_sub(live.hidden_rows()),
+            Source::Erased(_, rows) => rows.count(),
             Source::Before(edit) | Source::After(edit) if !edit.listed.is_empty() => {
                 edit.listed.count()
             }

@@ -47,7 +47,7 @@ impl History {
             .collect()
     }
 
-    /// The segments that stay when `going` are deleted, and that replaced one of them or, after
+    /// The files of the segments that stay when `going` are deleted, and that replaced one of them or, after
     /// a rollback, were replaced by one. Segments that go or are gone are followed further.
     pub fn counterparts(&self, going: &HashSet<Id>) -> Vec<Arc<Segment>> {
         if going.is_empty() {
@@ -76,7 +76,7 @@ impl History {
                     if going.contains(&id) || self.state().reclaimed_by(id).is_some() {
                         reached.insert(id);
                     } else {
-                        kept.extend(self.segment(id).map(|live| (id, live.record.clone())));
+                        kept.extend(self.stored_segment(id).map(|live| (id, live.file().clone())));
                     }
                 }
             }

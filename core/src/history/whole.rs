@@ -3,8 +3,9 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{RefLog, Window};
+use super::{LiveSegment, RefLog, Window};
 use crate::checkpoint::Objects;
+use crate::digest::Id;
 use crate::error::Result;
 use crate::event::{Event, Marks, Segment};
 use crate::state::{Lineage, SnapshotNode, SnapshotTree, StoredSnapshot, TableState};
@@ -55,7 +56,18 @@ impl History {
         self.events().iter().flat_map(|event| event.body.added())
     }
 
-    /// Likewise every file of deletion marks.
+    /// Those that aren't reclaimed, as they are stored.
+    pub fn stored_segments(&self) -> impl Iterator<Item = LiveSegment> {
+        let kept = self.segments().filter(|it| self.state().reclaimed_by(it.id).is_none());
+        kept.filter_map(|record| self.stored_segment(record.id))
+    }
+
+    /// Without any marks.
+    pub fn stored_segment(&self, id: Id) -> Option<LiveSegment> {
+        Some(self.segment(id)?.stored(self.state().stand_ins()))
+    }
+
+    /// Every file of deletion marks, in the order added.
     pub fn marks(&self) -> impl Iterator<Item = &Arc<Marks>> {
         self.events().iter().flat_map(|event| event.body.marks())
     }

@@ -8,9 +8,7 @@ use super::{LiveSegment, RefLog};
 use crate::checkpoint::{INTERVAL, Index, IndexValue, Unloaded};
 use crate::digest::Id;
 use crate::error::Result;
-use crate::event::{
-    Action, Body, CommitInfo, Event, MAIN, Marks, PublicKey, Replacement, RowCounts,
-};
+use crate::event::{Action, Body, Event, MAIN, Marks, PublicKey, Replacement, RowCounts};
 use crate::proof::CompactRange;
 use crate::state::{SnapshotNode, TableState, Tag};
 
@@ -223,10 +221,17 @@ impl Window {
         in_force(&self.retentions, event).map_or(0, |&(_, seconds)| seconds)
     }
 
-    /// An event's record, with those digests of its inputs that can be unmasked.
-    pub fn commit_info(&self, event: u64, is_reclaimed: impl Fn(Id) -> bool) -> CommitInfo {
-        self.body(event)
-            .toggle_mask(|id| Some(&*self.segment(id).filter(|_| !is_reclaimed(id))?.record))
+    /// The segments whose salts mask the event's digests, in order.
+    pub fn masking(&self, event: u64) -> Vec<LiveSegment> {
+        let body = self.body(event);
+        let Some(node) = self.made_by(event).filter(|_| body.info.has_digests()) else {
+            return Vec::new();
+        };
+        let changed = body.changed().filter_map(|id| self.segment(id).cloned());
+        let compared = node.parent().filter(|_| body.info.compared).map(|it| it.segments());
+        let mut all = compared.unwrap_or_else(|| changed.collect());
+        all.extend(body.added().map(|record| node.own(record)));
+        all
     }
 
     /// The way between two snapshots: those to undo, newest first, and then those to do, each

@@ -1,7 +1,7 @@
 //! Spells rows as bytes that depend on their values alone: not on how they are cut into
 //! batches, on the order of their columns, or on Arrow's layouts.
 //!
-//! Idempotency keys and receipts are stored with a digest of these bytes, so they must never change.
+//! Idempotency keys, receipts and personal columns are stored with a digest of these bytes, so they must never change.
 
 use std::ops::Range;
 
@@ -20,12 +20,16 @@ type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
 /// Hands out the bytes of each row of a batch whose columns can be spelled.
 pub fn encode_rows(batch: &RecordBatch, mut take: impl FnMut(&[u8])) {
-    let rows = StructArray::from(batch.clone());
-    let (spell, mut bytes) = (encoder(&rows), Vec::new());
-    for row in 0..rows.len() {
-        bytes.clear();
+    encode_cells(&StructArray::from(batch.clone()), 0, |bytes| take(bytes));
+}
+
+/// The same for each value of a column, after so many bytes of `room` for the caller to fill in.
+pub fn encode_cells(values: &dyn Array, room: usize, mut take: impl FnMut(&mut [u8])) {
+    let (spell, mut bytes) = (encoder(values), vec![0; room]);
+    for row in 0..values.len() {
+        bytes.truncate(room);
         spell(row, &mut bytes);
-        take(&bytes);
+        take(&mut bytes);
     }
 }
 

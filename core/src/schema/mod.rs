@@ -20,7 +20,7 @@ mod table;
 mod types;
 
 pub use bounds::{Bounds, BoundsCollector, BoundsPolicy, bound_values};
-pub use canonical::{encode_columns, encode_result, encode_rows, encode_value};
+pub use canonical::{encode_cells, encode_columns, encode_result, encode_rows, encode_value};
 pub use categories::Categories;
 pub use change::{ColumnPath, Conversion, SchemaChange};
 pub use column::{Column, ColumnId, Form, list_names};

@@ -46,9 +46,18 @@ impl TableSchema {
         Self { declared: arrow(Form::Declared), written: arrow(Form::Written), columns, routes }
     }
 
-    /// `columns` are this schema's own, but for the types of their leaves.
+    /// `columns` are this schema's own, but for the types of their leaves and their nulls.
     pub(super) fn with_types_of(&self, columns: Vec<Column>) -> Self {
         Self::routed(columns, self.routes.clone())
+    }
+
+    /// The same columns, of which those at the top level with these ids may be null.
+    pub fn with_nulls_in(self: &Arc<Self>, ids: impl Fn(ColumnId) -> bool) -> Arc<Self> {
+        if self.columns.iter().all(|column| column.nullable || !ids(column.id)) {
+            return self.clone();
+        }
+        let loosened = |it: &Column| Column { nullable: it.nullable || ids(it.id), ..it.clone() };
+        Arc::new(self.with_types_of(self.columns.iter().map(loosened).collect()))
     }
 
     pub fn columns(&self) -> &[Column] {

@@ -158,6 +158,7 @@ impl Restoring {
         state.recent = CompactRange::empty_at(body.event);
         let is_in_place = state.events().leaves() == (0..body.event)
             && state.newest().map(|newest| newest.event) == body.event.checked_sub(1)
+            && state.stand_ins().iter().all(|(_, stand_in)| stand_in.check_alone().is_ok())
             && state.keys_set_by() < Some(body.event)
             && state.keys().is_empty() == state.keys_set_by().is_none();
         (is_in_place && state.branch(MAIN).is_some()).then_some(Self(state))

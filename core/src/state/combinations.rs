@@ -10,6 +10,7 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
     let may_join = |action: &Action| match action {
         Action::Create(_) | Action::SetKeys(_) => is_first,
         Action::Replace(rewrite, _) => rewrite.is_edit() && !is_first,
+        Action::Erase(_) => true,
         other => other.makes_snapshot(),
     };
     let is_of_main = |action: &Action| {
@@ -17,6 +18,7 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
         matches!(
             action,
             Create(_)
+                | Erase(_)
                 | Publish { .. }
                 | CreateTag { .. }
                 | DeleteTag { .. }
@@ -26,9 +28,10 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
         )
     };
     let is_idle = |action: &Action| match action {
-        Action::Replace(Rewrite::Salvage | Rewrite::Overwrite, _) => false,
+        Action::Replace(Rewrite::Salvage | Rewrite::Overwrite | Rewrite::Erase, _) => false,
         Action::Replace(Rewrite::Revert { .. }, _) if !body.appended().is_empty() => false,
         Action::Replace(_, entries) => entries.is_empty() && body.marks().is_empty(),
+        Action::Erase(erasures) => erasures.is_empty(),
         Action::Mark(marks) => marks.is_empty(),
         Action::Reclaim { segments, .. } => segments.is_empty(),
         Action::SetKeys(keys) => keys.is_empty(),
@@ -44,6 +47,8 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
         "it has an action that must stand alone"
     } else if !body.marks().is_empty() && (!body.is_edit() || body.updates_in_place()) {
         "it has deletion marks, but is no edit that takes rows out"
+    } else if !body.erasures().is_empty() && !body.settles() {
+        "it erases, but its own branch doesn't take that in"
     } else if body.branch != MAIN && actions.iter().any(is_of_main) {
         "it must be on the branch main"
     } else if actions.iter().any(is_idle) {

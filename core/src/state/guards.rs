@@ -105,7 +105,7 @@ impl TableState {
         head: Option<&SnapshotNode>,
     ) -> Result<(), String> {
         let goes_back = body.actions.iter().any(|action| matches!(action, Action::Rollback { .. }));
-        if goes_back || body.is_edit() {
+        if goes_back || (body.is_edit() && !body.settles()) {
             self.check_may_take_rows(body.operation)?;
         }
         if let Some((head, new)) = head.zip(body.schema()).filter(|_| self.settings().append_only) {

@@ -2,6 +2,8 @@
 //!
 //! No checkpoint holds it. So only a state that was replayed from event 0 has it.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, Utc};
 
 use super::spans::{SnapshotMap, SpanSet};
@@ -12,6 +14,8 @@ use crate::event::Time;
 #[derive(Default)]
 pub struct Lineage {
     pub tree: SnapshotTree,
+    /// The ids of all the files that have stood in for segments.
+    pub stand_ins: HashSet<Id>,
     /// How many branches and tags point at each snapshot.
     refs: SnapshotMap<u64>,
     /// When a branch last jumped away from each snapshot, as by a rollback.
@@ -21,6 +25,11 @@ pub struct Lineage {
 }
 
 impl Lineage {
+    /// Whether any event has brought this file.
+    pub fn names(&self, file: Id) -> bool {
+        self.tree.added_by(file).is_some() || self.stand_ins.contains(&file)
+    }
+
     /// Notes that a branch or a tag has moved.
     pub(super) fn count_refs(&mut self, from: Option<u64>, to: Option<u64>) {
         if let Some(to) = to {

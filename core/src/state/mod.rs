@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod combinations;
+mod erasure_rules;
 mod guards;
 mod lineage;
 mod losses;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{SnapshotNode, StoredSnapshot, TableState};
-use crate::checkpoint::Unloaded;
+use crate::checkpoint::{LiveSegment, Unloaded};
 use crate::event::{Action, Body, Rewrite};
 
 impl TableState {
@@ -13,7 +13,9 @@ impl TableState {
             |name| self.branches.get(name).and_then(|it| it.fork).is_some_and(|it| it.rolled_back);
         self.lineage().is_none()
             && body.actions.iter().any(|action| match action {
-                Action::Reclaim { .. } | Action::Replace(Rewrite::Revert { .. }, _) => true,
+                Action::Reclaim { .. }
+                | Action::Erase(_)
+                | Action::Replace(Rewrite::Revert { .. }, _) => true,
                 Action::Publish { name, .. } => has_rolled_back(name),
                 _ => false,
             })
@@ -28,6 +30,16 @@ impl TableState {
             unloaded.note(self.checkpoint());
         }
         unloaded.or(())
+    }
+
+    /// The old segments whose salts mask the next event's digests, before those that it adds.
+    pub fn masking(&self, next: &Body) -> Vec<LiveSegment> {
+        let Some(head) = self.branch(&next.branch).filter(|_| next.info.has_digests()) else {
+            return Vec::new();
+        };
+        let changed = next.changed().filter_map(|id| self.segment(&next.branch, id).cloned());
+        let old = if next.info.compared { head.segments() } else { changed.collect() };
+        old.iter().map(|live| live.stored(self.stand_ins())).collect()
     }
 
     /// Fills in what the next event must say of those before it. `source` is as for

@@ -24,9 +24,12 @@ pub struct Branch {
 /// Where a branch was made or last published.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Fork {
+    /// That event, or the last since which only erasures had moved `main`.
     pub event: u64,
     /// Its head then.
     pub snapshot: u64,
+    /// What `main` must point to for it to be published: that, or what erasures made of it.
+    pub main: u64,
     /// Whether it has been rolled back since, and so may not descend from that.
     pub rolled_back: bool,
 }

@@ -45,6 +45,7 @@ impl TableState {
         body.target().map_or(Ok(()), |event| self.check_target(event))?;
         self.check_guards(body, head)?;
         self.check_segments(body, head)?;
+        self.check_erasures(body)?;
         body.actions.iter().try_for_each(|action| match action {
             Action::SetSchema(schema) => {
                 head.map_or(Ok(()), |head| self.check_schema(body, schema, head))
@@ -69,6 +70,7 @@ impl TableState {
             | Action::SetProperties(_)
             | Action::Mark(_)
             | Action::Add(_)
+            | Action::Erase(_)
             | Action::Rollback { .. }
             | Action::CreateBranch { .. }
             | Action::SetKeys(_)
@@ -138,13 +140,13 @@ impl TableState {
             added += segment.rows;
             require(added <= room, || "that is more rows than a table can hold".to_owned())?;
         }
-        for id in body.added_files() {
+        for id in body.new_files() {
             if let Some(event) = self.reclaimed_by(id) {
                 return Err(format!(
                     "segment {id} can't be added, since event {event} reclaimed it"
                 ));
             }
-            let is_new = self.lineage().is_none_or(|lineage| lineage.tree.added_by(id).is_none());
+            let is_new = self.lineage().is_none_or(|lineage| !lineage.names(id));
             require(is_new && seen.insert(id), || format!("segment {id} is added a second time"))?;
         }
         let is_empty = body.replacements().iter().any(|replacement| replacement.remove.is_empty());
@@ -246,7 +248,7 @@ impl TableState {
             require(self.reclaimed_by(id).is_none() && seen.insert(id), || {
                 format!("segment {id} is reclaimed a second time")
             })?;
-            require(!lineage.is_needed(id), || {
+            require(!lineage.is_needed(id) && !lineage.stand_ins.contains(&id), || {
                 format!("segment {id} is reclaimed, but is still in use")
             })?;
         }
@@ -274,7 +276,7 @@ impl TableState {
             )
         })?;
         let descends = self.lineage().is_none_or(|it| it.tree.descends(head, fork.snapshot));
-        require(main.head.event == fork.snapshot && descends, || {
+        require(main.head.event == fork.main && descends, || {
             let advice = if self.settings().append_only { "" } else { "; roll back to it instead" };
             format!("the branch {branch:?} doesn't continue from where {MAIN} is{advice}")
         })

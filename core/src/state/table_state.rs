@@ -12,7 +12,7 @@ use super::{Lineage, SnapshotNode};
 use crate::checkpoint::{Index, LiveSegment, Objects, Timeline, Unloaded};
 use crate::digest::{Digest, Id};
 use crate::error::{Damage, Error, ErrorKind, Result};
-use crate::event::{Action, Body, Event, Format, Link, MAIN, Marks, PublicKey, Settings};
+use crate::event::{Action, Body, Event, Format, Link, MAIN, Marks, PublicKey, Settings, StandIns};
 use crate::proof::CompactRange;
 use crate::schema::ColumnId;
 
@@ -56,6 +56,8 @@ pub(super) struct TableFacts {
     pub first_checkpoint: Option<u64>,
     pub last_reclaim: Option<u64>,
     pub unreadable: Unreadable,
+    pub last_erasure: Option<u64>,
+    pub stand_ins: StandIns,
 }
 
 /// A state, ready to be stored.
@@ -87,6 +89,9 @@ impl TableState {
         let head = self.branch(&body.branch).map(|head| head.event);
         let superseded = Vec::from_iter(self.superseded_marks(body).map(|marks| marks.id));
         self.lineage.iter_mut().for_each(|lineage| lineage.tree.grow(head, body, &superseded));
+        if body.settles() && body.branch == MAIN {
+            self.keep_publishable(body.event);
+        }
         if body.makes_snapshot() {
             self.grow(event);
         }
@@ -129,6 +134,28 @@ impl TableState {
             .for_each(|(it, held)| it.held = held);
     }
 
+    /// For `event`, which settles `main`. Each branch has to take in the same erasures, so that is no
+    /// reason not to publish one.
+    fn keep_publishable(&mut self, event: u64) {
+        let Some(main) = self.branches.get(MAIN).map(|it| (it.head.event, it.moved_at)) else {
+            return;
+        };
+        let forks = self.branches.values_mut().filter_map(|branch| branch.fork.as_mut());
+        for fork in forks.filter(|fork| fork.main == main.0 && main.1 <= fork.event) {
+            (fork.event, fork.main) = (event, event);
+        }
+    }
+
+    fn erase(&mut self, body: &Body) {
+        for erasure in body.erasures() {
+            let stand_in = self.stand_in_after(erasure);
+            let old = self.table.stand_ins.insert(erasure.segment, stand_in);
+            self.reclaims.note(body.event, old.map(|old| old.file.id).as_slice(), &[]);
+            self.lineage.iter_mut().for_each(|past| _ = past.stand_ins.insert(erasure.file.id));
+        }
+        self.table.last_erasure = Some(body.event);
+    }
+
     fn perform(&mut self, action: &Action, body: &Body, source: &Option<Arc<SnapshotNode>>) {
         let table = &mut self.table;
         match action {
@@ -142,6 +169,7 @@ impl TableState {
             }
             // They are in the new snapshot.
             Action::SetProperties(_) | Action::Replace(..) | Action::Mark(_) | Action::Add(_) => {}
+            Action::Erase(_) => self.erase(body),
             Action::Rollback { .. } | Action::DeleteBranch {} => self.jump(body, source.clone()),
             Action::CreateBranch { .. } => {
                 self.move_branch(body, source.clone());
@@ -163,6 +191,12 @@ impl TableState {
                 lost.iter().for_each(|&run| table.unreadable.insert(run));
                 self.reclaims.note(body.event, segments, lost);
                 self.lineage.iter_mut().for_each(|lineage| lineage.reclaim(segments));
+                let stand_ins = segments.iter().filter_map(|&id| table.stand_ins.remove(id));
+                self.reclaims.note(
+                    body.event,
+                    &Vec::from_iter(stand_ins.map(|it| it.file.id)),
+                    &[],
+                );
                 table.last_reclaim = Some(body.event);
             }
             Action::SetKeys(keys) => {
@@ -203,7 +237,8 @@ impl TableState {
 
     fn fork(&mut self, name: &str, event: u64) {
         if let Some(branch) = self.branches.get_mut(name) {
-            branch.fork = Some(Fork { event, snapshot: branch.head.event, rolled_back: false });
+            let snapshot = branch.head.event;
+            branch.fork = Some(Fork { event, snapshot, main: snapshot, rolled_back: false });
         }
     }
 
@@ -296,10 +331,25 @@ impl TableState {
         self.table.last_reclaim
     }
 
-    /// The event that reclaimed the file. One that comes from a checkpoint knows only those that
-    /// it has seen.
+    /// The event that reclaimed the file, or replaced it if it was a stand-in. A state that comes
+    /// from a checkpoint knows only those that it has seen.
     pub fn reclaimed_by(&self, segment: Id) -> Option<u64> {
         self.reclaims.of_file(segment)
+    }
+
+    /// The same, but also for the first file of a segment that has a stand-in now.
+    pub fn deleted_by(&self, file: Id) -> Option<u64> {
+        let erased = || Some(self.stand_ins().get(file)?.erasures.first()?.event);
+        self.reclaimed_by(file).or_else(erased)
+    }
+
+    pub fn stand_ins(&self) -> &StandIns {
+        &self.table.stand_ins
+    }
+
+    /// The newest event that erased anything.
+    pub fn last_erasure(&self) -> Option<u64> {
+        self.table.last_erasure
     }
 
     /// The event that has this idempotency key.

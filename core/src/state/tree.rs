@@ -45,7 +45,7 @@ impl SnapshotTree {
         self.added.extend(body.added_files().map(|id| (id, event)));
         let node = body.makes_snapshot().then(|| Node {
             time: body.time,
-            changes_rows: body.is_append() || body.is_edit(),
+            changes_rows: (body.is_append() || body.is_edit()) && !body.settles(),
             parent: head.unwrap_or(event),
             depth: head.and_then(|head| self.node(head)).map_or(0, |parent| parent.depth + 1),
             jump: head.and_then(|head| self.jump_below(head)).unwrap_or(event),

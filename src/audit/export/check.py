@@ -15,12 +15,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from parquet_file import read_marks
+from stand_ins import Forged, check_stand_in
+
 Json = dict[str, Any]
 
 MIB = 1 << 20
 ID = "[0-9a-f]{32}"
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z"
-MAKE_SNAPSHOT = {"create", "set_schema", "set_properties", "replace", "mark", "add"}
+MAKE_SNAPSHOT = {"create", "set_schema", "set_properties", "replace", "mark", "add", "erase"}
 MOVE_BRANCH = {"rollback", "create_branch", "publish"}
 OTHERS = {"delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys", "set_retention"}
 # Those operations of format 1 that make a snapshot. Each of its others is the action of that name.
@@ -34,7 +37,7 @@ NO_ANCHOR = """\
 NOT_CHECKED = """\
   - Signatures: Python's standard library has no Ed25519. `ledgerlake verify --trust-key` can
     check them, and Go's sumdb/note can check an anchor's.
-  - That rows.parquet holds the segments' rows, or what is inside any Parquet file. SHA256SUMS
+  - That rows.parquet holds the segments' rows, or what is inside any segment. SHA256SUMS
     isn't anchored, so it only shows accidents.
   - That the commit times are true.
   - The ledger's other rules, such as those on columns, keys and reclaimed files.
@@ -48,6 +51,10 @@ class Failed(Exception):
 def need(condition: object, cause: str) -> None:
     if not condition:
         raise Failed(cause)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)
 
 
 def matches(pattern: str, value: object) -> bool:
@@ -145,7 +152,9 @@ def actions_of(event: Json) -> Json:
         need(len(dict(pairs)) == len(pairs) == len(event["actions"]) > 0, "has malformed actions")
         return dict(pairs)
     if event["operation"] in OLD_WRITES:
-        return {"replace": {"entries": event.get("replace") or []}, "add": event.get("add") or []}
+        named = {"set_schema": event.get("schema"), "create": event.get("settings")}
+        rows = {"replace": {"entries": event.get("replace") or []}, "add": event.get("add") or []}
+        return {**rows, **{name: held for name, held in named.items() if held is not None}}
     return {event["operation"]: event}
 
 
@@ -254,12 +263,14 @@ def resolve(kind: str, value: Any, events: list[Json]) -> tuple[list[Json], str]
 
 
 def rebuild(ancestry: list[Json]) -> tuple[dict[str, Json], dict[str, Json]]:
-    """Returns the segments and the files of deletion marks, by path. Their order isn't kept."""
+    """Returns the segments and the files of deletion marks, by path. Their order isn't kept.
+    Each segment has the schema that it was written under."""
+    schema: list[Json] = []
     segments: dict[str, Json] = {}
     marks: dict[str, Json] = {}
     for event in ancestry:
         actions, bad = event["actions"], f"event {event['event']} has a bad segment"
-        added = list(actions.get("add", []))
+        added, schema = list(actions.get("add", [])), actions.get("set_schema", schema)
         for entry in actions.get("replace", {"entries": []})["entries"]:
             added += entry.get("add") or []
             for removed in entry["remove"]:
@@ -274,13 +285,93 @@ def rebuild(ancestry: list[Json]) -> tuple[dict[str, Json], dict[str, Json]]:
             need(all(is_number(segment[key], 1, 2**40) for key in ("size", "rows")), bad)
             name = f"data/{segment['id']}.parquet"
             need(name not in segments, bad)
-            segments[name] = segment
+            segments[name] = {**segment, "schema": schema}
     return segments, {f"data/{hiding['id']}.marks": hiding for hiding in marks.values()}
 
 
-def check_point(export: Export, events: list[Json]) -> list[str]:
-    claim = parse(export.read("point.json", MIB))
-    need(is_number(claim["format"], 1, 1), "has a format that this checker doesn't know")
+class StandIns:
+    """Checks the files that stand in for segments, and gathers what can be said of them."""
+
+    def __init__(
+        self, export: Export, ledger: list[Json], anchored: int, schema: list[Json]
+    ) -> None:
+        self.export, self.ledger, self.anchored = export, ledger, anchored
+        self.names = {column["id"]: column["name"] for column in schema}
+        self.recorded: dict[str, list[Json]] = {}  # the ledger's erasures, by segment
+        self.guarded_from = 2**64
+        for n, event in enumerate(ledger):
+            actions = event["actions"]
+            made = actions.get("create", {})
+            if (
+                made.get("append_only")
+                or made.get("retention_seconds")
+                or "set_retention" in actions
+            ):
+                self.guarded_from = min(self.guarded_from, n)
+            for it in actions.get("erase", []):
+                erasure = {"event": n, "rows": it["rows"], "columns": it.get("columns")}
+                self.recorded.setdefault(it["segment"], []).append(erasure)
+        # For each cause, its rows, and the columns that are erased, proven and vouched for.
+        self.causes: dict[str, tuple[list[int], set[str], set[str], set[str]]] = {}
+
+    def check(self, claim: Json, segment: Json, hidden: set[int]) -> None:
+        name = f"data/{claim['file']['id']}.parquet"
+        data, all_rows = self.export.read(name, claim["file"]["size"]), range(segment["rows"])
+        need(
+            self.export.digest(name) == claim["file"]["sha256"],
+            "has changed: its SHA-256 is another",
+        )
+        made = [it for it in claim["erasures"] if it["event"] is not None]
+        known = [it for it in made if it["event"] < len(self.ledger)]
+        need(known == self.recorded.get(segment["id"], []), "has other erasures than the ledger")
+        ids = [column["id"] for column in segment["schema"]]
+        emptied: list[int] = []
+        losses: list[tuple[str, set[int], list[int]]] = []
+        for it in claim["erasures"]:
+            event, lost = it["event"], it["columns"] or ids
+            rows = {row for first, end in it["rows"] for row in all_rows[first:end]}
+            if event is not None:
+                is_personal = set(lost) <= set(segment.get("personal", []))
+                need(is_personal or event < self.guarded_from, "erases what the table forbids")
+                cause = f"erased by event {event}" + ", after the anchor" * (event >= self.anchored)
+            elif it["columns"]:
+                need(len(rows) == len(all_rows), "leaves out only part of a column")
+                cause, emptied = "left out of the export", lost
+            else:
+                need(rows <= hidden, "leaves out rows that the point has")
+                cause = "left out of the export, as deleted or replaced"
+            losses.append((cause, rows, lost))
+        erased = {id: set().union(*(rows for _, rows, lost in losses if id in lost)) for id in ids}
+        proven = check_stand_in(data, segment, segment["schema"], erased)
+        names = {it["id"]: self.names.get(it["id"], it["name"]) for it in segment["schema"]}
+        kept = [id for id in ids if id not in emptied]
+        for cause, rows, lost in losses:
+            counts, gone, sound, vouched = self.causes.setdefault(cause, ([], set(), set(), set()))
+            counts.append(len(rows))
+            gone.update(names[id] for id in lost)
+            sound.update(names[id] for id in kept if id in proven)
+            vouched.update(names[id] for id in kept if id not in proven)
+
+    def lines(self) -> tuple[list[str], list[str]]:
+        """Returns what is confirmed, and what isn't."""
+        confirmed, unproven = [], []
+        for cause, (counts, gone, sound, vouched) in self.causes.items():
+            listed = [
+                ", ".join(ascii(name) for name in sorted(it)) or "no column"
+                for it in (gone, sound - vouched, vouched)
+            ]
+            rows, segments = count(sum(counts), "row"), count(len(counts), "segment")
+            confirmed.append(f"{cause}: {listed[0]} in {rows} of {segments}")
+            confirmed.append(f"  proven to be unchanged there: all that is left of {listed[1]}")
+            if vouched:
+                unproven.append(f"  - {cause}: the other cells of {listed[2]}, in those segments")
+        return confirmed, unproven
+
+
+def check_point(export: Export, ledger: list[Json], anchored: int) -> tuple[list[str], list[str]]:
+    """Returns what is confirmed, and what only a writer vouches for."""
+    claim, events = parse(export.read("point.json", 256 * MIB)), ledger[:anchored]
+    need(is_number(claim["format"], 1, 2), "has a format that this checker doesn't know")
     [(kind, value)] = claim["point"].items()
     export.at = f"point.json, by the anchored events 0 to {len(events) - 1}"
     ancestry, words = resolve(kind, value, events)
@@ -289,18 +380,34 @@ def check_point(export: Export, events: list[Json]) -> list[str]:
     rows = sum(segment["rows"] for segment in segments.values()) - hidden
     need(claim["snapshot_id"] == snapshot, f"the point is another snapshot, {snapshot}")
     need(is_number(claim["rows"], rows, rows), f"the point has {rows} rows, not {claim['rows']}")
+    total, replaced = len(segments), []
+    for it in claim.get("stand_ins", []):
+        need(matches(ID, it["file"]["id"]), "a bad stand-in")
+        replaced.append((it, segments.pop(f"data/{it['segment']}.parquet")))
     for name, record in {**segments, **marks}.items():
         need(export.file(name).stat().st_size == record["size"], "has changed in size")
         need(export.digest(name) == record["sha256"], "has changed: its SHA-256 is another")
+    schemas = [
+        event["actions"]["set_schema"] for event in ancestry if "set_schema" in event["actions"]
+    ]
+    stand_ins = StandIns(export, ledger, anchored, schemas[-1])
+    marks_of = {hiding["segment"]: name for name, hiding in marks.items()}
+    for it, segment in replaced:
+        hiding = marks_of.get(segment["id"])
+        stand_ins.check(
+            it, segment, read_marks(export.read(hiding, 1024 * MIB)) if hiding else set()
+        )
+        segments[f"data/{it['file']['id']}.parquet"] = segment
     export.at = "data"
     for name in sorted(export.names("data")):
         need(name in segments or name in marks, f"{name} is not one of the point's segments")
-    found = [f"point: {words}", f"snapshot: {snapshot}", f"segments: {len(segments)}, rows: {rows}"]
+    found = [f"point: {words}", f"snapshot: {snapshot}", f"segments: {total}, rows: {rows}"]
     if hidden:
         found.append(
             f"deletion marks: they hide {hidden} more rows, so read rows.parquet, not data/"
         )
-    return found
+    confirmed, unproven = stand_ins.lines()
+    return found + confirmed, unproven
 
 
 # 4. SHA256SUMS
@@ -321,7 +428,7 @@ def check_sums(export: Export, ledger: set[str]) -> None:
     need(not unlisted, f"doesn't list {min(unlisted, default='')}")
 
 
-def check(export: Export, own_anchor: Any) -> list[str]:
+def check(export: Export, own_anchor: Any) -> tuple[list[str], list[str]]:
     export.folder = export.folder.resolve()
     need(export.folder.is_dir(), "not a folder")
     ledger = ledger_names(export)
@@ -332,15 +439,15 @@ def check(export: Export, own_anchor: Any) -> list[str]:
     if own_anchor is not None:
         export.at = whose = "your anchor"
         n, root = check_anchor(read(own_anchor, MIB), events)
-    point = check_point(export, events[:n])
+    point, unproven = check_point(export, events, n)
     check_sums(export, ledger)
     return [
         f"table: {events[0]['table']}, an unbroken chain of events 0 to {len(events) - 1}",
         f"anchored: through event {n - 1}, by {whose}",
         f"root: {root}",
         *point,
-        "files: data/ holds exactly those segments, unchanged, and SHA256SUMS matches",
-    ]
+        "files: data/ holds exactly those segments, unchanged but as said, and SHA256SUMS matches",
+    ], unproven
 
 
 def main() -> int:
@@ -348,20 +455,27 @@ def main() -> int:
     here = Path(__file__).parent
     parser.add_argument("folder", nargs="?", type=Path, default=here, help="default: this script's")
     parser.add_argument("--anchor", type=Path, metavar="FILE", help="your own, got independently")
+    parser.add_argument(
+        "--strict", action="store_true", help="fail if any cell is only vouched for"
+    )
     arguments = parser.parse_args()
     for path in (arguments.folder, arguments.anchor):
         if path is not None and not path.exists():
             parser.error(f"{str(path)!a} doesn't exist")
     export = Export(arguments.folder)
     try:
-        confirmed = check(export, arguments.anchor)
+        confirmed, unproven = check(export, arguments.anchor)
+        need(not (arguments.strict and unproven), "some cells are only vouched for")
     except Exception as error:  # A missing field or a wrong type is a failure like any other.
         cause = f"malformed ({type(error).__name__}: {error})"
-        line = f"FAILED: {export.at}: {error if isinstance(error, (Failed, OSError)) else cause}"
+        is_clear = isinstance(error, (Failed, Forged, OSError))
+        line = f"FAILED: {export.at}: {error if is_clear else cause}"
         # Escaped, so that text from the files can't drive a terminal.
         print(line[:500].encode("unicode_escape").decode(), file=sys.stderr)
         return 3
     print("Confirmed:", *confirmed, sep="\n  ")
+    if unproven:
+        print("\nNOT PROVEN, and only vouched for by the writer:", *unproven, sep="\n")
     print("\nNot checked:\n" + (NO_ANCHOR if arguments.anchor is None else "") + NOT_CHECKED)
     return 0
 

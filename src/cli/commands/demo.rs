@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ledgerlake::{AppendableTable, ErrorKind, ImportOptions, SqlSession};
+use ledgerlake::{AppendableTable, EraseOptions, ErrorKind, ImportOptions, Point, SqlSession};
 
 use super::log::LogView;
 use crate::failure::{Failure, Outcome};
@@ -24,7 +24,10 @@ fn totals(as_of: &str) -> String {
 
 pub async fn run() -> Outcome {
     let folder = tempfile::tempdir()?;
-    let trades = AppendableTable::builder(folder.path().join("trades")).open_or_new().await?;
+    let trades = AppendableTable::builder(folder.path().join("trades"))
+        .personal(["sym"])
+        .open_or_new()
+        .await?;
     say("1. Append three files. Each is an event that carries the hash of the one before.\n")?;
     for (month, rows) in LOADS {
         let file = folder.path().join(format!("{month}.csv"));
@@ -38,25 +41,33 @@ pub async fn run() -> Outcome {
     show(&trades, &totals("")).await?;
     show(&trades, &totals(" AS OF EVENT 1")).await?;
 
-    say("\n3. Flip one bit in February's Parquet file, and ask again.")?;
-    for february in trades.segments_as_of(1).await?.iter().skip(1) {
+    say("\n3. Erase trade 2's symbol from all history. The totals don't need it, and stay.")?;
+    trades.erase("id = 2", EraseOptions::new().columns(["sym"])).await?;
+    show(&trades, &totals(" AS OF EVENT 1")).await?;
+    show_refusal(&trades, "SELECT * FROM trades AS OF EVENT 1", ErrorKind::Erased).await?;
+    for erasure in trades.verify().await?.erasures {
+        say(&format!("\nverify proves every other cell of {}", erasure.proven_columns.join(", ")))?;
+    }
+
+    say("\n4. Flip one bit in February's Parquet file, and ask again.")?;
+    for february in trades.segments_as_of(Point::Latest).await?.iter().skip(1).take(1) {
         let mut bytes = fs::read(&february.path)?;
         bytes[20] ^= 1;
         fs::write(&february.path, bytes)?;
     }
     let trades = AppendableTable::open(folder.path().join("trades")).await?;
-    match show(&trades, &totals(" AS OF EVENT 1")).await {
-        Err(Failure::Library(error)) if error.kind() == ErrorKind::Integrity => {
-            say(&format!("refused: {error}"))?
-        }
-        Err(failure) => return Err(failure),
-        Ok(()) => {
-            return Err(Failure::Other("the changed file was read without a refusal".to_owned()));
-        }
-    }
+    show_refusal(&trades, &totals(" AS OF EVENT 1"), ErrorKind::Integrity).await?;
 
-    say("\n4. January didn't need that file, so it still reads.")?;
+    say("\n5. January didn't need that file, so it still reads.")?;
     show(&trades, &totals(" AS OF EVENT 0")).await
+}
+
+async fn show_refusal(trades: &AppendableTable, sql: &str, kind: ErrorKind) -> Outcome {
+    match show(trades, sql).await {
+        Err(Failure::Library(error)) if error.kind() == kind => say(&format!("refused: {error}")),
+        Err(failure) => Err(failure),
+        Ok(()) => Err(Failure::Other("that was read without a refusal".to_owned())),
+    }
 }
 
 async fn show(trades: &AppendableTable, sql: &str) -> Outcome {

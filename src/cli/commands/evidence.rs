@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ledgerlake::arrow::array::RecordBatch;
-use ledgerlake::{Anchor, AppendableTable, Digest, Proof};
+use ledgerlake::{Anchor, AppendableTable, Digest, ExportOptions, Proof, column_list};
 
 use crate::failure::{Failure, Outcome};
 use crate::flags::common::{Level, PointArgs};
@@ -62,6 +62,12 @@ pub struct Export {
     /// The new or empty folder
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
+    /// Leave out these columns too, as in 'name,email'; the others still check against the anchor
+    #[arg(long, value_name = "COLUMNS")]
+    without_columns: Vec<String>,
+    /// Keep dropped columns and deleted rows in the files, so that every cell stays provable
+    #[arg(long)]
+    whole_files: bool,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -156,12 +162,16 @@ pub fn check_proof(CheckProof { proof, hash, known, output }: CheckProof) -> Out
     output.say_or_list(&format!("ok: {claim}\nthat anchor {standing}"), &row)
 }
 
-pub async fn export(Export { output, source, point }: Export) -> Outcome {
+pub async fn export(
+    Export { output, without_columns, whole_files, source, point }: Export,
+) -> Outcome {
     if output.as_os_str() == "-" {
         return Err(Failure::Usage("an export goes to a folder".to_owned()));
     }
     let (table, anchor) = source.anchored().await?;
-    let done = table.export(point.point(), &anchor, &output).await?;
+    let withheld = without_columns.iter().flat_map(|list| column_list::names(list));
+    let options = ExportOptions::new().without_columns(withheld).whole_files(whole_files);
+    let done = table.export_with(point.point(), &anchor, &output, options).await?;
     let (rows, segments) = (count(done.rows, "row"), count(done.segments, "segment"));
     say(&format!(
         "exported snapshot {:.12}, {rows} in {segments}, anchored through event {}\n\

@@ -26,7 +26,8 @@ const LISTED_COLUMNS: usize = 4;
 const LANES: usize = 8;
 
 /// What `--format table` leaves out, so that it fits on a screen.
-const DETAILS: [&str; 16] = [
+const DETAILS: [&str; 17] = [
+    "erased_records",
     "statement",
     "changed_columns",
     "reverted_event",
@@ -141,7 +142,11 @@ impl LogView {
         let made = self.snapshots.get(&event.hash);
         let is_turn = matches!(
             event.operation,
-            Operation::Rollback | Operation::Revert | Operation::Reclaim | Operation::Salvage
+            Operation::Rollback
+                | Operation::Revert
+                | Operation::Reclaim
+                | Operation::Salvage
+                | Operation::Erase
         );
         let mut parts = vec![
             paint(EVENT, format!("event {} {:.12}", event.event, event.hash)),
@@ -219,6 +224,15 @@ impl LogView {
             Operation::CreateTag => format!("create tag {name} at event {target}"),
             Operation::DeleteTag => format!("delete tag {name}"),
             Operation::SetKeys => format!("set keys: {}", names(&event.keys)),
+            Operation::Erase if event.erased_records == 0 => format!("take in erasures{on}"),
+            Operation::Erase => {
+                let cells = if event.changed_columns.is_empty() {
+                    String::new()
+                } else {
+                    format!("{columns} in ")
+                };
+                format!("erase {cells}{}", count(event.erased_records, "stored row"))
+            }
             Operation::Reclaim => "reclaim files".to_owned(),
             other => format!("{other}{on}"),
         }

@@ -5,6 +5,7 @@ pub mod changes;
 pub mod demo;
 pub mod diff;
 pub mod duckdb;
+pub mod erase;
 pub mod evidence;
 pub mod history;
 pub mod inspect;

@@ -1,7 +1,10 @@
 //! The commands for a table that may be damaged: `verify` and `salvage`.
 
-use ledgerlake::arrow::array::RecordBatch;
-use ledgerlake::{Damage, Salvaged, Verified};
+use std::sync::Arc;
+
+use ledgerlake::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StructArray};
+use ledgerlake::datafusion::common::utils::SingleRowListArrayBuilder;
+use ledgerlake::{Damage, ErasureCheck, Salvaged, Verified};
 
 use crate::failure::Outcome;
 use crate::flags::common::{Inspect, Write};
@@ -57,14 +60,15 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
             let (checked, unchecked) =
                 (count(deep.rewrites, "edited segment"), deep.rewrites_unchecked);
             format!(
-                "{checked} kept all other rows; {unchecked} not checked, since files were reclaimed"
+                "{checked} kept all other rows; {unchecked} not checked, since files were reclaimed or erased in"
             )
         }));
         lines.extend((deep.compactions_unchecked > 0).then(|| {
             let unchecked = count(deep.compactions_unchecked, "compaction");
-            format!("not checked, since files were reclaimed: {unchecked}")
+            format!("not checked, since files were reclaimed or erased in: {unchecked}")
         }));
     }
+    lines.extend(sound.erasures.iter().flat_map(erasure_in_words));
     lines.extend((sound.signed_events > 0).then(|| {
         let whose = if is_trusted {
             "go back to a trusted key"
@@ -95,6 +99,50 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
     lines.join("\n")
 }
 
+fn erasure_in_words(erasure: &ErasureCheck) -> Vec<String> {
+    let what = if erasure.whole_rows {
+        String::new()
+    } else {
+        format!("{} in ", erasure.erased_columns.join(", "))
+    };
+    let (rows, segments) = (count(erasure.rows, "stored row"), count(erasure.segments, "segment"));
+    let mut lines = vec![format!("event {} erased {what}{rows} of {segments}", erasure.event)];
+    let lists = [
+        ("proven, in every cell that is left", &erasure.proven_columns),
+        ("only vouched for by the writer", &erasure.vouched_columns),
+        ("not deleted yet, so run the erasure again", &erasure.undeleted_files),
+    ];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    lines.extend(lists.map(|(label, names)| format!("  {label}: {}", names.join(", "))));
+    let reclaimed = Some(erasure.segments_reclaimed).filter(|&segments| segments > 0);
+    lines.extend(
+        reclaimed.map(|segments| format!("  reclaimed since: {}", count(segments, "segment"))),
+    );
+    lines
+}
+
+/// One list of records.
+fn erasures_as_list(erasures: &[ErasureCheck]) -> Outcome<ArrayRef> {
+    let lists =
+        |of: fn(&ErasureCheck) -> &Vec<String>| text_lists(erasures.iter().map(|it| Some(of(it))));
+    let whole_rows = BooleanArray::from_iter(erasures.iter().map(|it| Some(it.whole_rows)));
+    let records = StructArray::from(RecordBatch::try_from_iter_with_nullable(
+        [
+            ("event", numbers(erasures, |it| Some(it.event))),
+            ("rows", numbers(erasures, |it| Some(it.rows))),
+            ("segments", numbers(erasures, |it| Some(it.segments))),
+            ("segments_reclaimed", numbers(erasures, |it| Some(it.segments_reclaimed))),
+            ("whole_rows", Arc::new(whole_rows)),
+            ("erased_columns", lists(|it| &it.erased_columns)),
+            ("proven_columns", lists(|it| &it.proven_columns)),
+            ("vouched_columns", lists(|it| &it.vouched_columns)),
+            ("undeleted_files", lists(|it| &it.undeleted_files)),
+        ]
+        .map(|(name, values)| (name, values, true)),
+    )?);
+    Ok(Arc::new(SingleRowListArrayBuilder::new(Arc::new(records)).build_list_array()))
+}
+
 fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
     let deep = sound.deep.as_ref();
     Ok(RecordBatch::try_from_iter([
@@ -111,6 +159,7 @@ fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
         ("rewrites", number(deep.map(|deep| deep.rewrites))),
         ("rewrites_unchecked", number(deep.map(|deep| deep.rewrites_unchecked))),
         ("unnamed_files", text_lists([Some(&sound.unnamed_files)])),
+        ("erasures", erasures_as_list(&sound.erasures)?),
     ])?)
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use clap::builder::FalseyValueParser;
 use ledgerlake::{Point, TableBuilder, Verify, column_list};
 
 use super::storage::Storage;
@@ -22,6 +23,9 @@ pub struct Level {
     /// How much to check before the first row: full or on-read
     #[arg(long, env = "LEDGERLAKE_VERIFY", value_name = "LEVEL", default_value_t)]
     pub verify: Verify,
+    /// Read what erasures have left of the past: erased cells are null, and erased rows are absent
+    #[arg(long, env = "LEDGERLAKE_WITHOUT_ERASED", value_parser = FalseyValueParser::new())]
+    pub without_erased: bool,
     #[command(flatten)]
     pub storage: Storage,
     #[command(flatten)]
@@ -30,7 +34,12 @@ pub struct Level {
 
 impl Level {
     pub fn reader(&self, table: &str) -> Outcome<TableBuilder> {
-        self.trust.apply(self.storage.builder(table).verification(self.verify))
+        self.trust.apply(
+            self.storage
+                .builder(table)
+                .verification(self.verify)
+                .without_erased(self.without_erased),
+        )
     }
 }
 
@@ -142,6 +151,9 @@ pub struct Settings {
     /// The columns whose values no two rows may share, as in 'id' or 'day,id'
     #[arg(long, value_name = "COLUMNS")]
     primary_key: Option<Vec<String>>,
+    /// The columns that may have to be erased, as in 'name,email', or `all`; their other cells then stay provable
+    #[arg(long, value_name = "COLUMNS")]
+    personal: Option<Vec<String>>,
     /// Refuse deletes, updates, overwrites, reverts, rollbacks and dropping columns, for good
     #[arg(long)]
     append_only: bool,
@@ -162,6 +174,11 @@ impl Settings {
             self.property.iter().fold(builder, |to, (name, value)| to.property(name, value));
         let key = self.primary_key.iter().map(|lists| column_list::names(&lists.join(",")));
         let builder = key.fold(builder, TableBuilder::primary_key);
+        let builder = match self.personal.as_ref().map(|lists| lists.join(",")) {
+            None => builder,
+            Some(list) if list == "all" => builder.property("personal", list),
+            Some(list) => builder.personal(column_list::names(&list)),
+        };
         match self.bounds.as_deref() {
             None => builder,
             Some(lists) => builder.bounds(column_list::names(&lists.join(","))),

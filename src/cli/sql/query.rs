@@ -187,7 +187,15 @@ async fn session(args: &Sql) -> Outcome<SqlSession> {
     for (name, text) in notes.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?))) {
         state.write().config_mut().options_mut().set(&format!("ledgerlake.{name}"), text)?;
     }
-    let escapes = args.output.escapes_formulas().to_string();
-    state.write().config_mut().options_mut().set("ledgerlake.escape_formulas", &escapes)?;
+    for (name, is_on) in [
+        ("escape_formulas", args.output.escapes_formulas()),
+        ("without_erased", level.without_erased),
+    ] {
+        state
+            .write()
+            .config_mut()
+            .options_mut()
+            .set(&format!("ledgerlake.{name}"), &is_on.to_string())?;
+    }
     args.cluster.iter().try_fold(session, |session, url| cluster::attach(session, url))
 }

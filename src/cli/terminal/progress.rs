@@ -47,6 +47,7 @@ fn doing(task: &str) -> &'static str {
     match task {
         "survey" => "looking through",
         "append" => "appending",
+        "erase" => "erasing",
         "compact" => "compacting",
         "decode" => "decoding",
         _ => "hashing",

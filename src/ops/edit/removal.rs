@@ -57,7 +57,7 @@ impl Removal {
         options: &WriteOptions,
         rows: &Positions,
     ) -> Result<Replacement> {
-        let old = scan.segments[0].record.clone();
+        let (old, options) = (scan.segments[0].record.clone(), &options.replacing(&scan.segments));
         let kept = runs_of(&(positions_in(std::iter::once(0..old.rows)) - rows)).collect();
         transaction.table().preflight().check(transaction.table().now()).await?;
         let add = transaction.write_moved(scan.only(&kept).into_stream(), options).await?;
@@ -143,6 +143,7 @@ impl Removals {
                         span.clone(),
                         &mut values,
                     );
+                    let options = options.replacing(std::slice::from_ref(live));
                     let add = transaction.write_in_order(rows, &options).await?;
                     let affected = listed(&within(&choice.taken, span.clone()));
                     let entry = Replacement { remove: vec![live.record.id], add, affected };

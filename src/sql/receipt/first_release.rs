@@ -24,7 +24,7 @@ pub async fn rerun(
     tables: &[AppendableTable],
 ) -> Result<Run> {
     let today = with_rules(session::state(host.clone(), receipt, tables)?);
-    if receipt.engine.get("ledgerlake").is_none_or(|version| version != "0.1.0") {
+    if !receipt.is_of_first_release() {
         return start(&today, receipt).await;
     }
     let as_then = session::state(without_rules(host), receipt, tables)?;

@@ -4,6 +4,7 @@
 //! tags and its branches all mean what they meant then, whatever has been committed since.
 
 mod determinism;
+mod even_batches;
 mod first_release;
 mod parameters;
 mod record;

@@ -97,6 +97,12 @@ pub struct ReceiptPoint {
     pub tag: Option<String>,
 }
 
+impl Receipt {
+    pub(super) fn is_of_first_release(&self) -> bool {
+        self.engine.get("ledgerlake").is_some_and(|version| version == "0.1.0")
+    }
+}
+
 pub fn engine() -> BTreeMap<String, String> {
     [
         ("ledgerlake", env!("CARGO_PKG_VERSION")),

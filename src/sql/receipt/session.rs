@@ -15,9 +15,10 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 
 use super::Receipt;
+use super::even_batches::EvenFilters;
 use super::single_partition::SequentialUnions;
 use crate::error::Result;
-use crate::provider::LiveProvider;
+use crate::provider::{LiveProvider, SessionOptions};
 use crate::table::AppendableTable;
 
 /// Floats are summed in the order that rows arrive, and in the batches that they arrive in.
@@ -56,6 +57,10 @@ pub fn state(
         }
     }
     options.extensions = host.config_options().extensions.clone();
+    // A receipt is for what was on record, so it never stands for what an erasure has left.
+    if let Some(own) = options.extensions.get_mut::<SessionOptions>() {
+        own.without_erased = false;
+    }
     options.catalog.create_default_catalog_and_schema = false;
     let catalogs = catalogs(&options, receipt, tables)?;
     let mut config = host.config().clone();
@@ -66,6 +71,9 @@ pub fn state(
         RuntimeEnvBuilder::from_runtime_env(host.runtime_env()).with_disk_manager_builder(no_disk);
     let mut rules = host.physical_optimizers().to_vec();
     rules.insert(0, Arc::new(SequentialUnions));
+    if !receipt.is_of_first_release() {
+        rules.push(Arc::new(EvenFilters));
+    }
     let mut state = SessionStateBuilder::new_from_existing(host)
         .with_config(config)
         .with_catalog_list(catalogs)
@@ -91,7 +99,8 @@ fn catalogs(
             .unwrap_or_else(|| Arc::new(MemoryCatalogProvider::new()));
         let schema =
             catalog.schema(&name.schema).unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()));
-        let provider = LiveProvider::new(table.on_branch(&entry.branch), false)?;
+        let provider =
+            LiveProvider::new(table.on_branch(&entry.branch).without_erased(false), false)?;
         schema.register_table(name.table.to_string(), Arc::new(provider))?;
         catalog.register_schema(&name.schema, schema)?;
         catalogs.register_catalog(name.catalog.to_string(), catalog);

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ledgerlake::arrow::array::Int64Array;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::{AppendableTable, Location, Rows, ScanStats, SqlSession, Verify};
+use ledgerlake::{AppendableTable, EraseOptions, Location, Rows, ScanStats, SqlSession, Verify};
 
 use super::servers::Servers;
 use super::workload::{QUERIES, TABLES, rows, sql};
 use crate::faults;
-use crate::support::place::anywhere;
+use crate::support::place::{Place, anywhere};
 use crate::support::{batch, ids, lines, new_table, open, query, session, sized, table_of, up_to};
 
 async fn explain(session: &SqlSession, sql: &str) -> String {
@@ -208,4 +208,23 @@ async fn the_client_runs_what_is_too_deep_to_send() {
 async fn no_executor_sees_a_row_under_deletion_marks() {
     let servers = Servers::start();
     crate::marks::check_queries(|session| servers.attach(session)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn executors_read_what_an_erasure_has_left() {
+    let (servers, place) = (Servers::start(), Place::new());
+    let table = AppendableTable::builder(place.location()).personal(["name"]);
+    let table = table.open_or_new().await.unwrap();
+    table.append(crate::erasure::people(0..1_000)).await.unwrap();
+    table.erase("id = 7", EraseOptions::new().columns(["name"])).await.unwrap();
+    let counts = "SELECT count(name || ''), sum(id) FROM t";
+    let (session, past) = (servers.session(&table), format!("{counts} AS OF EVENT 0"));
+    assert!(steps_on_client(&session, counts).await.is_some());
+    assert_eq!(query(&session, counts).await.unwrap(), ["999 499500"]);
+    assert_eq!(query(&session, &past).await.unwrap_err().erased_by(), Some(1));
+    table.erase("id = 8", EraseOptions::new()).await.unwrap();
+    let session = servers.session(&table.without_erased(true));
+    for sql in [counts, &past] {
+        assert_eq!(query(&session, sql).await.unwrap(), ["998 499492"]);
+    }
 }

@@ -112,9 +112,17 @@ fn column(field: &Field) -> String {
 async fn answer(table: &AppendableTable, point: Point) -> String {
     let schema = table.schema(point.clone()).await.unwrap();
     let names: Vec<_> = schema.fields().iter().map(|field| column(field)).collect();
-    let rows = match scan(table, point).await.map(|batches| lines(&batches)) {
+    let rows = match scan(table, point.clone()).await.map(|batches| lines(&batches)) {
         Err(error) if error.kind() == ErrorKind::Reclaimed => {
             format!("reclaimed by event {}", error.reclaim().unwrap().event)
+        }
+        Err(error) if error.kind() == ErrorKind::Erased => {
+            let left = scan(&table.without_erased(true), point).await.unwrap();
+            format!(
+                "erased by event {}, but {}",
+                error.erased_by().unwrap(),
+                lines(&left).join(" | ")
+            )
         }
         Err(error) => panic!("{error}"),
         Ok(rows) if rows.len() <= LISTED_ROWS => rows.join(" | "),

@@ -196,7 +196,8 @@ fn note_words(value: &Value, words: &mut BTreeSet<String>) {
 async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<()> {
     for golden in FORMATS {
         let mut used = BTreeSet::new();
-        let names = TABLES.into_iter().chain((golden.0 > 1).then_some("keyed"));
+        let names =
+            TABLES.into_iter().chain(["keyed", "erased"].into_iter().filter(|_| golden.0 > 1));
         for table in names.map(|name| golden.folder().join(name)) {
             for event in AppendableTable::open(&table).await?.log().await.unwrap() {
                 let stored = fs::read_to_string(table.join(event_path(event.event)))?;
@@ -282,8 +283,11 @@ async fn format_1_keeps_its_own_rules_and_never_follows_format_2() -> Result<()>
 }
 
 #[tokio::test]
-async fn a_table_with_a_key_and_marks_answers_as_it_did() -> Result<()> {
-    let table = AppendableTable::open(Golden(2).folder().join("keyed")).await?;
-    check_answers(Golden(2), &table, "keyed").await;
-    table.verify_deep().await.map(drop)
+async fn tables_with_marks_and_erasures_answer_as_they_did() -> Result<()> {
+    for name in ["keyed", "erased"] {
+        let table = AppendableTable::open(Golden(2).folder().join(name)).await?;
+        check_answers(Golden(2), &table, name).await;
+        table.verify_deep().await?;
+    }
+    Ok(())
 }

@@ -15,8 +15,8 @@ use ledgerlake::arrow::ipc::writer::FileWriter;
 use ledgerlake::datafusion::common::ScalarValue;
 use ledgerlake::object_store::local::LocalFileSystem;
 use ledgerlake::{
-    AppendableTable, CompactOptions, ExpireOptions, ImportOptions, Location, Point, Result, Rows,
-    SchemaChange, SigningKey, TableBuilder,
+    AppendableTable, CompactOptions, EraseOptions, ExpireOptions, ImportOptions, Location, Point,
+    Result, Rows, SchemaChange, SigningKey, TableBuilder, UpsertOptions,
 };
 
 use super::{
@@ -26,7 +26,6 @@ use super::{
 use crate::support::clock::{Clock, hour};
 use crate::support::{batch, noisy_trades, query, session, trades};
 use crate::types::{encoded, leaves, nested};
-use ledgerlake::UpsertOptions;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -149,7 +148,6 @@ async fn rare(to: &Path) -> Result<AppendableTable> {
     AppendableTable::open(to).await
 }
 
-/// Every type, with bounds wherever there can be any. `types.arrow` holds what was appended.
 /// Constraints, deletion marks, and the events that have them.
 async fn keyed(folder: &Path) -> Result<AppendableTable> {
     let table = at(0, folder).primary_key(["id"]).property("constraint.positive", "qty >= 0");
@@ -168,9 +166,23 @@ async fn keyed(folder: &Path) -> Result<AppendableTable> {
         crate::support::query(&session, sql).await?;
     }
     table.revert(2).await?;
+    let all = Rows::from(trades(0..9)).idempotency_key("all");
+    table.upsert(all, UpsertOptions::new().delete_missing(true)).await?;
     table.compact(CompactOptions::new()).await.map(|_| table)
 }
 
+/// Cells that are proven and cells that are vouched for, a whole row, and a branch that takes it in.
+async fn erased(folder: &Path) -> Result<AppendableTable> {
+    let table = at(0, folder).personal(["sym"]).open_or_new().await?;
+    table.append(trades(0..10)).await?;
+    table.append(trades(10..13)).await?;
+    table.create_branch("b", 0).await?;
+    table.erase("id = 1", EraseOptions::new().columns(["sym"])).await?;
+    table.erase("id = 11", EraseOptions::new().columns(["qty"])).await?;
+    table.erase("id IN (1, 8)", EraseOptions::new()).await.map(|_| table)
+}
+
+/// Every type, with bounds wherever there can be any. `types.arrow` holds what was appended.
 async fn types(to: &Path) -> Result<()> {
     let text: ArrayRef =
         Arc::new(StringArray::from(vec![Some("a".into()), None, Some("ü".repeat(40))]));
@@ -264,6 +276,7 @@ async fn make_golden_files() -> Result<()> {
         ("history.cursor", format!("{cursor}\n")),
         ("rare.answers", answers(&rare, usize::MAX).await),
         ("keyed.answers", answers(&keyed(&to.join("keyed")).await?, usize::MAX).await),
+        ("erased.answers", answers(&erased(&to.join("erased")).await?, usize::MAX).await),
         ("history.answers", answers(&writer, usize::MAX).await),
         ("guarded.answers", answers(&guarded, usize::MAX).await),
     ] {

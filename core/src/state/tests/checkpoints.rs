@@ -118,7 +118,7 @@ fn random_segment(random: &mut StdRng) -> Arc<Segment> {
     if random.random_bool(1.0 / 16.0) {
         id[14..].fill(0);
     }
-    Arc::new(Segment { id: Id(id), bounds: Default::default(), ..*segment(0, 10) })
+    Arc::new(Segment { id: Id(id), ..segment(0, 10).without_bounds() })
 }
 
 /// Some event, which the rules may refuse.
