@@ -130,12 +130,22 @@ impl Work {
 
     /// `table` is a handle on `location`.
     pub async fn run(self, location: &Location, table: &AppendableTable) -> Result<()> {
-        let compact = async |options| table.compact(options).await.map(drop);
-        let sql = async |statement| {
-            let session = SqlSession::new(SessionContext::new());
-            session.context().register_table("t", table.provider()?)?;
-            session.sql(statement).await?.collect().await.map(drop)
+        let statement = match self {
+            Self::Update => "UPDATE t SET id = id + 1",
+            Self::Merge => {
+                "MERGE INTO t USING (VALUES (2), (9)) s (id) ON t.id = s.id \
+                 WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *"
+            }
+            _ => return Box::pin(self.call(location, table)).await,
         };
+        let session = SqlSession::new(SessionContext::new());
+        session.context().register_table("t", table.provider()?)?;
+        session.sql(statement).await?.collect().await.map(drop)
+    }
+
+    /// Apart from SQL, since the two together overflow the stack of a debug build.
+    async fn call(self, location: &Location, table: &AppendableTable) -> Result<()> {
+        let compact = async |options| table.compact(options).await.map(drop);
         let event = match self {
             Self::Create => return writer(location).create(ids(0..0).schema_ref()).await.map(drop),
             Self::Compact | Self::CompactMarks => return compact(CompactOptions::new()).await,
@@ -154,12 +164,7 @@ impl Work {
             Self::ReplaceWhere => {
                 return table.replace_where("id >= 3", ids(8..10)).await.map(drop);
             }
-            Self::Update => return sql("UPDATE t SET id = id + 1").await,
-            Self::Merge => {
-                let merge = "MERGE INTO t USING (VALUES (2), (9)) s (id) ON t.id = s.id \
-                    WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *";
-                return sql(merge).await;
-            }
+            Self::Update | Self::Merge => unreachable!("they are SQL"),
             Self::Transaction => {
                 let staged = table.transaction()?;
                 let changes =
