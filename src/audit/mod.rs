@@ -3,6 +3,7 @@
 mod chain;
 mod constraints;
 mod copies;
+mod decoded;
 mod deep;
 mod erasures;
 mod export;

@@ -66,7 +66,12 @@ pub async fn read_exported(store: &Store, recorded: &StandIns) -> Result<Option<
             columns,
         });
         let stand_in = StandIn { file, erasures: known.iter().cloned().chain(more).collect() };
-        if stand_in.last_event() == NO_EVENT && stand_in.check_alone().is_ok() {
+        // In a table that has the file on record, anyone could have planted this one.
+        let on_record = recorded.get(segment).map_or(segment, |it| it.file.id);
+        if stand_in.last_event() == NO_EVENT
+            && stand_in.check_alone().is_ok()
+            && store.head(&Segment::path_of(on_record)).await?.is_none()
+        {
             all.insert(segment, stand_in);
         }
     }

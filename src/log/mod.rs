@@ -22,6 +22,7 @@ mod recent;
 mod reclaims;
 mod replay;
 mod resolve;
+mod stand_ins;
 mod table_log;
 mod trust;
 mod upkeep;

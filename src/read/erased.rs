@@ -19,7 +19,7 @@ use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{Column, TableSchema};
 
 use crate::context::TableContext;
-use crate::error::{Error, Result};
+use crate::error::{Damage, Error, Result};
 use crate::log::{NO_EVENT, Resolved};
 use crate::scan::Scan;
 use crate::segment::{Positions, positions_in, runs_of};
@@ -77,6 +77,22 @@ pub fn vouched_in(scan: &Scan, seen: u64) -> Option<(&str, u64)> {
     })
 }
 
+/// Refuses marks that don't hide the rows which were erased whole before the snapshot was `made_by` an
+/// event. That event would have hidden others in their place.
+pub async fn check_settled(scan: &Scan, made_by: u64) -> Result<()> {
+    for (live, stand_in) in scan.segments.iter().filter_map(|it| Some((it, it.stand_in.as_ref()?)))
+    {
+        let blank = stand_in.rows_of(|it| it.columns.is_none() && it.event <= made_by);
+        if !blank.is_empty()
+            && !positions_in(blank.runs()).is_disjoint(&scan.positions_in(live).await?)
+        {
+            let problem = format!("hides other rows of segment {} than are erased", live.record.id);
+            return Err(Damage::event(stand_in.last_event(), problem).into());
+        }
+    }
+    Ok(())
+}
+
 impl Reading<'_> {
     /// Refuses `scan` if it needs what it may not have, and counts the rows that it gets with less.
     /// Gives the rows that it must leave out: the filters would, but their nulls don't fit its columns.
@@ -119,7 +135,9 @@ impl Reading<'_> {
             };
             let rows = positions_in(cells.rows.runs()) & shown;
             let needed = self.passing(scan, live, cells, rows.clone()).await?;
-            if !needed.is_empty() && (strict.is_some() || !self.without_erased) {
+            if !needed.is_empty()
+                && (strict.is_some() || !self.without_erased || cells.event == NO_EVENT)
+            {
                 return Err(self.refusal(cells, strict.or(named).copied()));
             }
             lacking |= needed;
@@ -140,15 +158,13 @@ impl Reading<'_> {
             false => "--without-erased reads what is left",
         };
         let (what, event) = (self.what, cells.event);
-        let who = if event == NO_EVENT {
-            "this export lacks".to_owned()
-        } else {
-            format!("event {event} erased")
+        let why = match event {
+            NO_EVENT => format!(
+                "this export lacks {lost} that this read needs; its rows.parquet has the rest"
+            ),
+            _ => format!("event {event} erased {lost} that this read needs; {advice}"),
         };
-        Error::erased(
-            event,
-            format!("{what} can't be read as it was: {who} {lost} that this read needs; {advice}"),
-        )
+        Error::erased(event, format!("{what} can't be read as it was: {why}"))
     }
 
     /// Those of `rows` that the filters don't rule out by cells which are left.

@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch, StringArray, UInt64Array, new_null_array};
-use arrow::compute::filter_record_batch;
+use arrow::array::{RecordBatch, StringArray, UInt64Array, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::logical_expr::Expr;
@@ -21,8 +20,9 @@ use ledgerlake_core::schema::TableSchema;
 
 use super::diagnose::{diagnose, diagnosing_reader};
 use super::erased::{Filters, Reading, erasures_in};
+use super::netting::{Common, common_rows, leave_out};
 use super::pinned::PinnedSnapshot;
-use super::rows::{RowHash, RowReader};
+use super::rows::RowReader;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::log::{Log, Verify};
@@ -32,9 +32,6 @@ use crate::segment::Recheck;
 use crate::store::CONCURRENT_REQUESTS;
 
 const PRELOADED_BYTES: u64 = 4 << 20;
-
-/// How often each row both goes and comes.
-type Common = HashMap<RowHash, u64>;
 
 #[derive(Clone, Debug)]
 pub struct Feed {
@@ -179,6 +176,9 @@ impl Feed {
         let reader = diagnosing_reader(&self.table, self.refuser()).counting(self.work.clone());
         let without_erased = without_erased || self.table.without_erased;
         for change in self.changes.iter() {
+            for part in &change.parts {
+                self.table.log().check_stand_ins(change.event, part.holders()).await?;
+            }
             let is_touched =
                 |part: &&Part| erasures_in(part.holders()).any(|it| it.event > change.event);
             for part in change.parts.iter().chain(&self.unchanged).filter(is_touched) {
@@ -356,44 +356,13 @@ impl Feed {
         }
     }
 
-    /// It holds a hash for each row of the smaller side.
     async fn common(self: &Arc<Self>, reader: &RowReader, at: usize) -> Result<Common> {
         let rows = |comes: bool| -> u64 {
             let side = self.changes[at].parts.iter().filter(|part| part.comes == comes);
             side.map(Part::rows).fold(0, u64::saturating_add)
         };
         let smaller = rows(true) < rows(false);
-        let (mut waiting, mut common) = (Common::new(), Common::new());
-        let mut hashes = reader.hashes(self.side(reader, at, smaller));
-        while let Some(row) = hashes.try_next().await? {
-            *waiting.entry(row).or_default() += 1;
-        }
-        let mut hashes = reader.hashes(self.side(reader, at, !smaller));
-        while !waiting.is_empty()
-            && let Some(row) = hashes.try_next().await?
-        {
-            if take_one(&mut waiting, row) {
-                *common.entry(row).or_default() += 1;
-            }
-        }
-        Ok(common)
+        let [smaller, larger] = [smaller, !smaller].map(|comes| self.side(reader, at, comes));
+        common_rows(reader, smaller, larger).await
     }
-}
-
-fn take_one(counts: &mut Common, row: RowHash) -> bool {
-    let left = counts.remove(&row);
-    counts.extend(left.filter(|&left| left > 1).map(|left| (row, left - 1)));
-    left.is_some()
-}
-
-fn leave_out(rows: Batches, reader: RowReader, common: Common) -> Batches {
-    let next = |(mut rows, reader, mut common): (Batches, RowReader, Common)| async move {
-        let Some(batch) = rows.try_next().await? else {
-            return Ok::<_, Error>(None);
-        };
-        let hashes = reader.hash(batch.clone()).await?.into_iter();
-        let kept: BooleanArray = hashes.map(|row| Some(!take_one(&mut common, row))).collect();
-        Ok(Some((filter_record_batch(&batch, &kept)?, (rows, reader, common))))
-    };
-    stream::try_unfold((rows, reader, common), next).boxed()
 }

@@ -7,6 +7,7 @@ mod erased;
 mod feed;
 mod filter;
 mod net;
+mod netting;
 mod nulls;
 mod pinned;
 mod rows;

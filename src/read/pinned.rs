@@ -13,7 +13,7 @@ use ledgerlake_core::schema::TableSchema;
 use serde::Serialize;
 
 use super::diagnose::diagnose;
-use super::erased::{Filters, Reading, erasures_in, schema_to_read, vouched_in};
+use super::erased::{Filters, Reading, check_settled, erasures_in, schema_to_read, vouched_in};
 use super::filter::may_pass;
 use super::stale_names::warn_of_stale_names;
 use crate::context::TableContext;
@@ -75,7 +75,9 @@ impl PinnedSnapshot {
     pub async fn at(table: &TableContext, point: Point) -> Result<Self> {
         let resolved = table.resolve(point).await?;
         table.log().load_loss(resolved.made_by).await?;
-        Self::readable(table, resolved)
+        let pinned = Self::readable(table, resolved)?;
+        table.log().check_stand_ins(pinned.resolved.seen(), &pinned.snapshot.segments).await?;
+        Ok(pinned)
     }
 
     /// The same for the head of the handle's branch.
@@ -174,7 +176,7 @@ impl PinnedSnapshot {
         self.check_unreclaimed()?;
         match self.level() {
             Verify::Full => self.hash_segments(Recheck::IfTouched).await,
-            Verify::OnRead => Ok(()),
+            Verify::OnRead => self.check_settled().await,
         }
     }
 
@@ -224,7 +226,18 @@ impl PinnedSnapshot {
 
     /// Reads and hashes its files of marks afresh. They are small.
     pub async fn check_marks(&self) -> Result<()> {
-        self.await_checks(self.table.files().check_marks(self.marks())).await
+        self.await_checks(self.table.files().check_marks(self.marks())).await?;
+        self.check_settled().await
+    }
+
+    async fn check_settled(&self) -> Result<()> {
+        let erased = self.snapshot.segments.iter().filter(|live| live.stand_in.is_some());
+        match Vec::from_iter(erased.cloned()) {
+            erased if erased.is_empty() => Ok(()),
+            erased => {
+                check_settled(&Arc::new(self.clone()).scan(erased), self.resolved.made_by).await
+            }
+        }
     }
 
     async fn await_checks(&self, mut checks: BoxStream<'_, (Id, Result<u64>)>) -> Result<()> {

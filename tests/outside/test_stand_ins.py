@@ -31,8 +31,11 @@ def data(program, export):
 def test_it_says_what_is_proven_and_what_is_vouched_for(people):
     people.ok("erase", "t", "--where", "id = 3", "--columns", "name")
     people.ok("export", "t", "--event", 0, "--without-erased", "--output", "proven")
-    said = check(people, "proven", "--anchor", "own", "--strict").stdout
-    assert "erased by event 1, after the anchor: 'name' in 1 row of 1 segment\n" in said
+    said = check(people, "proven", "--anchor", "own").stdout
+    assert "that event 1 is the table's own" in said.split("NOT PROVEN")[1]
+    assert "only vouched for" in refusal(people, "proven", "--anchor", "own", "--strict")
+    said = check(people, "proven", "--strict").stdout
+    assert "erased by event 1: 'name' in 1 row of 1 segment\n" in said
     assert "all that is left of 'id', 'name', 'note'" in said and "NOT PROVEN" not in said
 
     people.ok("erase", "t", "--where", "id = 3", "--columns", "note")

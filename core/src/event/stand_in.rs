@@ -13,7 +13,7 @@ use crate::digest::Id;
 use crate::schema::{ColumnId, TableSchema};
 
 /// What one event erased in one segment.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ErasedCells {
     pub event: u64,
     /// Whether the table then allowed only personal columns to be erased.

@@ -34,11 +34,10 @@ impl TableState {
 
     pub(super) fn check_erasures(&self, body: &Body) -> Result<(), String> {
         if !body.settles() {
-            let is_due = body.makes_snapshot() && !body.is_salvage();
-            return match self.unsettled(&body.branch).filter(|_| is_due) {
-                Some(event) => {
-                    Err(format!("its branch hasn't taken in the erasure of event {event}"))
-                }
+            return match self.unsettled(&body.branch).filter(|_| body.makes_snapshot()) {
+                Some(event) => Err(format!(
+                    "its branch hasn't taken in the erasure of event {event}, which must be run again first"
+                )),
                 None => self.check_personal(body),
             };
         }
@@ -70,7 +69,9 @@ impl TableState {
         for live in body.changed().filter_map(|id| self.segment(&body.branch, id)) {
             let id = live.record.id;
             stand_in(id).map_or(Ok(()), |stand_in| check_stand_in(stand_in, live))?;
-            let newly = hidden.get(&id).unwrap_or(&live.record.rows) - live.hidden_rows();
+            // Where no rows are deleted, those that were hidden before are erased too.
+            let before = if self.settings().append_only { 0 } else { live.hidden_rows() };
+            let newly = hidden.get(&id).unwrap_or(&live.record.rows) - before;
             if stand_in(id).is_none_or(|stand_in| stand_in.blank_rows().count() < newly) {
                 return Err(format!("it takes more rows out of segment {id} than are erased"));
             }

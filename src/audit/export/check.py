@@ -313,16 +313,18 @@ class StandIns:
                 self.recorded.setdefault(it["segment"], []).append(erasure)
         # For each cause, its rows, and the columns that are erased, proven and vouched for.
         self.causes: dict[str, tuple[list[int], set[str], set[str], set[str]]] = {}
+        self.unanchored: set[int] = set()  # the events whose erasures the anchor doesn't cover
 
-    def check(self, claim: Json, segment: Json, hidden: set[int]) -> None:
+    def check(self, claim: Json, segment: Json, hidden: set[int], made: int) -> None:
+        """`made` is the event that made the snapshot."""
         name = f"data/{claim['file']['id']}.parquet"
         data, all_rows = self.export.read(name, claim["file"]["size"]), range(segment["rows"])
         need(
             self.export.digest(name) == claim["file"]["sha256"],
             "has changed: its SHA-256 is another",
         )
-        made = [it for it in claim["erasures"] if it["event"] is not None]
-        known = [it for it in made if it["event"] < len(self.ledger)]
+        numbered = [it for it in claim["erasures"] if it["event"] is not None]
+        known = [it for it in numbered if it["event"] < len(self.ledger)]
         need(known == self.recorded.get(segment["id"], []), "has other erasures than the ledger")
         ids = [column["id"] for column in segment["schema"]]
         emptied: list[int] = []
@@ -333,6 +335,10 @@ class StandIns:
             if event is not None:
                 is_personal = set(lost) <= set(segment.get("personal", []))
                 need(is_personal or event < self.guarded_from, "erases what the table forbids")
+                need(
+                    it["columns"] or event > made or rows <= hidden,
+                    "hides other rows than are erased",
+                )
                 cause = f"erased by event {event}" + ", after the anchor" * (event >= self.anchored)
             elif it["columns"]:
                 need(len(rows) == len(all_rows), "leaves out only part of a column")
@@ -345,6 +351,9 @@ class StandIns:
         proven = check_stand_in(data, segment, segment["schema"], erased)
         names = {it["id"]: self.names.get(it["id"], it["name"]) for it in segment["schema"]}
         kept = [id for id in ids if id not in emptied]
+        for it in numbered:
+            if it["event"] >= self.anchored and set(it["columns"] or ids) & set(kept):
+                self.unanchored.add(it["event"])
         for cause, rows, lost in losses:
             counts, gone, sound, vouched = self.causes.setdefault(cause, ([], set(), set(), set()))
             counts.append(len(rows))
@@ -354,7 +363,9 @@ class StandIns:
 
     def lines(self) -> tuple[list[str], list[str]]:
         """Returns what is confirmed, and what isn't."""
-        confirmed, unproven = [], []
+        confirmed = []
+        doubt = "  - that event {} is the table's own: the anchor ends before that erasure"
+        unproven = [doubt.format(event) for event in sorted(self.unanchored)]
         for cause, (counts, gone, sound, vouched) in self.causes.items():
             listed = [
                 ", ".join(ascii(name) for name in sorted(it)) or "no column"
@@ -394,9 +405,8 @@ def check_point(export: Export, ledger: list[Json], anchored: int) -> tuple[list
     marks_of = {hiding["segment"]: name for name, hiding in marks.items()}
     for it, segment in replaced:
         hiding = marks_of.get(segment["id"])
-        stand_ins.check(
-            it, segment, read_marks(export.read(hiding, 1024 * MIB)) if hiding else set()
-        )
+        positions = read_marks(export.read(hiding, 1024 * MIB)) if hiding else set()
+        stand_ins.check(it, segment, positions, ancestry[-1]["event"])
         segments[f"data/{it['file']['id']}.parquet"] = segment
     export.at = "data"
     for name in sorted(export.names("data")):
@@ -456,7 +466,7 @@ def main() -> int:
     parser.add_argument("folder", nargs="?", type=Path, default=here, help="default: this script's")
     parser.add_argument("--anchor", type=Path, metavar="FILE", help="your own, got independently")
     parser.add_argument(
-        "--strict", action="store_true", help="fail if any cell is only vouched for"
+        "--strict", action="store_true", help="fail if anything is only vouched for"
     )
     arguments = parser.parse_args()
     for path in (arguments.folder, arguments.anchor):
@@ -465,7 +475,7 @@ def main() -> int:
     export = Export(arguments.folder)
     try:
         confirmed, unproven = check(export, arguments.anchor)
-        need(not (arguments.strict and unproven), "some cells are only vouched for")
+        need(not (arguments.strict and unproven), "something is only vouched for")
     except Exception as error:  # A missing field or a wrong type is a failure like any other.
         cause = f"malformed ({type(error).__name__}: {error})"
         is_clear = isinstance(error, (Failed, Forged, OSError))

@@ -215,6 +215,16 @@ def check_cells(
             is_same and not any(values for _, values in cells.leaves),
             f"{declared['name']!a} has changed",
         )
+    insist(all(it.at == len(it.data) for it in (nodes, hashes)), "a malformed opening")
+
+
+def check_layout(groups: list[Struct]) -> None:
+    end = len("PAR1")
+    for number, group in enumerate(groups):
+        insist(group.get(7, number) == number, "its row groups are out of order")
+        for chunk in group[1]:
+            insist(chunk[3].get(11, chunk[3][9]) == end, "its chunks are out of place")
+            end += chunk[3][7]
 
 
 def check_stand_in(
@@ -227,6 +237,7 @@ def check_stand_in(
     insist(footer[3] == sum(group[3] for group in groups) == segment["rows"], "it has other rows")
     if segment.get("columns_sha256") is None:
         return set()
+    check_layout(groups)
     opening, bounds = (json.loads(pairs[b"ledgerlake." + key]) for key in (b"opening", b"bounds"))
     insist(len(opening["columns"]) == footer[2][0][5] == len(schema), "it has other columns")
     root = sha256(

@@ -52,7 +52,7 @@ fn in_words(done: &Erased, what: &str) -> String {
     }];
     lines.extend((!done.vouched_columns.is_empty()).then(|| {
         let names = done.vouched_columns.join(", ");
-        format!("not personal, so their other cells there are vouched for and not proven: {names}")
+        format!("these columns weren't personal, so their other cells in those segments are only vouched for: {names}")
     }));
     lines.extend(done.remnants.iter().map(|remnant| format!("would be left: {remnant}")));
     lines.join("\n")

@@ -60,12 +60,12 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
             let (checked, unchecked) =
                 (count(deep.rewrites, "edited segment"), deep.rewrites_unchecked);
             format!(
-                "{checked} kept all other rows; {unchecked} not checked, since files were reclaimed or erased in"
+                "{checked} kept all other rows; {unchecked} not checked, since files were reclaimed or have erased cells"
             )
         }));
         lines.extend((deep.compactions_unchecked > 0).then(|| {
             let unchecked = count(deep.compactions_unchecked, "compaction");
-            format!("not checked, since files were reclaimed or erased in: {unchecked}")
+            format!("not checked, since files were reclaimed or have erased cells: {unchecked}")
         }));
     }
     lines.extend(sound.erasures.iter().flat_map(erasure_in_words));

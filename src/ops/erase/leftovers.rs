@@ -20,24 +20,31 @@ use crate::store::{is_temporary, staged_for};
 
 /// Where a salvage sets files aside.
 const STRANDED: &str = "stranded";
+/// An export opens as a table.
+const EXPORTED_ROWS: &str = "rows.parquet";
 
 /// The files that may hold rows, but that are none of a writer's. Only their owner can tell.
 pub async fn foreign_files(table: &TableContext) -> Result<Vec<String>> {
-    let (data, stranded) =
-        futures::try_join!(table.store().list("data"), table.store().list(STRANDED))?;
+    let store = table.store();
+    let (data, stranded, rows) =
+        futures::try_join!(store.list("data"), store.list(STRANDED), store.head(EXPORTED_ROWS))?;
     let is_foreign = |file: &ObjectMeta| {
-        let (path, is_hidden) =
-            (file.location.as_ref(), file.location.filename().is_none_or(|it| it.starts_with('.')));
-        file_id_at(path).is_none() && !is_temporary(path) && !is_hidden && file.size > 0
+        let (path, name) = (file.location.as_ref(), file.location.filename().unwrap_or_default());
+        let is_from_macos = name == ".DS_Store" || name.starts_with("._");
+        file_id_at(path).is_none() && !is_temporary(path) && !is_from_macos && file.size > 0
     };
-    let foreign = data.into_iter().chain(stranded).filter(is_foreign);
+    let foreign = data.into_iter().chain(stranded).chain(rows).filter(is_foreign);
     Ok(foreign
         .map(|file| format!("{} is no file of the table, and wasn't searched", file.location))
         .collect())
 }
 
-/// Gives what it couldn't clear away, in words.
-pub async fn clear_away(table: &TableContext, request: &Request) -> Result<Vec<String>> {
+/// Gives what it couldn't clear away, in words. `has_versions` says that the filter misses some of the rows' versions.
+pub async fn clear_away(
+    table: &TableContext,
+    request: &Request,
+    has_versions: bool,
+) -> Result<Vec<String>> {
     let (log, store) = (table.log(), table.store());
     let files = store.list("data").await?;
     log.catch_up().await?;
@@ -54,6 +61,12 @@ pub async fn clear_away(table: &TableContext, request: &Request) -> Result<Vec<S
         let Some(id) = Segment::id_at(file.location.as_ref()) else {
             continue;
         };
+        if has_versions {
+            tracing::warn!(
+                "no event names {}, so it is searched for the filter alone, and may keep another version of these rows; expire --remove-orphans deletes it",
+                file.location
+            );
+        }
         match table.files().read_unnamed(id, file.size).await? {
             Some(orphan) if erase_in_orphan(table, request, orphan.clone()).await? => {
                 _ = unreferenced.strays.insert(id, file)

@@ -3,13 +3,15 @@
 //! The stand-ins are written first, then comes the event, and only then do the old files go. So the
 //! table reads after a crash at any step, and a second run does what is left.
 
-mod earlier;
+mod by_key;
+mod by_position;
 mod leftovers;
 mod old_bounds;
 mod options;
 mod plan;
 mod request;
 mod search;
+mod versions;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -36,6 +38,8 @@ struct Progress {
     done: Erased,
     searched: HashSet<Id>,
     held: Held,
+    /// Whether any row was erased that the filter doesn't match.
+    has_followed: bool,
     vouched: BTreeSet<String>,
 }
 
@@ -62,7 +66,7 @@ pub async fn erase(table: &TableContext, filter: Filter, options: EraseOptions) 
             if let Some(first) = first {
                 progress.round(table, &request, first, false).await?;
             }
-            let remnants = leftovers::clear_away(table, &request).await?;
+            let remnants = leftovers::clear_away(table, &request, progress.has_followed).await?;
             settle_all(table).await.map(|()| remnants)
         };
         remnants = Box::pin(finish).await.map_err(|error| match first {
@@ -123,6 +127,7 @@ impl Progress {
                 (done.segments + plan.due.len() as u64, done.points + plan.points);
             done.event = done.event.take().or(event);
             plan.warn();
+            self.has_followed |= plan.versions.followed > 0;
             self.vouched.extend(plan.vouched_columns());
             self.searched.extend(plan.searched);
             self.held.extend(plan.held);

@@ -110,7 +110,9 @@ async fn note_values(
 /// The segments whose least or greatest values pass the filter, each with a column that it reads and
 /// that is to be erased. Their rows may be gone already.
 fn passing(request: &Request, alike: &[LiveSegment]) -> Result<Vec<(usize, ColumnId)>> {
-    let (schema, filter) = request.filter_for(&alike[0].schema)?;
+    let (schema, filter) = request
+        .filter_for(&alike[0].schema, false)
+        .or_else(|_| request.filter_for(&alike[0].schema, true))?;
     let bounds = schema.columns().iter().map(|column| ColumnBounds::of(column, alike));
     let Some(bounds) = bounds.collect::<Result<Option<Vec<_>>>>()? else {
         return Ok(Vec::new());

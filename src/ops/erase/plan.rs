@@ -14,8 +14,9 @@ use ledgerlake_core::state::SnapshotNode;
 
 use super::old_bounds::{Held, held_as_bounds};
 use super::request::Request;
+use super::search;
 use super::search::Found;
-use super::{earlier, search};
+use super::versions::{Versions, add_versions};
 use crate::constraints::check_stored_rows;
 use crate::context::TableContext;
 use crate::error::{Error, ErrorKind, Result};
@@ -37,8 +38,7 @@ pub struct Plan {
     pub searched: Vec<Id>,
     pub points: u64,
     pub held: Held,
-    /// How many versions with a key that was found are neither matched nor earlier.
-    other_versions: u64,
+    pub versions: Versions,
 }
 
 impl Plan {
@@ -65,13 +65,10 @@ impl Plan {
         let mut found = search::matching(table, request, &searched).await?;
         let key = TableProperties::of(base.node.properties(), &base.schema)?.key;
         let key = Vec::from_iter(key.iter().map(|&at| base.schema.columns()[at].clone()));
-        let mut other_versions = 0;
-        if !found.is_empty() {
-            if !key.is_empty() && !request.compares_only(&key) {
-                other_versions = earlier::by_key(table, key, &stored, &mut found).await?;
-            }
-            earlier::by_position(table, &mut found).await?;
-        }
+        let versions = match found.is_empty() {
+            true => Versions::default(),
+            false => Box::pin(add_versions(table, request, (key, &stored), &mut found)).await?,
+        };
         let (due, earlier) = sort(table, request, stored, found).await?;
         let held = held_as_bounds(table, request, &due, &earlier).await?;
         let ids = Vec::from_iter(due.iter().map(|(live, _)| live.record.id));
@@ -82,8 +79,7 @@ impl Plan {
             })
             .await?;
         let searched = searched.iter().map(|live| live.record.id).collect();
-        let plan =
-            Self { base, heads, stand_ins, due, after, searched, points, held, other_versions };
+        let plan = Self { base, heads, stand_ins, due, after, searched, points, held, versions };
         plan.check_allowed().map(|()| plan)
     }
 
@@ -131,10 +127,20 @@ impl Plan {
     }
 
     pub fn warn(&self) {
-        if self.other_versions > 0 {
+        let Versions { followed, kept, lost_at } = self.versions;
+        if followed > 0 {
+            tracing::info!(
+                "stored rows that don't pass the filter, but are other versions of those that do: {followed}"
+            );
+        }
+        if kept > 0 {
             tracing::warn!(
-                "{} later versions of these rows don't pass the filter, and are kept; a filter on the primary key erases all versions",
-                self.other_versions
+                "stored rows that don't pass the filter and are kept, though they are later versions of these or have their key: {kept}"
+            );
+        }
+        if let Some(event) = lost_at {
+            tracing::warn!(
+                "event {event} updated several rows that are equal in all other columns, so their earlier versions can't be told apart and are kept; erase those by their old values"
             );
         }
         if let Some((live, _)) = self.due.iter().find(|(live, _)| live.record.has_inline_bounds()) {

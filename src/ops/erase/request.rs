@@ -3,18 +3,18 @@
 //! A name stands for today's column, or else for the last that had it. In a segment that lacks that
 //! column, it stands for one that came before it under the same name, as a converted column does.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
 use chrono::{DateTime, Utc};
-use datafusion::logical_expr::Expr;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, try_cast};
 use ledgerlake_core::history::History;
 use ledgerlake_core::schema::{Column, ColumnId, Form, TableSchema, list_names};
 
 use crate::error::{Error, Result};
 use crate::execution::engine;
-use crate::properties::column_list;
 use crate::read::Filter;
 
 /// A top-level column under the name that was used for it.
@@ -35,8 +35,18 @@ pub struct Request {
 }
 
 impl Named {
+    /// Today's schema is the first.
     fn new(column: &Column, schemas: &[&TableSchema]) -> Self {
         let (mut ids, mut next) = (vec![column.id], 0);
+        let past = schemas.iter().flat_map(|it| it.columns());
+        let is_dropped =
+            |it: &&Column| it.name == column.name && schemas[0].column(it.id).is_none();
+        ids.extend(
+            past.filter(is_dropped)
+                .map(|it| it.id)
+                .filter(|&id| id != column.id)
+                .collect::<BTreeSet<_>>(),
+        );
         while let Some(&id) = ids.get(next) {
             let (with, without): (Vec<&TableSchema>, Vec<_>) =
                 schemas.iter().partition(|it| it.column(id).is_some());
@@ -77,7 +87,7 @@ impl Request {
         let named = |name: &str| match by_name.get(name) {
             Some(column) => Ok(Named::new(column, &schemas)),
             None => Err(Error::bad_input(format!(
-                "can't erase {name:?}: the table has never had that column, and has {}",
+                "can't erase {name:?}: the table has never had that column at its top level, and has {}",
                 list_names(today.columns())
             ))),
         };
@@ -93,6 +103,17 @@ impl Request {
             return Err(Error::bad_input(
                 "name a column to erase, or leave the list out to erase whole rows",
             ));
+        }
+        let past = schemas.iter().flat_map(|it| it.columns());
+        let is_named = |column: &Column| columns.is_some_and(|names| names.contains(&column.name));
+        let renamed =
+            past.filter(|it| is_named(it)).filter_map(|it| Some((it, today.column(it.id)?)));
+        if let Some((was, now)) = { renamed }.find(|(_, now)| !is_named(now)) {
+            tracing::warn!(
+                "the column {:?} was once called {:?}, and isn't erased unless you name it",
+                now.name,
+                was.name
+            );
         }
         Ok(Self {
             compared: bound
@@ -143,13 +164,22 @@ impl Request {
         Some(ids)
     }
 
+    pub fn compares(&self, id: ColumnId) -> bool {
+        self.compared.iter().any(|named| named.ids.contains(&id))
+    }
+
     /// Whether the filter reads only these columns.
     pub fn compares_only(&self, columns: &[Column]) -> bool {
         self.compared.iter().all(|named| columns.iter().any(|it| it.id == named.column.id))
     }
 
-    /// The columns to read of a file of this schema, and the filter on those.
-    pub fn filter_for(&self, schema: &TableSchema) -> Result<(Arc<TableSchema>, Expr)> {
+    /// The columns to read of a file of this schema, and the filter on those. It may take their values
+    /// `as_today`'s types have them, or null where they don't.
+    pub fn filter_for(
+        &self,
+        schema: &TableSchema,
+        as_today: bool,
+    ) -> Result<(Arc<TableSchema>, Expr)> {
         let read = |named: &Named| {
             let own = self.found_in(named, schema).next().unwrap_or(&named.column);
             // Today's type, where that holds the file's values.
@@ -164,10 +194,20 @@ impl Request {
             columns.is_empty().then(|| Column { nullable: true, ..schema.columns()[0].clone() }),
         );
         let read = TableSchema::try_from(columns)?.unencoded()?;
-        let filter = self.filter.clone().bind_at(self.now, &read).map_err(|error| {
-            let names = column_list::join(schema.columns().iter().take(20).map(|it| &it.name));
-            error.within(format_args!("in the versions with the columns {names}"))
-        })?;
+        if as_today && !self.compared.is_empty() {
+            let today = Vec::from_iter(self.compared.iter().map(|it| it.column.clone()));
+            let today = TableSchema::try_from(today)?.unencoded()?;
+            let converted = |expr: Expr| {
+                let name = expr.try_as_col().map(|it| &it.name[..]);
+                Ok(match name.and_then(|name| today.declared().field_with_name(name).ok()) {
+                    Some(field) => Transformed::yes(try_cast(expr, field.data_type().clone())),
+                    None => Transformed::no(expr),
+                })
+            };
+            let filter = self.filter.clone().bind_at(self.now, &today)?.transform_up(converted)?;
+            return Ok((read.into(), filter.data));
+        }
+        let filter = self.filter.clone().bind_at(self.now, &read)?;
         Ok((read.into(), filter))
     }
 }

@@ -15,7 +15,7 @@ use ledgerlake_core::schema::TableSchema;
 
 use super::request::Request;
 use crate::context::TableContext;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::execution::engine;
 use crate::read::{RowReader, diagnosing_reader};
 use crate::scan::{NumberedRows, Numbering, prune};
@@ -23,6 +23,10 @@ use crate::segment::Positions;
 
 /// Positions in each segment's file.
 pub type Found = HashMap<Id, Positions>;
+
+pub fn count(rows: &Found) -> u64 {
+    rows.values().map(Positions::len).sum()
+}
 
 pub fn reader(table: &TableContext) -> RowReader {
     diagnosing_reader(table, |log, file| {
@@ -41,11 +45,18 @@ pub async fn matching(
         by_schema.entry(Arc::as_ptr(&live.schema).addr()).or_default().push(live.clone());
     }
     for alike in by_schema.into_values() {
-        let (schema, filter) = request.filter_for(&alike[0].schema)?;
-        let note = |live: &LiveSegment, position, _: &RecordBatch, _| {
+        let mut note = |live: &LiveSegment, position, _: &RecordBatch, _| {
             found.entry(live.record.id).or_default().insert(position);
         };
-        visit(table, (schema, &alike), filter, false, note).await?;
+        let mut search = async |as_today| {
+            let (schema, filter) = request.filter_for(&alike[0].schema, as_today)?;
+            visit(table, (schema, &alike), filter, false, &mut note).await
+        };
+        // A filter for a column's new type may make no sense for its old one.
+        match search(false).await {
+            Err(error) if error.kind() == ErrorKind::BadInput => search(true).await,
+            searched => searched,
+        }?;
     }
     Ok(found)
 }

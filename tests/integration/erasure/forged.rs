@@ -137,6 +137,53 @@ async fn an_erasure_hides_no_row_that_it_did_not_erase() {
     honest.store.write(&path, marks).await;
     let verified = AppendableTable::builder(honest.store.location()).verify().await;
     refused(verified, ErrorKind::Integrity, "hides other rows");
+    for level in LEVELS {
+        let table = open(honest.store.location(), level).await.unwrap();
+        refused(sql(&table, "SELECT count(*) FROM t").await, ErrorKind::Integrity, "hides other");
+    }
+}
+
+#[tokio::test]
+async fn a_checkpoint_can_not_date_an_erasure_back_or_lift_a_guard() {
+    let store = Spy::in_memory();
+    let table = filled(builder(&store).append_only(true)).await;
+    while table.head() < Some(1_000) {
+        table.append(people(0..0)).await.unwrap();
+    }
+    erase_cells(&table).await.unwrap();
+    while table.head() < Some(2_000) {
+        table.append(people(0..0)).await.unwrap();
+    }
+    store.remove("_packs/recent.jsonl").await;
+    let root = "_checkpoints/000000002000.json";
+    let honest = String::from_utf8(store.read(root).await).unwrap();
+    for (was, lie) in
+        [("{\"event\":1001,\"g", "{\"event\":1,\"g"), ("guarded\":true", "guarded\":false")]
+    {
+        let state = honest.replace(was, lie);
+        assert_ne!(state, honest);
+        forge(&store, 2_000, |body| body["checkpoint"] = sha256(state.as_bytes()).into()).await;
+        store.write(root, state).await;
+        let table = open(store.location(), ledgerlake::Verify::OnRead).await.unwrap();
+        refused(rows(&table.without_erased(true), 1).await, ErrorKind::Integrity, "checkpoint");
+    }
+}
+
+#[tokio::test]
+async fn the_files_of_an_export_change_nothing_in_the_table() {
+    let [folder, scratch] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let table = filled(AppendableTable::builder(folder.path())).await;
+    let options = ledgerlake::ExportOptions::new().without_columns(["name"]);
+    table.export_with(1, &table.anchor().unwrap(), scratch.path(), options).await.unwrap();
+    let export = AppendableTable::open(scratch.path()).await.unwrap().without_erased(true);
+    assert_eq!(sql(&export, "SELECT count(email) FROM t").await.unwrap(), ["10"]);
+    refused(rows(&export, 1).await, ErrorKind::Erased, "this export leaves out cells");
+
+    std::fs::copy(scratch.path().join("point.json"), folder.path().join("point.json")).unwrap();
+    crate::golden::copy_into(&scratch.path().join("data"), &folder.path().join("data"));
+    let table = AppendableTable::open(folder.path()).await.unwrap();
+    assert_eq!(sql(&table, "SELECT count(name) FROM t").await.unwrap(), ["10"]);
+    table.append(people(20..21)).await.unwrap();
 }
 
 #[tokio::test]

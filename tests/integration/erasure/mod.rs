@@ -8,6 +8,7 @@ mod races;
 mod reads;
 mod rules;
 mod traces;
+mod versions;
 
 use std::ops::Range;
 use std::sync::Arc;

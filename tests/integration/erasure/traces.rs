@@ -80,22 +80,19 @@ async fn a_name_stands_for_a_dropped_column_and_for_one_before_its_conversion() 
     table.alter([louder, SchemaChange::drop("email")]).await.unwrap();
     table.erase("id = 7", cells()).await.unwrap();
     assert_gone(&store).await;
-}
 
-#[tokio::test]
-async fn earlier_versions_go_though_the_filter_passes_only_a_later_one() {
-    for key in [&[][..], &["id"]] {
-        let store = Spy::new();
-        let keyed = key.iter().fold(builder(&store), |it, name| it.primary_key([name]));
-        let table = filled(keyed).await;
-        table.compact(CompactOptions::new().sort_by_descending("id")).await.unwrap();
-        table.delete("id = 8").await.unwrap();
-        sql(&table, "UPDATE t SET email = 'new' WHERE id = 7").await.unwrap();
-        table.erase("email = 'new'", cells()).await.unwrap();
-        assert_gone(&store).await;
-        let left = rows(&table.without_erased(true), 1).await.unwrap();
-        assert_eq!(left.iter().filter(|row| row.contains("NULL")).count(), 1);
+    let (store, table) = customers().await;
+    for statement in [
+        "ALTER TABLE t ADD COLUMN copy TEXT",
+        "UPDATE t SET copy = lower(email)",
+        "ALTER TABLE t DROP COLUMN email",
+        "ALTER TABLE t RENAME COLUMN copy TO email",
+        "ALTER TABLE t ALTER COLUMN id TYPE TEXT USING 'C' || id",
+    ] {
+        sql(&table, statement).await.unwrap();
     }
+    table.erase("id = 'C7'", cells()).await.unwrap();
+    assert_gone(&store).await;
 }
 
 #[tokio::test]
@@ -146,8 +143,10 @@ async fn files_that_no_event_names_are_searched_too() {
     assert_gone(&store).await;
     assert_eq!(holding(&store, &["N8"]).await.len(), 2, "the orphan's other rows are kept");
 
-    store.write("data/backup.parquet", copy).await;
-    refused(erase_cells(&table).await, ErrorKind::Other, "data/backup.parquet is no file of");
+    for path in ["data/backup.parquet", "data/.a.parquet.Xy12ab", "rows.parquet"] {
+        store.write(path, copy.clone()).await;
+        refused(erase_cells(&table).await, ErrorKind::Other, &format!("{path} is no file of"));
+    }
 }
 
 #[tokio::test]
