@@ -11,6 +11,8 @@
 //! - [`TableDirectory`], [`VersionedNames`] and [`Rewritten`] fit tables into your catalog, or
 //!   under your own SQL front end.
 //! - [`Anchor`], [`SigningKey`], [`Proof`] and [`Receipt`] give evidence that others can check.
+//! - With the features `delta` and `iceberg`, `AppendableTable::import_from` copies such a table with its
+//!   history, and `AppendableTable::mirror` lets Iceberg's readers read ours.
 //! - With the feature `cluster`, `SqlSession::with_cluster` runs queries on Ballista.
 //! - [`Error`] has a [kind](ErrorKind) that survives the trip through DataFusion.
 //!
@@ -25,7 +27,7 @@
 //! | `ledgerlake::commit` | `table`, `event`, `operation`, `added_records`, `deleted_records`, `updated_records` |
 //! | `ledgerlake::progress` | `task`, `done` and `total` in bytes, `ended` |
 //!
-//! The tasks are `survey` and `append` for files, `compact`, `erase`, `check` for the hashing at
+//! The tasks are `survey` and `append` for files, `import`, `compact`, `erase`, `check` for the hashing at
 //! [`Verify::Full`], and `verify` and `decode`.
 
 #![forbid(unsafe_code)]
@@ -45,6 +47,9 @@ mod fault_tests;
 #[cfg(feature = "import")]
 mod import;
 mod log;
+#[cfg(any(feature = "delta", feature = "iceberg"))]
+mod migration;
+mod mirror;
 mod ops;
 mod properties;
 mod provider;
@@ -81,8 +86,13 @@ pub use ledgerlake_core::digest::Digest;
 pub use ledgerlake_core::event::{InputInfo, Operation, RowCounts};
 pub use ledgerlake_core::schema::{ColumnPath, SchemaChange};
 pub use log::{
-    Cursor, EventInfo, NameInfo, Point, PointInfo, Repeat, SegmentInfo, SnapshotInfo, Verify,
+    Cursor, EventInfo, NameInfo, Point, PointInfo, Repeat, SegmentInfo, SnapshotInfo, SourceInfo,
+    Verify,
 };
+#[cfg(any(feature = "delta", feature = "iceberg"))]
+pub use migration::{Imported, SourceOptions};
+#[cfg(feature = "iceberg")]
+pub use mirror::Mirrored;
 pub use ops::compact::{CompactOptions, Compacted};
 pub use ops::edit::MaxDeletes;
 pub use ops::erase::{EraseOptions, Erased};

@@ -17,6 +17,7 @@ mod erase;
 mod flips;
 mod growth;
 mod history;
+mod import;
 mod lineitem;
 mod peers;
 mod python;
@@ -38,9 +39,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 17] = [
-    "flips", "tpch", "lineitem", "delete", "daily", "erase", "csv", "commits", "history", "aging",
-    "signed", "remote", "memory", "wide", "python", "cluster", "million",
+const PARTS: [&str; 18] = [
+    "flips", "tpch", "lineitem", "delete", "daily", "erase", "import", "csv", "commits", "history",
+    "aging", "signed", "remote", "memory", "wide", "python", "cluster", "million",
 ];
 
 pub struct Bench {
@@ -120,6 +121,7 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "delete" => delete::run(bench).await?,
             "daily" => daily::run(bench)?,
             "erase" => erase::run(bench).await?,
+            "import" => import::run(bench).await?,
             "csv" => csv::run(bench).await?,
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,

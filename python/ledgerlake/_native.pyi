@@ -14,6 +14,8 @@ from .records import (
     EventInfo,
     Expired,
     Exported,
+    Imported,
+    Mirrored,
     NameInfo,
     RowCounts,
     ScanStats,
@@ -276,6 +278,15 @@ class AppendableTable:
         dry_run: bool = False,
         message: str | None = None,
     ) -> Erased: ...
+    def import_from(
+        self,
+        source: _Place,
+        *,
+        storage_options: Mapping[str, str] | None = None,
+        time_zone: str | None = None,
+        message: str | None = None,
+    ) -> Imported: ...
+    def mirror(self) -> Mirrored: ...
     def without_erased(self, without_erased: bool = True) -> AppendableTable: ...
     def retain_at_least(self, age: timedelta, *, message: str | None = None) -> EventInfo: ...
     def set_properties(

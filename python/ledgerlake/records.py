@@ -30,6 +30,15 @@ class Repeat(TypedDict):
     undone_by: int | None
 
 
+class SourceInfo(TypedDict):
+    format: str
+    table: str
+    version: str | None
+    operation: str | None
+    time: datetime
+    imported_at: datetime
+
+
 class EventInfo(TypedDict):
     event: int
     hash: str
@@ -59,6 +68,7 @@ class EventInfo(TypedDict):
     statement: str | None
     changed_columns: list[str]
     erased_records: int
+    source: SourceInfo | None
 
 
 class RowCounts(TypedDict):
@@ -116,6 +126,20 @@ class Expired(TypedDict):
     orphans: list[str]
 
 
+class Imported(TypedDict):
+    event: EventInfo | None
+    versions: int
+    files: int
+    left_out: list[str]
+
+
+class Mirrored(TypedDict):
+    metadata: str
+    event: int
+    snapshots: int
+    left_out: list[int]
+
+
 class Erased(TypedDict):
     event: EventInfo | None
     rows: int
@@ -162,6 +186,7 @@ class Verified(TypedDict):
     bytes: int
     unnamed_files: list[str]
     erasures: list[ErasureCheck]
+    mirrored_through: int | None
     deep: DeepCheck | None
 
 

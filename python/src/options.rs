@@ -21,6 +21,14 @@ pub fn location(given: &Bound<'_, PyAny>) -> PyResult<Location> {
     path.map(Location::from).map_err(|_| expected("a table's place is a path or a URL", given))
 }
 
+pub fn with_storage_options(
+    place: Location,
+    given: Option<&Bound<'_, PyAny>>,
+) -> PyResult<Location> {
+    let options = given.map(storage_options).transpose()?.into_iter().flatten();
+    Ok(options.fold(place, |place, (name, value)| place.with_storage_option(name, value)))
+}
+
 pub fn builder(
     place: &Bound<'_, PyAny>,
     options: Option<&Bound<'_, PyDict>>,
@@ -29,9 +37,7 @@ pub fn builder(
     let given = || options.into_iter().flatten().filter(|(_, value)| !value.is_none());
     for (name, value) in given() {
         if name.eq("storage_options")? {
-            for (name, value) in storage_options(&value)? {
-                location = location.with_storage_option(name, value);
-            }
+            location = with_storage_options(location, Some(&value))?;
         }
     }
     given().try_fold(TableBuilder::from(location), |table, (name, value)| {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use ledgerlake::chrono::{DateTime, Utc};
 use ledgerlake::{
     Compacted, Damage, DeepCheck, Digest, Erased, ErasureCheck, EventInfo, Expired, Exported,
-    InputInfo, NameInfo, Operation, PublicKey, Reclaimed, Repeat, RowCounts, ScanStats,
-    SegmentInfo, SnapshotInfo, Spoiled, Verified,
+    Imported, InputInfo, Mirrored, NameInfo, Operation, PublicKey, Reclaimed, Repeat, RowCounts,
+    ScanStats, SegmentInfo, SnapshotInfo, SourceInfo, Spoiled, Verified,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -71,11 +71,13 @@ records! {
         added_records, deleted_records, updated_records, total_records, added_segments,
         removed_segments, name, target_snapshot_id, idempotency_key, inputs, reverted_event,
         min_retention, append_only, signer, keys, repeat, statement, changed_columns,
-        erased_records
+        erased_records, source
     }
     Expired { reclaimed, leftover_files, leftover_bytes, orphans }
     Exported { snapshot_id, segments, rows, vouched_columns }
+    Imported { event, versions, files, left_out }
     InputInfo { name, sha256, rows, options, inferred }
+    Mirrored { metadata, event, snapshots, left_out }
     NameInfo { name, snapshot_id, event, total_records }
     Reclaimed { event, files, bytes, lost_events, lost_snapshots }
     Repeat { undone_by }
@@ -89,10 +91,11 @@ records! {
         snapshot_id, parent_snapshot_id, event, time, operation, added_records, total_records,
         readable, branch
     }
+    SourceInfo { format, table, version, operation, time, imported_at }
     Spoiled { events, snapshot_id, tags, branches }
     Verified {
         events, head_hash, anchored_through, signed_events, packs, segments, bytes, unnamed_files,
-        erasures, deep
+        erasures, mirrored_through, deep
     }
 }
 

@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::Schema;
 use futures::executor::block_on;
 use ledgerlake::{
     Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, EraseOptions, ExpireOptions,
-    ExportOptions, Point, Result, Rows, UpsertOptions,
+    ExportOptions, Point, Result, Rows, SourceOptions, UpsertOptions,
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -18,7 +18,7 @@ use pyo3::types::{PyDict, PyString};
 use crate::batches::{Batches, Changes, Scan, as_a, spell_columns};
 use crate::errors::{expected, raise};
 use crate::filter::{Names, Where};
-use crate::options::{builder, one_or_more};
+use crate::options::{builder, location, one_or_more, with_storage_options};
 use crate::outgoing;
 use crate::point::{At, EventNumber, is_integer};
 use crate::records::{Object, Record};
@@ -467,6 +467,28 @@ impl Table {
         let options =
             columns.into_iter().fold(EraseOptions::new().dry_run(dry_run), EraseOptions::columns);
         self.run(py, message, async move |table| table.erase(r#where.filter, options).await)
+    }
+
+    /// Copies a Delta or Iceberg table with its history, one event for each version. Run again, it takes
+    /// the versions that are new. `source` is a folder, a URL or Iceberg's metadata file, and is only read.
+    /// `time_zone` is the one that Spark wrote a Delta table's timestamp partitions in.
+    #[pyo3(signature = (source, *, storage_options=None, time_zone=None, message=None))]
+    fn import_from<'py>(
+        &self,
+        source: &Bound<'py, PyAny>,
+        storage_options: Option<Bound<'py, PyAny>>,
+        time_zone: Option<String>,
+        message: Option<String>,
+    ) -> Object<'py> {
+        let place = with_storage_options(location(source)?, storage_options.as_ref())?;
+        let options = time_zone.into_iter().fold(SourceOptions::new(), SourceOptions::time_zone);
+        self.run(source.py(), message, async move |table| table.import_from(place, options).await)
+    }
+
+    /// Writes Iceberg metadata over the table's own files, so that other engines can read it. The result's
+    /// `metadata` is the file to give them. What they read isn't verified.
+    fn mirror<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.run(py, None, async move |table| table.mirror().await)
     }
 
     /// A handle whose reads of the past take what erasures have left: erased cells are null, erased

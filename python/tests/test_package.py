@@ -54,6 +54,9 @@ def test_each_dict_has_the_keys_that_its_type_lists(trades, tmp_path):
         "Verified": (verified := trades.verify(deep=True)),
         "DeepCheck": verified["deep"],
     }
+    orders = ledgerlake.AppendableTable.open_or_new(tmp_path / "orders")
+    found["Imported"] = orders.import_from(ROOT / "examples/delta")
+    found |= {"SourceInfo": orders.log()[0]["source"], "Mirrored": orders.mirror()}
     found["Erased"] = trades.erase("id = 0", columns="qty")
     found["ErasureCheck"] = trades.verify()["erasures"][0]
     flip(trades.plan()[0]["path"])

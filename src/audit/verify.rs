@@ -51,6 +51,8 @@ pub struct Verified {
     pub unnamed_files: Vec<String>,
     /// Each erasure, with what is proven of the segments that it touched.
     pub erasures: Vec<ErasureCheck>,
+    /// If the table has an Iceberg mirror that was checked, the newest event in that.
+    pub mirrored_through: Option<u64>,
     /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) checked beyond that.
     pub deep: Option<DeepCheck>,
 }
@@ -136,6 +138,10 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
         if !audit.damage.is_empty() {
             return Err(report(audit).await);
         }
+        #[cfg(feature = "iceberg")]
+        let mirrored_through = Box::pin(crate::mirror::check(store)).await?;
+        #[cfg(not(feature = "iceberg"))]
+        let mirrored_through = None;
         let head_hash = newest.ok_or_else(|| no_such_table(store))?.hash;
         if let Some(ahead) = trust.move_pin(&audit.ledger).await? {
             audit.read_ledger().await?;
@@ -151,6 +157,7 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
             bytes,
             unnamed_files: audit.segments.unnamed_files(),
             erasures,
+            mirrored_through,
             deep,
         })
     })

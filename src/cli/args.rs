@@ -94,6 +94,14 @@ pub enum Command {
         "erase trades --where 'id = 2' --message 'Request 812'",
     ]))]
     Erase(erase::Erase),
+    /// Copy a Delta or Iceberg table with its history; run again, take what is new
+    #[cfg(any(feature = "delta", feature = "iceberg"))]
+    #[command(after_help = examples(&["import orders --from examples/delta"]))]
+    Import(crate::commands::interop::Import),
+    /// Write Iceberg metadata over the table's files, for other engines, and print its path
+    #[cfg(feature = "iceberg")]
+    #[command(after_help = examples(&["mirror trades"]))]
+    Mirror(Inspect),
     /// Point main back at an earlier point, as a new event
     #[command(after_help = examples(&["rollback trades --event 3"]))]
     Rollback(history::Rollback),

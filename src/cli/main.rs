@@ -92,6 +92,10 @@ async fn run(command: Command) -> Outcome {
         Command::Branch(command) => history::branch(command).await,
         Command::Expire(args) => history::expire(args).await,
         Command::Erase(args) => erase::run(args).await,
+        #[cfg(any(feature = "delta", feature = "iceberg"))]
+        Command::Import(args) => commands::interop::import(args).await,
+        #[cfg(feature = "iceberg")]
+        Command::Mirror(args) => commands::interop::mirror(args).await,
         Command::Segments(args) => inspect::segments(args).await,
         Command::Schema(args) => inspect::schema(args).await,
         Command::Properties(args) => inspect::properties(args).await,

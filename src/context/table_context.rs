@@ -284,6 +284,7 @@ impl TableContext {
             ordinary: HashSet::new(),
             is_guarded: false,
             target_bytes: self.options().segment_bytes,
+            omitted: Arc::default(),
             is_rewrite: false,
             is_first: false,
             pool: self.runtime.as_ref().map(|runtime| runtime.memory_pool.clone()),

@@ -239,6 +239,55 @@ async fn an_erasure_that_fails_leaves_a_readable_table_and_a_second_run_finishes
     }
 }
 
+#[cfg(feature = "iceberg")]
+#[tokio::test]
+async fn a_mirror_that_fails_never_fails_its_commit_and_is_never_wrong() {
+    let site = Site::new(Kind::Objects, &table_of(0).await).await;
+    let open = async |site: &Site| writer(&site.location).open().await.unwrap();
+    open(&site).await.set_properties([("mirror", "iceberg")]).await.unwrap();
+    let (start, work) = (super::operations::objects_in(&site.store.objects).await, Work::Delete);
+    let (new, calls) = undisturbed(Kind::Objects, &start, work).await;
+    let fail = async |plan| {
+        let site = Site::new(Kind::Objects, &start).await;
+        let table = open(&site).await;
+        let outcome = site.attempt(plan, work.run(&site.location, &table)).await;
+        let case = format!("{plan:?}: {outcome:?}");
+        // That verifies the mirror too.
+        let is_new = State::of(&site.location).await.expect(&case) == new;
+        if let Some(Err(error)) = &outcome {
+            assert!(!is_new || error.kind() == ErrorKind::OutcomeUnknown, "{case}");
+        }
+        let through = async || writer(&site.location).verify().await.expect(&case).mirrored_through;
+        let (before, table) = (through().await, open(&site).await);
+        table.mirror().await.expect(&case);
+        assert_eq!(through().await, table.head(), "{case}");
+        matches!(outcome, Some(Ok(()))) && before < table.head()
+    };
+    assert!(join_all(plans(Kind::Objects, calls, 0).map(fail)).await.contains(&true));
+}
+
+#[cfg(feature = "delta")]
+#[tokio::test]
+async fn an_import_that_fails_keeps_whole_versions_and_a_second_run_finishes_it() {
+    let import = async |site: &Site| {
+        let table = writer(&site.location).open_or_new().await?;
+        table.import_from("examples/delta", crate::SourceOptions::new()).await
+    };
+    for kind in [Kind::Objects, Kind::Folder] {
+        let whole = Site::new(kind, &Objects::new()).await;
+        assert_eq!(import(&whole).await.unwrap().versions, 3);
+        let (calls, expected) = (whole.faults().calls(), State::of(&whole.location).await.unwrap());
+        let fail = async |plan| {
+            let site = Site::new(kind, &Objects::new()).await;
+            let case = format!("{kind:?}, {plan:?}: {:?}", site.attempt(plan, import(&site)).await);
+            State::of(&site.location).await.expect(&case);
+            import(&site).await.expect(&case);
+            assert_eq!(State::of(&site.location).await.expect(&case), expected, "{case}");
+        };
+        join_all(plans(kind, calls, 0).map(fail)).await;
+    }
+}
+
 #[tokio::test]
 async fn a_write_or_a_delete_on_a_broken_connection_is_sent_again() {
     let start = table_of(0).await;

@@ -41,6 +41,12 @@ pub use format::FileFormat;
 pub use notation::{DateOrder, DecimalMark};
 pub use options::ImportOptions;
 pub(crate) use relation::FileRows;
+#[cfg(any(feature = "delta", feature = "iceberg"))]
+pub(crate) use {
+    batches::decoding,
+    parquet::types::map_leaves,
+    parquet::{fitting_rows, rows_in},
+};
 
 use crate::error::Result;
 use crate::log::{EventInfo, Point};

@@ -1,6 +1,6 @@
 //! Parquet files from other writers.
 
-mod types;
+pub(super) mod types;
 
 use std::sync::Arc;
 
@@ -28,7 +28,15 @@ pub fn schema(input: &Input) -> Result<(SchemaRef, bool)> {
     Ok((index.map_or_else(|| columns.clone(), |index| index.schema(&columns)), is_wider))
 }
 
-fn rows_in(file: &ParquetMetaData) -> u64 {
+/// How many rows of the file make a batch, for a table of about `leaves` columns.
+pub fn fitting_rows(file: &ParquetMetaData, leaves: usize) -> usize {
+    let groups = file.row_groups().iter();
+    let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
+    let fitting = BATCH_BYTES / usize::try_from(row_bytes.unwrap_or(0)).unwrap_or(0).max(1);
+    fitting.clamp(1, batch_rows(leaves))
+}
+
+pub fn rows_in(file: &ParquetMetaData) -> u64 {
     let rows = file.row_groups().iter().map(|group| group.num_rows().unsigned_abs());
     rows.fold(0, u64::saturating_add)
 }
@@ -57,12 +65,8 @@ pub fn read(
     // The decoder checks only what is marked as a string.
     let has_unchecked_text = (metadata.parquet_schema().columns().iter())
         .any(|leaf| matches!(leaf.converted_type(), ConvertedType::ENUM | ConvertedType::JSON));
-    let groups = footer.row_groups().iter();
-    let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
-    let fitting = BATCH_BYTES / usize::try_from(row_bytes.unwrap_or(0)).unwrap_or(0).max(1);
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
-    let mut reader =
-        decoding(|| builder.with_batch_size(fitting.clamp(1, batch_rows(leaves))).build())?;
+    let mut reader = decoding(|| builder.with_batch_size(fitting_rows(&footer, leaves)).build())?;
     let (mut read, rows) = (0, rows_in(&footer));
     let next = move || {
         let batch = decoding(|| reader.next().transpose())?;

@@ -88,8 +88,35 @@ pub struct EventInfo {
     pub statement: Option<String>,
     /// The columns that it set in the rows that it updated, whose cells it erased, or that it added, dropped or altered.
     pub changed_columns: Vec<String>,
+    /// Set if it was [imported](crate::AppendableTable::import_from). Its time is then the source's word.
+    pub source: Option<SourceInfo>,
     /// Set if an append returns this event without having made it.
     pub repeat: Option<Repeat>,
+}
+
+/// The version of a Delta or Iceberg table that an event was imported from.
+///
+/// ```
+/// fn describe(event: &ledgerlake::EventInfo) -> Option<String> {
+///     let source = event.source.as_ref()?;
+///     Some(format!("from {}, on {}", source.format, source.imported_at))
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceInfo {
+    /// `delta` or `iceberg`.
+    pub format: String,
+    /// That table's own id.
+    pub table: String,
+    /// Delta's version or Iceberg's snapshot id. `None` before an Iceberg table's first snapshot.
+    pub version: Option<String>,
+    /// What the source calls the change, such as `MERGE`.
+    pub operation: Option<String>,
+    /// When the source says that it was committed.
+    pub time: DateTime<Utc>,
+    /// When this event was made. It is no evidence from before then.
+    pub imported_at: DateTime<Utc>,
 }
 
 /// An append that wrote nothing, since it had been made before under its
@@ -295,6 +322,14 @@ impl EventInfo {
             changed_columns: made
                 .map(|node| node.changed_columns(&record.columns))
                 .unwrap_or_default(),
+            source: record.source.map(|source| SourceInfo {
+                format: source.format,
+                table: source.table,
+                version: source.version,
+                operation: source.operation,
+                time: source.time.utc(),
+                imported_at: source.imported_at.utc(),
+            }),
             statement: record.statement,
             message: record.message,
             author: record.author,

@@ -35,7 +35,7 @@ pub use events::{
     StoredEvent, create_event, decode_events, event_path, list_events, list_staged, list_tables,
 };
 pub use exported::{ExportedStandIn, NO_EVENT, POINT};
-pub use info::{EventInfo, NameInfo, PointInfo, Repeat, SegmentInfo, SnapshotInfo};
+pub use info::{EventInfo, NameInfo, PointInfo, Repeat, SegmentInfo, SnapshotInfo, SourceInfo};
 pub use level::Verify;
 pub use open::cut_off;
 pub use packs::{list_packs, read_copy, read_pack};

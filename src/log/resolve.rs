@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::MAIN;
+use ledgerlake_core::event::{Body, MAIN};
 use ledgerlake_core::history::{History, Window, no_such_name};
 use ledgerlake_core::state::SnapshotNode;
 
@@ -80,7 +80,13 @@ impl Log {
                     return Err(Error::no_such_point(problem));
                 }
                 &Point::Event(event) => (Some(event), None),
-                &Point::Time(time) => (self.event_at(time, head).await?, None),
+                &Point::Time(time) => {
+                    let event = self.event_at(time, head).await?;
+                    if let Some(next) = event.filter(|&it| it < head.event).map(|it| it + 1) {
+                        check_no_gap(time, &self.event(next).await?.body)?;
+                    }
+                    (event, None)
+                }
                 Point::Tag(name) => (None, self.tagged(name, head).await?),
                 Point::Snapshot(id) => (None, Some(self.with_id(id, head).await?)),
                 Point::Latest | Point::Branch(_) => (None, None),
@@ -188,6 +194,17 @@ impl Log {
         }
         self.history(|history| find_snapshot(history, id, head.event)).await?
     }
+}
+
+/// Refuses a time at which the source of an import had a version that was left out.
+fn check_no_gap(time: DateTime<Utc>, next: &Body) -> Result<()> {
+    let gap = next.info.source.as_ref().and_then(|source| source.gap_from);
+    gap.filter(|from| from.utc() <= time).map_or(Ok(()), |from| {
+        Err(Error::no_such_point(format!(
+            "the rows from {from} until event {} at {} are unknown, since the source had lost those versions before it was imported",
+            next.event, next.time
+        )))
+    })
 }
 
 fn find_snapshot(history: &History, id: &str, head: u64) -> Result<Arc<SnapshotNode>> {

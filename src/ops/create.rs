@@ -18,7 +18,7 @@ pub async fn create(table: &TableContext, schema: TableSchema, settings: Setting
 }
 
 /// The transaction for event 0.
-pub(super) fn begin(
+pub fn begin(
     table: &TableContext,
     operation: Operation,
     schema: Arc<TableSchema>,
@@ -35,7 +35,7 @@ pub(super) fn begin(
 }
 
 /// Refuses to start a table where there are segments of another.
-pub(super) async fn check_vacant(table: &TableContext) -> Result<()> {
+pub async fn check_vacant(table: &TableContext) -> Result<()> {
     if table.log().next_event() > 0 {
         return Ok(());
     }

@@ -13,6 +13,7 @@ use super::orphans::{Unreferenced, check_kept};
 use crate::context::TableContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::EventInfo;
+use crate::mirror;
 use crate::transaction::{Attempts, Transaction};
 
 /// Files that were given up on purpose, and the points that went with them.
@@ -109,7 +110,7 @@ pub async fn reclaim(
         kept.retain(|record| checked.insert(record.id));
         check_counterparts(table, kept).await?;
         if files.is_empty() {
-            return table.log().scrub_bounds().await.map(|()| report);
+            return scrub(table).await.map(|()| report);
         }
         let mut transaction = Transaction::new(table, newest, Operation::Reclaim, MAIN);
         transaction.reads.needed_segments = true;
@@ -124,12 +125,18 @@ pub async fn reclaim(
             committed => {
                 let event = committed?;
                 let (deleted, scrubbed) =
-                    futures::join!(table.store().delete_all(paths), table.log().scrub_bounds());
+                    futures::join!(table.store().delete_all(paths), scrub(table));
                 deleted.and(scrubbed).map_err(|error| unfinished(error, &event))?;
                 return Ok(Reclaimed { event: Some(event), ..report });
             }
         }
     }
+}
+
+/// Takes what was reclaimed or erased out of all that copies bounds.
+async fn scrub(table: &TableContext) -> Result<()> {
+    let (bounds, mirror) = futures::join!(table.log().scrub_bounds(), mirror::scrub(table));
+    bounds.and(mirror)
 }
 
 /// What [`reclaim`] would do or refuse.

@@ -15,9 +15,10 @@ pub(super) const CLUSTER_BY: &str = "cluster_by";
 pub const PERSONAL: &str = "personal";
 /// As its whole value, it stands for every column, also those that come later.
 pub const ALL: &str = "all";
+pub const MIRROR: &str = "mirror";
 const EDITS: &str = "edits";
 const REQUIRE: &str = "require";
-pub const KNOWN: [&str; 5] = [PRIMARY_KEY, CLUSTER_BY, PERSONAL, EDITS, REQUIRE];
+pub const KNOWN: [&str; 6] = [PRIMARY_KEY, CLUSTER_BY, PERSONAL, MIRROR, EDITS, REQUIRE];
 
 /// What a snapshot's properties say under its schema. Columns go by their positions in that.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +49,9 @@ impl TableProperties {
             Some("rewrite") => false,
             Some(_) => return Err(takes(EDITS, "'mark' or 'rewrite'")),
         };
+        if properties.get(MIRROR).is_some_and(|format| format != "iceberg") {
+            return Err(takes(MIRROR, "'iceberg'"));
+        }
         required(properties)?;
         let check = |(name, sql): (&String, &String)| {
             Some((name.strip_prefix(CHECK)?.to_owned(), sql.clone()))

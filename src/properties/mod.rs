@@ -5,6 +5,7 @@ mod known;
 mod renames;
 
 pub use known::{
-    CHECK, KNOWN, PERSONAL, PRIMARY_KEY, PRIMARY_KEY_NAME, TableProperties, check_attribution,
+    CHECK, KNOWN, MIRROR, PERSONAL, PRIMARY_KEY, PRIMARY_KEY_NAME, TableProperties,
+    check_attribution,
 };
 pub use renames::follow_renames;

@@ -27,7 +27,7 @@ use super::layout::Layout;
 use super::leaf::{Chunk, Part};
 use super::proof::{Hashes, KeptCells, group_rows};
 use super::sink::HashingSink;
-use super::tail::{Ended, OPENING_KEY, end_file};
+use super::tail::{Ended, OMITTED_KEY, OPENING_KEY, end_file, value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::in_parallel;
 
@@ -189,7 +189,8 @@ impl Blanking {
         }
         let text = serde_json::to_string(&opening)
             .map_err(|it| Error::new(ErrorKind::Other, it.to_string()))?;
-        end_file(self.file, id, bounds, vec![(OPENING_KEY, text)])
+        let omitted = value(&self.footer, OMITTED_KEY).map(|rows| (OMITTED_KEY, rows.to_owned()));
+        end_file(self.file, id, bounds, [(OPENING_KEY, text)].into_iter().chain(omitted).collect())
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use ledgerlake_core::cells::CellHasher;
 use ledgerlake_core::digest::{Digest, Hasher, Id};
@@ -17,8 +18,9 @@ use super::dictionary::DistinctValues;
 use super::encodings::properties;
 use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
+use super::marks::Positions;
 use super::sink::HashingSink;
-use super::tail::{CELLS_KEY, Ended, SEED_KEY, end_file};
+use super::tail::{CELLS_KEY, Ended, OMITTED_KEY, SEED_KEY, end_file};
 use crate::error::{Error, Result};
 use crate::runtime::in_parallel;
 
@@ -243,13 +245,18 @@ impl Encoder {
     }
 
     /// Returns the rest of the file, and its record but for the digest of the whole.
-    pub fn finish(mut self, id: Id) -> Result<(Vec<Bytes>, Segment)> {
+    pub fn finish(mut self, id: Id, omitted: &Positions) -> Result<(Vec<Bytes>, Segment)> {
         self.close_group()?;
         let cells: CellDigests = self.personal.into_iter().map(|it| (it.id, it.groups)).collect();
         let mut pairs = vec![(SEED_KEY, self.seed.0.to_string())];
         // It has nothing that JSON can't hold.
         let spelled = serde_json::to_string(&cells).unwrap_or_default();
         pairs.extend((!cells.is_empty()).then_some((CELLS_KEY, spelled)));
+        if !omitted.is_empty() {
+            let mut bitmap = Vec::new();
+            omitted.serialize_into(&mut bitmap)?;
+            pairs.push((OMITTED_KEY, BASE64_STANDARD.encode(bitmap)));
+        }
         let collectors = self.leaves.into_iter().filter_map(|leaf| leaf.bounds);
         let bounds = collectors.map(BoundsCollector::finish).collect();
         let Ended { bytes, footer, record } = end_file(self.file, id, bounds, pairs)?;

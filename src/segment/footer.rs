@@ -1,9 +1,14 @@
 //! Reads what a segment keeps in its footer: its bounds, and the opening of its commitments.
 
+use std::sync::Arc;
+
 use futures::StreamExt;
+use ledgerlake_core::cells::CellHasher;
 use ledgerlake_core::digest::Digest;
 use ledgerlake_core::history::LiveSegment;
+use ledgerlake_core::schema::TableSchema;
 use memchr::memmem;
+use parquet::file::metadata::ParquetMetaData;
 
 use super::commitments::{CellDigests, ChunkDigests, Opening, Seed};
 use super::decoder::{Chunks, Decoder};
@@ -11,10 +16,6 @@ use super::description::{columns_of, range_of};
 use super::tail::{CELLS_KEY, SEED_KEY, bounds_text, value};
 use super::{Files, SegmentReader};
 use crate::error::Result;
-use ledgerlake_core::cells::CellHasher;
-use ledgerlake_core::schema::TableSchema;
-use parquet::file::metadata::ParquetMetaData;
-use std::sync::Arc;
 
 fn secrets(footer: &ParquetMetaData) -> Option<(Seed, CellDigests)> {
     let cells = value(footer, CELLS_KEY).map_or(Ok(CellDigests::new()), serde_json::from_str);
@@ -29,6 +30,21 @@ impl SegmentReader {
             return Ok(());
         }
         Ok(record.set_bounds(bounds_text(&footer, record)?).map_err(|it| record.damage(it))?)
+    }
+
+    /// The rows of the file that it was imported from which it lacks.
+    #[cfg(any(feature = "delta", feature = "iceberg"))]
+    pub async fn omitted(&mut self) -> Result<super::Positions> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        let footer = self.metadata().await?;
+        let Some(text) = value(&footer, super::tail::OMITTED_KEY) else {
+            return Ok(Default::default());
+        };
+        let rows = BASE64_STANDARD
+            .decode(text)
+            .ok()
+            .and_then(|it| super::Positions::deserialize_from(&it[..]).ok());
+        Ok(rows.ok_or_else(|| self.record().damage("has a malformed list of omitted rows"))?)
     }
 
     /// That of a segment's own file lacks the digests of its chunks.

@@ -15,6 +15,7 @@ use ledgerlake_core::schema::{ColumnId, TableSchema, conform, conform_rewritten}
 use super::encoder::Encoder;
 use super::layout::LastLayout;
 use super::leaf::{leaves_of, value_bytes};
+use super::marks::Positions;
 use super::memory::Reservation;
 use crate::error::Result;
 use crate::runtime::in_parallel;
@@ -43,6 +44,8 @@ pub struct WriteOptions {
     /// Whether only personal columns may be erased.
     pub is_guarded: bool,
     pub target_bytes: u64,
+    /// For the one segment that copies another format's file, the rows of that which it lacks.
+    pub omitted: Arc<Positions>,
     /// Whether the rows come from other segments.
     pub is_rewrite: bool,
     /// Whether there is no table yet, so that the segments must be marked.
@@ -190,7 +193,7 @@ impl RollingEncoder {
         let Some((id, encoder)) = self.open.take() else {
             return Ok(None);
         };
-        let (bytes, record) = encoder.finish(id)?;
+        let (bytes, record) = encoder.finish(id, &self.options.omitted)?;
         Ok(Some(Output { id, bytes, record: Some(record) }))
     }
 }

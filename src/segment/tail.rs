@@ -15,7 +15,9 @@ pub const BOUNDS_KEY: &str = "ledgerlake.bounds";
 pub const SEED_KEY: &str = "ledgerlake.seed";
 /// For each personal column, the digest of its cells in each row group.
 pub const CELLS_KEY: &str = "ledgerlake.cells";
-/// A stand-in has this in place of the last two.
+/// The rows of an imported file that were deleted before it was copied, as a Roaring bitmap in base64.
+pub const OMITTED_KEY: &str = "ledgerlake.omitted";
+/// A stand-in has this in place of the seed and the cells.
 pub const OPENING_KEY: &str = "ledgerlake.opening";
 
 pub fn value<'a>(footer: &'a ParquetMetaData, key: &str) -> Option<&'a str> {

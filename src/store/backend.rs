@@ -46,6 +46,12 @@ pub struct Tuning {
 pub trait Backend: fmt::Display + Send + Sync {
     fn objects(&self) -> &dyn ObjectStore;
 
+    /// The same, for another crate to hold. A table's folder has no need of that.
+    #[cfg(any(feature = "delta", feature = "iceberg"))]
+    fn shared(&self) -> Option<Arc<dyn ObjectStore>> {
+        None
+    }
+
     /// Every error of the objects comes through here, so that none shows a secret.
     fn failure(&self, error: object_store::Error) -> Error;
 

@@ -53,6 +53,11 @@ impl Backend for Cloud {
         &*self.objects
     }
 
+    #[cfg(any(feature = "delta", feature = "iceberg"))]
+    fn shared(&self) -> Option<Arc<dyn ObjectStore>> {
+        Some(self.objects.clone())
+    }
+
     fn failure(&self, error: object_store::Error) -> Error {
         self.secrets.hide(&error)
     }

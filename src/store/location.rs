@@ -109,6 +109,38 @@ impl Location {
         spawn_blocking(move || folder(&path, disk)).await?
     }
 
+    /// For a table of another format, which may also be given by one of its files.
+    #[cfg(any(feature = "delta", feature = "iceberg"))]
+    pub(crate) async fn connect_foreign(
+        &self,
+        runtime: Option<&RuntimeEnv>,
+    ) -> Result<super::Foreign> {
+        let url = match &self.place {
+            Place::Url(text) => Url::parse(text).map_err(clients::bad_url)?,
+            Place::Folder(path, _) => {
+                let found = path.canonicalize().ok().and_then(|it| Url::from_file_path(it).ok());
+                found
+                    .ok_or_else(|| Error::bad_input(format!("{} doesn't exist", path.display())))?
+            }
+            Place::Connected(store) => {
+                return super::Foreign::new(
+                    store.clone(),
+                    Url::parse("memory:///").map_err(clients::bad_url)?,
+                );
+            }
+        };
+        let mut bucket = url.clone();
+        bucket.set_path("");
+        let store = match self.is_in_cloud() {
+            true => self.connect_to(bucket, runtime).await?,
+            false => {
+                let disk = Arc::new(object_store::local::LocalFileSystem::new());
+                Store::new(Cloud::new(disk, Default::default(), "", Default::default()))
+            }
+        };
+        super::Foreign::new(store, url)
+    }
+
     async fn connect_to(&self, url: Url, runtime: Option<&RuntimeEnv>) -> Result<Store> {
         let (runtime, options) =
             (runtime.filter(|_| self.options.is_empty()), self.options.clone());

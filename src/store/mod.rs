@@ -5,6 +5,8 @@ mod backend;
 mod clients;
 mod cloud;
 mod folder;
+#[cfg(any(feature = "delta", feature = "iceberg"))]
+mod foreign;
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 mod http;
 mod jobs;
@@ -19,6 +21,8 @@ pub use backend::{Claim, Probe};
 #[cfg(test)]
 pub use folder::{Disk, DiskOp, RealDisk};
 pub use folder::{read_pin, staged_for, swap_pin};
+#[cfg(any(feature = "delta", feature = "iceberg"))]
+pub use foreign::Foreign;
 pub use jobs::CONCURRENT_REQUESTS;
 pub use location::Location;
 pub use objects::Store;

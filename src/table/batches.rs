@@ -7,6 +7,7 @@ use arrow::array::{
     StructArray, TimestampMicrosecondArray, UInt64Array,
 };
 use arrow::buffer::OffsetBuffer;
+use arrow::compute::nullif;
 use arrow::datatypes::Field;
 use chrono::{DateTime, Utc};
 use ledgerlake_core::event::InputInfo;
@@ -57,6 +58,24 @@ fn inputs(inputs: &[&InputInfo]) -> Result<ArrayRef> {
         ("options", lists(inputs, |input| &input.options, words)?),
         ("inferred", lists(inputs, |input| &input.inferred, words)?),
     ])?)))
+}
+
+fn sources(events: &[EventInfo]) -> Result<ArrayRef> {
+    let all = Vec::from_iter(events.iter().map(|event| event.source.as_ref()));
+    let (schema, columns, _) = batch([
+        ("format", texts(&all, |it| Some(&(*it)?.format))),
+        ("table", texts(&all, |it| Some(&(*it)?.table))),
+        ("version", texts(&all, |it| (*it)?.version.as_ref())),
+        ("operation", texts(&all, |it| (*it)?.operation.as_ref())),
+        ("time", times(&all, |it| it.map(|it| it.time).unwrap_or_default())),
+        ("imported_at", times(&all, |it| it.map(|it| it.imported_at).unwrap_or_default())),
+    ])?
+    .into_parts();
+    // DataFusion reads a field without looking at its struct.
+    let is_absent = BooleanArray::from_iter(all.iter().map(|it| Some(it.is_none())));
+    let columns = columns.iter().map(|it| nullif(it, &is_absent)).collect::<Result<_, _>>()?;
+    let present = Some(all.iter().map(Option::is_some).collect());
+    Ok(Arc::new(StructArray::try_new(schema.fields().clone(), columns, present)?))
 }
 
 fn metadata(events: &[EventInfo]) -> Result<ArrayRef> {
@@ -117,6 +136,7 @@ impl EventInfo {
                 lists(events, |event| &event.changed_columns, |names| Ok(texts(names, Some)))?,
             ),
             ("erased_records", numbers(events, |event| event.erased_records)),
+            ("source", sources(events)?),
         ])
     }
 }

@@ -90,6 +90,26 @@ impl AppendableTable {
         self.export_with(point, anchor, folder, ExportOptions::new()).await
     }
 
+    /// Writes Iceberg metadata over the table's own files, in its folder `metadata`, so that other engines
+    /// can read it. What they read isn't verified. Run again, it writes only what is new.
+    ///
+    /// It refuses a column that those engines would misread, and says how to convert that.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let trades = ledgerlake::AppendableTable::builder(folder.path()).open_or_new().await?;
+    /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
+    /// assert!(trades.mirror().await?.metadata.ends_with("metadata/v0.metadata.json"));
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "iceberg")]
+    pub async fn mirror(&self) -> Result<crate::mirror::Mirrored> {
+        Box::pin(crate::mirror::refresh(&self.context, false)).await
+    }
+
     /// Like [`export`](Self::export), but with a choice of what to leave out.
     pub async fn export_with(
         &self,

@@ -15,6 +15,7 @@ use super::{Attempts, Transaction, as_conflict, stamp};
 use crate::context::Now;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Committed, EventInfo, StoredEvent, create_event};
+use crate::mirror;
 use crate::properties::check_attribution;
 use crate::segment::LastUpload;
 
@@ -250,6 +251,10 @@ impl Transaction {
         log.keep_up(number, superseded).await;
         if let Err(error) = log.move_pin().await {
             tracing::warn!("event {number} is committed, but couldn't be pinned: {error}");
+        }
+        // An import does that once, at its end.
+        if self.body.info.source.is_none() {
+            mirror::after_commit(&self.table, number, self.body.operation).await;
         }
         let made = log.event_info(number).await?;
         tracing::debug!(

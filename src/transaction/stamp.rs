@@ -61,7 +61,8 @@ pub fn stamp(
     let old = state.masking(&body);
     let files = old.iter().map(LiveSegment::file).chain(body.added());
     body.info = body.toggle_mask(files.map(|file| file.salt()));
-    body.time = Time::after(previous.map(|previous| previous.time), now.time)
+    let time = body.info.source.as_ref().map_or(now.time, |source| source.time.utc());
+    body.time = Time::after(previous.map(|previous| previous.time), time)
         .ok_or_else(|| Error::bad_input("the commit's time would lie past the year 9999"))?;
     Ok(body)
 }

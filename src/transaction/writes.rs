@@ -69,17 +69,23 @@ impl Transaction {
         rows: BoxStream<'_, Result<RecordBatch>>,
         options: &WriteOptions,
     ) -> Result<Vec<Arc<Segment>>> {
+        let options = self.complete(options)?;
+        self.finish_writing().await?;
+        let Written { segments, last } = self.table.files().write(rows, &options.into()).await?;
+        self.written.extend(segments.iter().map(|segment| segment.path()));
+        self.last_upload = last;
+        Ok(segments)
+    }
+
+    /// With what the properties ask of new segments.
+    pub fn complete(&self, options: &WriteOptions) -> Result<WriteOptions> {
         let (properties, mut options) = (self.properties(&options.schema)?, options.clone());
         // Without bounds, neither would spare any reading.
         let ordering = properties.key.iter().chain(&properties.cluster_by);
         options.bounded.extend(ordering.map(|&at| options.schema.columns()[at].id));
         let personal = properties.personal.iter().map(|&at| options.schema.columns()[at].id);
         options.personal = personal.filter(|id| !options.ordinary.contains(id)).collect();
-        self.finish_writing().await?;
-        let Written { segments, last } = self.table.files().write(rows, &options.into()).await?;
-        self.written.extend(segments.iter().map(|segment| segment.path()));
-        self.last_upload = last;
-        Ok(segments)
+        Ok(options)
     }
 
     /// Lets all its segments be read.

@@ -50,6 +50,8 @@ fn json_of(shell: &Shell, commands: &[&str], are_new: bool) -> String {
 fn the_json_of_every_command() {
     let shell = Shell::empty();
     golden::copy_into(&golden::Golden(1).folder(), shell.path());
+    fs::create_dir(shell.path().join("delta")).unwrap();
+    golden::copy_into("examples/delta".as_ref(), &shell.path().join("delta"));
     fs::write(shell.path().join("a.csv"), "id\n1\n2\n").unwrap();
     let second = SigningKey::generate("second").unwrap().public_key().to_string();
     fs::write(shell.path().join("second.pub"), &second).unwrap();
@@ -88,6 +90,8 @@ fn the_json_of_every_command() {
         "branch publish new b",
         "branch delete new b",
         "erase new --where id=1",
+        "mirror new",
+        "import orders --from delta",
         "retain new --at-least 1d",
         "key set new tests.key.pub --sign-key tests.key",
         "key add new second.pub --sign-key tests.key",

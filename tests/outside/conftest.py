@@ -2,9 +2,23 @@
 
 import os
 import subprocess
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
+
+
+def seeds(count):
+    """LEDGERLAKE_SEEDS=100..200 runs the random tests with others."""
+    return range(*map(int, os.environ.get("LEDGERLAKE_SEEDS", f"0..{count}").split("..")))
+
+
+def unordered(table):
+    """Its columns' names, and its rows in any order. Dates and times go by their stored numbers."""
+    columns = [
+        it.cast(pa.int64()) if pa.types.is_timestamp(it.type) else it for it in table.columns
+    ]
+    return table.column_names, sorted(map(repr, pa.table(columns, table.column_names).to_pylist()))
 
 
 class Program:
@@ -38,3 +52,23 @@ class Program:
 @pytest.fixture
 def program(tmp_path):
     return Program(tmp_path)
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """The bucket that .ci/with-minio serves."""
+    endpoint = os.environ.get("LEDGERLAKE_TEST_S3") or pytest.skip("this needs .ci/with-minio")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    name, secret = "ledgerlake", "loopback-only"
+    options = {
+        "endpoint": endpoint,
+        "region": "us-east-1",
+        "access_key_id": name,
+        "secret_access_key": secret,
+    }
+    return SimpleNamespace(
+        bucket="lake",
+        options={**options, "allow_http": "true"},
+        flags=[f"--storage-option={key}={value}" for key, value in options.items()],
+        for_pyiceberg={f"s3.{key.replace('_', '-')}": value for key, value in options.items()},
+    )

@@ -15,6 +15,8 @@ pub enum Subject {
     Segment(Box<str>),
     /// The pack at this path inside the table, such as `_packs/<first>-<last>.jsonl`.
     Pack(Box<str>),
+    /// The file of an Iceberg mirror at this path inside the table.
+    Mirror(Box<str>),
     /// The whole ledger, which isn't the one that an anchor or a trusted key calls for.
     Ledger(Mismatch),
     /// An anchor, whose signatures don't hold.
@@ -26,13 +28,14 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// A word for scripts: `event`, `segment`, `pack`, `anchor`, `proof` or `receipt`, or for the
+    /// A word for scripts: `event`, `segment`, `pack`, `mirror`, `anchor`, `proof` or `receipt`, or for the
     /// ledger `cut_off`, `forked`, `another_table` or `untrusted`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Event(_) => "event",
             Self::Segment(_) => "segment",
             Self::Pack(_) => "pack",
+            Self::Mirror(_) => "mirror",
             Self::Ledger(Mismatch::CutOff) => "cut_off",
             Self::Ledger(Mismatch::Forked) => "forked",
             Self::Ledger(Mismatch::AnotherTable) => "another_table",
@@ -48,9 +51,13 @@ impl Subject {
         if let Self::Event(number) = self { Some(*number) } else { None }
     }
 
-    /// Its path inside the table, if it is a segment or a pack.
+    /// Its path inside the table, if it is a file.
     pub fn path(&self) -> Option<&str> {
-        if let Self::Segment(path) | Self::Pack(path) = self { Some(path) } else { None }
+        if let Self::Segment(path) | Self::Pack(path) | Self::Mirror(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 }
 
@@ -108,6 +115,12 @@ impl Damage {
     pub fn copy(path: String, problem: impl fmt::Display) -> Self {
         let problem = format!("is damaged, and can be deleted, since it is only a copy: {problem}");
         Self::new(Subject::Pack(path.into()), problem)
+    }
+
+    #[doc(hidden)]
+    pub fn mirror(path: String, problem: &str) -> Self {
+        let problem = format!("{problem}; delete the folder metadata, and run mirror again");
+        Self::new(Subject::Mirror(path.into()), problem)
     }
 
     /// The points that it spoils, if it was `verify` that found it.
@@ -168,6 +181,7 @@ impl fmt::Display for Subject {
             Self::Event(number) => write!(f, "event {number}"),
             Self::Segment(path) => write!(f, "segment {path}"),
             Self::Pack(path) => write!(f, "pack {path}"),
+            Self::Mirror(path) => write!(f, "the mirror's file {path}"),
             Self::Ledger(_) => f.write_str("the ledger"),
             Self::Anchor => f.write_str("the anchor"),
             Self::Proof => f.write_str("the proof"),

@@ -77,7 +77,8 @@ impl Line {
             | Operation::Merge
             | Operation::Upsert
             | Operation::Transaction
-            | Operation::Erase => None,
+            | Operation::Erase
+            | Operation::Import => None,
             Operation::Compact => {
                 Some(replace(Rewrite::Compact { sorted_by: self.sorted_by, target_size: None }))
             }
@@ -133,7 +134,9 @@ impl Line {
         use Presence::{Always, Never, Optional};
         let operation = self.operation;
         let is = |operations: &[Operation]| operations.contains(&operation);
-        if is(&[Erase]) || !(if first { is(&[Create, Append]) } else { operation != Create }) {
+        if is(&[Erase, Import])
+            || !(if first { is(&[Create, Append]) } else { operation != Create })
+        {
             return Err(format!("{operation} can't stand at this place in the ledger"));
         }
         if (first || is(&[Publish, CreateTag, DeleteTag, Reclaim, SetKeys, SetRetention]))

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Action, Body, CommitInfo, Format, Idempotency, InputInfo, Operation, Time};
+use super::{
+    Action, Body, CommitInfo, Format, Idempotency, InputInfo, Operation, SourceVersion, Time,
+};
 use crate::digest::{Digest, Id};
 use crate::schema::ColumnId;
 
@@ -46,6 +48,8 @@ pub struct Line<'a> {
     inputs: Vec<Input>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     compared: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Box<SourceVersion>>,
     actions: Cow<'a, [Action]>,
 }
 
@@ -80,6 +84,7 @@ impl<'a> Line<'a> {
             idempotency,
             inputs,
             compared,
+            source,
         } = body.info.clone();
         let input = |InputInfo { name, sha256, rows, options, inferred }| Input {
             name,
@@ -114,6 +119,7 @@ impl<'a> Line<'a> {
             }),
             inputs: inputs.into_iter().map(input).collect(),
             compared,
+            source,
             actions: Cow::Borrowed(&body.actions),
         }
     }
@@ -156,6 +162,7 @@ impl<'a> Line<'a> {
                 idempotency: self.idempotency.map(key),
                 inputs: self.inputs.into_iter().map(input).collect(),
                 compared: self.compared,
+                source: self.source,
             },
             actions: self.actions.into_owned(),
         }

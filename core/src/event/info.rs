@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::SourceVersion;
 use crate::digest::{Digest, Fingerprint};
 use crate::schema::ColumnId;
 
@@ -59,6 +60,8 @@ pub enum Operation {
     Transaction,
     /// Erased rows, or cells of them, from all history. Or else brought a branch in line with that.
     Erase,
+    /// Copied one version of a Delta or Iceberg table.
+    Import,
 }
 
 impl Operation {
@@ -89,6 +92,7 @@ pub struct CommitInfo {
     pub inputs: Vec<InputInfo>,
     /// Whether rows of its input were left out because its branch had them already.
     pub compared: bool,
+    pub source: Option<Box<SourceVersion>>,
 }
 
 impl CommitInfo {

@@ -61,6 +61,19 @@ pub fn check_limits(body: &Body) -> Result<(), String> {
         within("the list of properties", properties.len(), MAX_METADATA_KEYS, "names")?;
         properties.keys().try_for_each(|name| check_name(name))?;
     }
+    if let Some(source) = &body.info.source {
+        let texts = [
+            Some(&source.format),
+            Some(&source.table),
+            source.version.as_ref(),
+            source.operation.as_ref(),
+            source.time_zone.as_ref(),
+        ];
+        let longest = texts.into_iter().flatten().map(String::len).max().unwrap_or(0);
+        within("a name in the source", longest, MAX_LABEL_BYTES, "bytes")?;
+        within("the source", source.files.len(), body.appended().len(), "files")?;
+        within("the source", source.columns.len(), MAX_COLUMNS, "columns")?;
+    }
     within("the list of features", body.writer_features.len(), MAX_FEATURES, "names")?;
     within("the list of replacements", body.replacements().len(), MAX_REPLACEMENTS, "entries")?;
     within("the list of marks", body.marks().len(), MAX_REPLACEMENTS, "entries")?;

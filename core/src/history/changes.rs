@@ -109,6 +109,8 @@ impl Window {
             // The files on the way may be more, or be reclaimed, where those at the ends aren't.
             parts = std::cmp::min_by_key(parts, Part::between(from, to), |parts| cost(parts, now));
         }
+        // Another format writes a whole file again for one row, or to compact it.
+        let is_net = is_net || self.body(event).info.source.is_some();
         let erased: HashMap<_, _> =
             self.body(event).erasures().iter().map(|it| (it.segment, &it.rows)).collect();
         if let Some(from) = from.filter(|_| !erased.is_empty()) {

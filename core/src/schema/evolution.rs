@@ -64,7 +64,7 @@ fn takes_new_fields(schema: &TableSchema, id: ColumnId) -> bool {
 }
 
 /// Whether every value of one type is exactly a value of the other.
-pub(super) fn widens(from: &Shape, to: &Shape) -> bool {
+pub fn widens(from: &Shape, to: &Shape) -> bool {
     use DataType::*;
     let (Shape::Leaf(from), Shape::Leaf(to)) = (from, to) else {
         return from == to;

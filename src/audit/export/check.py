@@ -247,6 +247,9 @@ def resolve(kind: str, value: Any, events: list[Json]) -> tuple[list[Json], str]
         time = checked_time(value)
         need(time <= events[-1]["time"], f"no event at or after {time} settles that time")
         made = replay([event for event in events if event["time"] <= time])[1]["branch"]["main"]
+        later = next((event for event in events if event["time"] > time), {})
+        gap = (later.get("source") or {}).get("gap_from")
+        need(gap is None or time < gap, f"the import has no version for {time}")
         words += f", settled by event {sum(event['time'] < time for event in events)}"
     elif kind == "snapshot":
         made = next((n for n in parents if events[n]["hash"] == value), -1)

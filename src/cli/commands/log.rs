@@ -26,7 +26,8 @@ const LISTED_COLUMNS: usize = 4;
 const LANES: usize = 8;
 
 /// What `--format table` leaves out, so that it fits on a screen.
-const DETAILS: [&str; 17] = [
+const DETAILS: [&str; 18] = [
+    "source",
     "erased_records",
     "statement",
     "changed_columns",
@@ -198,7 +199,7 @@ impl LogView {
             Operation::Update => {
                 format!("update {columns} in {}{on}", count(event.updated_records, "row"))
             }
-            Operation::Merge | Operation::Upsert | Operation::Transaction => {
+            Operation::Merge | Operation::Upsert | Operation::Transaction | Operation::Import => {
                 format!("{}{on}: {}", event.operation, changes_of(event))
             }
             Operation::Overwrite => format!("overwrite {deleted} with {}{on}", event.added_records),
@@ -241,6 +242,17 @@ impl LogView {
 
 fn details(event: &EventInfo) -> Vec<String> {
     let mut facts = vec![("Time", event.time.to_rfc3339_opts(SecondsFormat::Micros, true))];
+    facts.extend(event.source.as_ref().map(|source| {
+        let what = [Some(&source.format), source.version.as_ref(), source.operation.as_ref()];
+        let what = Vec::from_iter(what.into_iter().flatten().map(String::as_str)).join(" ");
+        (
+            "Source",
+            format!(
+                "{what}, imported at {}",
+                source.imported_at.to_rfc3339_opts(SecondsFormat::Secs, true)
+            ),
+        )
+    }));
     facts.extend(event.author.clone().map(|author| ("Author", author)));
     facts.extend(event.statement.clone().map(|statement| ("SQL", statement)));
     facts.extend(

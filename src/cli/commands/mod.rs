@@ -9,6 +9,8 @@ pub mod erase;
 pub mod evidence;
 pub mod history;
 pub mod inspect;
+#[cfg(any(feature = "delta", feature = "iceberg"))]
+pub mod interop;
 pub mod keys;
 pub mod log;
 pub mod verify;

@@ -69,6 +69,11 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
         }));
     }
     lines.extend(sound.erasures.iter().flat_map(erasure_in_words));
+    lines.extend(
+        sound
+            .mirrored_through
+            .map(|event| format!("the mirror lists the right files, through event {event}")),
+    );
     lines.extend((sound.signed_events > 0).then(|| {
         let whose = if is_trusted {
             "go back to a trusted key"
@@ -160,6 +165,7 @@ fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
         ("rewrites_unchecked", number(deep.map(|deep| deep.rewrites_unchecked))),
         ("unnamed_files", text_lists([Some(&sound.unnamed_files)])),
         ("erasures", erasures_as_list(&sound.erasures)?),
+        ("mirrored_through", number(sound.mirrored_through)),
     ])?)
 }
 

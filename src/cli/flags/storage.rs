@@ -45,7 +45,7 @@ impl Storage {
 
 /// Unlike clap's own parsers, it doesn't quote what it refuses, which may be a secret.
 #[derive(Clone)]
-struct UnquotedPair;
+pub struct UnquotedPair;
 
 impl TypedValueParser for UnquotedPair {
     type Value = (String, String);
@@ -59,7 +59,7 @@ impl TypedValueParser for UnquotedPair {
         let (name, value) =
             text.to_str().and_then(|text| text.split_once('=')).ok_or_else(|| {
                 let kind = clap::error::ErrorKind::ValueValidation;
-                clap::Error::raw(kind, "write --storage-option as KEY=VALUE\n")
+                clap::Error::raw(kind, "write a storage option as KEY=VALUE\n")
             })?;
         Ok((name.to_owned(), value.to_owned()))
     }

@@ -47,6 +47,7 @@ fn doing(task: &str) -> &'static str {
     match task {
         "survey" => "looking through",
         "append" => "appending",
+        "import" => "importing",
         "erase" => "erasing",
         "compact" => "compacting",
         "decode" => "decoding",

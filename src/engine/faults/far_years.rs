@@ -47,6 +47,16 @@ impl TypePlanner for Microseconds {
             ast::DataType::Custom(name, zone) if *name == ast::Ident::new(ZONE).into() => {
                 zone.first().map(|zone| zone.as_str().into())
             }
+            // DataFusion takes no precision here, so a time would always be in nanoseconds.
+            ast::DataType::Time(Some(digits @ (0 | 3 | 6 | 9)), TimezoneInfo::None) => {
+                let data_type = match digits {
+                    0 => DataType::Time32(TimeUnit::Second),
+                    3 => DataType::Time32(TimeUnit::Millisecond),
+                    6 => DataType::Time64(TimeUnit::Microsecond),
+                    _ => DataType::Time64(TimeUnit::Nanosecond),
+                };
+                return Ok(Some(Field::new("", data_type, true).into()));
+            }
             ast::DataType::Uuid => return Ok(Some(super::uuids::field().into())),
             _ => return Ok(None),
         };

@@ -86,7 +86,7 @@ fn unkept_type(column: &Type) -> Option<&'static str> {
 }
 
 /// Changes each field that holds no others, depth first.
-fn map_leaves(
+pub fn map_leaves(
     fields: &[FieldRef],
     change: &mut dyn FnMut(Field) -> Result<Field>,
 ) -> Result<Fields> {

@@ -13,6 +13,7 @@ use super::search::{matching, reader};
 use crate::context::TableContext;
 use crate::error::Result;
 use crate::log::list_staged;
+use crate::mirror;
 use crate::ops::orphans::Unreferenced;
 use crate::ops::reclaim::reclaim;
 use crate::segment::runs_of;
@@ -26,14 +27,19 @@ const EXPORTED_ROWS: &str = "rows.parquet";
 /// The files that may hold rows, but that are none of a writer's. Only their owner can tell.
 pub async fn foreign_files(table: &TableContext) -> Result<Vec<String>> {
     let store = table.store();
-    let (data, stranded, rows) =
-        futures::try_join!(store.list("data"), store.list(STRANDED), store.head(EXPORTED_ROWS))?;
+    let (data, stranded, mirrored, rows) = futures::try_join!(
+        store.list("data"),
+        store.list(STRANDED),
+        store.list(mirror::FOLDER),
+        store.head(EXPORTED_ROWS)
+    )?;
     let is_foreign = |file: &ObjectMeta| {
         let (path, name) = (file.location.as_ref(), file.location.filename().unwrap_or_default());
         let is_from_macos = name == ".DS_Store" || name.starts_with("._");
-        file_id_at(path).is_none() && !is_temporary(path) && !is_from_macos && file.size > 0
+        let is_ours = file_id_at(path).is_some() || is_temporary(path) || mirror::is_ours(path);
+        !is_ours && !is_from_macos && file.size > 0
     };
-    let foreign = data.into_iter().chain(stranded).chain(rows).filter(is_foreign);
+    let foreign = data.into_iter().chain(stranded).chain(mirrored).chain(rows).filter(is_foreign);
     Ok(foreign
         .map(|file| format!("{} is no file of the table, and wasn't searched", file.location))
         .collect())

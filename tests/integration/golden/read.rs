@@ -22,6 +22,9 @@ use crate::support::{LEVELS, ids, lines, open, refused, scan, session, trades};
 
 const TABLES: [&str; 4] = ["history", "guarded", "rare", "types"];
 
+/// The tables that format 1 couldn't hold.
+const LATER: [&str; 3] = ["keyed", "erased", "imported"];
+
 fn signing(golden: Golden, options: TableBuilder) -> Result<TableBuilder> {
     Ok(options.sign_key(golden.text("tests.key").parse()?))
 }
@@ -196,8 +199,7 @@ fn note_words(value: &Value, words: &mut BTreeSet<String>) {
 async fn between_them_the_tables_use_all_that_the_format_page_lists() -> Result<()> {
     for golden in FORMATS {
         let mut used = BTreeSet::new();
-        let names =
-            TABLES.into_iter().chain(["keyed", "erased"].into_iter().filter(|_| golden.0 > 1));
+        let names = TABLES.into_iter().chain(LATER.into_iter().filter(|_| golden.0 > 1));
         for table in names.map(|name| golden.folder().join(name)) {
             for event in AppendableTable::open(&table).await?.log().await.unwrap() {
                 let stored = fs::read_to_string(table.join(event_path(event.event)))?;
@@ -283,8 +285,8 @@ async fn format_1_keeps_its_own_rules_and_never_follows_format_2() -> Result<()>
 }
 
 #[tokio::test]
-async fn tables_with_marks_and_erasures_answer_as_they_did() -> Result<()> {
-    for name in ["keyed", "erased"] {
+async fn tables_with_marks_erasures_and_imports_answer_as_they_did() -> Result<()> {
+    for name in LATER {
         let table = AppendableTable::open(Golden(2).folder().join(name)).await?;
         check_answers(Golden(2), &table, name).await;
         table.verify_deep().await?;

@@ -182,6 +182,12 @@ async fn erased(folder: &Path) -> Result<AppendableTable> {
     table.erase("id IN (1, 8)", EraseOptions::new()).await.map(|_| table)
 }
 
+async fn imported(folder: &Path) -> Result<AppendableTable> {
+    let table = at(0, folder).open_or_new().await?;
+    table.import_from("examples/delta", ledgerlake::SourceOptions::new()).await?;
+    Ok(table)
+}
+
 /// Every type, with bounds wherever there can be any. `types.arrow` holds what was appended.
 async fn types(to: &Path) -> Result<()> {
     let text: ArrayRef =
@@ -277,6 +283,7 @@ async fn make_golden_files() -> Result<()> {
         ("rare.answers", answers(&rare, usize::MAX).await),
         ("keyed.answers", answers(&keyed(&to.join("keyed")).await?, usize::MAX).await),
         ("erased.answers", answers(&erased(&to.join("erased")).await?, usize::MAX).await),
+        ("imported.answers", answers(&imported(&to.join("imported")).await?, usize::MAX).await),
         ("history.answers", answers(&writer, usize::MAX).await),
         ("guarded.answers", answers(&guarded, usize::MAX).await),
     ] {
