@@ -4,11 +4,12 @@
 //! append could otherwise misdescribe an anchored past. So a time or a tag that an anchor covers is
 //! looked up in the anchor's own window, and each claim that leads further back is checked there.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::{Body, MAIN};
+use ledgerlake_core::event::MAIN;
 use ledgerlake_core::history::{History, Window, no_such_name};
 use ledgerlake_core::state::SnapshotNode;
 
@@ -82,8 +83,8 @@ impl Log {
                 &Point::Event(event) => (Some(event), None),
                 &Point::Time(time) => {
                     let event = self.event_at(time, head).await?;
-                    if let Some(next) = event.filter(|&it| it < head.event).map(|it| it + 1) {
-                        check_no_gap(time, &self.event(next).await?.body)?;
+                    if let Some(event) = event {
+                        self.check_no_gap(time, event + 1..head.event + 1).await?;
                     }
                     (event, None)
                 }
@@ -112,6 +113,27 @@ impl Log {
             Ok(on_main.filter(is_same).map(|found| (node.unwrap_or(found), Some(event))))
         })
         .await
+    }
+
+    /// Refuses a time at which the source of an import had a version that the table hadn't.
+    async fn check_no_gap(&self, time: DateTime<Utc>, later: Range<u64>) -> Result<()> {
+        for number in later {
+            let next = &self.event(number).await?.body;
+            let Some(source) = &next.info.source else {
+                // No import follows an event that changes the rows, or one that made the table itself.
+                if next.changes_main() || self.event(0).await?.body.info.source.is_none() {
+                    break;
+                }
+                continue;
+            };
+            return source.gap_from.filter(|from| from.utc() <= time).map_or(Ok(()), |from| {
+                Err(Error::no_such_point(format!(
+                    "the rows from {from} until event {number} at {} are unknown, since the import has no event for that time; read by event instead",
+                    next.time
+                )))
+            });
+        }
+        Ok(())
     }
 
     /// The anchored events before `head` that a checkpoint could misdescribe, oldest first.
@@ -194,17 +216,6 @@ impl Log {
         }
         self.history(|history| find_snapshot(history, id, head.event)).await?
     }
-}
-
-/// Refuses a time at which the source of an import had a version that was left out.
-fn check_no_gap(time: DateTime<Utc>, next: &Body) -> Result<()> {
-    let gap = next.info.source.as_ref().and_then(|source| source.gap_from);
-    gap.filter(|from| from.utc() <= time).map_or(Ok(()), |from| {
-        Err(Error::no_such_point(format!(
-            "the rows from {from} until event {} at {} are unknown, since the source had lost those versions before it was imported",
-            next.event, next.time
-        )))
-    })
 }
 
 fn find_snapshot(history: &History, id: &str, head: u64) -> Result<Arc<SnapshotNode>> {

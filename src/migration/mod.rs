@@ -145,7 +145,16 @@ async fn import(
     table.log().reload().await?;
     check_may_do(table, Operation::Import)?;
     let place = source.connect_foreign(table.runtime.as_deref()).await?;
+    if place.holds(table.store()) {
+        return Err(Error::bad_input(
+            "the table would lie in its source, which is never written to; import into another place",
+        ));
+    }
     let mut twin = Twin::load(table).await?;
+    let mut erasure = match table.log().state(|state| state.last_erasure()) {
+        Some(event) => Some(table.log().event(event).await?),
+        None => None,
+    };
     let time_zone = options.time_zone.or_else(|| twin.last.as_ref()?.time_zone.clone());
     let options = SourceOptions { time_zone };
     let mut source = open(&place, twin.last.as_deref(), &options).await?;
@@ -172,6 +181,12 @@ async fn import(
             Outcome::LacksFiles => Gap::extend(&mut gap, [name.clone(), name], Some(time)),
             Outcome::Unchanged => {}
             Outcome::Imported(event) => {
+                if let Some(erasure) = erasure.take().filter(|it| time < it.body.time.utc()) {
+                    tracing::warn!(
+                        "version {name} is older than the erasure of event {}, and may bring its rows back; run that erasure again",
+                        erasure.body.event
+                    );
+                }
                 if reported.elapsed() > REPORT_EVERY {
                     tracing::info!("imported version {name} as event {}", event.event);
                     reported = Instant::now();
@@ -185,7 +200,7 @@ async fn import(
     }
     gap.map_or(Ok(()), |gap| {
         Err(Error::bad_input(format!(
-            "the source has lost files of its newest version, {}",
+            "the source's newest version, {}, can't be read: a data file that it needs, or a file of its log, is gone",
             gap.versions[1]
         )))
     })

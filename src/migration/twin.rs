@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Body, MAIN, SourceVersion};
+use ledgerlake_core::event::{Body, MAIN, SourceVersion, Time};
 use ledgerlake_core::history::{History, LiveSegment};
 use ledgerlake_core::schema::ColumnId;
 
@@ -16,6 +16,8 @@ use crate::log::Resolved;
 pub struct Twin {
     /// The newest version that was imported.
     pub last: Option<Box<SourceVersion>>,
+    /// The time of its event.
+    pub last_time: Option<Time>,
     /// The newest copy of each file, whether it is live or not.
     pub copies: HashMap<Key, Id>,
     files: HashMap<Id, Key>,
@@ -24,13 +26,6 @@ pub struct Twin {
     pub head: Option<Resolved>,
     /// Its segments.
     pub live: HashMap<Key, LiveSegment>,
-}
-
-/// Tags, expiry, erasure and properties leave it a copy of its source.
-fn changes_rows(body: &Body) -> bool {
-    let is_only_properties = body.actions.len() == 1 && body.properties().is_some();
-    let moves = body.makes_snapshot() || body.source().is_some();
-    body.branch == MAIN && moves && !is_only_properties && !body.settles()
 }
 
 impl Twin {
@@ -43,7 +38,7 @@ impl Twin {
         let learn = |history: &History| {
             history.events().iter().map(|event| &event.body).try_for_each(|body| {
                 twin.note(body);
-                match body.info.source.is_none() && changes_rows(body) {
+                match body.info.source.is_none() && body.changes_main() {
                     true => Err(Error::bad_input(format!(
                         "the table is no copy of its source, since its event {} ({}) isn't from an import; import into a new table",
                         body.event, body.operation
@@ -67,7 +62,7 @@ impl Twin {
         let ids =
             body.schema().into_iter().flat_map(|schema| schema.walk()).map(|column| column.id);
         self.columns.extend(ids.zip(source.columns.iter().copied()));
-        self.last = Some(source.clone());
+        (self.last, self.last_time) = (Some(source.clone()), Some(body.time));
     }
 
     /// Takes in an event that this import has just made.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use ledgerlake_core::event::{
-    Action, MAIN, Operation, Replacement, Rewrite, Segment, SourceVersion, Time,
+    Action, MAIN, Operation, Properties, Replacement, Rewrite, Segment, SourceVersion, Time,
 };
+use ledgerlake_core::schema::{Conversion, TableSchema};
 use ledgerlake_core::state::TableState;
 
 use super::columns::evolve;
@@ -19,6 +20,7 @@ use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::log::EventInfo;
 use crate::ops::create;
+use crate::properties::follow_renames;
 use crate::runtime::Meter;
 use crate::segment::WriteOptions;
 use crate::store::{CONCURRENT_REQUESTS, Foreign};
@@ -49,6 +51,16 @@ fn time_of(time: DateTime<Utc>) -> Time {
     Time::after(None, time).unwrap_or_default()
 }
 
+/// The properties under a new schema. A column that is made anew under its name stays listed.
+fn followed(properties: &Properties, old: &TableSchema, new: &TableSchema) -> Result<Properties> {
+    let gone = old.columns().iter().filter(|column| new.column(column.id).is_none());
+    let anew = gone.filter_map(|was| {
+        let now = new.columns().iter().find(|it| it.name == was.name)?;
+        Some(Conversion { from: was.id, to: now.id, using: None })
+    });
+    follow_renames(properties, (old, new), &Vec::from_iter(anew))
+}
+
 impl Step<'_> {
     pub async fn import(
         &self,
@@ -71,7 +83,7 @@ impl Step<'_> {
                 Some(target) => {
                     let head = twin.head.as_ref().map(|head| head.ledger_head);
                     let rollback = Transaction::new(table, head, Operation::Rollback, MAIN);
-                    Some(self.describe(rollback.with(Action::Rollback { target }), &version))
+                    Some(self.describe(rollback.with(Action::Rollback { target }), &version, twin))
                 }
                 None if pending.lacks(|_| true) => return Ok(Outcome::LacksFiles),
                 None => None,
@@ -85,7 +97,7 @@ impl Step<'_> {
         };
         if event.time - version.time > TimeDelta::seconds(1) {
             tracing::warn!(
-                "event {} has a later time than its version in the source, since the event before it has",
+                "event {} has a later time than its version in the source, since the event before it has; the times between can't be read",
                 event.event
             );
         }
@@ -95,13 +107,21 @@ impl Step<'_> {
         twin.advance(table, event.event).await.map(|()| Outcome::Imported(event.into()))
     }
 
-    fn describe(&self, mut transaction: Transaction, version: &Version) -> Transaction {
+    fn describe(
+        &self,
+        mut transaction: Transaction,
+        version: &Version,
+        twin: &Twin,
+    ) -> Transaction {
         let (now, previous) = (self.table.now().time, self.table.log().state(TableState::newest));
         // A source whose clock was ahead would spoil all later times.
         let time = time_of(version.time.min(now));
-        let after_previous =
-            previous.and_then(|it| Time::after(Some(it.time), DateTime::UNIX_EPOCH));
-        let gap = self.gap_from.zip(after_previous);
+        let earliest = twin.last_time.and_then(|it| Time::after(Some(it), DateTime::UNIX_EPOCH));
+        // An event of the table's own, such as a tag, can have come after the source's version.
+        let is_late = previous.is_some_and(|it| it.time >= time && Some(it.time) > twin.last_time);
+        let gap = self.gap_from.or(is_late.then_some(Some(time.utc()))).zip(earliest);
+        let gap_from =
+            gap.map(|(from, earliest)| from.map_or(earliest, |it| time_of(it).max(earliest)));
         let info = transaction.info();
         info.author = info.author.take().or(version.author.clone());
         info.message = info.message.take().or(version.message.clone());
@@ -114,8 +134,7 @@ impl Step<'_> {
             imported_at: time_of(now),
             identity: version.identity,
             time_zone: self.time_zone.clone(),
-            gap_from: gap
-                .map(|(from, earliest)| from.map_or(earliest, |it| time_of(it).max(earliest))),
+            gap_from,
             files: Vec::new(),
             columns: Vec::new(),
         }));
@@ -167,6 +186,10 @@ impl Step<'_> {
             Some(head) => {
                 let mut transaction = Transaction::on_snapshot(table, head, Operation::Import);
                 is_new.then(|| transaction.push(Action::SetSchema(schema.clone())));
+                let properties = followed(head.node.properties(), &head.schema, schema)?;
+                if properties != *head.node.properties() {
+                    transaction.push(Action::SetProperties(properties.into()));
+                }
                 (transaction, table.log().state(|state| state.settings().clone()))
             }
             None => {
@@ -178,7 +201,7 @@ impl Step<'_> {
                 )
             }
         };
-        let mut transaction = self.describe(transaction, version);
+        let mut transaction = self.describe(transaction, version, twin);
         transaction.reads.absence = true;
         transaction
             .info()

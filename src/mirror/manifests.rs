@@ -12,7 +12,7 @@ use serde_json::json;
 use super::names::OWN;
 use super::shelf::{Content, PATH_ID, Shelf};
 use super::states::{State, snapshot_id};
-use super::types::{Metrics, check_files, fields, metrics};
+use super::types::{Metrics, check_files, check_names, fields, metrics};
 use crate::error::{Error, Result};
 use crate::log::Log;
 use crate::segment::{Positions, positions_in};
@@ -311,6 +311,7 @@ impl File {
 /// As Iceberg's metadata has it.
 pub fn schema_of(state: &State) -> Result<serde_json::Value> {
     let schema = &state.node.schema;
+    check_names(schema)?;
     Ok(
         json!({"type": "struct", "schema-id": state.schema_id, "fields": fields(schema, schema.columns())?}),
     )

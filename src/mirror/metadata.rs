@@ -55,8 +55,8 @@ pub struct Metadata {
     pub snapshots: u64,
     /// The events of the readable states that it lacks, each with why if that was worked out.
     pub left_out: Vec<(u64, Option<Error>)>,
-    /// The tags that have the name of a branch. Iceberg has one set of names for both.
-    pub clashes: Vec<String>,
+    /// The tags and branches that it lacks, each with why.
+    pub names_left_out: Vec<(String, &'static str)>,
 }
 
 fn millis(body: &Body) -> i64 {
@@ -153,15 +153,18 @@ impl Metadata {
         }
         log.reverse();
         let main = json!({"snapshot-id": current.id(), "type": "branch"});
-        let (mut refs, mut clashes) = (Map::from_iter([("main".to_owned(), main)]), Vec::new());
-        for (name, is_tag, state) in
-            states.refs.iter().filter_map(|it| Some((&it.0, it.1, kept.get(&it.2)?)))
-        {
-            let kind = if is_tag { "tag" } else { "branch" };
-            match refs.contains_key(name) {
-                true => clashes.push(name.clone()),
-                false => {
-                    _ = refs.insert(name.clone(), json!({"snapshot-id": state.id(), "type": kind}))
+        let (mut refs, mut names_left_out) =
+            (Map::from_iter([("main".to_owned(), main)]), Vec::new());
+        for (name, is_tag, state) in &states.refs {
+            let kind = if *is_tag { "tag" } else { "branch" };
+            match kept.get(state) {
+                None => names_left_out.push((name.clone(), "it lacks that state")),
+                // Iceberg has one set of names for both.
+                Some(_) if refs.contains_key(name) => {
+                    names_left_out.push((name.clone(), "a branch has that tag's name"));
+                }
+                Some(state) => {
+                    refs.insert(name.clone(), json!({"snapshot-id": state.id(), "type": kind}));
                 }
             }
         }
@@ -189,6 +192,6 @@ impl Metadata {
             "metadata-log": [],
             "refs": refs,
         });
-        Ok(Self { json, snapshots: count, left_out, clashes })
+        Ok(Self { json, snapshots: count, left_out, names_left_out })
     }
 }

@@ -122,7 +122,7 @@ fn warn(made: &Metadata) {
         let more = if more > 0 { format!(" and {more} before it") } else { String::new() };
         tracing::warn!("the mirror leaves out the state of event {event}{more}: {why}");
     }
-    for name in &made.clashes {
-        tracing::warn!("the mirror leaves out the tag {name:?}, since a branch has that name");
+    for (name, why) in &made.names_left_out {
+        tracing::warn!("the mirror leaves out the name {name:?}, since {why}");
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Its readers take our Parquet files as they are. So a type counts only if they all decode it rightly.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use arrow::datatypes::{DataType, TimeUnit};
@@ -156,6 +157,17 @@ fn refusal(schema: &TableSchema, column: &Column, problem: &str, to: &str) -> Er
         _ => format!("ALTER TABLE … ALTER COLUMN … TYPE … USING …, with {to} for that field"),
     };
     Error::bad_input(format!("the column {name:?} {problem}; convert it with {way_out}"))
+}
+
+/// Iceberg knows a struct's field by its names with dots between them.
+pub fn check_names(schema: &TableSchema) -> Result<()> {
+    let mut seen = HashSet::new();
+    let mut names = schema.walk().map(|column| schema.dotted_name(column.id));
+    names.find(|name| !seen.insert(name.clone())).map_or(Ok(()), |name| {
+        Err(Error::bad_input(format!(
+            "a column and a struct's field would both be called {name:?} in Iceberg; rename one"
+        )))
+    })
 }
 
 /// As Iceberg's metadata has it. Every field is optional, which an erasure can't make untrue.

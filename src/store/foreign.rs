@@ -33,6 +33,15 @@ impl Foreign {
         Ok(Self { objects, store, url })
     }
 
+    /// Whether the store lies in its folder, or in that of the table whose metadata file it is.
+    pub fn holds(&self, store: &Store) -> bool {
+        let place =
+            self.url.to_file_path().map_or(self.url.to_string(), |it| it.display().to_string());
+        let table = place.rsplit_once("/metadata/").filter(|it| it.1.contains(".metadata.json"));
+        let folder = table.map_or(place.trim_end_matches('/'), |it| it.0);
+        store.url().is_some() && store.full_path("").starts_with(&format!("{folder}/"))
+    }
+
     pub fn failure(&self, error: object_store::Error) -> Error {
         self.store.failure(error)
     }

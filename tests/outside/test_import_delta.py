@@ -228,7 +228,7 @@ def with_feature(actions):
         (retyped, 'column "day" can\'t change from Date32'),
         (with_path("s3://other/a.parquet"), "in another store than the table"),
         (with_path("_delta_log/00000000000000000000.json"), "00000000000000000000.json"),
-        (with_path("gone.parquet"), "lost files of its newest version, 1"),
+        (with_path("gone.parquet"), "newest version, 1, can"),
         (lambda actions: [*actions, {"add": 7}], "is damaged"),
     ],
 )
@@ -248,7 +248,9 @@ def test_a_constraint_is_never_passed_by(program, source):
     assert "can't keep a primary key" in program.refusal(
         "import", "t", "--from", "source", "--primary-key", "id"
     )
-    assert "there is no Delta or Iceberg table" in program.refusal("import", "t", "--from", ".")
+    assert "there is no Delta or Iceberg table" in program.refusal(
+        "import", "t", "--from", "source/_delta_log"
+    )
 
 
 def test_no_value_of_a_partition_gets_into_the_ledger(program, source):
@@ -281,3 +283,26 @@ def test_a_source_on_s3(program, s3):
     flags = [flag.replace("--storage", "--from-storage") for flag in s3.flags]
     program.ok("import", "t", "--from", url, *flags)
     assert unordered(program.rows()) == unordered(theirs(url, storage_options=options))
+
+
+def test_a_time_between_a_version_and_its_late_event_is_refused(program, source):
+    for first in (0, 1):
+        write_deltalake(source, rows(first, first + 1), mode="append")
+        time.sleep(0.01)
+        if not first:
+            imported(program)
+    program.ok("tag", "create", "t", "first")
+    program.ok("erase", "t", "--where", "id = 0", "--columns", "money")
+    assert b"run that erasure again" in program.run("import", "t", "--from", "source").stderr
+    count = "SELECT count(*) FROM t AS OF TIMESTAMP to_timestamp_millis({})"
+    second = history(source)[1]["timestamp"]
+    assert program.sql(count.format(second - 1))[0].to_pylist() == [1]
+    assert "are unknown" in program.refusal("sql", "-t", "t", count.format(second + 1))
+
+
+def test_a_table_inside_its_source_is_refused(program, source):
+    write_deltalake(source, rows(0, 1))
+    before = sorted(source.rglob("*"))
+    for table in ("source", "source/twin"):
+        assert "would lie in its source" in program.refusal("import", table, "--from", "source")
+    assert sorted(source.rglob("*")) == before

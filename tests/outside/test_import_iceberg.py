@@ -184,7 +184,10 @@ def test_expired_snapshots_are_left_out_and_their_times_refused(program):
     history = table.history()
     table.maintenance.expire_snapshots().by_id(history[1].snapshot_id).commit()
     done = imported(program)
-    assert (done["versions"], done["left_out"]) == (3, [f"those before {history[2].snapshot_id}"])
+    assert (done["versions"], done["left_out"]) == (
+        3,
+        [f"the expired ones before {history[2].snapshot_id}"],
+    )
     count = "SELECT count(*) FROM t AS OF TIMESTAMP to_timestamp_millis({})"
     assert "are unknown" in program.refusal("sql", "-t", "t", count.format(history[1].timestamp_ms))
     assert program.sql(count.format(history[2].timestamp_ms))[0].to_pylist() == [3]
@@ -211,3 +214,26 @@ def test_what_cant_be_imported_is_named(program, old, new, words):
     path.write_text(path.read_text().replace(old, new))
     assert words in program.refusal("import", "t", "--from", "source")
     assert not list(program.folder.glob("t/*/*"))
+
+
+def test_a_twin_goes_on_past_an_expiry_that_a_tag_outlives_but_never_back(program):
+    table = create(program)
+    table.append(rows(table, 0, 1))
+    table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "first").commit()
+    older = table.metadata_location
+    time.sleep(0.01)
+    table.append(rows(table, 1, 2))
+    imported(program)
+    assert "is older than what was imported" in program.refusal("import", "t", "--from", older)
+    table.append(rows(table, 2, 3))
+    table.maintenance.expire_snapshots().by_id(table.history()[1].snapshot_id).commit()
+    imported(program)
+    assert sorted(program.rows()["id"].to_pylist()) == [0, 1, 2]
+
+
+def test_personal_columns_follow_the_sources_renames_and_drops(program):
+    table = create(program)
+    table.append(rows(table, 0, 1))
+    table.update_schema().rename_column("place", "town").delete_column("money").commit()
+    program.ok("import", "t", "--from", "source", "--personal", "place,money")
+    assert program.ok("properties", "t", "--format", "csv") == b"name,value\npersonal,town\n"

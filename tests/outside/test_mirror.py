@@ -291,3 +291,8 @@ def test_it_works_on_s3(program, s3):
     table = StaticTable.from_metadata(url, s3.for_pyiceberg)
     assert table.scan().to_arrow()["id"].to_pylist() == [1, 3]
     assert b"through event 1" in program.ok("verify", url, *s3.flags)
+
+
+def test_names_that_iceberg_cant_tell_apart_are_refused(program):
+    load(program, {"x.y": [1], "x": [{"y": 2}]})
+    assert 'both be called "x.y"' in program.refusal("mirror", "t")

@@ -77,6 +77,13 @@ impl Body {
         self.actions.iter().any(Action::makes_snapshot)
     }
 
+    /// Whether it changes the rows or the columns of `main`, other than by an erasure.
+    pub fn changes_main(&self) -> bool {
+        let is_only_properties = self.actions.len() == 1 && self.properties().is_some();
+        let moves = self.makes_snapshot() || self.source().is_some();
+        self.branch == MAIN && moves && !is_only_properties && !self.settles()
+    }
+
     pub fn settings(&self) -> Option<&Settings> {
         find!(self, Action::Create(settings) => settings)
     }

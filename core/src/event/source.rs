@@ -22,7 +22,8 @@ pub struct SourceVersion {
     /// The zone that was given for the times in Delta's partition values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
-    /// Set if versions just before it were left out. From then until this event, the rows are unknown.
+    /// Set if versions just before it were left out, or if it is later than its version. From then until
+    /// this event, the rows are unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap_from: Option<Time>,
     /// One for each segment that the event adds.

@@ -247,8 +247,8 @@ def resolve(kind: str, value: Any, events: list[Json]) -> tuple[list[Json], str]
         time = checked_time(value)
         need(time <= events[-1]["time"], f"no event at or after {time} settles that time")
         made = replay([event for event in events if event["time"] <= time])[1]["branch"]["main"]
-        later = next((event for event in events if event["time"] > time), {})
-        gap = (later.get("source") or {}).get("gap_from")
+        later = (event.get("source") for event in events if event["time"] > time)
+        gap = next((source.get("gap_from") for source in later if source), None)
         need(gap is None or time < gap, f"the import has no version for {time}")
         words += f", settled by event {sum(event['time'] < time for event in events)}"
     elif kind == "snapshot":

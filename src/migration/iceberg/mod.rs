@@ -73,11 +73,9 @@ impl Iceberg {
                 unsupported("a table that was replaced by an empty one").within("the source")
             );
         }
-        let names = Vec::from_iter(metadata.refs.keys().filter(|name| *name != "main"));
-        if last.is_none() && !names.is_empty() {
+        if last.is_none() && metadata.refs.keys().any(|name| name != "main") {
             tracing::warn!(
-                "only the branch main is imported, and not the source's {} other branches and tags",
-                names.len()
+                "only the branch main is imported, and not the source's tags and other branches"
             );
         }
         let (columns, files) = (Arc::new([]), None);
@@ -106,17 +104,31 @@ impl Iceberg {
         if (&last.format[..], &last.table) != (FORMAT, &self.id()) {
             return Err(replaced("it has another id"));
         }
+        let timestamp_ms = last.time.utc().timestamp_millis();
+        if self.metadata.last_updated_ms < timestamp_ms {
+            return Err(Error::bad_input(
+                "that metadata of the source is older than what was imported; give its newest",
+            ));
+        }
         let Some(snapshot_id) = last.version.as_ref().and_then(|it| it.parse().ok()) else {
             return Ok(());
         };
-        let timestamp_ms = last.time.utc().timestamp_millis();
         match self.log.iter().position(|&it| identity(Some(it)) == last.identity) {
             Some(at) => self.previous = self.log.drain(..=at).next_back(),
-            // It has expired, and so has all before it.
-            None if self.log.front().is_some_and(|it| it.timestamp_ms >= timestamp_ms) => {
+            // It has expired. A tag can keep an older one, but the next can't then descend from that.
+            None => {
+                let older = self.log.iter().take_while(|it| it.timestamp_ms < timestamp_ms).count();
+                let older = Vec::from_iter(self.log.drain(..older).map(|it| it.snapshot_id));
+                let forks = |next: &Snapshot| {
+                    let parent = next.parent_snapshot_id.filter(|it| older.contains(it));
+                    next.timestamp_ms >= timestamp_ms && parent.is_some()
+                };
+                let next = self.log.front().map(|it| self.snapshots.get(&it.snapshot_id));
+                if next.is_none_or(|next| next.is_some_and(forks)) {
+                    return Err(replaced(&format!("its log lacks the snapshot {snapshot_id}")));
+                }
                 self.previous = Some(Logged { snapshot_id, timestamp_ms });
             }
-            None => return Err(replaced(&format!("its log lacks the snapshot {snapshot_id}"))),
         }
         Ok(())
     }
@@ -210,7 +222,10 @@ impl Source for Iceberg {
         let follows_gap =
             self.snapshots.get(&logged.snapshot_id).is_some_and(|it| self.follows_gap(it));
         if !std::mem::replace(&mut self.is_joined, true) && follows_gap {
-            return Ok(Some(Next::LeftOut([(); 2].map(|()| format!("those before {name}")), None)));
+            return Ok(Some(Next::LeftOut(
+                [(); 2].map(|()| format!("the expired ones before {name}")),
+                None,
+            )));
         }
         (self.previous, self.is_joined) = (self.log.pop_front(), false);
         let version = self.enter(logged).await;
