@@ -11,6 +11,7 @@
 //! - [`TableDirectory`], [`VersionedNames`] and [`Rewritten`] fit tables into your catalog, or
 //!   under your own SQL front end.
 //! - [`Anchor`], [`SigningKey`], [`Proof`] and [`Receipt`] give evidence that others can check.
+//!   [`SqlSession::bundle`] puts all of it for one query in a folder, with a [`Report`].
 //! - With the features `delta` and `iceberg`, `AppendableTable::import_from` copies such a table with its
 //!   history, and `AppendableTable::mirror` lets Iceberg's readers read ours.
 //! - With the feature `cluster`, `SqlSession::with_cluster` runs queries on Ballista.
@@ -27,7 +28,7 @@
 //! | `ledgerlake::commit` | `table`, `event`, `operation`, `added_records`, `deleted_records`, `updated_records` |
 //! | `ledgerlake::progress` | `task`, `done` and `total` in bytes, `ended` |
 //!
-//! The tasks are `survey` and `append` for files, `import`, `compact`, `erase`, `check` for the hashing at
+//! The tasks are `survey` and `append` for files, `import`, `copy`, `compact`, `erase`, `check` for the hashing at
 //! [`Verify::Full`], and `verify` and `decode`.
 
 #![forbid(unsafe_code)]
@@ -51,6 +52,8 @@ mod log;
 mod migration;
 mod mirror;
 mod ops;
+#[doc(hidden)]
+pub mod output;
 mod properties;
 mod provider;
 mod read;
@@ -66,12 +69,18 @@ mod transaction;
 pub use datafusion_proto;
 pub use {arrow, chrono, datafusion, futures, object_store};
 
-pub use audit::{DeepCheck, ErasureCheck, ExportOptions, Exported, Salvaged, Verified};
+pub use audit::{
+    Copied, DeepCheck, ErasureCheck, ExportCheck, ExportOptions, Exported, RecordedLoss, Report,
+    ReportOptions, Salvaged, Verified,
+};
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
 pub use engine::protect;
 pub use error::{Damage, Error, ErrorKind, Mismatch, ReclaimInfo, Result, Spoiled, Subject};
-pub use evidence::{Anchor, Proof, PublicKey, SigningKey};
+pub use evidence::{
+    Anchor, AnchorOptions, Attestation, Proof, ProofCheck, PublicKey, SigningKey, TsaCertificate,
+    WitnessKey,
+};
 pub use execution::memory_limited;
 #[cfg(feature = "import")]
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
@@ -99,14 +108,15 @@ pub use ops::erase::{EraseOptions, Erased};
 pub use ops::expire::{ExpireOptions, Expired};
 pub use ops::upsert::UpsertOptions;
 pub use ops::{Reclaimed, Rows};
+pub use output::escape_formula;
 /// For the program, which is a crate of its own. No part of the API.
 #[doc(hidden)]
 pub use properties::column_list;
 pub use provider::{ScanOptions, ScanStream, TableDirectory, TableFactory, VersionedNames};
 pub use read::{ChangeStream, DiffStream, Filter, ScanStats};
 pub use sql::{
-    NamedPoint, Query, Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording, Rewritten,
-    SqlSession, escape_formula,
+    BundleCheck, BundleOptions, BundleTrust, NamedPoint, Query, Receipt, ReceiptFile,
+    ReceiptParameter, ReceiptPoint, ReceiptTable, Recording, Rewritten, SqlSession,
 };
 pub use store::Location;
 pub use table::{AppendableTable, TableBuilder, Transaction};

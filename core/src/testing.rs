@@ -81,6 +81,7 @@ fn operation_of(action: &Action) -> Operation {
         Action::Reclaim { .. } => Operation::Reclaim,
         Action::SetKeys(_) => Operation::SetKeys,
         Action::SetRetention { .. } => Operation::SetRetention,
+        Action::RecordLoss { .. } => Operation::RecordLoss,
     }
 }
 

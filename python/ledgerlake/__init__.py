@@ -28,7 +28,15 @@ from ._native import (
     Scan,
     Snapshot,
     Transaction,
+    bundle,
+    check_bundle,
+    check_proof,
+    keygen,
+    report,
+    reproduce,
+    salvage,
     sql,
+    verify,
 )
 from ._native import __version__ as __version__
 
@@ -53,6 +61,14 @@ __all__ = [
     "Snapshot",
     "Transaction",
     "UnavailableError",
+    "bundle",
+    "check_bundle",
+    "check_proof",
+    "keygen",
     "records",
+    "report",
+    "reproduce",
+    "salvage",
     "sql",
+    "verify",
 ]

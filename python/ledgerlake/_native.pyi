@@ -9,7 +9,10 @@ import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 from typing_extensions import Unpack, disjoint_base
 
 from .records import (
+    Attestation,
+    BundleCheck,
     Compacted,
+    Copied,
     Erased,
     EventInfo,
     Expired,
@@ -17,7 +20,10 @@ from .records import (
     Imported,
     Mirrored,
     NameInfo,
+    Preview,
+    ProofCheck,
     RowCounts,
+    Salvaged,
     ScanStats,
     SegmentInfo,
     SnapshotInfo,
@@ -34,7 +40,15 @@ __all__ = [
     "Scan",
     "Snapshot",
     "Transaction",
+    "bundle",
+    "check_bundle",
+    "check_proof",
+    "keygen",
+    "report",
+    "reproduce",
+    "salvage",
     "sql",
+    "verify",
 ]
 __version__: str
 
@@ -51,12 +65,48 @@ _Rows: TypeAlias = _Stream | _Batch
 _Place: TypeAlias = str | PathLike[str]
 _TextOrFile: TypeAlias = str | PathLike[str]
 _Point: TypeAlias = SupportsIndex | datetime | Point | Snapshot | None
+_Certificate: TypeAlias = _TextOrFile | bytes
+_Edge: TypeAlias = _TextOrFile | datetime | Point | None
 _Where: TypeAlias = str | Mapping[str, object]
 
-class _Options(TypedDict, total=False):
+class _Attesters(TypedDict, total=False):
+    trust_tsa: _Certificate | Sequence[_Certificate] | None
+    trust_witnesses: Sequence[_TextOrFile] | None
+    witness_quorum: int | None
+
+class _Attest(_Attesters, total=False):
+    timestamp: str | None
+    witnesses: Sequence[str] | None
+
+class _Reading(TypedDict, total=False):
+    add_columns: bool
+    strict: bool
+    allow_empty: bool
+    allow_missing_columns: bool
+    idempotency_key: str | None
+    types: _Schema | Mapping[str, pa.DataType] | None
+    input_format: Literal["csv", "json", "parquet", "arrow"] | None
+    encoding: str | None
+    delimiter: str | None
+    quote: str | None
+    fill_short_rows: bool
+    header_line: int | None
+    last_line: int | None
+    keep_empty_rows: bool
+    decimal_mark: Literal["point", "comma"] | None
+    date_order: Literal["dmy", "mdy"] | None
+    date_format: str | None
+    time_zone: str | None
+    nulls: str | Sequence[str] | None
+    keep_null_markers: bool
+    drop_currency: bool
+    path_columns: bool
+
+class _Options(_Attesters, total=False):
     verify: Literal["full", "on-read"]
     storage_options: Mapping[str, str] | None
     anchor: _TextOrFile | None
+    anchors: Sequence[_TextOrFile] | None
     pin: _Place | None
     trust_keys: Sequence[_TextOrFile] | None
     sign_key: _TextOrFile | None
@@ -310,7 +360,60 @@ class AppendableTable:
     def on_branch(self, name: str) -> AppendableTable: ...
     def publish(self, branch: str, *, message: str | None = None) -> EventInfo: ...
     def verify(self, *, deep: bool = False) -> Verified: ...
-    def anchor(self) -> str: ...
+    def anchor(self, *, output: _Place | None = None, **attesters: Unpack[_Attest]) -> str: ...
+    def attestations(self) -> list[Attestation]: ...
+    def keys(self) -> list[str]: ...
+    def set_keys(self, keys: Sequence[_TextOrFile], *, message: str | None = None) -> EventInfo: ...
+    def prove_event(self, event: SupportsIndex, anchor: _TextOrFile | None = None) -> str: ...
+    def prove_extension(self, older: _TextOrFile, newer: _TextOrFile | None = None) -> str: ...
+    def prove_from_size(self, size: int, anchor: _TextOrFile | None = None) -> str: ...
+    def report(self, output: _Place, *, since: _Edge = None, until: _Edge = None) -> Verified: ...
+    def copy(
+        self, destination: _Place, *, storage_options: Mapping[str, str] | None = None
+    ) -> Copied: ...
+    def record_loss(self, anchor: _TextOrFile, *, message: str) -> EventInfo: ...
+    @overload
+    def append_files(
+        self,
+        paths: _Place | Sequence[_Place],
+        *,
+        replace_where: None = None,
+        upsert: bool = False,
+        delete_missing: bool = False,
+        max_deletes: int | str | None = None,
+        dry_run: Literal[False] = False,
+        message: str | None = None,
+        metadata: dict[str, str] | None = None,
+        **options: Unpack[_Reading],
+    ) -> EventInfo: ...
+    @overload
+    def append_files(
+        self,
+        paths: _Place | Sequence[_Place],
+        *,
+        replace_where: _Where,
+        upsert: bool = False,
+        delete_missing: bool = False,
+        max_deletes: int | str | None = None,
+        dry_run: Literal[False] = False,
+        message: str | None = None,
+        metadata: dict[str, str] | None = None,
+        **options: Unpack[_Reading],
+    ) -> EventInfo | None: ...
+    @overload
+    def append_files(
+        self,
+        paths: _Place | Sequence[_Place],
+        *,
+        replace_where: _Where | None = None,
+        upsert: bool = False,
+        delete_missing: bool = False,
+        max_deletes: int | str | None = None,
+        dry_run: Literal[True],
+        message: str | None = None,
+        metadata: dict[str, str] | None = None,
+        **options: Unpack[_Reading],
+    ) -> Preview: ...
     def check_anchor(self, anchor: _TextOrFile) -> None: ...
     def export(
         self,
@@ -320,6 +423,8 @@ class AppendableTable:
         *,
         without_columns: str | Sequence[str] | None = None,
         whole_files: bool = False,
+        since: _Edge = None,
+        until: _Edge = None,
     ) -> Exported: ...
 
 def sql(
@@ -334,4 +439,61 @@ def sql(
     idempotency_key: str | None = None,
     memory_limit: int | None = None,
     without_erased: bool = False,
+    receipt: _Place | None = None,
+    output: _Place | None = None,
+    tag_inputs: str | None = None,
 ) -> Query: ...
+def reproduce(
+    receipt: _TextOrFile,
+    tables: Mapping[str, AppendableTable | _Place] | None = None,
+    *,
+    check: _Place | None = None,
+    **options: Unpack[_Options],
+) -> Query: ...
+def bundle(
+    statement: str,
+    tables: Mapping[str, AppendableTable | _Place] | None = None,
+    *,
+    output: _Place,
+    catalog: _Place | None = None,
+    params: list[Any] | tuple[object, ...] | Mapping[str, object] | None = None,
+    format: str = "csv",
+    escape_formulas: bool = True,
+    tag_inputs: str | None = None,
+    without_columns: str | Sequence[str] | None = None,
+    whole_files: bool = False,
+    since: _Edge = None,
+    until: _Edge = None,
+    **attesters: Unpack[_Attest],
+) -> str: ...
+def check_bundle(
+    folder: _Place,
+    *,
+    anchors: Sequence[_TextOrFile] | Mapping[str, _TextOrFile] | None = None,
+    trust_keys: Sequence[_TextOrFile] | Mapping[str, _TextOrFile] | None = None,
+    trust_tsa: _Certificate | Sequence[_Certificate] | None = None,
+    trust_witnesses: Sequence[_TextOrFile] | None = None,
+    witness_quorum: int | None = None,
+) -> BundleCheck: ...
+def check_proof(
+    proof: _TextOrFile,
+    *,
+    anchors: Sequence[_TextOrFile] | None = None,
+    trust_keys: Sequence[_TextOrFile] | None = None,
+    hash: str | None = None,
+    **attesters: Unpack[_Attesters],
+) -> ProofCheck: ...
+def keygen(file: _Place, *, name: str | None = None) -> str: ...
+def verify(
+    location: _Place, *, deep: bool = False, export: bool = False, **options: Unpack[_Options]
+) -> Verified: ...
+def report(
+    location: _Place,
+    output: _Place,
+    *,
+    since: _Edge = None,
+    until: _Edge = None,
+    export: bool = False,
+    **options: Unpack[_Options],
+) -> Verified: ...
+def salvage(location: _Place, copy: _Place, **options: Unpack[_Options]) -> Salvaged: ...

@@ -1,7 +1,7 @@
 """The keys of the dicts that the package gives. They are the fields of Rust's types."""
 
 from datetime import datetime, timedelta
-from typing import TypedDict
+from typing import Any, TypedDict
 
 
 class ScanStats(TypedDict):
@@ -69,6 +69,7 @@ class EventInfo(TypedDict):
     changed_columns: list[str]
     erased_records: int
     source: SourceInfo | None
+    lost_through: int | None
 
 
 class RowCounts(TypedDict):
@@ -176,6 +177,31 @@ class DeepCheck(TypedDict):
     rewrites_unchecked: int
 
 
+class Attestation(TypedDict):
+    last_event: int
+    existed_by: datetime
+    authority: str | None
+    witnesses: list[str]
+
+
+class RecordedLoss(TypedDict):
+    event: int
+    time: datetime
+    lost_through: int
+    author: str | None
+    message: str | None
+
+
+class ExportCheck(TypedDict):
+    anchor: str
+    event: int
+    snapshot_id: str
+    rows: int
+    columns_left_out: list[str]
+    vouched_columns: list[str]
+    rows_erased_later: int
+
+
 class Verified(TypedDict):
     events: int
     head_hash: str
@@ -186,6 +212,9 @@ class Verified(TypedDict):
     bytes: int
     unnamed_files: list[str]
     erasures: list[ErasureCheck]
+    attestations: list[Attestation]
+    losses: list[RecordedLoss]
+    export: ExportCheck | None
     mirrored_through: int | None
     deep: DeepCheck | None
 
@@ -206,3 +235,48 @@ class Damage(TypedDict):
     expected: str | None
     found: str | None
     spoils: Spoiled | None
+
+
+class BundleCheck(TypedDict):
+    receipt: str
+    result: str
+    exports: list[tuple[str, Verified]]
+    other_files: list[str]
+
+
+class Copied(TypedDict):
+    head: int
+    events: int
+    files: int
+    bytes: int
+    files_deleted: int
+
+
+class Preview(TypedDict):
+    schema: Any  # A pyarrow.Schema.
+    inputs: list[InputInfo]
+    replaced_records: int
+    counts: RowCounts
+    original: EventInfo | None
+
+
+class ProofCheck(TypedDict):
+    table_id: str
+    anchored_through: int
+    event: int | None
+    hash: str | None
+    extends_event: int | None
+    signer: str | None
+    attestations: list[Attestation]
+
+
+class Salvaged(TypedDict):
+    events_kept: int
+    mended_events: list[int]
+    events_left_out: int
+    stranded: list[SegmentInfo]
+    segments_copied: int
+    damage: list[Damage]
+    rows_lost: int
+    lost_events: list[tuple[int, int]]
+    new_events: list[EventInfo]

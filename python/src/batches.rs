@@ -124,6 +124,10 @@ impl Batches {
         PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
     }
 
+    fn _repr_html_(this: &Bound<'_, Self>) -> PyResult<String> {
+        crate::display::first_rows(this.py(), &this.get().0, &this.get_type().name()?.to_string())
+    }
+
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
         Ok(format!("<{} of {}>", this.get_type().name()?, spell_columns(&this.get().0.schema)))
     }

@@ -2,8 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+mod audit;
 mod batches;
 mod codec;
+mod display;
 mod errors;
 mod filter;
 mod foreign;
@@ -15,9 +17,11 @@ mod outgoing;
 mod point;
 mod provider;
 mod reader;
+mod receipts;
 mod records;
 mod rows;
 mod runtime;
+mod session;
 mod snapshot;
 mod source;
 mod sql;
@@ -36,9 +40,11 @@ mod _native {
 
     #[pymodule_export]
     use super::{
+        audit::{check_proof, keygen, report, salvage, verify},
         batches::{Batches, Changes, Query, Scan},
         filter::Between,
         point::PyPoint,
+        receipts::{bundle, check_bundle, reproduce},
         snapshot::Snapshot,
         sql::sql,
         table::Table,

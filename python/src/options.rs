@@ -11,7 +11,7 @@ use pyo3::types::{PyDict, PyString};
 
 use crate::errors::{bad_input, expected, raise};
 use crate::point::is_integer;
-use crate::trust::TextOrFile;
+use crate::trust::{GivenAnchor, TextOrFile, certificates, witness_keys};
 
 pub fn location(given: &Bound<'_, PyAny>) -> PyResult<Location> {
     if given.is_instance_of::<PyString>() {
@@ -64,7 +64,14 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
     Ok(match name {
         "storage_options" => table,
         "verify" => table.verification(text()?.parse().map_err(raise)?),
-        "anchor" => table.anchor(value.extract::<TextOrFile<_>>()?.0),
+        "anchor" => table.anchor(value.extract::<GivenAnchor>()?.0),
+        "anchors" => (value.extract::<Vec<GivenAnchor>>()?.into_iter())
+            .fold(table, |table, it| table.anchor(it.0)),
+        "trust_tsa" => certificates(value)?.into_iter().fold(table, TableBuilder::trust_tsa),
+        "trust_witnesses" => {
+            witness_keys(value)?.into_iter().fold(table, TableBuilder::trust_witness)
+        }
+        "witness_quorum" => table.witness_quorum(value.extract()?),
         "pin" => table.pin(value.extract::<PathBuf>()?),
         "trust_keys" => (value.extract::<Vec<TextOrFile<_>>>()?.into_iter())
             .fold(table, |table, key| table.trust_key(key.0)),

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use ledgerlake::arrow::datatypes::SchemaRef;
 use ledgerlake::chrono::{DateTime, Utc};
 use ledgerlake::{
-    Compacted, Damage, DeepCheck, Digest, Erased, ErasureCheck, EventInfo, Expired, Exported,
-    Imported, InputInfo, Mirrored, NameInfo, Operation, PublicKey, Reclaimed, Repeat, RowCounts,
-    ScanStats, SegmentInfo, SnapshotInfo, SourceInfo, Spoiled, Verified,
+    Anchor, Attestation, BundleCheck, Compacted, Copied, Damage, DeepCheck, Digest, Erased,
+    ErasureCheck, EventInfo, Expired, ExportCheck, Exported, Imported, InputInfo, Mirrored,
+    NameInfo, Operation, Preview, Proof, ProofCheck, PublicKey, Receipt, Reclaimed, RecordedLoss,
+    Repeat, RowCounts, Salvaged, ScanStats, SegmentInfo, SnapshotInfo, SourceInfo, Spoiled,
+    Verified,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -41,10 +44,12 @@ macro_rules! records {
 records!(bool, u64, String, Duration, DateTime<Utc>, BTreeMap<String, String> => |value, py| {
     value.into_bound_py_any(py)
 });
-records!(Digest, Operation, PublicKey => |value, py| {
+records!(Anchor, Digest, Operation, Proof, PublicKey, Receipt => |value, py| {
     value.to_string().into_bound_py_any(py)
 });
 records!(RangeInclusive<u64> => |value, py| (value.start(), value.end()).into_bound_py_any(py));
+records!(SchemaRef => |schema, py| crate::outgoing::py_schema(py, &crate::outgoing::schema(schema)));
+records!((String, Verified) => |pair, py| (&pair.0, pair.1.record(py)?).into_bound_py_any(py));
 records!(Damage => |damage, py| {
     let dict = PyDict::new(py);
     dict.set_item("subject", damage.subject.to_string())?;
@@ -59,6 +64,9 @@ records!(Damage => |damage, py| {
 });
 
 records! {
+    Attestation { last_event, existed_by, authority, witnesses }
+    BundleCheck { receipt, result, exports, other_files }
+    Copied { head, events, files, bytes, files_deleted }
     Compacted { event, segments, bytes, hidden_records, reclaimed }
     DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }
     Erased { event, rows, segments, points, vouched_columns, remnants }
@@ -71,17 +79,25 @@ records! {
         added_records, deleted_records, updated_records, total_records, added_segments,
         removed_segments, name, target_snapshot_id, idempotency_key, inputs, reverted_event,
         min_retention, append_only, signer, keys, repeat, statement, changed_columns,
-        erased_records, source
+        erased_records, source, lost_through
     }
     Expired { reclaimed, leftover_files, leftover_bytes, orphans }
+    ExportCheck { anchor, event, snapshot_id, rows, columns_left_out, vouched_columns, rows_erased_later }
     Exported { snapshot_id, segments, rows, vouched_columns }
     Imported { event, versions, files, left_out }
     InputInfo { name, sha256, rows, options, inferred }
     Mirrored { metadata, event, snapshots, left_out }
     NameInfo { name, snapshot_id, event, total_records }
+    Preview { schema, inputs, replaced_records, counts, original }
+    ProofCheck { table_id, anchored_through, event, hash, extends_event, signer, attestations }
+    RecordedLoss { event, time, lost_through, author, message }
     Reclaimed { event, files, bytes, lost_events, lost_snapshots }
     Repeat { undone_by }
     RowCounts { inserted, updated, deleted }
+    Salvaged {
+        events_kept, mended_events, events_left_out, stranded, segments_copied, damage, rows_lost,
+        lost_events, new_events
+    }
     ScanStats {
         table, as_of_event, snapshot_id, settled, ledger_head, anchored_through, segments_total,
         segments_skipped, segments_scanned, bytes_verified, rows_erased
@@ -95,7 +111,7 @@ records! {
     Spoiled { events, snapshot_id, tags, branches }
     Verified {
         events, head_hash, anchored_through, signed_events, packs, segments, bytes, unnamed_files,
-        erasures, mirrored_through, deep
+        erasures, attestations, losses, export, mirrored_through, deep
     }
 }
 

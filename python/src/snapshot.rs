@@ -14,7 +14,7 @@ use crate::filter::{Names, Where};
 use crate::records::Object;
 use crate::runtime::wait;
 use crate::source::{Progress, Read, Source};
-use crate::{outgoing, provider};
+use crate::{display, outgoing, provider};
 
 /// One state of a table, which no later commit changes.
 ///
@@ -142,6 +142,14 @@ impl Snapshot {
         drop(session);
         let (table, point) = (self.table.clone(), self.info.point.clone());
         provider::export(py, wait(py, async move { table.provider_as_of(point).await })?)
+    }
+
+    pub fn _repr_html_(&self, py: Python<'_>) -> PyResult<String> {
+        let rows = self.source(py, ScanOptions::new().limit(display::ROWS + 1))?;
+        let event =
+            self.info.as_of_event.map(|event| format!(" as of event {event}")).unwrap_or_default();
+        let total = ledgerlake::output::count(self.info.total_records, "row");
+        display::first_rows(py, &rows, &format!("{}{event}: {total}", self.table.location()))
     }
 
     fn __repr__(&self) -> String {

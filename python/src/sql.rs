@@ -1,73 +1,24 @@
 //! The function `sql`.
 
-use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
-use datafusion::common::{ParamValues, TableReference};
-use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::catalog::SchemaProvider;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::future::BoxFuture;
-use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use ledgerlake::{AppendableTable, Error, Result, SqlSession, TableDirectory, memory_limited};
+use futures::stream;
+use ledgerlake::{AppendableTable, Error, Result, memory_limited};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyMapping, PyTuple};
+use pyo3::types::PyMapping;
 
 use crate::batches::{Query, as_a};
-use crate::errors::{bad_input, expected};
-use crate::filter::scalar;
-use crate::options::location;
-use crate::outgoing;
-use crate::rows::Input;
+use crate::errors::bad_input;
+use crate::receipts::{Rest, conclude};
 use crate::runtime::wait;
-use crate::snapshot::Snapshot;
+use crate::session::{Inputs, values};
 use crate::source::{Progress, Read, Source};
-use crate::table::{Metadata, Table};
-
-type Provider = BoxFuture<'static, Result<Arc<dyn TableProvider>>>;
-
-fn provider(name: &str, given: &Bound<'_, PyAny>) -> PyResult<Provider> {
-    Ok(if let Ok(table) = given.cast::<Table>() {
-        std::future::ready(table.get().0.provider()).boxed()
-    } else if let Ok(snapshot) = given.cast::<Snapshot>() {
-        let (table, point) = (snapshot.get().table.clone(), snapshot.get().info.point.clone());
-        async move { table.provider_as_of(point).await }.boxed()
-    } else if let Ok(place) = location(given) {
-        async move { AppendableTable::open(place).await?.provider() }.boxed()
-    } else {
-        let name = name.to_owned();
-        let in_memory = async move |schema: SchemaRef, batches: BoxStream<'static, Result<_>>| {
-            let schema = outgoing::schema(&schema);
-            let batches = batches.map(|batch| outgoing::batch(batch?, &schema));
-            let rows = MemTable::try_new(schema.clone(), vec![batches.try_collect().await?])?;
-            // As a view, since a write would change only this copy. Scans with one name are merged.
-            let name = TableReference::bare(format!("rows of {name}"));
-            let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(rows)), None)?;
-            Ok(ViewTable::new(scan.build()?, None))
-        };
-        let table = Input::new(given, &Schema::empty())?.feed(given.py(), in_memory)?;
-        std::future::ready(Ok(Arc::new(table) as _)).boxed()
-    })
-}
-
-fn entries<'py>(given: &Bound<'py, PyMapping>) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
-    given.items()?.extract()
-}
-
-fn values(given: &Bound<'_, PyAny>) -> PyResult<ParamValues> {
-    if let Ok(named) = given.cast::<PyMapping>() {
-        let named = entries(named)?.into_iter().map(|(name, value)| Ok((name, scalar(&value)?)));
-        return Ok(named.collect::<PyResult<HashMap<_, _>>>()?.into());
-    }
-    if !given.is_instance_of::<PyList>() && !given.is_instance_of::<PyTuple>() {
-        return Err(expected("params is a list or a dict", given));
-    }
-    Ok(given.try_iter()?.map(|value| scalar(&value?)).collect::<PyResult<Vec<_>>>()?.into())
-}
+use crate::table::Metadata;
+use crate::trust::NewFile;
 
 /// The session ends with the call, and so would a table or a view that is only in memory.
 async fn check_nothing_is_lost(schema: &dyn SchemaProvider, given: &[String]) -> Result<()> {
@@ -96,8 +47,11 @@ async fn check_nothing_is_lost(schema: &dyn SchemaProvider, given: &[String]) ->
 /// this `message`, `author`, `metadata` and `idempotency_key`, and its result is the count of rows.
 /// Joins and sorts spill to disk past `memory_limit` bytes. With `without_erased`, a read of the past
 /// takes what erasures have left.
+///
+/// With `receipt`, a query runs at once, and that file gets what it takes to `reproduce` it. `output` is then a
+/// file for the rows, which the receipt names, and the result is their count. `tag_inputs` tags what was read.
 #[pyfunction]
-#[pyo3(signature = (statement, tables=None, *, catalog=None, params=None, message=None, author=None, metadata=None, idempotency_key=None, memory_limit=None, without_erased=false))]
+#[pyo3(signature = (statement, tables=None, *, catalog=None, params=None, message=None, author=None, metadata=None, idempotency_key=None, memory_limit=None, without_erased=false, receipt=None, output=None, tag_inputs=None))]
 #[allow(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn sql<'py>(
     py: Python<'py>,
@@ -111,16 +65,22 @@ pub fn sql<'py>(
     idempotency_key: Option<String>,
     memory_limit: Option<u64>,
     without_erased: bool,
+    receipt: Option<PathBuf>,
+    output: Option<PathBuf>,
+    tag_inputs: Option<String>,
 ) -> PyResult<Bound<'py, Query>> {
     if idempotency_key.as_deref() == Some("") {
         return Err(bad_input("the idempotency key is empty"));
     }
-    let tables = tables.as_ref().map(entries).transpose()?.unwrap_or_default();
-    let providers = tables.iter().map(|(name, table)| provider(name, table));
-    let providers: Vec<_> = providers.collect::<PyResult<_>>()?;
-    let names: Vec<_> = tables.into_iter().map(|(name, _)| name).collect();
-    let params = params.as_ref().map(values).transpose()?;
-    let catalog = catalog.as_ref().map(location).transpose()?;
+    if receipt.is_none() && (output.is_some() || tag_inputs.is_some()) {
+        return Err(bad_input("output and tag_inputs need a receipt"));
+    }
+    if receipt.is_some() && receipt == output {
+        return Err(bad_input("the receipt and the result need a place each"));
+    }
+    let (inputs, params) = (Inputs::of(tables, catalog)?, params.as_ref().map(values).transpose()?);
+    let (names, receipt) = (inputs.names.clone(), receipt.as_deref().map(NewFile::at).transpose()?);
+    let is_recorded = receipt.is_some();
     let metadata = metadata
         .map(|metadata| py.import("json")?.call_method1("dumps", (metadata,))?.extract())
         .transpose()?;
@@ -134,17 +94,22 @@ pub fn sql<'py>(
     let run = async move {
         let limited = memory_limit.map(|bytes| memory_limited(SessionConfig::new(), bytes));
         let (config, runtime) = limited.transpose()?.unwrap_or_default();
-        let mut session = SqlSession::new(SessionContext::new_with_config_rt(config, runtime));
+        let (session, own) =
+            inputs.session(SessionContext::new_with_config_rt(config, runtime)).await?;
         for (name, value) in settings {
             let (state, name) = (session.context().state_ref(), format!("ledgerlake.{name}"));
             state.write().config_mut().options_mut().set(&name, &value.unwrap_or_default())?;
         }
-        for (name, table) in names.iter().zip(providers) {
-            session.context().register_table(TableReference::bare(&name[..]), table.await?)?;
-        }
-        let own = session.context().state().schema_for_ref("any")?;
-        if let Some(place) = catalog {
-            session = session.with_catalog(TableDirectory::open_or_new(place).await?)?;
+        if is_recorded {
+            let mut recording = session.record(&statement, params).await?;
+            if let Some(name) = tag_inputs {
+                recording.tag_inputs(&name).await?;
+            }
+            let rest = match output {
+                Some(path) => recording.save(path).await.map(|()| Rest::Count)?,
+                None => Rest::Rows,
+            };
+            return conclude(recording, rest).await.map(|(rows, receipt)| (rows, Some(receipt)));
         }
         let query = match params {
             Some(params) => session.sql_with_params(&statement, params).await?,
@@ -155,9 +120,11 @@ pub fn sql<'py>(
             return Err(DataFusionError::Plan(problem.to_owned()).into());
         }
         check_nothing_is_lost(&*own, &names).await?;
-        source(query).await
+        Ok((source(query).await?, None))
     };
-    as_a(py, Query, wait(py, run)?)
+    let (rows, made) = wait(py, run)?;
+    receipt.zip(made).map_or(Ok(()), |(file, made)| file.write(made.to_string().as_bytes()))?;
+    as_a(py, Query, rows)
 }
 
 async fn source(query: ledgerlake::Query) -> Result<Arc<Source>> {

@@ -57,6 +57,18 @@ def test_each_dict_has_the_keys_that_its_type_lists(trades, tmp_path):
     orders = ledgerlake.AppendableTable.open_or_new(tmp_path / "orders")
     found["Imported"] = orders.import_from(ROOT / "examples/delta")
     found |= {"SourceInfo": orders.log()[0]["source"], "Mirrored": orders.mirror()}
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    found["Preview"] = trades.append_files(tmp_path / "a.csv", dry_run=True)
+    found["Copied"] = trades.copy(tmp_path / "copy")
+    found["Salvaged"] = ledgerlake.salvage(tmp_path / "copy", tmp_path / "saved")
+    found["ExportCheck"] = ledgerlake.verify(tmp_path / "out")["export"]
+    found["ProofCheck"] = ledgerlake.check_proof(trades.prove_event(0), anchors=[trades.anchor()])
+    ledgerlake.bundle("SELECT id FROM t", {"t": trades}, output=tmp_path / "bundle")
+    found["BundleCheck"] = ledgerlake.check_bundle(tmp_path / "bundle")
+    trades.append(rows(0, 1))
+    restored = ledgerlake.AppendableTable(tmp_path / "copy")
+    restored.record_loss(trades.anchor(), message="why")
+    found["RecordedLoss"] = restored.verify()["losses"][0]
     found["Erased"] = trades.erase("id = 0", columns="qty")
     found["ErasureCheck"] = trades.verify()["erasures"][0]
     flip(trades.plan()[0]["path"])

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use ledgerlake_core::event::{Assurance, Event, MAIN};
 use ledgerlake_core::history::{History, LiveSegment};
+use ledgerlake_core::schema::TableSchema;
 
 use super::deep::Outcomes;
 use crate::error::{Damage, Result};
@@ -151,4 +152,15 @@ pub fn describe(history: &History, is_listed: impl Fn(&str) -> bool) -> Vec<Eras
         })
     };
     history.events().iter().filter_map(describe).collect()
+}
+
+/// The names of the columns of `schema` for which some stand-in has no proof.
+pub fn vouched_columns(schema: &TableSchema, copies: &[LiveSegment]) -> Vec<String> {
+    let mut vouched = BTreeSet::new();
+    for (live, stand_in) in copies.iter().filter_map(|live| Some((live, live.stand_in.as_ref()?))) {
+        let own = live.schema.columns().iter().filter_map(|column| schema.column(column.id));
+        let own = own.filter(|it| stand_in.assurance(&live.record, it.id) == Assurance::Vouched);
+        vouched.extend(own.map(|column| (column.id, column.name.clone())));
+    }
+    vouched.into_iter().map(|(_, name)| name).collect()
 }

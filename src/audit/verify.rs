@@ -2,14 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ledgerlake_core::digest::Digest;
-use ledgerlake_core::event::file_id_of;
+use ledgerlake_core::digest::{Digest, Id};
+use ledgerlake_core::event::{file_id_at, file_id_of};
 
-use super::chain::{Audit, Seen};
+use super::chain::{Audit, RecordedLoss, Seen};
 use super::constraints::check_constraints;
 use super::deep::{self, DeepCheck};
 use super::erasures::{self, ErasureCheck};
+use super::exported::{Claim, ExportCheck};
 use crate::error::{Error, Result, Spoiled, Subject};
+use crate::evidence::Attestation;
 use crate::log::{Expected, Log, Trust, Windows, no_such_table};
 use crate::segment::Files;
 use crate::store::Store;
@@ -51,6 +53,12 @@ pub struct Verified {
     pub unnamed_files: Vec<String>,
     /// Each erasure, with what is proven of the segments that it touched.
     pub erasures: Vec<ErasureCheck>,
+    /// What the trusted authorities and witnesses say of the anchors, oldest first.
+    pub attestations: Vec<Attestation>,
+    /// The events that admit a loss of others.
+    pub losses: Vec<RecordedLoss>,
+    /// Set if the folder is an export. Only the files of that one version must then be there.
+    pub export: Option<ExportCheck>,
     /// If the table has an Iceberg mirror that was checked, the newest event in that.
     pub mirrored_through: Option<u64>,
     /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) checked beyond that.
@@ -91,7 +99,10 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
         audit.read_ledger().await?;
         let damaged_copies = audit.copies.finish(audit.next).await?;
         audit.damage.extend(damaged_copies);
-        audit.hold_against(&trust, &pinned).await?;
+        let claim = Claim::find(store, trust.expected.is_export).await;
+        let claim = claim.or_else(|error| audit.note(error).map(|()| None))?;
+        audit.hold_against(&trust, &pinned, claim.as_ref().map(|it| &it.anchor.0)).await?;
+        let may_lack = lacks_other_versions(&audit, &trust.expected, claim.as_ref()).await?;
         let (events, newest, signed_events) =
             (audit.next, audit.previous.clone(), audit.signed_events);
         audit.check_segments().await?;
@@ -124,16 +135,25 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
         for (id, file) in own.into_iter().chain(stand_ins.iter().map(|(id, it)| (id, it.file.id))) {
             match outcomes.remove(&id) {
                 Some(Ok(size)) => (segments, bytes) = (segments + 1, bytes + size),
-                Some(Err(error)) if !audit.is_reclaimed()(file) => audit.note(error)?,
+                Some(Err(error)) if !audit.is_reclaimed()(file) && !may_lack(file) => {
+                    audit.note(error)?
+                }
                 _ => {}
             }
         }
         for id in marks {
             match outcomes.remove(&id) {
                 Some(Ok(size)) => bytes += size,
-                Some(Err(error)) if !audit.is_reclaimed()(id) => audit.note(error)?,
+                Some(Err(error)) if !audit.is_reclaimed()(id) && !may_lack(id) => {
+                    audit.note(error)?
+                }
                 _ => {}
             }
+        }
+        let mut export = None;
+        if let Some(claim) = claim.filter(|_| audit.damage.is_empty()) {
+            let checked = Box::pin(claim.check(store)).await;
+            export = checked.map(Some).or_else(|error| audit.note(error).map(|()| None))?;
         }
         if !audit.damage.is_empty() {
             return Err(report(audit).await);
@@ -155,13 +175,39 @@ async fn check(store: &Store, seen: Seen, expected: Expected, depth: Depth) -> R
             packs: audit.copies.count,
             segments,
             bytes,
-            unnamed_files: audit.segments.unnamed_files(),
+            // An export's own stand-ins are among them.
+            unnamed_files: match export {
+                Some(_) => Vec::new(),
+                None => audit.segments.unnamed_files(),
+            },
+            attestations: trust.attestations().to_vec(),
+            losses: audit.losses.into_iter().map(|it| it.0).collect(),
+            export,
             erasures,
             mirrored_through,
             deep,
         })
     })
     .await
+}
+
+/// Tells the files that are absent from an export, and may be.
+///
+/// Anyone who can delete a table's files can dress it up as one. That gains them nothing unless it is signed
+/// and held to an anchor or a key, since they could otherwise add a `reclaim`. Then the reader must expect it.
+async fn lacks_other_versions(
+    audit: &Audit,
+    expected: &Expected,
+    claim: Option<&Claim>,
+) -> Result<impl Fn(Id) -> bool + use<>> {
+    let is_held = !expected.anchors.is_empty() || !expected.keys.is_empty();
+    let is_guarded = expected.pin.is_some() || (is_held && audit.signed_events > 0);
+    let is_export = claim.is_some_and(|it| it.anchor.last_event() + 1 == audit.next)
+        && (expected.is_export || !is_guarded);
+    let listed = if is_export { audit.ledger.store().list("data").await? } else { Vec::new() };
+    let listed: HashSet<_> =
+        listed.iter().filter_map(|it| file_id_at(it.location.as_ref())).collect();
+    Ok(move |id| is_export && !listed.contains(&id))
 }
 
 /// All the damage, each piece with the points that it spoils.
@@ -194,7 +240,7 @@ async fn report(audit: Audit) -> Error {
     };
     let damage = audit.damage.iter().cloned().map(|piece| match piece.subject {
         // Which events differ from an anchor's can't be told from its root.
-        Subject::Ledger(_) | Subject::Anchor => piece,
+        Subject::Ledger(_) | Subject::Anchor | Subject::File(_) => piece,
         _ => piece.clone().spoiling(spoiled(&piece.subject).unwrap_or_default()),
     });
     Error::damaged(damage.collect())

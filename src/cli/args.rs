@@ -132,13 +132,28 @@ pub enum Command {
     Verify(verify::Verify),
     /// Copy the sound part of a damaged table to a new place
     #[command(after_help = examples(&["salvage trades trades-saved"]))]
-    Salvage(verify::Salvage),
+    Salvage(crate::commands::salvage::Salvage),
+    /// Make a verified backup while others write; run again, copy what is new
+    #[command(after_help = examples(&["copy trades backup/trades"]))]
+    Copy(crate::commands::backup::Copy),
+    /// After a restore that is behind an anchor, put the loss of those events on record
+    #[command(after_help = examples(&["record-loss trades q1.anchor --message 'Restored from the backup of Monday'"]))]
+    RecordLoss(crate::commands::backup::RecordLoss),
+    /// Verify a table, and write one page about its history for an auditor
+    #[command(after_help = examples(&["report trades --output audit.html", "report trades --since 2026-04-01 --anchor q1.anchor --output q2.html"]))]
+    Report(crate::commands::report::Report),
+    /// Write a folder with a query's result and all the evidence for it
+    #[command(after_help = examples(&["bundle --table trades 'SELECT sum(qty) FROM trades' --output q1-close"]))]
+    Bundle(Box<crate::sql::bundle::Bundle>),
+    /// Check such a folder, without the tables
+    #[command(after_help = examples(&["check-bundle q1-close --anchor trades=q1.anchor"]))]
+    CheckBundle(crate::sql::bundle::CheckBundle),
     /// Print a statement of the ledger's size and root hash, to keep outside the table
     #[command(after_help = examples(&[
         "anchor trades --output q1.anchor",
         "verify trades --anchor q1.anchor",
     ]))]
-    Anchor(evidence::Print),
+    Anchor(evidence::NewAnchor),
     /// Write a folder with which an auditor can check a point, with Python alone
     #[command(after_help = examples(&["export trades --event 1 --output q1"]))]
     Export(evidence::Export),
@@ -146,6 +161,7 @@ pub enum Command {
     #[command(after_help = examples(&[
         "sql --table trades 'SELECT sum(qty) FROM trades' --receipt total.json",
         "reproduce total.json",
+        "reproduce total.json --check total.csv",
     ]))]
     Reproduce(receipt::Reproduce),
     /// Prove that an event is in an anchored ledger, or that one anchor extends another
@@ -190,7 +206,10 @@ impl Command {
                 sql.record.tag_inputs.is_some()
                     || sql.query.as_deref().is_none_or(crate::sql::script::may_write)
             }
+            Bundle(bundle) => bundle.tag_inputs.is_some(),
             Demo
+            | Report(_)
+            | CheckBundle(_)
             | Log(_)
             | Changes(_)
             | Diff(_)

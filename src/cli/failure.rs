@@ -16,6 +16,8 @@ pub enum Failure {
     Library(Error),
     Usage(String),
     Other(String),
+    /// A check that was asked to be strict.
+    Unproven(String),
     /// With the number of a script's statement.
     InStatement(Box<Self>, usize),
     /// With what a script committed before it failed.
@@ -38,6 +40,7 @@ impl Failure {
             Self::Library(error) => exit_code(error.kind()),
             Self::Usage(_) => 2,
             Self::Other(_) => 1,
+            Self::Unproven(_) => 3,
             Self::InStatement(failure, _) | Self::AfterCommits(failure, _) => failure.code(),
             Self::ClosedPipe => 0,
         }
@@ -48,7 +51,9 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Library(error) => error.fmt(f),
-            Self::Usage(message) | Self::Other(message) => f.write_str(message),
+            Self::Usage(message) | Self::Other(message) | Self::Unproven(message) => {
+                f.write_str(message)
+            }
             Self::InStatement(failure, number) => write!(f, "statement {number}: {failure}"),
             Self::AfterCommits(failure, commits) => {
                 write!(f, "{failure}\ncommitted before that, and not to be run again: {commits}")

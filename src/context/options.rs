@@ -60,6 +60,8 @@ pub struct Options {
     pub retention_seconds: u64,
     pub properties: Properties,
     pub without_erased: bool,
+    /// Whether to read an export's columns that only its exporter vouches for.
+    pub reads_vouched: bool,
 }
 
 impl Default for Options {
@@ -73,6 +75,7 @@ impl Default for Options {
             retention_seconds: 0,
             properties: Properties::new(),
             without_erased: false,
+            reads_vouched: false,
             key: None,
             clock: Clock(Arc::new(|| SystemTime::now().into())),
         }

@@ -63,3 +63,5 @@ pub use ledgerlake_core::error::{ErrorKind, Spoiled, Subject};
 pub use store::is_transient;
 pub use store::{delete_code, http_status, proves_not_applied, store_kind, was_retried};
 pub use table_error::{Error, Result};
+#[cfg(feature = "attest")]
+pub use wording::describe;

@@ -67,6 +67,19 @@ impl Anchor {
         Self(self.0.signed(&key.0))
     }
 
+    /// The reply of a time-stamping authority, in DER. It isn't part of the anchor's text, so keep it
+    /// beside that, as `FILE.tsr`.
+    pub fn timestamp(&self) -> Option<&[u8]> {
+        self.0.timestamp()
+    }
+
+    /// The same anchor with such a reply. Only a reader that [trusts an
+    /// authority](crate::TableBuilder::trust_tsa) looks at it.
+    #[must_use]
+    pub fn with_timestamp(self, reply: &[u8]) -> Self {
+        Self(self.0.with_timestamp(reply.into()))
+    }
+
     /// Gives one of `trusted` that has signed it, or refuses.
     ///
     /// ```

@@ -1,6 +1,9 @@
 //! Keys that sign events and anchors.
 
 use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
 use std::str::FromStr;
 
 use ledgerlake_core::event as core;
@@ -57,6 +60,18 @@ impl SigningKey {
         Ok(Self::new(core::SigningKey::from_seed(name, &seed)?))
     }
 
+    /// Writes a new key to a file that only its owner can read, and the public half to `FILE.pub`. Neither
+    /// may exist. Without a `name`, it gets the file's.
+    pub fn generate_into(file: &Path, name: Option<&str>) -> Result<Self> {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let key = Self::generate(
+            name.unwrap_or(&stem.replace(|c: char| c == '+' || c.is_whitespace(), "-")),
+        )?;
+        create(file, &key.reveal(), 0o600)?;
+        let public = create(&file.with_added_extension("pub"), &key.1.to_string(), 0o644);
+        public.inspect_err(|_| _ = fs::remove_file(file)).map(|()| key)
+    }
+
     /// The half to hand out.
     pub fn public_key(&self) -> &PublicKey {
         &self.1
@@ -66,6 +81,21 @@ impl SigningKey {
     pub fn reveal(&self) -> String {
         self.0.reveal()
     }
+}
+
+/// Never replaces a file, since a key that is lost can't be made again.
+fn create(path: &Path, line: &str, mode: u32) -> Result<()> {
+    let failure = |error: io::Error| {
+        Error::new(ErrorKind::Other, format!("can't write {}: {error}", path.display()))
+    };
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
+    let mut file = options.write(true).create_new(true).open(path).map_err(failure)?;
+    writeln!(file, "{line}").and_then(|()| file.sync_all()).map_err(|error| {
+        let _ = fs::remove_file(path);
+        failure(error)
+    })
 }
 
 impl FromStr for PublicKey {

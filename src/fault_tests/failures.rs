@@ -289,6 +289,42 @@ async fn an_import_that_fails_keeps_whole_versions_and_a_second_run_finishes_it(
 }
 
 #[tokio::test]
+async fn a_copy_that_fails_keeps_what_it_had_and_a_second_run_finishes_it() {
+    let (earlier, none) = (table_of(0).await, Objects::new());
+    let from = Site::new(Kind::Objects, &earlier).await;
+    let table = &writer(&from.location).open().await.unwrap();
+    table.append(ids(8..10)).await.unwrap();
+    table.create_tag("new", 0).await.unwrap();
+    let expected = State::of(&from.location).await.unwrap();
+    for (kind, start) in [
+        (Kind::Objects, &earlier),
+        (Kind::Folder, &earlier),
+        (Kind::Objects, &none),
+        (Kind::Folder, &none),
+    ] {
+        let whole = Site::new(kind, start).await;
+        table.copy(&whole.location).await.unwrap();
+        let fail = async |plan| {
+            let to = Site::new(kind, start).await;
+            let case = format!(
+                "{kind:?}, {plan:?}: {:?}",
+                to.attempt(plan, table.copy(&to.location)).await
+            );
+            match State::of(&to.location).await {
+                // An unfinished first copy never passes for a shorter table.
+                Ok(state) if start.is_empty() => {
+                    assert!(state == State::default() || state == expected, "{case}")
+                }
+                state => assert!(state.is_ok() || start.is_empty(), "{case}"),
+            }
+            table.copy(&to.location).await.expect(&case);
+            assert_eq!(State::of(&to.location).await.expect(&case), expected, "{case}");
+        };
+        join_all(plans(kind, whole.faults().calls(), 0).map(fail)).await;
+    }
+}
+
+#[tokio::test]
 async fn a_write_or_a_delete_on_a_broken_connection_is_sent_again() {
     let start = table_of(0).await;
     // Reads are the clients' own to retry: one confirms the newest event, one reads the probe.

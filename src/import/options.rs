@@ -202,8 +202,9 @@ impl ImportOptions {
         Self { drop_currency, ..self }
     }
 
-    /// With an option of `read_files`, which is named as the method here.
-    pub(crate) fn with(self, name: &str, value: &str) -> Result<Self> {
+    /// With an option of `read_files` or of Python, which is named as the method here.
+    #[doc(hidden)]
+    pub fn with(self, name: &str, value: &str) -> Result<Self> {
         fn parsed<T: FromStr>(name: &str, value: &str) -> Result<T> {
             value
                 .parse()
@@ -228,7 +229,7 @@ impl ImportOptions {
             "path_columns" => self.path_columns(parsed(name, value)?),
             _ => {
                 return Err(Error::bad_input(format!(
-                    "read_files has no option {name}; it has append's flags for reading, such as null => 'NA' and decimal_mark => 'comma'"
+                    "there is no option {name} for reading files; they are append's flags, such as decimal_mark and date_order"
                 )));
             }
         })

@@ -90,6 +90,8 @@ pub struct EventInfo {
     pub changed_columns: Vec<String>,
     /// Set if it was [imported](crate::AppendableTable::import_from). Its time is then the source's word.
     pub source: Option<SourceInfo>,
+    /// If it [put a loss on record](crate::AppendableTable::record_loss), the last event of that anchor.
+    pub lost_through: Option<u64>,
     /// Set if an append returns this event without having made it.
     pub repeat: Option<Repeat>,
 }
@@ -286,7 +288,7 @@ pub struct SegmentInfo {
 
 impl EventInfo {
     /// `record` is the event's, unmasked. It has no target that the window doesn't know.
-    pub(super) fn of(window: &Window, number: u64, record: CommitInfo) -> Self {
+    pub(crate) fn of(window: &Window, number: u64, record: CommitInfo) -> Self {
         let (event, body) = (window.event(number), window.body(number));
         let target = body.target().and_then(|event| window.node(event));
         let current = window.branch_at(&body.branch, number).map(Arc::as_ref);
@@ -346,6 +348,7 @@ impl EventInfo {
             inputs: record.inputs,
             signer: None,
             keys: PublicKey::all(body.keys()),
+            lost_through: body.lost_anchor().map(|it| it.0),
             repeat: None,
             target_snapshot_id: None,
             total_records: current.map(|node| node.rows),

@@ -73,7 +73,6 @@ impl Log {
     }
 
     /// The same for any events, which are in order.
-    #[cfg(feature = "import")]
     pub async fn records_of(&self, events: &[u64]) -> Result<Vec<CommitInfo>> {
         let mut records = Vec::new();
         while let Some(&next) = events.get(records.len()) {

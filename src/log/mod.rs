@@ -2,6 +2,7 @@
 //!
 //! Only this module knows how a state is found. Others ask [`Log`], and await what may have to be read.
 
+mod attested;
 mod bounds;
 mod checkpoints;
 mod cursor;

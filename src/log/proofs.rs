@@ -47,13 +47,18 @@ impl Log {
 
     pub async fn prove_extension(&self, older: &Anchor, newer: &Anchor) -> Result<Proof> {
         self.check_extends(older).await?;
+        self.prove_from_size(older.last_event() + 1, newer).await
+    }
+
+    /// That `newer` extends the ledger's first `size` events.
+    pub async fn prove_from_size(&self, size: u64, newer: &Anchor) -> Result<Proof> {
         self.check_extends(newer).await?;
-        let (from, to) = (older.last_event(), newer.last_event());
+        let (from, to) = (size.saturating_sub(1), newer.last_event());
         if from > to {
             return Err(Error::bad_input(format!(
                 "an anchor through event {to} can't extend one through event {from}"
             )));
         }
-        self.with_tree(|_, tree| Proof::of_extension(older, tree, newer)).await
+        self.with_tree(|_, tree| Proof::of_extension(size, tree, newer)).await
     }
 }

@@ -1,10 +1,10 @@
 //! What a reader brings from outside the table, and holds its ledger against: anchors,
-//! a pinned anchor, and trusted keys.
+//! a pinned anchor, trusted keys, and third parties.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use ledgerlake_core::event::PublicKey;
 use ledgerlake_core::history::Window;
@@ -15,6 +15,7 @@ use tokio::task::spawn_blocking;
 use super::position::Position;
 use super::windows::Windows;
 use crate::error::{Error, Result};
+use crate::evidence::{Attestation, Attesters};
 use crate::store::{read_pin, swap_pin};
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,9 @@ pub struct Expected {
     pub anchors: Vec<Anchor>,
     pub pin: Option<PathBuf>,
     pub keys: Vec<PublicKey>,
+    pub attesters: Attesters,
+    /// Whether the place must hold an export.
+    pub is_export: bool,
 }
 
 /// It serves one ledger, which may grow between calls.
@@ -32,6 +36,7 @@ pub struct Trust {
     anchored: AtomicU64,
     /// The last events of those anchors that end before the checkpoint which the handle started from.
     before_checkpoint: Mutex<BTreeSet<u64>>,
+    attestations: OnceLock<Vec<Attestation>>,
 }
 
 /// The pin as it was found.
@@ -111,6 +116,22 @@ impl Trust {
             .collect()
     }
 
+    /// What the trusted third parties say of the given anchors, and of an export's `own`.
+    pub fn attest(&self, own: Option<&Anchor>) -> Result<&[Attestation]> {
+        if self.attestations.get().is_none() {
+            let anchors = Vec::from_iter(self.expected.anchors.iter().chain(own));
+            let mut all = self.expected.attesters.check(&anchors)?;
+            all.sort_by_key(|it| (it.last_event, it.existed_by));
+            all.dedup();
+            self.attestations.get_or_init(|| all);
+        }
+        Ok(self.attestations())
+    }
+
+    pub fn attestations(&self) -> &[Attestation] {
+        self.attestations.get().map_or(&[], Vec::as_slice)
+    }
+
     /// The anchors that a ledger must extend now.
     pub fn anchors<'a>(&'a self, pinned: &'a Pinned) -> impl Iterator<Item = &'a Anchor> {
         self.expected.anchors.iter().chain(pinned.0.iter().map(|(anchor, _)| anchor))
@@ -120,6 +141,9 @@ impl Trust {
         Box::pin(async move {
             for anchor in Vec::from_iter(self.anchors(pinned)) {
                 self.accept(ledger, anchor).await?;
+            }
+            for attested in Vec::from_iter(self.attest(None)?) {
+                ledger.check_times(attested).await?;
             }
             self.check_signed(ledger)?;
             let signed = |state: &TableState| {

@@ -134,7 +134,7 @@ pub async fn reclaim(
 }
 
 /// Takes what was reclaimed or erased out of all that copies bounds.
-async fn scrub(table: &TableContext) -> Result<()> {
+pub async fn scrub(table: &TableContext) -> Result<()> {
     let (bounds, mirror) = futures::join!(table.log().scrub_bounds(), mirror::scrub(table));
     bounds.and(mirror)
 }

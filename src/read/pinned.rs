@@ -137,7 +137,9 @@ impl PinnedSnapshot {
         let is_present = matches!(self.resolved.point, Point::Latest | Point::Branch(_))
             && !self.table.has_fixed_head();
         let without_erased = without_erased || self.table.without_erased;
-        if let Some((column, NO_EVENT)) = vouched_in(scan, NO_EVENT - 1) {
+        if let Some((column, NO_EVENT)) = vouched_in(scan, NO_EVENT - 1)
+            && !self.table.options().reads_vouched
+        {
             return Err(Error::erased(
                 NO_EVENT,
                 format!(
@@ -148,7 +150,9 @@ impl PinnedSnapshot {
         let left_out =
             Reading { what, seen, is_present, without_erased, filters }.check(scan).await?;
         let is_anchored = self.table.log().trust.anchored_through().is_some();
-        if let Some((column, event)) = vouched_in(scan, seen).filter(|_| is_anchored) {
+        if let Some((column, event)) =
+            vouched_in(scan, seen).filter(|it| is_anchored && it.1 != NO_EVENT)
+        {
             tracing::warn!(
                 "the erasure of event {event} wrote the column {column:?} again, and only its writer vouches that the other cells are those of {what}"
             );

@@ -93,7 +93,7 @@ impl Files {
         self.each(sized, check).map(count).boxed()
     }
 
-    async fn check_one(&self, record: &Segment, recheck: Recheck) -> Result<u64> {
+    pub async fn check_one(&self, record: &Segment, recheck: Recheck) -> Result<u64> {
         if recheck == Recheck::IfTouched && self.is_untouched(record).await? {
             return Ok(0);
         }

@@ -1,7 +1,6 @@
 //! What `COPY … TO` writes. In text UUIDs are spelled out, in CSV no text is left as a formula,
 //! and an Arrow file gets plain values, since it can hold only one dictionary for a column.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, StringViewArray};
@@ -12,28 +11,8 @@ use ledgerlake_core::schema::decoded_type;
 
 use crate::engine::{self, Function, field_of, is_uuid, map_first};
 use crate::error::{Error, Result};
+use crate::output::escape_formula;
 use crate::provider::SessionOptions;
-
-/// Text as it goes into a CSV cell: with `'` before it if a spreadsheet would run it as a formula.
-///
-/// That is text which starts with a tab or a line end, or after any spaces with `=`, `+`, `-` or
-/// `@`, unless it is only a signed number. The program and `COPY` do this by default.
-///
-/// ```
-/// assert_eq!(ledgerlake::escape_formula("-1+1"), "'-1+1");
-/// assert_eq!(ledgerlake::escape_formula("-1,234.50"), "-1,234.50");
-/// ```
-pub fn escape_formula(text: &str) -> Cow<'_, str> {
-    let (bare, signs) = (text.trim(), ['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let is_number = || {
-        // Rust would also read `-inf` and `-nan`.
-        bare.contains(|c: char| c.is_ascii_digit()) && bare.replace(',', "").parse::<f64>().is_ok()
-    };
-    match text.starts_with(['\t', '\r', '\n']) || (bare.starts_with(signs) && !is_number()) {
-        true => format!("'{text}").into(),
-        false => text.into(),
-    }
-}
 
 static ESCAPE: Function = Function::strict(
     "ledgerlake_escape_formula",

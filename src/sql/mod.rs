@@ -8,6 +8,7 @@
 
 mod assignment;
 mod bind;
+mod bundle;
 mod clause;
 mod clause_value;
 mod command;
@@ -40,9 +41,9 @@ mod transaction;
 mod transaction_catalog;
 mod write;
 
-pub use copy::escape_formula;
+pub use bundle::{BundleCheck, BundleOptions, BundleTrust};
 pub use query::Query;
-pub use receipt::{Receipt, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording};
+pub use receipt::{Receipt, ReceiptFile, ReceiptParameter, ReceiptPoint, ReceiptTable, Recording};
 pub(crate) use remote::Remote;
 pub use rewrite::{NamedPoint, Rewritten};
 pub use session::SqlSession;

@@ -123,7 +123,8 @@ impl Store {
 
     /// As far as names show. Two stores of an embedder may use the same ones.
     pub fn lies_in(&self, other: &Self) -> bool {
-        self.url().and(other.url()).is_some() && self.to_string().starts_with(&other.full_path(""))
+        self.url().and(other.url()).is_some()
+            && self.full_path("").starts_with(&other.full_path(""))
     }
 
     /// Folder markers don't count: one named as the root itself, and objects without bytes.

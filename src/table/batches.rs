@@ -137,6 +137,7 @@ impl EventInfo {
             ),
             ("erased_records", numbers(events, |event| event.erased_records)),
             ("source", sources(events)?),
+            ("lost_through", numbers(events, |event| event.lost_through)),
         ])
     }
 }

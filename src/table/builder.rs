@@ -11,10 +11,10 @@ use ledgerlake_core::event::CommitInfo;
 use ledgerlake_core::schema::TableSchema;
 
 use super::AppendableTable;
-use crate::audit::{Depth, Salvaged, Verified, salvage, verify};
+use crate::audit::{Depth, Report, ReportOptions, Salvaged, Verified, report, salvage, verify};
 use crate::context::{Clock, Options, TableContext, whole_seconds};
 use crate::error::{Error, Result};
-use crate::evidence::{Anchor, PublicKey, SigningKey};
+use crate::evidence::{Anchor, PublicKey, SigningKey, TsaCertificate, WitnessKey};
 use crate::log::{Expected, Trust, Verify};
 use crate::ops;
 use crate::properties::{PERSONAL, PRIMARY_KEY, column_list};
@@ -292,6 +292,38 @@ impl TableBuilder {
         self
     }
 
+    /// Refuses a table unless one of its [anchors](Self::anchor) has a timestamp that goes back to this
+    /// certificate, or to another that was given. The events' times must then fit each timestamp.
+    pub fn trust_tsa(mut self, certificate: TsaCertificate) -> Self {
+        self.expected.attesters.authorities.push(certificate);
+        self
+    }
+
+    /// Refuses a table unless this witness, and each other that was given, has cosigned one of its anchors.
+    pub fn trust_witness(mut self, key: WitnessKey) -> Self {
+        self.expected.attesters.witnesses.push(key);
+        self
+    }
+
+    /// How many of the [witnesses](Self::trust_witness) are enough.
+    pub fn witness_quorum(mut self, quorum: usize) -> Self {
+        self.expected.attesters.quorum = Some(quorum);
+        self
+    }
+
+    /// Has [`verify`](Self::verify) take the folder for an export, which lacks the files of other versions.
+    /// It sees that by itself, except for a signed table that is held to an anchor or a key.
+    pub fn expect_export(mut self, is_export: bool) -> Self {
+        self.expected.is_export = is_export;
+        self
+    }
+
+    /// For an export that has been verified, and whose reader is told what is only vouched for.
+    pub(crate) fn reading_vouched(mut self) -> Self {
+        self.options.reads_vouched = true;
+        self
+    }
+
     /// Signs this handle's commits and anchors. A table that it makes accepts only this key,
     /// until [`AppendableTable::set_keys`] lists others.
     pub fn sign_key(mut self, key: SigningKey) -> Self {
@@ -362,6 +394,11 @@ impl TableBuilder {
     /// Like [`AppendableTable::verify_deep`], for a table that may be too damaged to open.
     pub async fn verify_deep(self) -> Result<Verified> {
         verify(&self.connect().await?, self.expected, Depth::Rows).await
+    }
+
+    /// Like [`AppendableTable::report`], for a table that may be too damaged to open.
+    pub async fn report(self, options: ReportOptions) -> Result<Report> {
+        Box::pin(report(&self.connect().await?, self.expected, options)).await
     }
 
     /// Copies all that is sound in a damaged table to an empty place, and changes nothing here.

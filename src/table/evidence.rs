@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use super::AppendableTable;
-use crate::audit::{self, Depth, ExportOptions, Exported, Verified};
+use crate::audit::{self, Copied, Depth, ExportOptions, Exported, Report, ReportOptions, Verified};
 use crate::error::Result;
-use crate::evidence::{Anchor, Proof};
-use crate::log::Point;
+use crate::evidence::{Anchor, AnchorOptions, Attestation, Proof};
+use crate::log::{EventInfo, Point};
+use crate::ops::record_loss::record_loss;
+use crate::store::Location;
 
 impl AppendableTable {
     /// Reads and hashes every event, pack, checkpoint and unreclaimed segment in the store,
@@ -30,6 +32,67 @@ impl AppendableTable {
     pub fn anchor(&self) -> Result<Anchor> {
         let anchor = self.context.position()?.anchor();
         Ok(Anchor(self.context.options().key.iter().fold(anchor, |anchor, key| anchor.signed(key))))
+    }
+
+    /// Like [`anchor`](Self::anchor), with cosignatures or a timestamp. [`AnchorOptions`] has an example.
+    pub async fn anchor_with(&self, options: AnchorOptions) -> Result<Anchor> {
+        Box::pin(self.context.log().attest(self.anchor()?.0, &options)).await.map(Anchor)
+    }
+
+    /// What the trusted authorities and witnesses say of the anchors that it was opened with, oldest first.
+    pub fn attestations(&self) -> Vec<Attestation> {
+        self.context.log().trust.attestations().to_vec()
+    }
+
+    /// Verifies the table, and describes its history on one page for an auditor. [`Report`] has an example.
+    pub async fn report(&self, options: ReportOptions) -> Result<Report> {
+        let expected = self.context.log().trust.expected.clone();
+        Box::pin(audit::report(self.context.store(), expected, options)).await
+    }
+
+    /// Copies the table to an empty place, or what is new to an earlier copy. Others may go on writing.
+    ///
+    /// All that is copied is verified. Files that the table has reclaimed or erased in are deleted from the
+    /// copy too. At [`Verify::Full`](crate::Verify::Full) it also checks what the copy has, and mends damaged
+    /// files. A copy with other or further events is refused.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// let backup = ledgerlake::Location::memory();
+    /// for qty in [50, 70] {
+    ///     trades.append(record_batch!(("qty", Int64, [qty]))?).await?;
+    ///     assert_eq!(trades.copy(&backup).await?.events, 1);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn copy(&self, to: impl Into<Location>) -> Result<Copied> {
+        let to = to.into().connect(self.context.runtime.as_deref()).await?;
+        Box::pin(audit::copy(&self.context, &to)).await
+    }
+
+    /// Puts on record that the ledger has lost events which this anchor covers, as after a restore from an
+    /// older backup. It still doesn't extend that anchor, but `verify` and the report then show both.
+    ///
+    /// ```
+    /// # use ledgerlake::arrow::array::{self as arrow_array, record_batch};
+    /// # use ledgerlake::arrow::datatypes as arrow_schema;
+    /// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
+    /// # let trades = ledgerlake::AppendableTable::builder(ledgerlake::Location::memory()).open_or_new().await?;
+    /// let backup = ledgerlake::Location::memory();
+    /// trades.append(record_batch!(("qty", Int64, [50]))?).await?;
+    /// trades.copy(&backup).await?;
+    /// trades.append(record_batch!(("qty", Int64, [70]))?).await?;
+    ///
+    /// let restored = ledgerlake::AppendableTable::open(backup).await?;
+    /// restored.with_message("The disk failed").record_loss(&trades.anchor()?).await?;
+    /// assert_eq!(restored.verify().await?.losses[0].lost_through, 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn record_loss(&self, anchor: &Anchor) -> Result<EventInfo> {
+        Box::pin(record_loss(&self.context, &anchor.0)).await
     }
 
     /// Like [`TableBuilder::anchor`](crate::TableBuilder::anchor), for a handle that is open.
@@ -60,10 +123,15 @@ impl AppendableTable {
         self.context.log().prove_extension(&older.0, &newer.0).await.map(Proof::new)
     }
 
+    /// The request to a witness that has seen the first `size` events, which may be none.
+    pub async fn prove_from_size(&self, size: u64, anchor: &Anchor) -> Result<Proof> {
+        self.context.log().prove_from_size(size, &anchor.0).await.map(Proof::new)
+    }
+
     /// Writes what an auditor needs to check `point` against `anchor`, with Python alone.
     ///
     /// That is the point's segments, the ledger through the anchor, the rows as one Parquet
-    /// file, and the checker. The point is resolved as of the anchor's last event, and a
+    /// file, a report and the checker. The point is resolved as of the anchor's last event, and a
     /// time must be settled by then. `folder` must be new or empty, and a failure leaves it so.
     ///
     /// ```
@@ -78,7 +146,8 @@ impl AppendableTable {
     /// trades.append(record_batch!(("qty", Int64, [50, 70]))?).await?;
     ///
     /// assert_eq!(trades.export(0, &trades.anchor()?, &folder).await?.rows, 2);
-    /// assert!(folder.join("check.py").exists());
+    /// let checked = AppendableTable::builder(&folder).expect_export(true).verify().await?;
+    /// assert_eq!(checked.export.map(|export| export.rows), Some(2));
     /// # Ok(()) }
     /// ```
     pub async fn export(

@@ -108,12 +108,14 @@ impl Transaction {
             // It could bring back a key that was just taken away.
             (SetKeys, SetKeys) => true,
             (
-                Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys | SetRetention,
+                Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys | SetRetention
+                | RecordLoss,
                 _,
             ) => false,
             (
                 _,
-                Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys | SetRetention,
+                Create | CreateBranch | CreateTag | DeleteTag | Reclaim | SetKeys | SetRetention
+                | RecordLoss,
             ) => false,
             (_, Alter | DeleteBranch | Salvage) | (Salvage, _) => true,
             // These would throw away, or publish, rows that their writer never saw.

@@ -1,7 +1,9 @@
 """The program beside other tools, and on a terminal. LEDGERLAKE names the built program."""
 
+import http.server
 import os
 import subprocess
+import threading
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -72,3 +74,28 @@ def s3(monkeypatch):
         flags=[f"--storage-option={key}={value}" for key, value in options.items()],
         for_pyiceberg={f"s3.{key.replace('_', '-')}": value for key, value in options.items()},
     )
+
+
+@pytest.fixture
+def serve():
+    """Gives the URL at which a function answers each POST, from its path and body."""
+    servers = []
+
+    def start(answer):
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["content-length"]))
+                status, reply = answer(self.path, body)
+                self.send_response(status)
+                self.send_header("content-length", str(len(reply)))
+                self.send_header("location", "/elsewhere")
+                self.end_headers()
+                self.wfile.write(reply)
+
+        servers.append(http.server.HTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=servers[-1].serve_forever, args=[0.01]).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()

@@ -173,7 +173,10 @@ def test_a_change_to_any_file_fails_and_new_sums_hide_only_what_is_said(anchored
         (out / name).write_bytes(changed)
         assert name in refusal(anchored, "out")
         (out / "SHA256SUMS").write_text(sums.replace(digest, hashlib.sha256(changed).hexdigest()))
-        assert (check(anchored, "out").returncode == 0) == (name == "rows.parquet"), name
+        assert (check(anchored, "out").returncode == 0) == (
+            name in ("rows.parquet", "report.html")
+        ), name
+        assert (anchored.run("verify", "out").returncode == 0) == (name == "report.html"), name
         (out / name).write_bytes(original)
         (out / "SHA256SUMS").write_text(sums)
     for segment in (anchored.folder / "t/data").iterdir():

@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from authority import Authority
 
 ROOT = Path(__file__).parents[2]
 README, INDEX = ROOT / "README.md", ROOT / "docs/README.md"
@@ -50,6 +51,7 @@ class Reader:
         folders = [os.path.dirname(program.path), tools, os.path.dirname(sys.executable)]
         self.environment = {
             "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
+            "LC_ALL": "C.UTF-8",
             "MINIO_URL": os.environ.get("LEDGERLAKE_TEST_S3", ""),
             "AWS_ACCESS_KEY_ID": "ledgerlake",
             "AWS_SECRET_ACCESS_KEY": "loopback-only",
@@ -95,8 +97,12 @@ class Reader:
 
 
 @each(PAGES)
-def test_a_page_runs_and_prints_what_it_shows(program, page):
+def test_a_page_runs_and_prints_what_it_shows(program, serve, page):
     reader = Reader(program)
+    if "$TSA_URL" in page.read_text():
+        authority = Authority(program.folder / "authority")
+        reader.environment["TSA_URL"] = serve(authority)
+        shutil.copy(authority.ca, program.folder / "authority.pem")
     try:
         if "$ ledgerlake append trades examples/january.csv" not in page.read_text():
             program.ok("append", "trades", "examples/january.csv")

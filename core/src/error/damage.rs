@@ -17,6 +17,8 @@ pub enum Subject {
     Pack(Box<str>),
     /// The file of an Iceberg mirror at this path inside the table.
     Mirror(Box<str>),
+    /// Another file that was handed over, such as a result or an export's `rows.parquet`.
+    File(Box<str>),
     /// The whole ledger, which isn't the one that an anchor or a trusted key calls for.
     Ledger(Mismatch),
     /// An anchor, whose signatures don't hold.
@@ -28,14 +30,16 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// A word for scripts: `event`, `segment`, `pack`, `mirror`, `anchor`, `proof` or `receipt`, or for the
-    /// ledger `cut_off`, `forked`, `another_table` or `untrusted`.
+    /// A word for scripts: `event`, `segment`, `pack`, `mirror`, `file`, `anchor`, `proof` or `receipt`, or for the
+    /// ledger `cut_off`, `forked`, `another_table`, `untrusted` or `misdated`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Event(_) => "event",
             Self::Segment(_) => "segment",
             Self::Pack(_) => "pack",
             Self::Mirror(_) => "mirror",
+            Self::File(_) => "file",
+            Self::Ledger(Mismatch::Misdated) => "misdated",
             Self::Ledger(Mismatch::CutOff) => "cut_off",
             Self::Ledger(Mismatch::Forked) => "forked",
             Self::Ledger(Mismatch::AnotherTable) => "another_table",
@@ -53,7 +57,8 @@ impl Subject {
 
     /// Its path inside the table, if it is a file.
     pub fn path(&self) -> Option<&str> {
-        if let Self::Segment(path) | Self::Pack(path) | Self::Mirror(path) = self {
+        if let Self::Segment(path) | Self::Pack(path) | Self::Mirror(path) | Self::File(path) = self
+        {
             Some(path)
         } else {
             None
@@ -73,6 +78,8 @@ pub enum Mismatch {
     AnotherTable,
     /// No trusted key has signed any of its events.
     Untrusted,
+    /// An event claims a time that a timestamp or the witnesses rule out.
+    Misdated,
 }
 
 /// One place where what is stored differs from what is on record.
@@ -121,6 +128,11 @@ impl Damage {
     pub fn mirror(path: String, problem: &str) -> Self {
         let problem = format!("{problem}; delete the folder metadata, and run mirror again");
         Self::new(Subject::Mirror(path.into()), problem)
+    }
+
+    #[doc(hidden)]
+    pub fn file(path: impl fmt::Display, problem: impl Into<String>) -> Self {
+        Self::new(Subject::File(path.to_string().into()), problem)
     }
 
     /// The points that it spoils, if it was `verify` that found it.
@@ -182,6 +194,7 @@ impl fmt::Display for Subject {
             Self::Segment(path) => write!(f, "segment {path}"),
             Self::Pack(path) => write!(f, "pack {path}"),
             Self::Mirror(path) => write!(f, "the mirror's file {path}"),
+            Self::File(path) => write!(f, "the file {path}"),
             Self::Ledger(_) => f.write_str("the ledger"),
             Self::Anchor => f.write_str("the anchor"),
             Self::Proof => f.write_str("the proof"),

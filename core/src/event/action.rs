@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Erasure, Marks, PublicKey, RowSet, Segment};
-use crate::digest::Id;
+use crate::digest::{Digest, Id};
 use crate::schema::{BoundsPolicy, ColumnId, TableSchema};
 
 /// A `target` is the number of the event that made a snapshot. The branch is the event's.
@@ -59,6 +59,11 @@ pub enum Action {
     SetKeys(Vec<PublicKey>),
     SetRetention {
         seconds: u64,
+    },
+    /// Admits that the ledger no longer extends the anchor with so many events and this root.
+    RecordLoss {
+        events: u64,
+        root: Digest,
     },
 }
 

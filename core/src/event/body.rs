@@ -128,6 +128,11 @@ impl Body {
         find!(self, Action::SetKeys(keys) => &keys[..]).unwrap_or_default()
     }
 
+    /// The last event of the anchor whose loss it puts on record, and that anchor's root.
+    pub fn lost_anchor(&self) -> Option<(u64, Digest)> {
+        find!(self, &Action::RecordLoss { events, root } => (events.saturating_sub(1), root))
+    }
+
     pub fn retention_seconds(&self) -> Option<u64> {
         find!(self, &Action::SetRetention { seconds } => seconds)
     }

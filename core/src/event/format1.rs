@@ -78,7 +78,8 @@ impl Line {
             | Operation::Upsert
             | Operation::Transaction
             | Operation::Erase
-            | Operation::Import => None,
+            | Operation::Import
+            | Operation::RecordLoss => None,
             Operation::Compact => {
                 Some(replace(Rewrite::Compact { sorted_by: self.sorted_by, target_size: None }))
             }
@@ -134,7 +135,7 @@ impl Line {
         use Presence::{Always, Never, Optional};
         let operation = self.operation;
         let is = |operations: &[Operation]| operations.contains(&operation);
-        if is(&[Erase, Import])
+        if is(&[Erase, Import, RecordLoss])
             || !(if first { is(&[Create, Append]) } else { operation != Create })
         {
             return Err(format!("{operation} can't stand at this place in the ledger"));

@@ -62,6 +62,8 @@ pub enum Operation {
     Erase,
     /// Copied one version of a Delta or Iceberg table.
     Import,
+    /// Put on record that events which an anchor covers are lost.
+    RecordLoss,
 }
 
 impl Operation {

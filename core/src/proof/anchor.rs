@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::merkle::Head;
 use super::text;
+use super::witness::WitnessKey;
 use crate::digest::{Digest, Id};
 use crate::error::{Damage, Error, Mismatch, Result, Subject};
 use crate::event::{Link, PublicKey, SigningKey};
@@ -29,13 +31,15 @@ pub struct Anchor {
     text: String,
     /// Each key's name, and its id followed by the signature.
     signatures: Vec<(String, Vec<u8>)>,
+    /// An authority's reply, which is no part of the text.
+    timestamp: Option<Arc<[u8]>>,
 }
 
 impl Anchor {
     /// For the first `size` events, whose tree has this root.
     pub fn of(table: Id, size: u64, root: Digest) -> Self {
         let text = format!("{ORIGIN}{table}\n{size}\n{}\n", text::spell(root));
-        Self { table, size, root, text, signatures: Vec::new() }
+        Self { table, size, root, text, signatures: Vec::new(), timestamp: None }
     }
 
     /// The id of its table, in hex.
@@ -51,6 +55,40 @@ impl Anchor {
     /// Whether both say the same of the same table, whoever signed them.
     pub fn agrees_with(&self, other: &Self) -> bool {
         (self.table, self.head()) == (other.table, other.head())
+    }
+
+    pub fn root(&self) -> Digest {
+        self.root
+    }
+
+    pub fn timestamp(&self) -> Option<&[u8]> {
+        self.timestamp.as_deref()
+    }
+
+    #[must_use]
+    pub fn with_timestamp(self, reply: Arc<[u8]>) -> Self {
+        Self { timestamp: Some(reply), ..self }
+    }
+
+    /// Its text as it has been, from before its first signature on. A timestamp may be of any.
+    pub fn spellings(&self) -> impl Iterator<Item = String> {
+        let with = |count| Self { signatures: self.signatures[..count].to_vec(), ..self.clone() };
+        (0..=self.signatures.len()).rev().map(move |count| with(count).to_string())
+    }
+
+    /// A signed anchor with these further lines of signatures. `None` unless they are that.
+    pub fn with_signatures(&self, lines: &str) -> Option<Self> {
+        let more = format!("{self}{lines}").parse::<Self>().ok();
+        more.filter(|more| more.signatures.len() > self.signatures.len())
+    }
+
+    /// When a witness says that it cosigned it, in seconds since 1970. A bad cosignature is refused.
+    pub fn cosigned_at(&self, key: &WitnessKey) -> Result<Option<i64>, Damage> {
+        let own = self.signatures.iter().filter(|(name, _)| name == key.name());
+        let own = own.filter_map(|(_, bytes)| bytes.strip_prefix(&key.id()));
+        let times: Option<Vec<_>> = own.map(|it| key.cosigned_at(&self.text, it)).collect();
+        let problem = || format!("has changed since the witness {} cosigned it", key.name());
+        Ok(times.ok_or_else(|| Damage::new(Subject::Anchor, problem()))?.into_iter().min())
     }
 
     pub(super) fn head(&self) -> Head<'_> {
@@ -151,7 +189,7 @@ impl Anchor {
         if signatures.len() > MAX_SIGNATURES {
             return Err(format!("it is past the limit of {MAX_SIGNATURES} signatures"));
         }
-        Ok(Self { table, size, root, text: text.to_owned(), signatures })
+        Ok(Self { table, size, root, text: text.to_owned(), signatures, timestamp: None })
     }
 }
 

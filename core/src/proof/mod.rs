@@ -5,9 +5,11 @@ mod compact_range;
 mod merkle;
 mod proofs;
 mod text;
+mod witness;
 
 pub use anchor::Anchor;
 pub use compact_range::CompactRange;
 pub use merkle::MerkleTree;
 pub use proofs::Proof;
 pub use text::MAX_TEXT_BYTES;
+pub use witness::WitnessKey;

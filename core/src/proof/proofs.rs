@@ -44,8 +44,16 @@ impl Proof {
         Self { claim: Claim::Holds { event, hash: Some(hash) }, hashes, anchor: anchor.clone() }
     }
 
-    pub fn of_extension(older: &Anchor, tree: &MerkleTree, anchor: &Anchor) -> Self {
-        let size = older.head().0;
+    /// What a witness takes that has seen no events of the table. It shows nothing.
+    pub fn first(anchor: &Anchor) -> Self {
+        Self { claim: Claim::Extends { size: 0 }, hashes: Vec::new(), anchor: anchor.clone() }
+    }
+
+    /// From the first `size` events, which the anchor covers.
+    pub fn of_extension(size: u64, tree: &MerkleTree, anchor: &Anchor) -> Self {
+        if size == 0 {
+            return Self::first(anchor);
+        }
         let hashes = tree.consistency(size, anchor.head().0);
         Self { claim: Claim::Extends { size }, hashes, anchor: anchor.clone() }
     }
@@ -67,8 +75,12 @@ impl Proof {
     pub fn extends_event(&self) -> Option<u64> {
         match self.claim {
             Claim::Holds { .. } => None,
-            Claim::Extends { size } => Some(size - 1),
+            Claim::Extends { size } => size.checked_sub(1),
         }
+    }
+
+    pub fn is_first(&self) -> bool {
+        self.claim == Claim::Extends { size: 0 }
     }
 
     fn slices(&self) -> Vec<&[u8]> {
@@ -112,7 +124,7 @@ impl Proof {
     /// Checks that the anchor's ledger starts with the events that `older` covers.
     pub fn check_extends(&self, older: &Anchor) -> Result<()> {
         let Some(last) = self.extends_event() else {
-            return Err(Error::bad_input("the proof is about an event, not an older anchor"));
+            return Err(Error::bad_input("the proof isn't about an older anchor"));
         };
         self.check_table(older)?;
         if last != older.last_event() {
@@ -139,7 +151,7 @@ impl Proof {
             let event = after("index ").and_then(text::number).ok_or("it has no index")?;
             Claim::Holds { event, hash }
         } else {
-            let size = after("old ").and_then(text::number).filter(|&size| size > 0);
+            let size = after("old ").and_then(text::number);
             let unknown = format!("it starts with neither {INCLUSION} nor an older size");
             Claim::Extends { size: size.ok_or(unknown)? }
         };

@@ -25,6 +25,7 @@ pub fn check_actions(body: &Body) -> Result<(), String> {
                 | Reclaim { .. }
                 | SetKeys(_)
                 | SetRetention { .. }
+                | RecordLoss { .. }
         )
     };
     let is_idle = |action: &Action| match action {

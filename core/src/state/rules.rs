@@ -66,6 +66,9 @@ impl TableState {
                     self.tags.get(name).is_ok_and(|tag| tag.and_then(Tag::target).is_none());
                 require(!is_absent, || format!("the tag {name:?} doesn't exist"))
             }
+            Action::RecordLoss { events, .. } => {
+                require(*events > 0, || "an anchor has at least one event".to_owned())
+            }
             Action::Create(_)
             | Action::SetProperties(_)
             | Action::Mark(_)

@@ -203,6 +203,7 @@ impl TableState {
                 (table.keys, table.keys_set_by) = (keys.clone(), Some(body.event))
             }
             &Action::SetRetention { seconds } => table.retention_seconds = seconds,
+            Action::RecordLoss { .. } => {}
         }
     }
 

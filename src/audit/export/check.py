@@ -26,6 +26,7 @@ TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z"
 MAKE_SNAPSHOT = {"create", "set_schema", "set_properties", "replace", "mark", "add", "erase"}
 MOVE_BRANCH = {"rollback", "create_branch", "publish"}
 OTHERS = {"delete_branch", "create_tag", "delete_tag", "reclaim", "set_keys", "set_retention"}
+OTHERS |= {"record_loss"}
 # Those operations of format 1 that make a snapshot. Each of its others is the action of that name.
 OLD_WRITES = {"create", "append", "alter", "compact", "salvage"}
 OLD_WRITES |= {"delete", "update", "overwrite", "revert"}
@@ -38,8 +39,9 @@ NOT_CHECKED = """\
   - Signatures: Python's standard library has no Ed25519. `ledgerlake verify --trust-key` can
     check them, and Go's sumdb/note can check an anchor's.
   - That rows.parquet holds the segments' rows, or what is inside any segment. SHA256SUMS
-    isn't anchored, so it only shows accidents.
-  - That the commit times are true.
+    isn't anchored, so it only shows accidents. `ledgerlake verify` checks the rows.
+  - That the commit times are true. `openssl ts -verify` can check a timestamp in anchor.tsr.
+  - report.html, which is the exporter's word. `ledgerlake report` makes your own.
   - The ledger's other rules, such as those on columns, keys and reclaimed files.
   - This script, which came with the export. Read it, or run your own copy on the folder."""
 
@@ -432,6 +434,9 @@ def check_sums(export: Export, ledger: set[str]) -> None:
         need(name in export.digests, f"{name} is not an event")
     export.digest("rows.parquet")
     export.digest("check.py")
+    for name in ("anchor.tsr", "report.html"):
+        if (export.folder / name).exists():
+            export.digest(name)
     # Every file of the export has now been hashed, so no path from the list is ever opened.
     unlisted = dict(export.digests)
     for line in read(export.file("SHA256SUMS"), 1024 * MIB).decode().splitlines():

@@ -4,8 +4,7 @@ mod rows;
 mod segments;
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use chrono::SecondsFormat;
@@ -16,11 +15,15 @@ use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::proof::Anchor;
 use ledgerlake_core::schema::{ColumnId, TableSchema, list_names};
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 
+use super::erasures::vouched_columns;
+use super::exported::{ANCHOR, CHECKER, REPORT, ROWS, TIMESTAMP};
+use super::report::{Chapter, ReportOptions, name_of};
+use super::staging::{Sums, Unfinished};
 use crate::context::TableContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::log::{ExportedStandIn, POINT, Point, event_path};
+use crate::evidence::Attesters;
+use crate::log::{Expected, ExportedStandIn, POINT, Point, event_path};
 use crate::read::{PinnedSnapshot, schema_to_read};
 use crate::scan::Scan;
 use crate::segment::Files;
@@ -38,8 +41,9 @@ const EVENTS_AT_A_TIME: usize = 16;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ExportOptions {
-    without_columns: Vec<String>,
+    pub(crate) without_columns: Vec<String>,
     whole_files: bool,
+    report: ReportOptions,
 }
 
 impl ExportOptions {
@@ -57,6 +61,11 @@ impl ExportOptions {
     /// its columns that aren't [personal](crate::TableBuilder::personal).
     pub fn whole_files(self, whole_files: bool) -> Self {
         Self { whole_files, ..self }
+    }
+
+    /// The period that its report covers.
+    pub fn report(self, report: ReportOptions) -> Self {
+        Self { report, ..self }
     }
 
     /// The ids of the columns that are withheld, and the others.
@@ -107,61 +116,6 @@ fn checker() -> String {
     inline(&inline(include_str!("check.py"), "parquet_file", ""), "stand_ins", &stand_ins)
 }
 
-/// Each file's path in the export, and its digest.
-type Sums = Vec<(String, Digest)>;
-
-/// The export under a temporary name. It is removed unless it has got its real one.
-struct Unfinished {
-    staged: PathBuf,
-    folder: PathBuf,
-}
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.staged);
-    }
-}
-
-impl Unfinished {
-    /// A folder that exists is filled, since it may be a mount point or someone's current folder.
-    fn for_folder(folder: &Path) -> Result<Self> {
-        if folder.to_string_lossy().contains("://") {
-            return Err(Error::bad_input("an export goes to a local folder"));
-        }
-        let (folder, nonce) = (std::path::absolute(folder)?, rand::random::<u64>());
-        let staged = match folder.read_dir().map(|mut inside| inside.next().is_none()) {
-            Ok(true) => folder.join(format!(".{nonce:016x}.tmp")),
-            _ if !folder.exists() => folder.with_added_extension(format!("{nonce:016x}.tmp")),
-            _ => return Err(Error::bad_input("it exists, and isn't an empty folder")),
-        };
-        let unfinished = Self { staged, folder };
-        fs::create_dir_all(unfinished.staged.join("data"))?;
-        Ok(unfinished)
-    }
-
-    fn finish(self) -> std::io::Result<()> {
-        if !self.staged.starts_with(&self.folder) {
-            return fs::rename(&self.staged, &self.folder);
-        }
-        let names = ["_ledger", "data", "anchor", POINT, rows::NAME, "check.py", "SHA256SUMS"];
-        names.iter().try_for_each(|name| fs::rename(self.staged.join(name), self.folder.join(name)))
-    }
-
-    async fn write<B>(&self, files: Vec<(String, B)>) -> Result<Sums>
-    where
-        B: AsRef<[u8]> + Send + 'static,
-    {
-        let root = self.staged.clone();
-        let write = move |(name, bytes): (String, B)| {
-            let path = root.join(&name);
-            fs::create_dir_all(path.parent().unwrap_or(&root))?;
-            fs::write(path, &bytes)?;
-            Ok((name, Digest::of(bytes.as_ref())))
-        };
-        spawn_blocking(move || files.into_iter().map(write).collect()).await?
-    }
-}
-
 pub async fn export(
     table: &TableContext,
     point: Point,
@@ -170,45 +124,80 @@ pub async fn export(
     options: ExportOptions,
 ) -> Result<Exported> {
     let pinned = pin_settled(&table.as_at(anchor).await?, point).await?;
+    let attesters = &table.log().trust.expected.attesters;
+    let (done, _) =
+        Box::pin(write_export(pinned, &[], (anchor, attesters), folder, &options)).await?;
+    Ok(done)
+}
+
+/// `pinned` is as of the anchor. The export is verified, and its report gives what `attesters` say.
+pub async fn write_export(
+    pinned: PinnedSnapshot,
+    beside: &[PinnedSnapshot],
+    (anchor, attesters): (&Anchor, &Attesters),
+    folder: &Path,
+    options: &ExportOptions,
+) -> Result<(Exported, Chapter)> {
     let (withheld, schema) = options.split(&schema_to_read(&pinned.table, &pinned.resolved))?;
-    let given = folder.to_owned();
-    let staged = spawn_blocking(move || {
-        Unfinished::for_folder(&given)
-            .map_err(|error| error.within(format_args!("can't export to {}", given.display())))
-    })
-    .await??;
+    let staged = Unfinished::for_folder(folder).await?;
     pinned.check().await?;
 
     let pinned = Arc::new(pinned).as_stored_now();
     let all = Scan { schema: schema.clone(), ..pinned.scan(pinned.snapshot.segments.clone()) };
     pinned.check_erased(&all, None, false).await?;
 
-    let wanted = Wanted { schema: &schema, withheld: &withheld, whole_files: options.whole_files };
+    let whole_files = options.whole_files;
+    let wanted = Wanted { schema: &schema, withheld: &withheld, whole_files, beside };
     let files = Files::new(Location::from(&staged.staged).connect(None).await?);
+    std::fs::create_dir(staged.staged.join("data"))?;
     let copies = Box::pin(wanted.copy(&pinned, &files)).await?;
     wanted.warn(&copies);
     let mut sums =
         Vec::from_iter(copies.iter().map(|live| (live.file().path(), live.file().sha256)));
     sums.extend(pinned.marks().iter().map(|marks| (marks.path(), marks.sha256)));
-    sums.extend(copy_ledger(table, anchor, &staged).await?);
-    let (digest, rows) = rows::write(Scan::in_order(files, schema.clone(), copies.clone())).await?;
-    sums.push((rows::NAME.to_owned(), digest));
+    sums.extend(copy_ledger(&pinned.table, anchor, &staged).await?);
+    let all = Scan::in_order(files.clone(), schema.clone(), copies.clone());
+    let (digest, rows) = rows::write(all).await?;
+    sums.push((ROWS.to_owned(), digest));
     let (snapshot_id, segments) = (pinned.snapshot.id, copies.len() as u64);
-    let done = Exported { snapshot_id, segments, rows, vouched_columns: wanted.vouched(&copies) };
-    if !done.vouched_columns.is_empty() {
-        let advice = if options.whole_files || pinned.marks().is_empty() {
+    let vouched_columns = vouched_columns(&schema, &copies);
+    if !vouched_columns.is_empty() {
+        let advice = if whole_files || pinned.marks().is_empty() {
             ""
         } else {
             "; --whole-files keeps deleted rows, and with them the proof"
         };
         tracing::warn!(
             "where cells are erased or left out, the checker can't prove the others of {}{advice}",
-            done.vouched_columns.join(", ")
+            vouched_columns.join(", ")
         );
     }
-    let mut point = json!({
-        "format": 1, "point": spell(&pinned), "snapshot_id": snapshot_id, "rows": pinned.resolved.node.rows
-    });
+    let texts =
+        [(ANCHOR, anchor.to_string()), (POINT, describe(&pinned, &copies)), (CHECKER, checker())];
+    let texts = texts.map(|(name, text)| (name.to_owned(), text.into_bytes())).into_iter();
+    let timestamp = anchor.timestamp().map(|reply| (TIMESTAMP.to_owned(), reply.to_vec()));
+    sums.extend(staged.write(texts.chain(timestamp).collect()).await?);
+    staged.write_sums(&mut sums).await?;
+
+    let attesters =
+        Some(attesters.clone()).filter(|it| it.check(&[anchor]).is_ok()).unwrap_or_default();
+    let expected = Expected { attesters, is_export: true, ..Expected::default() };
+    let mut chapter =
+        Box::pin(Chapter::of(files.store(), expected, &options.report, Some(pinned.table.log())))
+            .await?;
+    chapter.verdict.clone()?;
+    (chapter.name, chapter.place) = (name_of(pinned.table.store()), ".".to_owned());
+    sums.extend(staged.write(vec![(REPORT.to_owned(), chapter.page())]).await?);
+    staged.write_sums(&mut sums).await?;
+    staged.finish().await?;
+    Ok((Exported { snapshot_id, segments, rows, vouched_columns }, chapter))
+}
+
+/// The text of `point.json`.
+fn describe(pinned: &PinnedSnapshot, copies: &[LiveSegment]) -> String {
+    let (snapshot_id, rows) = (pinned.snapshot.id, pinned.resolved.node.rows);
+    let mut point =
+        json!({"format": 1, "point": spell(pinned), "snapshot_id": snapshot_id, "rows": rows});
     let listed = |live: &LiveSegment| {
         Some(ExportedStandIn::of(live.record.id, StandIn::clone(live.stand_in.as_ref()?)))
     };
@@ -216,14 +205,7 @@ pub async fn export(
     if !stand_ins.is_empty() {
         (point["format"], point["stand_ins"]) = (2.into(), json!(stand_ins));
     }
-    let texts =
-        [("anchor", anchor.to_string()), (POINT, format!("{point}\n")), ("check.py", checker())];
-    sums.extend(staged.write(texts.map(|(name, text)| (name.to_owned(), text)).into()).await?);
-    sums.sort_unstable();
-    let lines: String = sums.iter().map(|(name, sum)| format!("{sum}  {name}\n")).collect();
-    staged.write(vec![("SHA256SUMS".to_owned(), lines)]).await?;
-    spawn_blocking(move || staged.finish()).await??;
-    Ok(done)
+    format!("{point}\n")
 }
 
 /// For a handle whose head is an anchor's last event.
@@ -259,7 +241,9 @@ fn spell(pinned: &PinnedSnapshot) -> Value {
         Point::Branch(name) => json!({ "branch": name }),
         Point::Tag(name) => json!({ "tag": name }),
         Point::Event(event) => json!({ "event": event }),
-        Point::Snapshot(_) => json!({ "snapshot": pinned.snapshot.id }),
-        Point::Time(time) => json!({ "time": time.to_rfc3339_opts(SecondsFormat::Micros, true) }),
+        Point::Time(time) if pinned.resolved.settled => {
+            json!({ "time": time.to_rfc3339_opts(SecondsFormat::Micros, true) })
+        }
+        Point::Snapshot(_) | Point::Time(_) => json!({ "snapshot": pinned.snapshot.id }),
     }
 }

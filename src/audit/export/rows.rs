@@ -8,10 +8,9 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use crate::audit::exported::ROWS;
 use crate::error::Result;
 use crate::scan::Scan;
-
-pub const NAME: &str = "rows.parquet";
 
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -25,7 +24,7 @@ pub async fn write(scan: Scan) -> Result<(Digest, u64)> {
         .build();
     let mut writer = ArrowWriter::try_new(Vec::new(), schema.written().clone(), Some(properties))?;
     let mut batches = scan.into_stream();
-    let (mut upload, mut hasher) = (store.upload(NAME), Hasher::default());
+    let (mut upload, mut hasher) = (store.upload(ROWS), Hasher::default());
     let mut send = async |bytes: Vec<u8>| {
         hasher.update(&bytes);
         upload.write(Bytes::from(bytes)).await

@@ -2,11 +2,11 @@
 //!
 //! That is left out as an erasure would take it, so the rest can still be held to the ledger.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Assurance, ErasedCells, RowSet, file_id_of};
+use ledgerlake_core::event::{ErasedCells, RowSet, file_id_of};
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{ColumnId, TableSchema};
 
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::log::NO_EVENT;
 use crate::read::PinnedSnapshot;
 use crate::runtime::cores;
-use crate::segment::{Files, Recheck, positions_in, runs_of};
+use crate::segment::{Files, Positions, Recheck, positions_in, runs_of};
 
 /// Which of a segment's columns and rows are wanted.
 pub struct Wanted<'a> {
@@ -23,6 +23,8 @@ pub struct Wanted<'a> {
     pub withheld: &'a HashSet<ColumnId>,
     /// Whether dropped columns and hidden rows stay in the files.
     pub whole_files: bool,
+    /// The other points that are handed over with it. Their exports then leave out the same of a segment.
+    pub beside: &'a [PinnedSnapshot],
 }
 
 impl Wanted<'_> {
@@ -30,15 +32,22 @@ impl Wanted<'_> {
         &self,
         pinned: &PinnedSnapshot,
         live: &LiveSegment,
+        sharing: &[(&PinnedSnapshot, &LiveSegment)],
     ) -> Result<Vec<ErasedCells>> {
+        let (mut hidden, mut schemas) =
+            (Positions::clone(&*pinned.hidden_in(live).await?), vec![self.schema]);
+        for (other, shared) in sharing {
+            hidden &= &*other.hidden_in(shared).await?;
+            schemas.push(&other.resolved.schema);
+        }
         let is_left_out = |id: &ColumnId| {
-            self.withheld.contains(id) || !(self.whole_files || self.schema.column(*id).is_some())
+            let is_needed = self.whole_files || schemas.iter().any(|it| it.column(*id).is_some());
+            self.withheld.contains(id) || !is_needed
         };
         let mut columns =
             Vec::from_iter(live.schema.columns().iter().map(|it| it.id).filter(is_left_out));
         columns.sort_unstable();
-        let (hidden, blank) =
-            (pinned.hidden_in(live).await?, live.stand_in.as_ref().map(|it| it.blank_rows()));
+        let blank = live.stand_in.as_ref().map(|it| it.blank_rows());
         let has_rows =
             !self.whole_files && !hidden.is_subset(&positions_in(blank.unwrap_or_default().runs()));
         let cells = |rows, columns| ErasedCells { event: NO_EVENT, guarded: false, rows, columns };
@@ -53,9 +62,16 @@ impl Wanted<'_> {
     /// Gives the segments as the export has them. The copies are hashed whole as well, since that is
     /// the digest that the checker knows.
     pub async fn copy(&self, pinned: &PinnedSnapshot, to: &Files) -> Result<Vec<LiveSegment>> {
-        let files = pinned.table.files();
+        let (files, mut sharing) = (pinned.table.files(), HashMap::<_, Vec<_>>::new());
+        for other in self.beside {
+            for live in &other.snapshot.segments {
+                sharing.entry(live.record.id).or_default().push((other, live));
+            }
+        }
+        let sharing = &sharing;
         let copy = |live: LiveSegment| async move {
-            let left_out = self.left_out(pinned, &live).await?;
+            let sharing = sharing.get(&live.record.id).map_or(&[][..], Vec::as_slice);
+            let left_out = self.left_out(pinned, &live, sharing).await?;
             if left_out.is_empty() {
                 files.reader_of(&live).prove_all().await?;
                 files.copy(live.file().clone(), to.store(), live.file().path()).await?;
@@ -80,21 +96,6 @@ impl Wanted<'_> {
         let hashed = to
             .check_whole(copies.iter().map(|live| live.file().clone()).collect(), Recheck::Always);
         hashed.map(|(_, outcome)| outcome.map(drop)).try_collect::<()>().await.map(|()| copies)
-    }
-
-    /// The names of the exported columns for which some stand-in has no proof.
-    pub fn vouched(&self, copies: &[LiveSegment]) -> Vec<String> {
-        let mut vouched = BTreeSet::new();
-        for (live, stand_in) in
-            copies.iter().filter_map(|live| Some((live, live.stand_in.as_ref()?)))
-        {
-            let own =
-                live.schema.columns().iter().filter_map(|column| self.schema.column(column.id));
-            let own =
-                own.filter(|it| stand_in.assurance(&live.record, it.id) == Assurance::Vouched);
-            vouched.extend(own.map(|column| (column.id, column.name.clone())));
-        }
-        vouched.into_iter().map(|(_, name)| name).collect()
     }
 
     /// Warns of what the export holds beyond its point.

@@ -1,7 +1,7 @@
 //! The commands for other table formats: `mirror` and `import`.
 
+use ledgerlake::SourceOptions;
 use ledgerlake::arrow::array::RecordBatch;
-use ledgerlake::{Location, SourceOptions};
 
 use crate::failure::Outcome;
 use crate::flags::common::{Settings, Write};
@@ -52,11 +52,7 @@ pub async fn import(
     Import { from, from_storage_option, time_zone, write, settings }: Import,
 ) -> Outcome {
     let output = write.output.open()?;
-    let source = match from_storage_option.is_empty() {
-        true => write.storage.location(&from),
-        false => (from_storage_option.into_iter())
-            .fold(from.into(), |it: Location, (name, value)| it.with_storage_option(name, value)),
-    };
+    let source = write.storage.other(&write.table, &from, from_storage_option);
     let options = time_zone.into_iter().fold(SourceOptions::new(), SourceOptions::time_zone);
     let done =
         settings.apply(write.builder()?).open_or_new().await?.import_from(source, options).await?;

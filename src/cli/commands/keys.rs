@@ -1,7 +1,5 @@
 //! The commands for signed tables: `keygen` and `key`.
 
-use std::fs::{self, File};
-use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
@@ -58,29 +56,12 @@ pub enum Key {
 pub fn keygen(Keygen { file, output, name }: Keygen) -> Outcome {
     let private = file.or(output).filter(|path| path != Path::new("-"));
     let private = private.ok_or(Failure::Usage("a private key goes to a file".to_owned()))?;
-    let stem = private.file_stem().unwrap_or_default().to_string_lossy();
-    let name = name.unwrap_or_else(|| stem.replace(|c: char| c == '+' || c.is_whitespace(), "-"));
-    let (key, public) = (SigningKey::generate(&name)?, private.with_added_extension("pub"));
-    create(&private, &key.reveal(), 0o600)?;
-    create(&public, &key.public_key().to_string(), 0o644).inspect_err(|_| {
-        let _ = fs::remove_file(&private);
-    })?;
+    let (key, public) = (
+        SigningKey::generate_into(&private, name.as_deref())?,
+        private.with_added_extension("pub"),
+    );
     note(&format!("note: keep {} secret, and hand out {}", private.display(), public.display()));
     say(&key.public_key().to_string())
-}
-
-/// Never replaces a file, since a key that is lost can't be made again.
-fn create(path: &Path, line: &str, mode: u32) -> Outcome {
-    let failure =
-        |error: io::Error| Failure::Other(format!("can't write {}: {error}", path.display()));
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
-    let mut file = options.write(true).create_new(true).open(path).map_err(failure)?;
-    writeln!(file, "{line}").and_then(|()| file.sync_all()).map_err(|error| {
-        let _ = fs::remove_file(path);
-        failure(error)
-    })
 }
 
 pub async fn key(command: Key) -> Outcome {

@@ -26,7 +26,8 @@ const LISTED_COLUMNS: usize = 4;
 const LANES: usize = 8;
 
 /// What `--format table` leaves out, so that it fits on a screen.
-const DETAILS: [&str; 18] = [
+const DETAILS: [&str; 19] = [
+    "lost_through",
     "source",
     "erased_records",
     "statement",
@@ -148,6 +149,7 @@ impl LogView {
                 | Operation::Reclaim
                 | Operation::Salvage
                 | Operation::Erase
+                | Operation::RecordLoss
         );
         let mut parts = vec![
             paint(EVENT, format!("event {} {:.12}", event.event, event.hash)),
@@ -233,6 +235,12 @@ impl LogView {
                     format!("{columns} in ")
                 };
                 format!("erase {cells}{}", count(event.erased_records, "stored row"))
+            }
+            Operation::RecordLoss => {
+                format!(
+                    "record a loss: the anchor through event {}",
+                    event.lost_through.unwrap_or_default()
+                )
             }
             Operation::Reclaim => "reclaim files".to_owned(),
             other => format!("{other}{on}"),

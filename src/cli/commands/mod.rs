@@ -1,6 +1,7 @@
 //! The commands, other than `sql` and `cluster`.
 
 pub mod append;
+pub mod backup;
 pub mod changes;
 pub mod demo;
 pub mod diff;
@@ -13,5 +14,7 @@ pub mod inspect;
 pub mod interop;
 pub mod keys;
 pub mod log;
+pub mod report;
+pub mod salvage;
 pub mod verify;
 pub mod write;

@@ -1,16 +1,21 @@
-//! The commands for a table that may be damaged: `verify` and `salvage`.
+//! The `verify` command.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use ledgerlake::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StructArray};
+use ledgerlake::arrow::array::{
+    ArrayRef, BooleanArray, RecordBatch, StructArray, TimestampMicrosecondArray,
+};
+use ledgerlake::chrono::{DateTime, Utc};
 use ledgerlake::datafusion::common::utils::SingleRowListArrayBuilder;
-use ledgerlake::{Damage, ErasureCheck, Salvaged, Verified};
+use ledgerlake::{Damage, ErasureCheck, Error, ExportCheck, Verified};
 
 use crate::failure::Outcome;
-use crate::flags::common::{Inspect, Write};
+use crate::flags::common::Inspect;
+use crate::flags::trust::timestamp_of;
 use crate::flags::units::{count, size};
+use crate::output::Output;
 use crate::output::columns::{number, numbers, stretches, text_lists, texts};
-use crate::output::commits::{after_commit, spans};
 use crate::terminal::stderr::note;
 
 #[derive(clap::Args)]
@@ -18,33 +23,46 @@ pub struct Verify {
     /// Also decode every segment, to check its counts and bounds, and that each compaction and edit kept its rows
     #[arg(long)]
     deep: bool,
+    /// The folder is an export; needed only for a signed one, with --anchor or --trust-key
+    #[arg(long)]
+    export: bool,
     #[command(flatten)]
     inspect: Inspect,
 }
 
-#[derive(clap::Args)]
-pub struct Salvage {
-    #[command(flatten)]
-    write: Write,
-    /// The empty folder or URL for the copy
-    copy: String,
-}
-
-pub async fn verify(Verify { deep, inspect }: Verify) -> Outcome {
-    let (output, table) = (inspect.output.open()?, inspect.level.reader(&inspect.table)?);
+pub async fn verify(Verify { deep, export, inspect }: Verify) -> Outcome {
+    let (output, table) =
+        (inspect.output.open()?, inspect.level.reader(&inspect.table)?.expect_export(export));
     let is_trusted = !inspect.level.trust.known.trusted.is_empty();
     match if deep { table.verify_deep().await } else { table.verify().await } {
         Ok(sound) => {
+            let known = &inspect.level.trust.known;
+            let mut anchors = known.anchors.iter().map(|path| timestamp_of(path));
+            let is_stamped = anchors.any(|path| path.is_file())
+                || sound.export.as_ref().is_some_and(|it| it.anchor.timestamp().is_some());
+            if is_stamped && known.authorities.is_empty() {
+                note("note: the anchor has a timestamp, which --trust-tsa would check");
+            }
             output.say_or_list(&verified_in_words(&sound, is_trusted), &verified_as_row(&sound)?)
         }
         Err(error) => {
-            if !error.damage().is_empty() && !output.is_for_people() {
-                // The exit code must tell of the damage even if no one reads the list.
-                let _ = output.list(&damage_list(error.damage())?);
+            let lacks_files = error.damage().iter().any(|it| it.subject.kind() == "segment");
+            if lacks_files && !export && Path::new(&inspect.table).join("point.json").exists() {
+                note(
+                    "note: an export lacks the files of other versions; if you expect one here, give --export",
+                );
             }
-            Err(error.into())
+            report_damage(error, output)
         }
     }
+}
+
+pub fn report_damage(error: Error, output: Output) -> Outcome {
+    if !error.damage().is_empty() && !output.is_for_people() {
+        // The exit code must tell of the damage even if no one reads the list.
+        let _ = output.list(&damage_list(error.damage())?);
+    }
+    Err(error.into())
 }
 
 fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
@@ -68,7 +86,19 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
             format!("not checked, since files were reclaimed or have erased cells: {unchecked}")
         }));
     }
+    lines.extend(evidence_in_words(sound, is_trusted));
+    lines.push(format!(
+        "the newest event is {}, with the hash {}",
+        sound.events - 1,
+        sound.head_hash
+    ));
+    lines.join("\n")
+}
+
+pub fn evidence_in_words(sound: &Verified, is_trusted: bool) -> Vec<String> {
+    let mut lines = Vec::from_iter(sound.export.iter().flat_map(export_in_words));
     lines.extend(sound.erasures.iter().flat_map(erasure_in_words));
+    lines.extend(sound.losses.iter().map(ToString::to_string));
     lines.extend(
         sound
             .mirrored_through
@@ -89,19 +119,33 @@ fn verified_in_words(sound: &Verified, is_trusted: bool) -> String {
         ));
         lines.extend(sound.unnamed_files.iter().map(|path| format!("  {path}")));
     }
-    lines.push(match sound.anchored_through {
-        Some(event) => format!("anchored through event {event}"),
-        None => {
-            "not anchored: without an earlier anchor, a ledger that was cut off or rewritten passes"
-                .to_owned()
-        }
-    });
-    lines.push(format!(
-        "the newest event is {}, with the hash {}",
-        sound.events - 1,
-        sound.head_hash
-    ));
-    lines.join("\n")
+    lines.extend(sound.anchored_through.map(|event| format!("anchored through event {event}")));
+    lines.extend(sound.attestations.iter().map(ToString::to_string));
+    if sound.anchored_through.is_none() && sound.attestations.is_empty() {
+        let caveat = "without an earlier anchor, a ledger that was cut off or rewritten passes";
+        lines.push(format!("not anchored: {caveat}"));
+    }
+    lines
+}
+
+fn export_in_words(export: &ExportCheck) -> Vec<String> {
+    let (event, rows) = (export.event, count(export.rows, "row"));
+    let mut lines = vec![format!(
+        "an export of event {event}'s snapshot, without the files of other versions; rows.parquet has its {rows}"
+    )];
+    let lists = [
+        ("left out", &export.columns_left_out),
+        ("only vouched for by the exporter", &export.vouched_columns),
+    ];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    lines.extend(lists.map(|(label, names)| format!("  {label}: {}", names.join(", "))));
+    lines.extend((export.rows_erased_later > 0).then(|| {
+        format!(
+            "  not proven: an erasure in {} that the exported ledger doesn't have",
+            count(export.rows_erased_later, "row")
+        )
+    }));
+    lines
 }
 
 fn erasure_in_words(erasure: &ErasureCheck) -> Vec<String> {
@@ -126,30 +170,50 @@ fn erasure_in_words(erasure: &ErasureCheck) -> Vec<String> {
     lines
 }
 
-/// One list of records.
 fn erasures_as_list(erasures: &[ErasureCheck]) -> Outcome<ArrayRef> {
     let lists =
         |of: fn(&ErasureCheck) -> &Vec<String>| text_lists(erasures.iter().map(|it| Some(of(it))));
     let whole_rows = BooleanArray::from_iter(erasures.iter().map(|it| Some(it.whole_rows)));
-    let records = StructArray::from(RecordBatch::try_from_iter_with_nullable(
-        [
-            ("event", numbers(erasures, |it| Some(it.event))),
-            ("rows", numbers(erasures, |it| Some(it.rows))),
-            ("segments", numbers(erasures, |it| Some(it.segments))),
-            ("segments_reclaimed", numbers(erasures, |it| Some(it.segments_reclaimed))),
-            ("whole_rows", Arc::new(whole_rows)),
-            ("erased_columns", lists(|it| &it.erased_columns)),
-            ("proven_columns", lists(|it| &it.proven_columns)),
-            ("vouched_columns", lists(|it| &it.vouched_columns)),
-            ("undeleted_files", lists(|it| &it.undeleted_files)),
-        ]
-        .map(|(name, values)| (name, values, true)),
-    )?);
+    records([
+        ("event", numbers(erasures, |it| Some(it.event))),
+        ("rows", numbers(erasures, |it| Some(it.rows))),
+        ("segments", numbers(erasures, |it| Some(it.segments))),
+        ("segments_reclaimed", numbers(erasures, |it| Some(it.segments_reclaimed))),
+        ("whole_rows", Arc::new(whole_rows)),
+        ("erased_columns", lists(|it| &it.erased_columns)),
+        ("proven_columns", lists(|it| &it.proven_columns)),
+        ("vouched_columns", lists(|it| &it.vouched_columns)),
+        ("undeleted_files", lists(|it| &it.undeleted_files)),
+    ])
+}
+
+/// One list of them.
+fn records<const N: usize>(columns: [(&str, ArrayRef); N]) -> Outcome<ArrayRef> {
+    let columns = columns.map(|(name, values)| (name, values, true));
+    let records = StructArray::from(RecordBatch::try_from_iter_with_nullable(columns)?);
     Ok(Arc::new(SingleRowListArrayBuilder::new(Arc::new(records)).build_list_array()))
 }
 
+fn times<T>(items: &[T], of: impl Fn(&T) -> DateTime<Utc>) -> ArrayRef {
+    let micros = items.iter().map(|item| of(item).timestamp_micros());
+    Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone("UTC"))
+}
+
 fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
-    let deep = sound.deep.as_ref();
+    let (deep, export) = (sound.deep.as_ref(), sound.export.as_ref());
+    let attestations = records([
+        ("last_event", numbers(&sound.attestations, |it| Some(it.last_event))),
+        ("existed_by", times(&sound.attestations, |it| it.existed_by)),
+        ("authority", texts(&sound.attestations, |it| it.authority.clone())),
+        ("witnesses", text_lists(sound.attestations.iter().map(|it| Some(&it.witnesses)))),
+    ])?;
+    let losses = records([
+        ("event", numbers(&sound.losses, |it| Some(it.event))),
+        ("time", times(&sound.losses, |it| it.time)),
+        ("lost_through", numbers(&sound.losses, |it| Some(it.lost_through))),
+        ("author", texts(&sound.losses, |it| it.author.clone())),
+        ("message", texts(&sound.losses, |it| it.message.clone())),
+    ])?;
     Ok(RecordBatch::try_from_iter([
         ("events", number(sound.events)),
         ("packs", number(sound.packs)),
@@ -166,6 +230,13 @@ fn verified_as_row(sound: &Verified) -> Outcome<RecordBatch> {
         ("unnamed_files", text_lists([Some(&sound.unnamed_files)])),
         ("erasures", erasures_as_list(&sound.erasures)?),
         ("mirrored_through", number(sound.mirrored_through)),
+        ("attestations", attestations),
+        ("losses", losses),
+        ("export_snapshot_id", texts(&[export], |it| it.map(|it| it.snapshot_id))),
+        ("export_rows", number(export.map(|it| it.rows))),
+        ("export_columns_left_out", text_lists([export.map(|it| &it.columns_left_out)])),
+        ("export_vouched_columns", text_lists([export.map(|it| &it.vouched_columns)])),
+        ("export_rows_erased_later", number(export.map(|it| it.rows_erased_later))),
     ])?)
 }
 
@@ -183,59 +254,5 @@ fn damage_list(damage: &[Damage]) -> Outcome<RecordBatch> {
         ("spoiled_snapshot_id", texts(damage, |piece| piece.spoils()?.snapshot_id)),
         ("spoiled_tags", text_lists(spoiled().map(|points| Some(&points?.tags)))),
         ("spoiled_branches", text_lists(spoiled().map(|points| Some(&points?.branches)))),
-    ])?)
-}
-
-pub async fn salvage(Salvage { write, copy }: Salvage) -> Outcome {
-    let output = write.output.open()?;
-    let saved = write.builder()?.salvage(write.storage.location(&copy)).await?;
-    saved.damage.iter().for_each(|piece| note(&format!("left out: {piece}")));
-    let words = salvaged_in_words(&saved, &copy);
-    if !output.is_for_people() {
-        words.lines().filter(|line| line.starts_with("lost:")).for_each(note);
-    }
-    after_commit(output.say_or_list(&words, &salvaged_as_row(&saved)?), &words)
-}
-
-fn salvaged_in_words(saved: &Salvaged, copy: &str) -> String {
-    let (kept, segments) = (saved.events_kept, count(saved.segments_copied, "segment"));
-    let mut lines = vec![format!("copied {} and {segments} to {copy}", count(kept, "event"))];
-    if !saved.mended_events.is_empty() {
-        lines.push(format!(
-            "mended {} from packs",
-            count(saved.mended_events.len() as u64, "event")
-        ));
-    }
-    if saved.events_left_out > 0 {
-        let events = count(saved.events_left_out, "event");
-        lines.push(format!("lost: {events} from event {kept} on, with their rows; the copy's history differs from there"));
-    }
-    if !saved.stranded.is_empty() {
-        let rows = count(saved.stranded.iter().map(|file| file.rows).sum(), "row");
-        let files = count(saved.stranded.len() as u64, "sound file");
-        lines.push(format!("set aside in {copy}/stranded, to look at and append: {files} of those events, with {rows}"));
-    }
-    if !saved.lost_events.is_empty() {
-        let (events, rows) = (spans(&saved.lost_events), count(saved.rows_lost, "row"));
-        lines.push(format!("lost: reads as of event {events}, and {rows} of main"));
-    }
-    lines.extend(saved.new_events.iter().map(|event| {
-        let about = event.name.as_ref().unwrap_or(&event.branch);
-        format!("event {} of the copy: {} ({about})", event.event, event.operation)
-    }));
-    lines.extend(saved.new_events.is_empty().then(|| "nothing was lost".to_owned()));
-    lines.join("\n")
-}
-
-fn salvaged_as_row(saved: &Salvaged) -> Outcome<RecordBatch> {
-    Ok(RecordBatch::try_from_iter([
-        ("events_kept", number(saved.events_kept)),
-        ("events_mended", number(saved.mended_events.len() as u64)),
-        ("events_left_out", number(saved.events_left_out)),
-        ("files_stranded", number(saved.stranded.len() as u64)),
-        ("segments_copied", number(saved.segments_copied)),
-        ("segments_lost", number(saved.damage.len() as u64)),
-        ("rows_lost", number(saved.rows_lost)),
-        ("lost_events", stretches([Some(&saved.lost_events)])),
     ])?)
 }

@@ -32,6 +32,15 @@ impl Storage {
             .fold(table.into(), |location, (name, value)| location.with_storage_option(name, value))
     }
 
+    /// A second place beside `table`, which has its `own` options if any are given.
+    pub fn other(&self, table: &str, place: &str, own: Vec<(String, String)>) -> Location {
+        let is_shared = own.is_empty() && (place.contains("://") || !table.contains("://"));
+        let options = if is_shared { self.given.options.clone() } else { own };
+        options
+            .into_iter()
+            .fold(place.into(), |it: Location, (name, value)| it.with_storage_option(name, value))
+    }
+
     pub fn builder(&self, table: &str) -> TableBuilder {
         self.apply(AppendableTable::builder(table))
     }

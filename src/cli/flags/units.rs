@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use ledgerlake::output::{age, count, size};
 use ledgerlake::{EventInfo, RowCounts};
 
 const SIZES: [(&str, u64); 9] = [
@@ -34,27 +35,6 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 pub fn parse_age(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(text)
         .map_err(|_| "write a number of s, m (minutes), h, d or w, such as 30d")
-}
-
-/// In the largest unit that is exact. A year is 365.25 days, as in `parse_age`.
-pub fn age(age: Duration) -> String {
-    let units = [("y", 31_557_600), ("d", 86_400), ("h", 3_600), ("m", 60)];
-    let exact = units.into_iter().find(|(_, length)| age.as_secs().max(1).is_multiple_of(*length));
-    let (unit, length) = exact.unwrap_or(("s", 1));
-    format!("{}{unit}", age.as_secs() / length)
-}
-
-pub fn size(bytes: u64) -> String {
-    let mut binary = SIZES.iter().rev().filter(|(name, _)| name.ends_with("iB"));
-    match binary.find(|&&(_, factor)| bytes >= factor) {
-        Some(&(name, factor)) => format!("{:.1} {name}", bytes as f64 / factor as f64),
-        None => count(bytes, "byte"),
-    }
-}
-
-/// `1 row`, `2 rows`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Such as `3 rows inserted, 1 updated and 0 deleted`.

@@ -3,29 +3,23 @@
 pub mod columns;
 pub mod commits;
 mod formats;
-mod grid;
-mod json;
 mod sink;
-mod text;
-mod values;
 
-use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use clap::ValueEnum;
 use ledgerlake::arrow::array::RecordBatch;
-use ledgerlake::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use ledgerlake::datafusion::common::DFSchema;
+use ledgerlake::arrow::datatypes::SchemaRef;
+use ledgerlake::output::{self, Encoder};
+pub use ledgerlake::output::{cell_texts, unique_names};
 
 pub use formats::{Format, format_parser};
 pub use sink::{remove_unfinished, will_replace};
-pub use text::cell_texts;
 
 use crate::failure::{Failure, Outcome};
 use crate::terminal::escape::{Palette, harmless_lines, is_harmful};
-use formats::Encoder;
 use sink::Sink;
 
 /// The last one given counts.
@@ -52,21 +46,15 @@ pub struct Output {
     format: Option<Format>,
     escapes_formulas: bool,
     is_continued: bool,
+    has_results: bool,
     sink: Sink,
 }
 
 fn format_of(extension: &str) -> Outcome<Option<Format>> {
-    Ok(Some(match extension {
-        "txt" | "log" | "out" | "md" => return Ok(None),
-        "csv" => Format::Csv,
-        "json" => Format::Json,
-        "jsonl" | "ndjson" => Format::Jsonl,
-        "parquet" | "pq" => Format::Parquet,
-        "arrow" | "arrows" => Format::Arrow,
-        _ => {
-            return Err(Failure::Usage(format!("no format is called .{extension}; give --format")));
-        }
-    }))
+    let unknown = || Failure::Usage(format!("no format is called .{extension}; give --format"));
+    let format = output::Format::of_extension(extension).ok_or_else(unknown)?;
+    let mut all = Format::value_variants().iter().copied();
+    Ok(all.find(|it| it.of_rows() == format).filter(|&it| it != Format::Table))
 }
 
 fn sink(path: Option<&Path>) -> Outcome<Sink> {
@@ -86,7 +74,7 @@ impl OutputArgs {
     pub fn open(&self) -> Outcome<Output> {
         let extension = self.output.as_deref().and_then(Path::extension);
         let format = match (self.format, extension) {
-            (None, Some(extension)) => format_of(&extension.to_string_lossy().to_lowercase())?,
+            (None, Some(extension)) => format_of(&extension.to_string_lossy())?,
             (format, _) => format,
         };
         let sink = sink(self.output.as_deref())?;
@@ -95,13 +83,25 @@ impl OutputArgs {
                 "that format isn't text; give --output FILE, or a pipe".to_owned(),
             ));
         }
-        Ok(Output { format, escapes_formulas: self.escapes_formulas(), is_continued: false, sink })
+        Ok(Output {
+            format,
+            escapes_formulas: self.escapes_formulas(),
+            is_continued: false,
+            has_results: false,
+            sink,
+        })
     }
 }
 
 impl Output {
     pub fn for_people() -> Self {
-        Self { format: None, escapes_formulas: true, is_continued: false, sink: Sink::Stdout }
+        Self {
+            format: None,
+            escapes_formulas: true,
+            is_continued: false,
+            has_results: false,
+            sink: Sink::Stdout,
+        }
     }
 
     /// For [`write_text`](Self::write_text), whatever the file is called.
@@ -109,9 +109,14 @@ impl Output {
         Ok(Self { sink: sink(path)?, ..Self::for_people() })
     }
 
+    /// Writes bytes that a program will read back, as the whole output.
+    pub fn write_bytes(mut self, bytes: &[u8]) -> Outcome {
+        self.write_exact(bytes).and_then(|()| self.close())
+    }
+
     /// Writes text that a program will read back, as the whole output.
-    pub fn write_text(mut self, text: &dyn Display) -> Outcome {
-        self.write_exact(text.to_string().as_bytes()).and_then(|()| self.close())
+    pub fn write_text(self, text: &dyn Display) -> Outcome {
+        self.write_bytes(text.to_string().as_bytes())
     }
 
     pub fn shares_place_with(&self, other: &Self) -> bool {
@@ -121,6 +126,15 @@ impl Output {
 
     pub fn format(&self) -> Option<Format> {
         self.format
+    }
+
+    /// The format of its rows, and whether formulas are escaped.
+    pub fn encoding(&self) -> (output::Format, bool) {
+        (self.format.unwrap_or(Format::Table).of_rows(), self.escapes_formulas)
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.has_results
     }
 
     pub fn is_for_people(&self) -> bool {
@@ -150,12 +164,13 @@ impl Output {
     }
 
     pub fn begin(&mut self, schema: SchemaRef) -> Outcome<ResultWriter<'_>> {
-        let mut encoder =
-            Encoder::new(self.format.unwrap_or(Format::Table), &schema, self.escapes_formulas)?;
-        if let (Encoder::Csv { pending: header, .. }, true) = (&mut encoder, self.is_continued) {
-            header.clear();
+        let (format, escapes_formulas) = self.encoding();
+        let mut encoder = Encoder::new(format, &schema, escapes_formulas)?;
+        if self.is_continued {
+            encoder.skip_header();
         }
-        Ok(ResultWriter { encoder, schema, output: self })
+        self.has_results = true;
+        Ok(ResultWriter { encoder, output: self })
     }
 
     /// Writes `rows` as the whole output.
@@ -196,39 +211,17 @@ impl Output {
 
 pub struct ResultWriter<'a> {
     encoder: Encoder,
-    schema: SchemaRef,
     output: &'a mut Output,
 }
 
 impl ResultWriter<'_> {
     pub fn write(&mut self, batch: &RecordBatch) -> Outcome {
-        let renamed = RecordBatch::try_new(self.schema.clone(), batch.columns().to_vec())?;
-        self.output.write_exact(&self.encoder.encode(&renamed)?)
+        self.output.write_exact(&self.encoder.encode(batch)?)
     }
 
     pub fn finish(self) -> Outcome {
         self.output.write_exact(&self.encoder.finish()?)
     }
-}
-
-/// The result's schema, with `a.id` and `b.id` where a join gives `id` twice.
-/// A JSON object or a Parquet file would otherwise lose one of them.
-pub fn unique_names(planned: &DFSchema, result: &Schema) -> SchemaRef {
-    let mut seen = HashSet::new();
-    let repeated: HashSet<_> = result
-        .fields()
-        .iter()
-        .map(|field| field.name())
-        .filter(|&name| !seen.insert(name))
-        .collect();
-    let fields =
-        result.fields().iter().zip(planned.iter()).map(|(field, (table, _))| match table {
-            Some(table) if repeated.contains(field.name()) => {
-                Field::clone(field).with_name(format!("{table}.{}", field.name()))
-            }
-            _ => Field::clone(field),
-        });
-    Arc::new(Schema::new(fields.collect::<Fields>()))
 }
 
 /// Writes words to standard output.

@@ -1,5 +1,6 @@
-//! The `sql` and `reproduce` commands, and the shell.
+//! The commands that run SQL, and the shell.
 
+pub mod bundle;
 pub mod column_types;
 pub mod parameter;
 pub mod query;

@@ -1,18 +1,15 @@
 //! The `sql` command.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use ledgerlake::datafusion::common::{ScalarValue, TableReference};
-use ledgerlake::{SqlSession, TableBuilder, TableDirectory, TableFactory};
-use tokio::task::spawn_blocking;
+use ledgerlake::SqlSession;
+use ledgerlake::datafusion::common::ScalarValue;
 
-use super::runner::{Progress, Runner, UNCOMMITTED, context};
-use super::script::takes_key;
-use super::tables::{name_and_location, open_all};
+use super::runner::{Progress, Runner, UNCOMMITTED};
+use super::script::{read_script, takes_key};
+use super::tables::Tables;
 use super::{parameter, receipt, shell};
 use crate::cluster;
 use crate::failure::{Failure, Outcome};
@@ -23,12 +20,8 @@ use crate::terminal::stderr::note;
 
 #[derive(clap::Args)]
 pub struct Sql {
-    /// A table to query; NAME defaults to the folder's. May be repeated
-    #[arg(long = "table", short, value_name = "[NAME=]TABLE")]
-    tables: Vec<String>,
-    /// A folder or URL whose tables all go by their names, and in which CREATE TABLE makes one
-    #[arg(long, env = "LEDGERLAKE_CATALOG", value_name = "DIR", hide_env_values = true)]
-    catalog: Option<String>,
+    #[command(flatten)]
+    tables: Tables,
     /// Statements, separated by semicolons [default: a shell, or what standard input holds]
     pub query: Option<String>,
     /// Read the statements from this file
@@ -60,9 +53,6 @@ pub struct Sql {
     /// Run the queries on the cluster that has this scheduler, such as df://127.0.0.1:50050
     #[arg(long, value_name = "URL", conflicts_with = "receipt")]
     cluster: Option<String>,
-    /// The branch that the tables read and write where a statement names no point
-    #[arg(long, value_name = "NAME", default_value = "main")]
-    branch: String,
     #[command(flatten)]
     level: Level,
     #[command(flatten)]
@@ -92,10 +82,7 @@ pub async fn run(args: Sql) -> Outcome {
     if args.is_shell() {
         return shell::run(&runner, &mut output).await.and_then(|()| output.close());
     }
-    let script = match args.query {
-        Some(script) => script,
-        None => spawn_blocking(|| read_script(args.file)).await.map_err(io::Error::from)??,
-    };
+    let script = read_script(args.query, args.file).await?;
     let (mut statements, mut progress) = (runner.session.split(&script)?, Progress::default());
     let writes = statements.iter().filter(|sql| takes_key(sql)).count();
     if args.idempotency_key.is_some() && writes > 1 {
@@ -127,56 +114,10 @@ pub async fn run(args: Sql) -> Outcome {
     progress.end(outcome)
 }
 
-/// From the file, or else from standard input.
-fn read_script(file: Option<PathBuf>) -> Outcome<String> {
-    let file = file.filter(|file| file.as_os_str() != "-");
-    let (mut bytes, name) =
-        (Vec::new(), file.as_ref().map_or("-".into(), |file| file.to_string_lossy()));
-    let read = match &file {
-        Some(file) => File::open(file).and_then(|mut file| file.read_to_end(&mut bytes)),
-        None => io::stdin().read_to_end(&mut bytes),
-    };
-    read.map_err(|error| Failure::Other(format!("can't read {name}: {}", error.kind())))?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (script, _, false) => Ok(script.into_owned()),
-        _ => Err(Failure::Other(format!("{name} isn't UTF-8 text; save it as that"))),
-    }
-}
-
 async fn session(args: &Sql) -> Outcome<SqlSession> {
-    let (context, level) = (context(args.memory_limit)?, &args.level);
-    let (storage, verify) = (level.storage.clone(), level.verify);
-    let (trusted, key) = (level.trust.known.keys()?, level.trust.sign_key()?);
-    let factory = TableFactory::default().with_options(move |_, table| {
-        let table = storage.apply(table).verification(verify);
-        let table = trusted.iter().cloned().fold(table, TableBuilder::trust_key);
-        key.iter().cloned().fold(table, TableBuilder::sign_key)
-    });
-    let state = context.state_ref();
-    state.write().table_factories_mut().insert(TableFactory::FILE_TYPE.into(), Arc::new(factory));
-    let places: Vec<_> =
-        args.tables.iter().map(|given| name_and_location(given)).collect::<Outcome<_>>()?;
-    for ((name, _), table) in places.iter().zip(open_all(level, &places, Vec::new()).await?) {
-        let provider = table.on_branch(&args.branch).provider()?;
-        // SQL reads `FROM Trades` as `trades`, and `FROM "Trades"` as it stands.
-        let mut spellings = vec![name.to_ascii_lowercase(), name.clone()];
-        spellings.dedup();
-        for spelling in spellings.into_iter().map(TableReference::bare) {
-            if context.table_exist(spelling.clone())? {
-                return Err(Failure::Usage(format!(
-                    "two tables are called {spelling}; name one with --table NAME=TABLE"
-                )));
-            }
-            context.register_table(spelling, provider.clone())?;
-        }
-    }
-    let mut session = SqlSession::new(context);
-    // An empty variable is one that isn't set.
-    if let Some(place) = args.catalog.as_deref().filter(|place| !place.is_empty()) {
-        let options = level.trust.apply_keys(level.storage.builder(place).verification(verify))?;
-        let tables = TableDirectory::open_or_new(options).await?;
-        session = session.with_catalog(tables.on_branch(&args.branch))?;
-    }
+    let (level, session) =
+        (&args.level, args.tables.session(&args.level, args.memory_limit).await?);
+    let state = session.context().state_ref();
     let metadata = Some(serde_json::json!(BTreeMap::from_iter(args.metadata.clone())).to_string());
     let notes = [
         ("metadata", &metadata),

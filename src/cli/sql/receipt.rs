@@ -13,7 +13,7 @@ use crate::failure::{Failure, Outcome};
 use crate::flags::common::Level;
 use crate::flags::trust::read;
 use crate::flags::units::count;
-use crate::output::{Output, OutputArgs, unique_names};
+use crate::output::{Format, Output, OutputArgs, unique_names};
 use crate::terminal::stderr::note;
 
 #[derive(clap::Args)]
@@ -33,6 +33,9 @@ pub struct Reproduce {
     /// Where one of its tables is now, if it has moved; may be repeated
     #[arg(long = "table", short, value_name = "[NAME=]TABLE")]
     tables: Vec<String>,
+    /// Instead of printing the result, confirm that this file is it
+    #[arg(long, value_name = "FILE", conflicts_with = "output")]
+    check: Option<PathBuf>,
     /// Write its points and work to standard error as one JSON line
     #[arg(long)]
     stats: bool,
@@ -57,20 +60,38 @@ impl Record {
         if let Some(name) = &self.tag_inputs {
             recording.tag_inputs(name).await?;
         }
-        show(recording, output, runner.stats).await
+        if output.has_results() {
+            if output.file().is_some() {
+                note(
+                    "warning: the output has other statements' results too, so the receipt doesn't name that file",
+                );
+            }
+            show(&mut recording, output).await?;
+        } else {
+            let (format, escapes) = output.encoding();
+            // The digests are of all the rows, whether or not anyone reads them.
+            let write = |bytes: Vec<u8>| match output.write_exact(&bytes) {
+                Err(Failure::ClosedPipe) => ready(Ok(())),
+                written => ready(written),
+            };
+            recording.deliver(format, escapes, write).await?;
+        }
+        finish(recording, runner.stats).await
     }
 }
 
-async fn show(mut recording: Recording, output: &mut Output, stats: bool) -> Outcome<Receipt> {
+async fn show(recording: &mut Recording, output: &mut Output) -> Outcome {
     let schema = unique_names(recording.planned_schema(), &recording.schema());
     // A result that differs is shown whole, since that is how to find out why.
     let differs = |error: &ledgerlake::Error| error.kind() == ErrorKind::OtherResult;
-    let rows = (&mut recording).filter(|next| ready(!next.as_ref().is_err_and(differs)));
+    let rows = recording.filter(|next| ready(!next.as_ref().is_err_and(differs)));
     match write_rows(rows, Some(schema), output).await {
-        // The digest is of all the rows, whether or not anyone reads them.
-        Ok(_) | Err(Failure::ClosedPipe) => {}
-        Err(failure) => return Err(failure),
+        Ok(_) | Err(Failure::ClosedPipe) => Ok(()),
+        Err(failure) => Err(failure),
     }
+}
+
+async fn finish(recording: Recording, stats: bool) -> Outcome<Receipt> {
     if stats {
         write_stats(recording.stats())?;
     }
@@ -101,9 +122,27 @@ pub async fn reproduce(args: Reproduce) -> Outcome {
             note(&format!("note: if {name} has moved, say where to with --table {name}=TABLE"));
         }
     })?;
-    let recording = SqlSession::new(context(None)?).reproduce(&receipt, &tables).await?;
-    show(recording, &mut output, args.stats).await?;
+    let mut recording = SqlSession::new(context(None)?).reproduce(&receipt, &tables).await?;
+    match &args.check {
+        Some(file) => {
+            let format = output.format().map(Format::of_rows);
+            recording.check_file_as(file, format, args.output.escapes_formulas()).await?;
+        }
+        None => show(&mut recording, &mut output).await?,
+    }
+    finish(recording, args.stats).await?;
     output.close()?;
     note(&format!("ok: reproduced {}, bit for bit", count(receipt.rows, "row")));
+    args.check.iter().for_each(|file| note(&format!("{} is that result", file.display())));
+    for (entry, table) in receipt.tables.iter().zip(&tables) {
+        let (attested, last) = (table.attestations(), entry.anchor.last_event());
+        attested.iter().for_each(|it| note(&format!("{}: {it}", entry.name)));
+        if attested.last().is_some_and(|it| it.last_event < last) {
+            note(&format!(
+                "{}: the receipt goes on to event {last}, which that doesn't cover",
+                entry.name
+            ));
+        }
+    }
     Ok(())
 }

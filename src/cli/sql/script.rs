@@ -1,5 +1,10 @@
 //! What can be told of SQL text from its words alone.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use crate::failure::{Failure, Outcome};
 use ledgerlake::datafusion::sql::sqlparser::dialect::GenericDialect;
 use ledgerlake::datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
@@ -34,4 +39,25 @@ pub fn may_write(script: &str) -> bool {
 
 pub fn takes_key(statement: &str) -> bool {
     tokens(statement).first().is_some_and(|first| has_word(&first.to_string(), &KEYED))
+}
+
+/// The text that was given, or else that of the file, or else of standard input.
+pub async fn read_script(given: Option<String>, file: Option<PathBuf>) -> Outcome<String> {
+    let read = move || given.map_or_else(|| read_file(file), Ok);
+    tokio::task::spawn_blocking(read).await.map_err(io::Error::from)?
+}
+
+fn read_file(file: Option<PathBuf>) -> Outcome<String> {
+    let file = file.filter(|file| file.as_os_str() != "-");
+    let (mut bytes, name) =
+        (Vec::new(), file.as_ref().map_or("-".into(), |file| file.to_string_lossy()));
+    let read = match &file {
+        Some(file) => File::open(file).and_then(|mut file| file.read_to_end(&mut bytes)),
+        None => io::stdin().read_to_end(&mut bytes),
+    };
+    read.map_err(|error| Failure::Other(format!("can't read {name}: {}", error.kind())))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (script, _, false) => Ok(script.into_owned()),
+        _ => Err(Failure::Other(format!("{name} isn't UTF-8 text; save it as that"))),
+    }
 }

@@ -48,6 +48,7 @@ fn doing(task: &str) -> &'static str {
         "survey" => "looking through",
         "append" => "appending",
         "import" => "importing",
+        "copy" => "copying",
         "erase" => "erasing",
         "compact" => "compacting",
         "decode" => "decoding",

@@ -3,6 +3,7 @@
 //! Each table is read as of the last event of the receipt's anchor. So its newest state, its
 //! tags and its branches all mean what they meant then, whatever has been committed since.
 
+mod delivery;
 mod determinism;
 mod even_batches;
 mod first_release;
@@ -21,7 +22,7 @@ use datafusion::execution::SessionState;
 use ledgerlake_core::digest::Digest;
 
 pub use parameters::ReceiptParameter;
-pub use record::{Receipt, ReceiptPoint, ReceiptTable};
+pub use record::{Receipt, ReceiptFile, ReceiptPoint, ReceiptTable};
 pub use recording::Recording;
 
 use super::reload::look_up;
@@ -80,6 +81,7 @@ impl SqlSession {
             points: Vec::new(),
             rows: 0,
             result_sha256: Digest([0; 32]),
+            file: None,
             engine: record::engine(),
             settings: session::settings(&host),
         };

@@ -57,10 +57,29 @@ pub struct Receipt {
     pub rows: u64,
     /// The digest of the result's columns and rows, in order.
     pub result_sha256: Digest,
+    /// The file that the result was [written to](crate::Recording::save).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<ReceiptFile>,
     /// The versions of `ledgerlake` and `datafusion`, and the `platform`.
     pub engine: BTreeMap<String, String>,
     /// DataFusion's settings.
     pub settings: BTreeMap<String, String>,
+}
+
+/// The file that a [`Receipt`]'s result was handed over in.
+///
+/// [`Recording::save`](crate::Recording::save) has an example.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReceiptFile {
+    /// `csv`, `json`, `jsonl`, `parquet`, `arrow` or `table`.
+    pub format: String,
+    /// Whether [formulas were escaped](crate::escape_formula), if it is CSV.
+    pub escape_formulas: bool,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The SHA-256 of the whole file.
+    pub sha256: Digest,
 }
 
 /// A table that a [`Receipt`]'s statement names.

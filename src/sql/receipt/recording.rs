@@ -11,8 +11,7 @@ use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{Stream, StreamExt, TryStreamExt};
-use ledgerlake_core::digest::{Digest, Hasher};
-use ledgerlake_core::schema::{encode_result, encode_rows};
+use ledgerlake_core::digest::Digest;
 
 use super::Receipt;
 use super::determinism::refusal;
@@ -20,6 +19,7 @@ use super::record::engine;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::Point;
 use crate::ops::refs::check_new_tag;
+use crate::output::RowsHasher;
 use crate::read::{PinnedSnapshot, ScanStats};
 use crate::table::AppendableTable;
 
@@ -34,10 +34,10 @@ pub struct Recording {
     batches: SendableRecordBatchStream,
     schema: DFSchemaRef,
     /// One for each of the receipt's points, unless it is reproduced.
-    snapshots: Vec<PinnedSnapshot>,
-    receipt: Receipt,
-    is_reproduction: bool,
-    hasher: Hasher,
+    pub(in crate::sql) snapshots: Vec<PinnedSnapshot>,
+    pub(in crate::sql) receipt: Receipt,
+    pub(super) is_reproduction: bool,
+    hasher: RowsHasher,
     rows: u64,
     /// Set once there are no more rows.
     outcome: Option<Result<()>>,
@@ -49,8 +49,7 @@ impl Recording {
         receipt: Receipt,
         is_reproduction: bool,
     ) -> Result<Self> {
-        let mut hasher = Hasher::default();
-        hasher.update(&encode_result(batches.schema().fields()).map_err(refusal)?);
+        let hasher = RowsHasher::new(&batches.schema()).map_err(refusal)?;
         let (rows, outcome) = (0, None);
         Ok(Self { batches, schema, snapshots, receipt, is_reproduction, hasher, rows, outcome })
     }
@@ -144,6 +143,12 @@ impl Recording {
         Ok(self.receipt)
     }
 
+    pub(super) fn check_unread(&self) -> Result<()> {
+        let problem =
+            || Error::bad_input("a file has all of a result, but some rows were read already");
+        (self.rows == 0 && self.outcome.is_none()).then_some(()).ok_or_else(problem)
+    }
+
     fn conclude(&mut self) -> Result<()> {
         let (receipt, found) = (&mut self.receipt, (self.rows, self.hasher.take()));
         if !self.is_reproduction {
@@ -199,7 +204,7 @@ impl Stream for Recording {
         let outcome = match ready!(self.batches.poll_next_unpin(context)) {
             Some(Ok(batch)) => {
                 self.rows += batch.num_rows() as u64;
-                encode_rows(&batch, |row| self.hasher.update(row));
+                self.hasher.update(&batch);
                 return Some(Ok(batch)).into();
             }
             Some(Err(error)) => Err(explained(error)),

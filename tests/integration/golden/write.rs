@@ -182,9 +182,15 @@ async fn erased(folder: &Path) -> Result<AppendableTable> {
     table.erase("id IN (1, 8)", EraseOptions::new()).await.map(|_| table)
 }
 
+/// It ends with a loss on record.
 async fn imported(folder: &Path) -> Result<AppendableTable> {
     let table = at(0, folder).open_or_new().await?;
     table.import_from("examples/delta", ledgerlake::SourceOptions::new()).await?;
+    let ahead = ledgerlake::Location::memory();
+    table.copy(&ahead).await?;
+    let ahead = AppendableTable::open(ahead).await?;
+    ahead.create_tag("lost", 0).await?;
+    table.record_loss(&ahead.anchor()?).await?;
     Ok(table)
 }
 

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use ledgerlake::arrow::array::{Array, ArrayRef, RecordBatch};
-use ledgerlake::arrow::datatypes::{DataType, FieldRef, SchemaRef};
-use ledgerlake::arrow::error::ArrowError;
-use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 
+use super::escape::harmless;
 use super::json;
 use super::values::{as_uuids, fixed_time_format, uuid_text};
-use crate::terminal::escape::harmless;
 
 /// A column's values as text. Lists, structs and maps become JSON.
 fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>, ArrowError> {
@@ -43,7 +43,7 @@ pub fn for_table(batch: &RecordBatch) -> Result<impl Iterator<Item = Vec<String>
 }
 
 fn escape_formula(text: &mut String) {
-    if let Cow::Owned(escaped) = ledgerlake::escape_formula(text) {
+    if let Cow::Owned(escaped) = super::escape::escape_formula(text) {
         *text = escaped;
     }
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use ledgerlake::arrow::array::{Array, ArrayRef, AsArray};
-use ledgerlake::arrow::compute::cast;
-use ledgerlake::arrow::datatypes::{DataType, FieldRef, Float64Type};
-use ledgerlake::arrow::error::ArrowError;
-use ledgerlake::arrow::json::writer::{
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, FieldRef, Float64Type};
+use arrow::error::ArrowError;
+use arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, NullableEncoder, WriterBuilder, make_encoder,
 };
-use ledgerlake::arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::values::{as_uuids, fixed_time_format, uuid_text};
 

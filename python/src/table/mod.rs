@@ -1,7 +1,9 @@
 //! The handle. Each method is the library's of the same name.
 
+mod evidence;
+mod files;
+
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow_pyarrow::FromPyArrow;
@@ -9,13 +11,14 @@ use datafusion::arrow::datatypes::Schema;
 // Only for the newest state, which needs no I/O.
 use futures::executor::block_on;
 use ledgerlake::{
-    Anchor, AppendableTable, ChangeStream, CompactOptions, Cursor, EraseOptions, ExpireOptions,
-    ExportOptions, Point, Result, Rows, SourceOptions, UpsertOptions,
+    AppendableTable, ChangeStream, CompactOptions, Cursor, EraseOptions, ExpireOptions, Point,
+    Result, Rows, SourceOptions, UpsertOptions,
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use crate::batches::{Batches, Changes, Scan, as_a, spell_columns};
+use crate::display::Listing;
 use crate::errors::{expected, raise};
 use crate::filter::{Names, Where};
 use crate::options::{builder, location, one_or_more, with_storage_options};
@@ -27,7 +30,6 @@ use crate::runtime::wait;
 use crate::snapshot::Snapshot;
 use crate::source::{Progress, Read, Source};
 use crate::transaction::Transaction;
-use crate::trust::TextOrFile;
 
 pub type Metadata = BTreeMap<String, String>;
 
@@ -39,7 +41,9 @@ pub type Metadata = BTreeMap<String, String>;
 /// - `verify`: `"full"`, the default, hashes a whole snapshot before its first row.
 ///   `"on-read"` hashes only what is read.
 /// - `storage_options`: a dict for the cloud's client, such as `endpoint` and `region`.
-/// - `anchor`: an anchor that the ledger must extend, as text or as the path of a file.
+/// - `anchor`, `anchors`: one or several that the ledger must extend, each as text or as the path of a file.
+/// - `trust_tsa`: the certificate that an anchor's `FILE.tsr` must go back to, or a list of them.
+/// - `trust_witnesses`, `witness_quorum`: the keys that must have cosigned an anchor, and how many are enough.
 /// - `pin`: a file with such an anchor, which is made and moved forward.
 /// - `trust_keys`, `sign_key`: public keys to require, and a private key, each as text or a path.
 /// - `author`, `target_size`, `max_clock_skew`: for this handle's commits.
@@ -258,13 +262,12 @@ impl Table {
 
     /// The events that this handle has seen, oldest first, as dicts.
     fn log<'py>(&self, py: Python<'py>) -> Object<'py> {
-        let table = self.0.clone();
-        wait(py, async move { table.log().await })?.record(py)
+        self.run(py, None, async move |table| table.log().await.map(Listing))
     }
 
     /// Every snapshot that this handle has seen made, oldest first, as dicts.
     fn snapshots<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.run(py, None, async move |table| table.snapshots().await)
+        self.run(py, None, async move |table| table.snapshots().await.map(Listing))
     }
 
     /// Streams Arrow data into the table, as one event, and gives that event.
@@ -539,7 +542,7 @@ impl Table {
 
     /// The tags by name, as dicts.
     fn tags<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.run(py, None, async move |table| table.tags().await)
+        self.run(py, None, async move |table| table.tags().await.map(Listing))
     }
 
     /// Gives a point, or the newest, a fixed name. That keeps its files from being reclaimed.
@@ -568,7 +571,7 @@ impl Table {
 
     /// The branches by name, as dicts.
     fn branches<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.0.branches().record(py)
+        Listing(self.0.branches()).record(py)
     }
 
     /// Starts a branch at a point, or at the newest. Write to it through `on_branch`.
@@ -611,47 +614,8 @@ impl Table {
         self.run(py, message, async move |table| table.publish(&branch).await)
     }
 
-    /// Hashes every event, pack and unreclaimed segment. An `IntegrityError` lists all damage.
-    ///
-    /// `deep` also decodes them, and checks counts, bounds and each rewrite.
-    #[pyo3(signature = (*, deep=false))]
-    fn verify<'py>(&self, py: Python<'py>, deep: bool) -> Object<'py> {
-        self.run(py, None, async move |table| match deep {
-            true => table.verify_deep().await,
-            false => table.verify().await,
-        })
-    }
-
-    /// The anchor of the events that this handle has seen, as text to keep elsewhere.
-    fn anchor(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(py.detach(|| self.0.anchor()).map_err(raise)?.to_string())
-    }
-
-    /// Raises an `IntegrityError` unless the ledger extends this anchor, which is text or a path.
-    fn check_anchor(&self, py: Python<'_>, anchor: TextOrFile<Anchor>) -> PyResult<()> {
-        let table = self.0.clone();
-        wait(py, async move { table.check_anchor(&anchor.0).await })
-    }
-
-    /// Fills a new folder with what an auditor needs to check a point against an anchor.
-    ///
-    /// It leaves out `without_columns`. Unless `whole_files`, it also leaves out dropped columns
-    /// and the rows under deletion marks.
-    #[pyo3(signature = (point, anchor, folder, *, without_columns=None, whole_files=false))]
-    fn export<'py>(
-        &self,
-        py: Python<'py>,
-        point: At,
-        anchor: TextOrFile<Anchor>,
-        folder: PathBuf,
-        without_columns: Option<Bound<'py, PyAny>>,
-        whole_files: bool,
-    ) -> Object<'py> {
-        let withheld = without_columns.as_ref().map(one_or_more).transpose()?.unwrap_or_default();
-        let options = ExportOptions::new().without_columns(withheld).whole_files(whole_files);
-        self.run(py, None, async move |table| {
-            table.export_with(point.0, &anchor.0, folder, options).await
-        })
+    fn _repr_html_(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.0.head().map(|_| self.snapshot(py, None)?._repr_html_(py)).transpose()
     }
 
     fn __repr__(&self) -> String {

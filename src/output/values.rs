@@ -1,7 +1,7 @@
 //! Times and UUIDs as all the text formats write them.
 
-use ledgerlake::arrow::array::{Array, AsArray, FixedSizeBinaryArray};
-use ledgerlake::arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::array::{Array, AsArray, FixedSizeBinaryArray};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 
 /// Arrow drops a fraction's trailing zeros. An instant in UTC microseconds, such
 /// as a commit time, always gets all six digits.
