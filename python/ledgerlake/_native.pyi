@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from os import PathLike
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, final, overload
 
@@ -66,7 +66,8 @@ _Place: TypeAlias = str | PathLike[str]
 _TextOrFile: TypeAlias = str | PathLike[str]
 _Point: TypeAlias = SupportsIndex | datetime | Point | Snapshot | None
 _Certificate: TypeAlias = _TextOrFile | bytes
-_Edge: TypeAlias = _TextOrFile | datetime | Point | None
+_Edge: TypeAlias = _TextOrFile | date | Point | None
+_Texts: TypeAlias = _TextOrFile | Sequence[_TextOrFile]
 _Where: TypeAlias = str | Mapping[str, object]
 
 class _Attesters(TypedDict, total=False):
@@ -469,8 +470,8 @@ def bundle(
 def check_bundle(
     folder: _Place,
     *,
-    anchors: Sequence[_TextOrFile] | Mapping[str, _TextOrFile] | None = None,
-    trust_keys: Sequence[_TextOrFile] | Mapping[str, _TextOrFile] | None = None,
+    anchors: _Texts | Mapping[str, _Texts] | None = None,
+    trust_keys: _Texts | Mapping[str, _Texts] | None = None,
     trust_tsa: _Certificate | Sequence[_Certificate] | None = None,
     trust_witnesses: Sequence[_TextOrFile] | None = None,
     witness_quorum: int | None = None,

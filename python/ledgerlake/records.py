@@ -241,6 +241,7 @@ class BundleCheck(TypedDict):
     receipt: str
     result: str
     exports: list[tuple[str, Verified]]
+    conditions: list[str]
     other_files: list[str]
 
 

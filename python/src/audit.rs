@@ -21,6 +21,7 @@ fn tag_or_time(given: &Bound<'_, PyAny>) -> PyResult<String> {
         _ if given.is_instance_of::<PyString>() => given.extract(),
         Ok(Point::Tag(name)) => Ok(name),
         Ok(Point::Time(time)) => Ok(time.to_rfc3339_opts(SecondsFormat::Micros, true)),
+        _ if given.is_exact_instance_of::<pyo3::types::PyDate>() => Ok(given.to_string()),
         _ => Err(expected("a report's period goes by tags, times or an anchor", given)),
     }
 }

@@ -12,7 +12,7 @@ use ledgerlake::{
     SqlSession,
 };
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping};
+use pyo3::types::{PyDict, PyList, PyMapping, PyTuple};
 
 use crate::audit::export_options;
 use crate::batches::{Query, as_a};
@@ -139,18 +139,25 @@ pub fn bundle<'py>(
     Ok(wait(py, write)?.to_string())
 }
 
-/// A list for all tables, or a dict by their names.
+/// One or a list for all tables, or a dict of those by their names.
 fn by_name<'py, T>(given: Given<'py>) -> PyResult<Vec<(Option<String>, T)>>
 where
     T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
 {
-    match given.as_ref().map(|it| (it, it.cast::<PyMapping>())) {
-        None => Ok(Vec::new()),
-        Some((_, Ok(named))) => {
-            entries(named)?.into_iter().map(|(name, it)| Ok((Some(name), it.extract()?))).collect()
-        }
-        Some((all, _)) => Ok(all.extract::<Vec<T>>()?.into_iter().map(|it| (None, it)).collect()),
+    let Some(given) = given else {
+        return Ok(Vec::new());
+    };
+    let named = match given.cast::<PyMapping>() {
+        Ok(named) => entries(named)?.into_iter().map(|(name, it)| (Some(name), it)).collect(),
+        Err(_) => vec![(None, given)],
+    };
+    let mut all = Vec::new();
+    for (name, it) in named {
+        let is_list = it.is_instance_of::<PyList>() || it.is_instance_of::<PyTuple>();
+        let own: Vec<T> = if is_list { it.extract()? } else { vec![it.extract()?] };
+        all.extend(own.into_iter().map(|it| (name.clone(), it)));
     }
+    Ok(all)
 }
 
 /// Verifies each export of a bundle, runs its query on them, and compares the result with its file.

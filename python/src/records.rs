@@ -65,7 +65,7 @@ records!(Damage => |damage, py| {
 
 records! {
     Attestation { last_event, existed_by, authority, witnesses }
-    BundleCheck { receipt, result, exports, other_files }
+    BundleCheck { receipt, conditions, result, exports, other_files }
     Copied { head, events, files, bytes, files_deleted }
     Compacted { event, segments, bytes, hidden_records, reclaimed }
     DeepCheck { rows, compactions, compactions_unchecked, rewrites, rewrites_unchecked }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
-use ledgerlake_core::event::{Event, Marks, file_id_at};
+use ledgerlake_core::event::{Action, Event, Marks, file_id_at};
 use ledgerlake_core::history::{History, LiveSegment};
 
 use crate::context::{Options, TableContext};
@@ -111,6 +111,7 @@ pub async fn copy(table: &TableContext, to: &Store) -> Result<Copied> {
     let mut copying =
         Copying { log, to, level, events, files, sound: HashSet::new(), done: Copied::default() };
     copying.check_destination().await?;
+    copying.check_nothing_lost().await?;
     let is_table =
         copying.events.last().is_some_and(|&last| last + 1 == copying.events.len() as u64);
     let open = |level| {
@@ -172,6 +173,24 @@ impl Copying<'_> {
             self.sound = log.history(|history| named(history, newest + 1)).await?;
         }
         Ok(())
+    }
+
+    /// A salvage gives up files that were damaged in the table. The copy may have the only sound ones.
+    async fn check_nothing_lost(&self) -> Result<()> {
+        let lost = |history: &History| {
+            let by_salvage = |(&id, file): (&Id, &(String, u64))| {
+                let event = history.state().reclaimed_by(id)?;
+                let is_lost = |it: &Action| matches!(it, Action::Reclaim { lost: true, .. });
+                history.body(event).actions.iter().any(is_lost).then(|| (event, file.0.clone()))
+            };
+            self.files.iter().filter_map(by_salvage).min()
+        };
+        self.log.history(lost).await?.map_or(Ok(()), |(event, path)| {
+            Err(Error::bad_input(format!(
+                "{} still has {path}, which the salvage of event {event} gave up as lost; restore from there, or copy to a new place",
+                self.to
+            )))
+        })
     }
 
     async fn check_same(&self, theirs: &Event) -> Result<()> {

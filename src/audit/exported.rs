@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde::Deserialize;
 
 use super::erasures::vouched_columns;
-use super::staging::{check_sums, read_part};
+use super::staging::{SUMS, check_sums, read_part};
 use crate::context::{Options, TableContext};
 use crate::error::{Damage, Error, ErrorKind, Result, without_panic};
 use crate::evidence::Anchor;
@@ -29,6 +29,9 @@ pub const TIMESTAMP: &str = "anchor.tsr";
 pub const ROWS: &str = "rows.parquet";
 pub const CHECKER: &str = "check.py";
 pub const REPORT: &str = "report.html";
+/// All that an export's folder may hold.
+pub const EXPORTED: [&str; 9] =
+    [ANCHOR, TIMESTAMP, ROWS, CHECKER, REPORT, POINT, SUMS, "_ledger", "data"];
 
 /// What [`verify`](crate::TableBuilder::verify) found an export to hold.
 ///

@@ -22,7 +22,7 @@ pub use chain::RecordedLoss;
 pub use deep::DeepCheck;
 pub use erasures::ErasureCheck;
 pub use export::{ExportOptions, Exported, export, write_export};
-pub use exported::{ExportCheck, REPORT};
+pub use exported::{EXPORTED, ExportCheck, REPORT};
 pub use report::{Chapter, Report, ReportOptions, bundle_page, report};
 pub use salvage::{Salvaged, salvage};
 pub use staging::{SUMS, Unfinished, check_sums, read_part};

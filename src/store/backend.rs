@@ -60,6 +60,11 @@ pub trait Backend: fmt::Display + Send + Sync {
     /// How other tools name the object at `path`.
     fn full_path(&self, path: &str) -> String;
 
+    /// Its root with a slash at the end, spelled the same however it was reached.
+    fn real_root(&self) -> String {
+        self.full_path("")
+    }
+
     /// The name under which another process finds it. An embedder's own store has none.
     fn url(&self) -> Option<String>;
 

@@ -124,7 +124,7 @@ impl Store {
     /// As far as names show. Two stores of an embedder may use the same ones.
     pub fn lies_in(&self, other: &Self) -> bool {
         self.url().and(other.url()).is_some()
-            && self.full_path("").starts_with(&other.full_path(""))
+            && self.backend.real_root().starts_with(&other.backend.real_root())
     }
 
     /// Folder markers don't count: one named as the root itself, and objects without bytes.

@@ -156,6 +156,25 @@ async fn damage_is_never_copied_and_at_full_is_mended() -> Result<()> {
 }
 
 #[test]
+fn a_backup_keeps_what_a_salvage_gave_up() {
+    let shell = Shell::new();
+    shell.does("copy trades backup");
+    fs::write(shell.json(&["segments", "trades"])[1]["path"].as_str().unwrap(), "junk").unwrap();
+    shell.pipe("", &["salvage", "trades", "saved"]);
+    shell.refuses("copy saved backup", 1, "gave up as lost");
+    shell.does("verify backup");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_the_table_is_no_backup() {
+    let shell = Shell::new();
+    std::os::unix::fs::symlink("trades", shell.path().join("link")).unwrap();
+    shell.refuses("copy trades link", 1, "overlaps the table");
+    shell.refuses("copy trades link/inside", 1, "overlaps the table");
+}
+
+#[test]
 fn a_restore_behind_an_anchor_shows_its_loss_beside_the_fork() {
     let shell = Shell::new();
     shell.does("anchor trades -o monday");

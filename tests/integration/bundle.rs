@@ -200,9 +200,36 @@ fn one_command_writes_a_quarter_and_one_checks_it_without_the_tables() {
         fs::write(root.join(file), honest).unwrap();
     }
     fs::write(root.join("final.csv"), "").unwrap();
-    assert!(shell.does("check-bundle q1").contains("no part of the bundle: final.csv"));
+    fs::write(root.join("exports/fees/rows.csv"), "").unwrap();
+    let said = shell.does("check-bundle q1");
+    for line in
+        ["bundle: final.csv", "bundle: exports/fees/rows.csv", "read fees at the branch main"]
+    {
+        assert!(said.contains(line), "{said}");
+    }
+    assert!(said.matches("no part of").count() == 2 && !said.contains("It ran with"), "{said}");
     forge(&root, "result.csv", b"id,total\n1,1\n2,2\n", &["receipt.json", "SHA256SUMS"]);
     shell.refuses("check-bundle q1", 3, "doesn't hold the result");
+}
+
+#[test]
+fn a_check_tells_of_settings_that_change_the_result() {
+    let shell = Shell::new();
+    let query =
+        "SELECT count(*), CAST(timestamptz '2026-04-01 00:00:00' AS BIGINT) AS t FROM trades";
+    assert_eq!(shell.pipe("", &["bundle", "-t", "trades", "-o", "q", query]).code, 0);
+    shell.does("check-bundle q --strict");
+    let script = format!("SET datafusion.execution.time_zone = '+09:00'; {query}");
+    let forged = ["sql", "-t", "trades", &script, "--receipt", "r.json", "-o", "q/result.csv"];
+    assert_eq!(shell.pipe("", &forged).code, 0);
+    let receipt = fs::read(shell.path().join("r.json")).unwrap();
+    forge(&shell.path().join("q"), "receipt.json", &receipt, &["SHA256SUMS"]);
+    assert!(
+        shell
+            .does("check-bundle q")
+            .contains("It ran with datafusion.execution.time_zone = +09:00")
+    );
+    shell.refuses("check-bundle q --strict", 3, "time_zone = +09:00");
 }
 
 #[test]
@@ -224,7 +251,7 @@ fn a_bundle_is_made_only_if_it_checks() {
     for (query, flags, words) in [
         (both, "--without-columns name", "needs what the bundle would leave out"),
         (both, "--without-columns nome", "no table of the query has it"),
-        ("SELECT 1", "--format csv", "reads none of any table"),
+        ("SELECT 1", "--format csv", "reads no version of a table"),
         ("SELECT random() FROM fees", "--format csv", "volatile"),
     ] {
         let ran = bundle(&shell, query, &format!("-o none {flags}"));

@@ -54,7 +54,7 @@ async fn an_export_holds_the_point_under_its_own_names_and_nothing_later() {
         for (sum, path) in sums.lines().map(|line| line.split_once("  ").unwrap()) {
             assert_eq!(sha256(&fs::read(export.join(path)).unwrap()), sum);
         }
-        assert_eq!(sums.lines().count() as u64, 4 + 4 + done.segments);
+        assert_eq!(sums.lines().count() as u64, 5 + 4 + done.segments);
         let copy = AppendableTable::builder(&export).anchor(anchor.clone()).open().await.unwrap();
         assert_eq!((copy.head(), lines(&scan(&copy, event).await.unwrap())), (Some(3), expected));
     }

@@ -18,6 +18,9 @@ pub fn describe(
     digests: &HashMap<u64, Vec<Option<Digest>>>,
 ) -> Html {
     let mut page = Html::default();
+    if period.end == 0 {
+        return page;
+    }
     overview(period, &mut page);
     corrections(period, &mut page);
     erased(period, erasures, &mut page);
@@ -218,7 +221,8 @@ fn unreadable(period: &Period, page: &mut Html) {
     };
     let bodies = (0..period.end).filter(concerns).map(|event| history.body(event));
     let all = bodies.filter_map(|body| Some((body, what(body)?)));
-    section("What can no longer be read", "No version of this period has expired.", all, page);
+    let none = "No version of this period has expired. Any damage is in the verdict above.";
+    section("What can no longer be read", none, all, page);
     if (period.events.start..period.end).any(|event| !history.body(event).erasures().is_empty()) {
         page.element("p class=note", "A read of the past that needs erased data is refused too.");
     }

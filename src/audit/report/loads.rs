@@ -46,7 +46,13 @@ pub fn repeated(period: &Period, digests: &HashMap<u64, Vec<Option<Digest>>>, pa
         let undone =
             [body.event, earlier].into_iter().filter(|_| at >= unlisted).find_map(|load| {
                 let by = history.undone_by(load).filter(|&it| it < period.end)?;
-                Some(format!("Event {by} undid event {load}."))
+                let later = history.body(by);
+                Some(match later.target().or(later.reverted()) {
+                    Some(_) => format!("Event {by} undid event {load}."),
+                    None => {
+                        format!("Event {by} deleted the rows of event {load}, or wrote them anew.")
+                    }
+                })
             });
         let (name, rows, more) =
             (clip(&input.name), counted(input.rows, "row"), more.unwrap_or_default());

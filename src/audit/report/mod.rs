@@ -85,7 +85,10 @@ impl Chapter {
         }
         let period = match Period::of(&history, end, options) {
             // The tag may be among the events that are lost.
-            Err(_) if verdict.is_err() => Period::of(&history, end, &ReportOptions::new()),
+            Err(error) if verdict.is_err() => {
+                tracing::warn!("the report covers the whole history: {error}");
+                Period::of(&history, end, &ReportOptions::new())
+            }
             period => period,
         }?;
         let digests = input_digests(store, &history, end, source).await?;

@@ -82,7 +82,7 @@ pub fn damaged(damage: &[Damage], facts: &Facts, page: &mut Html) {
     let rest = match facts.events {
         0 => "No event can be read.".to_owned(),
         end => format!(
-            "The rest of this page is what {} say. Don't rely on it until the failure is explained.",
+            "The rest of this page is taken from {}, unchecked. Don't rely on it until the failure is explained.",
             events(0, end - 1)
         ),
     };
@@ -114,8 +114,13 @@ pub fn sound(sound: &Verified, expected: &Expected, facts: &Facts, page: &mut Ht
     );
     match fixed {
         Some(event) => shown.push(format!(
-            "The record of {} is as it was when the anchor was made. No data has gone, except by expiries and erasures on record.",
-            events(0, event)
+            "The record of {} is as it was when the anchor was made.{}",
+            events(0, event),
+            if sound.export.is_some() {
+                ""
+            } else {
+                " No data has gone, except by expiries and erasures on record."
+            }
         )),
         None => {
             shown.push("No file was damaged by accident, or edited on its own.".to_owned());
@@ -187,10 +192,8 @@ fn headline(sound: &Verified, facts: &Facts) -> (&'static str, String) {
         _ => None,
     };
     let is_vouched = sound.erasures.iter().any(|it| !it.vouched_columns.is_empty())
-        || sound
-            .export
-            .as_ref()
-            .is_some_and(|it| !it.vouched_columns.is_empty() || it.rows_erased_later > 0);
+        || sound.export.as_ref().is_some_and(|it| !it.vouched_columns.is_empty());
+    let missing = sound.export.as_ref().map_or(0, |it| it.rows_erased_later);
     match evidence {
         _ if !facts.losses.is_empty() => {
             ("unsure", "The table is consistent, but it admits that events were lost.".to_owned())
@@ -199,6 +202,13 @@ fn headline(sound: &Verified, facts: &Facts) -> (&'static str, String) {
             "unsure",
             "The table is consistent, but it wasn't checked against any outside evidence."
                 .to_owned(),
+        ),
+        Some(evidence) if missing > 0 => (
+            "unsure",
+            format!(
+                "The history {evidence}, but the export lacks data of {}.",
+                counted(missing, "row")
+            ),
         ),
         Some(evidence) if is_vouched => {
             ("unsure", format!("The history {evidence}, but some cells are only vouched for."))

@@ -141,6 +141,7 @@ pub async fn anchor(
         );
         return Err(Failure::Usage(problem));
     }
+    let has_token = beside.as_ref().is_some_and(|path| path.exists());
     let token = beside
         .filter(|_| attest.timestamp.is_some())
         .map(|path| Output::of_text(Some(&path)))
@@ -149,11 +150,17 @@ pub async fn anchor(
     let replaced = file.and_then(|path| read::<Anchor>(path).ok());
     let (output, table) = (Output::of_text(output.as_deref())?, source.open().await?);
     // It may be the only evidence that the ledger was cut off or rewritten.
-    if let Some(replaced) = replaced {
+    if let Some(replaced) = &replaced {
         let kept = "note: --output replaces an anchor only with one that extends it";
-        table.check_anchor(&replaced).await.inspect_err(|_| note(kept))?;
+        table.check_anchor(replaced).await.inspect_err(|_| note(kept))?;
     }
     let anchor = table.anchor_with(options).await?;
+    if has_token && replaced.is_some_and(|it| it.to_string() == anchor.to_string()) {
+        note(
+            "note: the anchor is unchanged, so it keeps its earlier timestamp; give another --output for a second",
+        );
+        return Ok(());
+    }
     token.zip(anchor.timestamp()).map_or(Ok(()), |(file, reply)| file.write_bytes(reply))?;
     output.write_text(&anchor)
 }

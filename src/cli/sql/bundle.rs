@@ -58,7 +58,7 @@ pub struct CheckBundle {
     /// The bundle's folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Fail if any cell is only vouched for by the exporter
+    /// Fail if any cell is only vouched for by the exporter, or the query ran with unusual settings
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -127,12 +127,18 @@ pub async fn check(CheckBundle { folder, strict, known, output }: CheckBundle) -
         let problem = format!("the export of {name} has cells that only its exporter vouches for");
         return Err(Failure::Unproven(problem));
     }
+    if let Some(setting) = sound.receipt.unusual_settings().first().filter(|_| strict) {
+        return Err(Failure::Unproven(format!(
+            "the query ran with {setting}, which isn't the default"
+        )));
+    }
     output.say_or_list(&in_words(&sound, &trusted), &as_rows(&sound)?)
 }
 
 fn in_words(sound: &BundleCheck, trusted: &[&String]) -> String {
     let (result, rows) = (&sound.result, count(sound.receipt.rows, "row"));
     let mut lines = vec![format!("ok: {result} is the result of query.sql, {rows}, bit for bit")];
+    lines.extend(sound.conditions.iter().map(|it| format!("  {it}")));
     for (name, export) in &sound.exports {
         lines.push(format!("{name}:"));
         lines.extend(
@@ -146,6 +152,9 @@ fn in_words(sound: &BundleCheck, trusted: &[&String]) -> String {
             .other_files
             .iter()
             .map(|name| format!("not checked, and no part of the bundle: {name}")),
+    );
+    lines.push(
+        "not evidence: report.html and check.py, which the maker could have edited".to_owned(),
     );
     lines.join("\n")
 }

@@ -133,7 +133,10 @@ pub async fn reproduce(args: Reproduce) -> Outcome {
     finish(recording, args.stats).await?;
     output.close()?;
     note(&format!("ok: reproduced {}, bit for bit", count(receipt.rows, "row")));
-    args.check.iter().for_each(|file| note(&format!("{} is that result", file.display())));
+    if let Some(file) = &args.check {
+        note(&format!("{} is that result", file.display()));
+        receipt.conditions().iter().for_each(|it| note(&format!("  {it}")));
+    }
     for (entry, table) in receipt.tables.iter().zip(&tables) {
         let (attested, last) = (table.attestations(), entry.anchor.last_event());
         attested.iter().for_each(|it| note(&format!("{}: {it}", entry.name)));

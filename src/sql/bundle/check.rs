@@ -1,6 +1,6 @@
 //! Checking a bundle.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 
 use super::layout::{ANCHORS, EXPORTS, Part, QUERY, RECEIPT, parts, result_name};
-use crate::audit::{REPORT, SUMS, Verified, check_sums, read_part};
+use crate::audit::{EXPORTED, REPORT, SUMS, Verified, check_sums, read_part};
 use crate::error::{Damage, Error, Mismatch, Result};
 use crate::evidence::{Anchor, PublicKey, TsaCertificate, WitnessKey};
 use crate::log::POINT;
@@ -122,11 +122,13 @@ fn is_for((name, anchor): &(Option<String>, Anchor), part: &Part) -> bool {
 pub struct BundleCheck {
     /// The receipt, whose query gave the result again.
     pub receipt: Receipt,
+    /// What else that result depends on. See [`Receipt::conditions`].
+    pub conditions: Vec<String>,
     /// The name of the file with that result.
     pub result: String,
     /// Each export, with the name of its table.
     pub exports: Vec<(String, Verified)>,
-    /// The names in the folder that are no part of the bundle, and weren't checked.
+    /// The paths in the folder that are no part of the bundle, and weren't checked.
     pub other_files: Vec<String>,
 }
 
@@ -185,15 +187,9 @@ impl SqlSession {
         }
         let result = self.reproduce_in(folder, &receipt, &parts).await?;
         check_sums(folder, &[RECEIPT, REPORT]).await?;
-        let (own, mut other_files) =
-            ([QUERY, RECEIPT, REPORT, SUMS, ANCHORS, EXPORTS, &result], Vec::new());
-        for entry in fs::read_dir(folder)? {
-            let name = entry?.file_name().to_string_lossy().into_owned();
-            other_files
-                .extend((!own.contains(&&name[..]) && !name.starts_with('.')).then_some(name));
-        }
-        other_files.sort();
-        Ok(BundleCheck { receipt, result, exports, other_files })
+        let (other_files, conditions) =
+            (other_files(folder, &parts, &result)?, receipt.conditions());
+        Ok(BundleCheck { receipt, conditions, result, exports, other_files })
     }
 
     /// Gives the name of the result's file.
@@ -226,6 +222,29 @@ impl SqlSession {
         recording.check_file(folder.join(&result)).await?;
         recording.finish().await.map(|_| result)
     }
+}
+
+/// What lies beside the bundle's own files, where a reader might take it for one.
+fn other_files(folder: &Path, parts: &[Part], result: &str) -> Result<Vec<String>> {
+    let exports = Vec::from_iter(parts.iter().flat_map(Part::exports).map(|it| it.1));
+    let top = [QUERY, RECEIPT, REPORT, SUMS, ANCHORS, EXPORTS, result];
+    let mut own = HashSet::<_>::from_iter(top.map(str::to_owned));
+    own.extend(parts.iter().flat_map(|part| [part.anchor(), format!("{}.tsr", part.anchor())]));
+    for export in &exports {
+        own.extend(
+            EXPORTED.map(|name| format!("{export}/{name}")).into_iter().chain([export.clone()]),
+        );
+    }
+    let mut others = Vec::new();
+    for within in ["", ANCHORS, EXPORTS].into_iter().chain(exports.iter().map(String::as_str)) {
+        for entry in fs::read_dir(folder.join(within))? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            let path = format!("{within}/{name}").trim_start_matches('/').to_owned();
+            others.extend((!own.contains(&path) && !name.starts_with('.')).then_some(path));
+        }
+    }
+    others.sort();
+    Ok(others)
 }
 
 /// One table with the files of several exports. They leave out the same of any segment that they share.

@@ -69,8 +69,8 @@ pub fn parts(receipt: &Receipt) -> Result<Vec<Part<'_>>> {
     match receipt.tables.iter().find(|table| !has_part(table)) {
         None if !parts.is_empty() => Ok(parts),
         other => Err(crate::error::Error::bad_input(format!(
-            "a bundle holds the versions that its query reads, and this one reads none of {}; make a receipt instead",
-            other.map_or("any table", |table| &table.name)
+            "a bundle holds the versions that its query reads, and this one reads no version of {}; make a receipt instead",
+            other.map_or("a table", |table| &table.name)
         ))),
     }
 }

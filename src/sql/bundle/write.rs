@@ -199,15 +199,6 @@ async fn write_part(
 
 fn facts(receipt: &Receipt, result: &str) -> Vec<String> {
     let digest = receipt.file.as_ref().map(|file| file.sha256.to_string()).unwrap_or_default();
-    let mut facts =
-        vec![format!("{result} has {}, and the SHA-256 {digest}.", count(receipt.rows, "row"))];
-    let points = receipt.points.iter();
-    facts.extend(points.map(|it| {
-        format!("It read {} at the {}, snapshot {:.12}.", it.table, it.point, it.snapshot_id)
-    }));
-    let parameters = receipt.parameters.iter();
-    facts.extend(
-        parameters.map(|it| format!("${} was {}.", it.name, it.value.as_deref().unwrap_or("null"))),
-    );
-    facts
+    let file = format!("{result} has {}, and the SHA-256 {digest}.", count(receipt.rows, "row"));
+    [file].into_iter().chain(receipt.conditions()).collect()
 }

@@ -3,6 +3,7 @@
 //! Each table is read as of the last event of the receipt's anchor. So its newest state, its
 //! tags and its branches all mean what they meant then, whatever has been committed since.
 
+mod conditions;
 mod delivery;
 mod determinism;
 mod even_batches;
@@ -28,7 +29,7 @@ pub use recording::Recording;
 use super::reload::look_up;
 use super::session::SqlSession;
 use crate::engine::with_rules;
-use crate::error::{Damage, Mismatch, Result, Subject};
+use crate::error::{Damage, ErrorKind, Mismatch, Result, Subject};
 use crate::log::Point;
 use crate::provider::LiveProvider;
 use crate::read::PinnedSnapshot;
@@ -85,7 +86,13 @@ impl SqlSession {
             engine: record::engine(),
             settings: session::settings(&host),
         };
-        let run = start(&with_rules(session::state(host, &receipt, &tables)?), &receipt).await?;
+        let run = start(&with_rules(session::state(host, &receipt, &tables)?), &receipt).await;
+        let run = run.map_err(|error| match error.kind() {
+            ErrorKind::Erased => {
+                error.within("a receipt can't be made of what an erasure has left")
+            }
+            _ => error,
+        })?;
         receipt.points = run.2.iter().map(|pinned| describe(pinned, &receipt, &tables)).collect();
         check_nothing_missed(&run.2, &receipt).await?;
         Recording::new(run, receipt, false)

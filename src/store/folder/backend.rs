@@ -36,6 +36,14 @@ impl Backend for Folder {
         format!("{}/{path}", self.to_string().trim_end_matches('/'))
     }
 
+    fn real_root(&self) -> String {
+        let resolve = |known: &Path| {
+            Some(known.canonicalize().ok()?.join(self.root.strip_prefix(known).ok()?))
+        };
+        let real = self.root.ancestors().find_map(resolve).unwrap_or_else(|| self.root.clone());
+        real.join("").display().to_string()
+    }
+
     fn url(&self) -> Option<String> {
         url::Url::from_file_path(&self.root).ok().map(String::from)
     }
