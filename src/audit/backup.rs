@@ -16,7 +16,7 @@ use crate::log::{Expected, Log, Verify, create_event, decode_events, forked, lis
 use crate::ops::reclaim::scrub;
 use crate::runtime::Meter;
 use crate::segment::{Files, Recheck};
-use crate::store::{CONCURRENT_REQUESTS, Store, is_temporary};
+use crate::store::{CONCURRENT_REQUESTS, Store, is_temporary, staged_for};
 
 /// Another round follows only if a file was given up before it could be copied.
 const MAX_ROUNDS: usize = 100;
@@ -142,7 +142,9 @@ impl Copying<'_> {
         let Some(&newest) = self.events.last() else {
             let own = log.history(|history| named(history, known)).await?;
             let is_own = |path: &str| {
-                is_temporary(path) || file_id_at(path).is_some_and(|id| own.contains(&id))
+                is_temporary(path)
+                    || staged_for(path).is_some_and(|it| it.starts_with("_ledger/"))
+                    || file_id_at(path).is_some_and(|id| own.contains(&id))
             };
             let is_vacant = to.is_empty().await?
                 || to

@@ -39,7 +39,9 @@ impl Stored {
 
     /// With a slash at its end.
     pub fn location(&self) -> String {
-        format!("{}/", self.json["location"].as_str().unwrap_or_default())
+        // An embedder's store may have the table at its root.
+        let root = self.json["location"].as_str().filter(|root| !root.is_empty());
+        root.map(|root| format!("{root}/")).unwrap_or_default()
     }
 
     /// By their events.
