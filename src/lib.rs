@@ -75,13 +75,12 @@ pub use audit::{
 };
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, ClusterLogicalCodec, ClusterPhysicalCodec};
-pub use engine::protect;
 pub use error::{Damage, Error, ErrorKind, Mismatch, ReclaimInfo, Result, Spoiled, Subject};
 pub use evidence::{
     Anchor, AnchorOptions, Attestation, Proof, ProofCheck, PublicKey, SigningKey, TsaCertificate,
     WitnessKey,
 };
-pub use execution::memory_limited;
+pub use execution::{memory_limited, protect};
 #[cfg(feature = "import")]
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};
 ///

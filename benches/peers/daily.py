@@ -1,27 +1,21 @@
-"""Daily edits of a table with a primary key, beside delta-rs and Lance. Prints rows of JSON.
+"""Daily edits of a table with a primary key, beside Lance. Prints rows of JSON.
 
-Usage: daily.py FOLDER. Each timing opens the table first, and the three take turns.
+Usage: daily.py FOLDER. Each timing opens the table first, and the two take turns.
 """
 
-import json
-import os
 import shutil
-import statistics
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import DeltaTable, write_deltalake
+from figures import TURNS, Works, by_turns, report
 from ledgerlake import AppendableTable, sql
 
-ROWS, SEGMENTS, DAYS, TURNS = 4_000_000, 20, 30, 7
-# delta-rs writes the whole table each time.
-DELTA_TURNS = 3
+ROWS, SEGMENTS, DAYS = 4_000_000, 20, 30
 RANDOM = np.random.default_rng(0)
 
 
@@ -53,35 +47,15 @@ def size(place: Path) -> int:
     return sum(file.stat().st_size for file in place.rglob("*") if file.is_file())
 
 
-def by_turns(turn: Callable[[int], dict[str, Callable[[], object]]]) -> dict[str, float]:
-    """The median milliseconds of each piece of work."""
-    timings: dict[str, list[float]] = {}
-    for number in range(TURNS):
-        for name, work in turn(number).items():
-            if name != "delta-rs" or number < DELTA_TURNS:
-                os.sync()
-                start = time.perf_counter()
-                work()
-                timings.setdefault(name, []).append((time.perf_counter() - start) * 1e3)
-    return {name: statistics.median(runs) for name, runs in timings.items()}
-
-
-def report(work: str, figures: dict[str, float], unit: str, target: float) -> None:
-    ours = figures.pop("ours")
-    for name, theirs in figures.items():
-        print(json.dumps([work, ours, name, theirs, unit, target]), flush=True)
-
-
-def edits(ours: Path, theirs: Path, delta: Path) -> None:
-    def delete(_: int) -> dict[str, Callable[[], object]]:
+def edits(ours: Path, theirs: Path) -> None:
+    def delete(_: int) -> Works:
         where = f"id IN ({', '.join(map(str, scattered(100)))})"
         return {
             "ours": lambda: opened(ours).delete(where),
             "Lance": lambda: lance.dataset(theirs).delete(where),
-            "delta-rs": lambda: DeltaTable(delta).delete(where),
         }
 
-    def upsert(_: int) -> dict[str, Callable[[], object]]:
+    def upsert(_: int) -> Works:
         rows = accounts(scattered(ROWS // 100))
         return {
             "ours": lambda: opened(ours).upsert(rows),
@@ -89,13 +63,6 @@ def edits(ours: Path, theirs: Path, delta: Path) -> None:
                 (lance.dataset(theirs).merge_insert("id").when_matched_update_all())
                 .when_not_matched_insert_all()
                 .execute(rows)
-            ),
-            "delta-rs": lambda: (
-                DeltaTable(delta)
-                .merge(rows, "t.id = s.id", source_alias="s", target_alias="t")
-                .when_matched_update_all()
-                .when_not_matched_insert_all()
-                .execute()
             ),
         }
 
@@ -135,20 +102,19 @@ def merge_beyond_memory(place: Path) -> None:
 
 
 def main(folder: Path) -> None:
-    names = ["keyed", "plain", "lance", "delta", "month", "compacted"]
-    keyed, plain, theirs, delta, aging, compacted = (folder / name for name in names)
+    names = ["keyed", "plain", "lance", "month", "compacted"]
+    keyed, plain, theirs, aging, compacted = (folder / name for name in names)
     parts = [accounts(ids) for ids in np.split(np.arange(ROWS), SEGMENTS)]
     for part in parts:
         AppendableTable.open_or_new(keyed, primary_key="id").append(part)
         AppendableTable.open_or_new(plain).append(part)
         lance.write_dataset(part, theirs, mode="append" if theirs.exists() else "create")
-        write_deltalake(delta, part, mode="append")
     shutil.copytree(keyed, aging)
-    edits(keyed, theirs, delta)
+    edits(keyed, theirs)
     month(aging, compacted)
     merge_beyond_memory(compacted)
 
-    def append(number: int) -> dict[str, Callable[[], object]]:
+    def append(number: int) -> Works:
         rows = accounts(np.arange(ROWS // SEGMENTS) + ROWS * (number + 1))
         return {
             "ours": lambda: opened(keyed).append(rows),

@@ -8,7 +8,6 @@ use futures::TryStreamExt;
 use ledgerlake::arrow::ipc::reader::StreamReader;
 use ledgerlake::{CompactOptions, ImportOptions, Point, Rows, ScanOptions};
 
-use crate::growth::WIDE_TABLE_ROWS;
 use crate::{Result, aging, data, median, timed};
 
 pub const FLAG: &str = "--alone";
@@ -90,8 +89,6 @@ pub async fn serve(arguments: &[String]) -> Result {
                 );
             }
             "find" => scan(ScanOptions::new().filter("id = 12345"), 1).await?,
-            "one column" => scan(ScanOptions::new().select(["c7"]), WIDE_TABLE_ROWS).await?,
-            "all columns" => scan(ScanOptions::new(), WIDE_TABLE_ROWS).await?,
             _ => return Err(format!("there is no work {work:?}").into()),
         }
         Ok(table)

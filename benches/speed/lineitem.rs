@@ -63,8 +63,25 @@ pub async fn run(bench: &mut Bench) -> Result {
             let work = format!("open, then {name}, {level}");
             bench.report.add(&work, medians.best(level).1, medians.best(DELTA), "ms", target);
         }
+        if name == "Q1" {
+            let ours = as_a_process(&folder.join(OURS), &read).await?;
+            bench.report.add("Q1 as a whole process", ours, medians.best(DELTA), "ms", 0.9);
+        }
     }
     verify(bench, &folder.join(OURS)).await
+}
+
+/// The median milliseconds of the program at `on-read`.
+async fn as_a_process(table: &Path, read: &Read) -> Result<f64> {
+    let mut program = std::process::Command::new(crate::PROGRAM);
+    program.args(["sql", "--verify", "on-read", "--table", &format!("t={}", table.display())]);
+    program.arg(read.sql.replace("FROM t", &format!("FROM t AS OF EVENT {VERSION}")));
+    program.stdout(std::process::Stdio::null());
+    let mut samples = Vec::new();
+    for _ in 0..TURNS * crate::reads::TURN_RUNS {
+        samples.push(timed(async { crate::peers::succeed(&mut program) }).await?.0);
+    }
+    Ok(median(&samples))
 }
 
 async fn load(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
@@ -101,7 +118,7 @@ async fn load(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
     row("ms", times.clone());
     row("MB", sizes.clone());
     println!();
-    bench.report.add("load `lineitem`", times[0], (DELTA, times[1]), "ms", 0.9);
+    bench.report.add("load `lineitem`", times[0], (DELTA, times[1]), "ms", 0.85);
     bench.report.add("its size", sizes[0], (DELTA, sizes[1]), "MB", 1.0);
     settle()
 }

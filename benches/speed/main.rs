@@ -10,7 +10,6 @@ mod chart;
 mod cluster;
 mod commits;
 mod csv;
-mod daily;
 mod data;
 mod delete;
 mod erase;
@@ -24,6 +23,7 @@ mod python;
 mod reads;
 mod remote;
 mod report;
+mod scripts;
 mod tpch;
 mod workload;
 
@@ -33,15 +33,17 @@ use std::time::Instant;
 use report::Report;
 
 /// As in the program.
-#[cfg(feature = "cli")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PARTS: [&str; 18] = [
-    "flips", "tpch", "lineitem", "delete", "daily", "erase", "import", "csv", "commits", "history",
-    "aging", "signed", "remote", "memory", "wide", "python", "cluster", "million",
+const PROGRAM: &str = env!("CARGO_BIN_EXE_ledgerlake");
+
+const PARTS: [&str; 21] = [
+    "flips", "tpch", "lineitem", "delete", "daily", "lookups", "json", "large", "erase", "import",
+    "csv", "commits", "history", "aging", "signed", "remote", "memory", "wide", "python",
+    "cluster", "million",
 ];
 
 pub struct Bench {
@@ -119,7 +121,8 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "tpch" => tpch::run(bench).await?,
             "lineitem" => lineitem::run(bench).await?,
             "delete" => delete::run(bench).await?,
-            "daily" => daily::run(bench)?,
+            "daily" | "lookups" => scripts::with_package(bench, part)?,
+            "json" | "wide" | "large" => scripts::with_program(bench, part)?,
             "erase" => erase::run(bench).await?,
             "import" => import::run(bench).await?,
             "csv" => csv::run(bench).await?,
@@ -129,7 +132,6 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "signed" => history::signed(bench).await?,
             "remote" => remote::run(bench).await?,
             "memory" => growth::memory(bench).await?,
-            "wide" => growth::wide(bench).await?,
             "python" => python::run(bench).await?,
             #[cfg(all(feature = "cli", feature = "cluster"))]
             "cluster" => cluster::run(bench).await?,

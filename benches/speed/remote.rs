@@ -24,6 +24,7 @@ use crate::{Bench, Result, lineitem, median, timed};
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 const PAGE_OBJECTS: usize = 1_000;
+const TURNS: usize = 9;
 const APPENDS: u64 = 50;
 
 /// Clones share their objects and their count.
@@ -122,6 +123,14 @@ pub async fn run(bench: &mut Bench) -> Result {
             assert_eq!(summary(&rows)?, summary(&read.run(store.near(), level).await?.0)?);
         }
     }
+
+    let (mut near, mut far) = (Vec::new(), Vec::new());
+    for _ in 0..TURNS {
+        near.push(timed(lineitem::Q6.run(large.near(), Verify::OnRead)).await?.0);
+        far.push(timed(lineitem::Q6.run(large.far(), Verify::OnRead)).await?.0);
+    }
+    let budget = ("nearby, plus 8 round trips", median(&near) + 8e3 * ROUND_TRIP.as_secs_f64());
+    bench.report.add("open, then Q6, 20 ms away", median(&far), budget, "ms", 1.0);
 
     let (table, mut trips) = (data::writer(small.far()).await?, Vec::new());
     for commit in COMMITS..COMMITS + APPENDS {

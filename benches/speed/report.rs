@@ -83,13 +83,3 @@ pub fn header(columns: &[&str]) {
 pub fn row(name: &str, figures: impl IntoIterator<Item = f64>) {
     println!("| {name} | {} |", figures.into_iter().map(figure).collect::<Vec<_>>().join(" | "));
 }
-
-/// The last row over the one before, whose input was `factor` times smaller.
-pub fn growth_row(factor: u32, rows: &[Vec<f64>]) {
-    if let [.., before, last] = rows {
-        row(
-            &format!("growth for {factor}× the input"),
-            last.iter().zip(before).map(|(last, before)| last / before),
-        );
-    }
-}

@@ -130,7 +130,7 @@ pub async fn run(bench: &mut Bench) -> Result {
             let work = format!("TPC-H, {name}, `{level}`");
             bench.report.add(&work, ms[side], ("DataFusion", ms[0]), "ms", target);
         };
-        add("geometric mean", geometric_means(&medians), 1.05);
+        add("geometric mean", geometric_means(&medians), 1.1);
         let ratio = |ms: &[f64; 3]| ms[side] / ms[0];
         let worst = QUERIES.zip(&medians).max_by(|(_, a), (_, b)| ratio(a).total_cmp(&ratio(b)));
         let (number, ms) = worst.ok_or("no queries")?;

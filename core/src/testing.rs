@@ -37,6 +37,7 @@ pub fn segment(number: u64, rows: u64) -> Arc<Segment> {
         bounds_sha256: Some(digest),
         columns_sha256: Some(digest),
         personal: Vec::new(),
+        row_bytes: None,
         bounds: Default::default(),
     })
 }

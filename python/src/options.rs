@@ -86,8 +86,9 @@ fn apply(table: TableBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResult<
         "personal" if value.eq("all")? => table.property("personal", "all"),
         "personal" => table.personal(one_or_more(value)?),
         "without_erased" => table.without_erased(value.extract()?),
-        "memory_limit" => table
-            .runtime_env(memory_limited(SessionConfig::new(), value.extract()?).map_err(raise)?.1),
+        "memory_limit" => table.runtime_env(
+            memory_limited(SessionConfig::new(), value.extract::<u64>()?).map_err(raise)?.1,
+        ),
         "target_size" => table.target_size(value.extract()?),
         "max_clock_skew" => table.max_clock_skew(value.extract()?),
         _ => {

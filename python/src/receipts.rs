@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::common::TableReference;
-use datafusion::prelude::SessionContext;
 use futures::{TryStreamExt, stream};
 use ledgerlake::{
     AppendableTable, BundleOptions, BundleTrust, Error, PublicKey, Receipt, Recording, Result,
@@ -20,6 +19,7 @@ use crate::errors::bad_input;
 use crate::options::builder;
 use crate::records::{Object, Record};
 use crate::runtime::wait;
+use crate::session::context;
 use crate::session::{Inputs, entries, values};
 use crate::source::{Progress, Read, Source};
 use crate::table::Table;
@@ -89,8 +89,7 @@ pub fn reproduce<'py>(
         });
     }
     let run = async move {
-        let mut recording =
-            SqlSession::new(SessionContext::new()).reproduce(&receipt, &opened).await?;
+        let mut recording = SqlSession::new(context(None)?).reproduce(&receipt, &opened).await?;
         let Some(file) = check else {
             return conclude(recording, Rest::Rows).await;
         };
@@ -133,7 +132,7 @@ pub fn bundle<'py>(
     let options = tag_inputs.into_iter().fold(options, BundleOptions::tag_inputs);
     let (inputs, params) = (Inputs::of(tables, catalog)?, params.as_ref().map(values).transpose()?);
     let write = async move {
-        let (session, _) = inputs.session(SessionContext::new()).await?;
+        let (session, _) = inputs.session(context(None)?).await?;
         session.bundle(&statement, params, output, options).await
     };
     Ok(wait(py, write)?.to_string())
@@ -202,9 +201,6 @@ pub fn check_bundle<'py>(
             None => trust.trust_key(key),
         };
     }
-    wait(
-        py,
-        async move { SqlSession::new(SessionContext::new()).check_bundle(folder, trust).await },
-    )?
-    .record(py)
+    wait(py, async move { SqlSession::new(context(None)?).check_bundle(folder, trust).await })?
+        .record(py)
 }

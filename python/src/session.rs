@@ -103,3 +103,8 @@ impl Inputs {
         })
     }
 }
+
+pub fn context(memory_limit: Option<u64>) -> Result<SessionContext> {
+    let (config, runtime) = ledgerlake::memory_limited(Default::default(), memory_limit)?;
+    Ok(SessionContext::new_with_config_rt(config, runtime))
+}

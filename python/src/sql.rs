@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::error::DataFusionError;
-use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::stream;
-use ledgerlake::{AppendableTable, Error, Result, memory_limited};
+use ledgerlake::{AppendableTable, Error, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyMapping;
 
@@ -15,6 +14,7 @@ use crate::batches::{Query, as_a};
 use crate::errors::bad_input;
 use crate::receipts::{Rest, conclude};
 use crate::runtime::wait;
+use crate::session::context;
 use crate::session::{Inputs, values};
 use crate::source::{Progress, Read, Source};
 use crate::table::Metadata;
@@ -45,7 +45,8 @@ async fn check_nothing_is_lost(schema: &dyn SchemaProvider, given: &[String]) ->
 ///
 /// A query runs when its rows are read. A statement that writes runs at once, as one event with
 /// this `message`, `author`, `metadata` and `idempotency_key`, and its result is the count of rows.
-/// Joins and sorts spill to disk past `memory_limit` bytes. With `without_erased`, a read of the past
+/// Joins and sorts spill to disk past `memory_limit` bytes. By default the limit is 40% of the memory,
+/// and a join that exceeds it is refused. With `without_erased`, a read of the past
 /// takes what erasures have left.
 ///
 /// With `receipt`, a query runs at once, and that file gets what it takes to `reproduce` it. `output` is then a
@@ -92,10 +93,7 @@ pub fn sql<'py>(
         ("without_erased", Some(without_erased.to_string())),
     ];
     let run = async move {
-        let limited = memory_limit.map(|bytes| memory_limited(SessionConfig::new(), bytes));
-        let (config, runtime) = limited.transpose()?.unwrap_or_default();
-        let (session, own) =
-            inputs.session(SessionContext::new_with_config_rt(config, runtime)).await?;
+        let (session, own) = inputs.session(context(memory_limit)?).await?;
         for (name, value) in settings {
             let (state, name) = (session.context().state_ref(), format!("ledgerlake.{name}"));
             state.write().config_mut().options_mut().set(&name, &value.unwrap_or_default())?;

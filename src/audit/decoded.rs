@@ -10,6 +10,7 @@ use ledgerlake_core::schema::{BoundsCollector, TableSchema, conform};
 use crate::error::Result;
 use crate::read::{erasures_in, whole_scan};
 use crate::scan::Scan;
+use crate::segment::BloomCheck;
 use crate::segment::{Files, leaves_of};
 
 /// What is wrong with some files, in words.
@@ -51,11 +52,16 @@ pub async fn check_segment(files: Files, live: LiveSegment) -> Finding {
             is_bounded.then(|| BoundsCollector::new(leaf.id))
         })
         .collect();
-    let (rows, collectors) =
-        fold_rows(&files, &schema, vec![live], (0, collectors), |(rows, collectors), batch| {
+    let leaf_of = |check: &BloomCheck| leaves.iter().position(|leaf| leaf.id == check.column);
+    let filters = reader.bloom_checks().await?.into_iter();
+    let filters = Vec::from_iter(filters.filter_map(|check| Some((leaf_of(&check)?, check))));
+    let start = (0, collectors, filters);
+    let (rows, collectors, filters) =
+        fold_rows(&files, &schema, vec![live], start, |(rows, collectors, filters), batch| {
             *rows += batch.num_rows() as u64;
-            let mut bounded = collectors.iter_mut().zip(leaves_of(batch)?);
-            bounded.try_for_each(|(collector, leaf)| {
+            let values = leaves_of(batch)?;
+            filters.iter_mut().for_each(|(leaf, check)| check.update(&values[*leaf]));
+            collectors.iter_mut().zip(values).try_for_each(|(collector, leaf)| {
                 collector.as_mut().map_or(Ok(()), |bounds| Ok(bounds.update(&leaf)?))
             })
         })
@@ -66,6 +72,10 @@ pub async fn check_segment(files: Files, live: LiveSegment) -> Finding {
     );
     if stand_in.is_none() && !reader.keeps_commitments(&schema).await? {
         problems.push("has other columns than its event commits to".to_owned());
+    }
+    for (_, check) in filters.iter().filter(|(_, check)| !check.is_sound) {
+        let name = schema.dotted_name(check.column);
+        problems.push(format!("has a Bloom filter that lacks a value of column {name:?}"));
     }
     if rows != record.rows {
         problems.push(format!("has {rows} rows, but {} are on record", record.rows));

@@ -30,7 +30,7 @@ pub fn plan(files: Files, segments: &[wire::Segment]) -> Result<Arc<dyn Executio
     Ok(StreamExec::plan(
         "LedgerHashes".to_owned(),
         (schema(), None),
-        records.len() as u64,
+        (records.len() as u64, 0),
         move |_| {
             let (checks, files) =
                 (files.check_whole(records.clone(), Recheck::IfTouched), files.clone());

@@ -12,6 +12,7 @@ use ledgerlake_core::schema::TableSchema;
 use prost::Message;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::segment::recorded_row_bytes;
 
 /// No protobuf message starts with a zero, so no other codec takes these bytes for its own.
 const OURS: &[u8] = b"\0ledgerlake ";
@@ -66,6 +67,9 @@ pub struct Segment {
     /// If the file is a stand-in: the record of its segment, and then its own, as JSON.
     #[prost(string, optional, tag = 11)]
     stands_for: Option<String>,
+    /// Unset if only its footer can tell.
+    #[prost(uint64, optional, tag = 12)]
+    row_bytes: Option<u64>,
 }
 
 /// From the client to the scheduler.
@@ -184,6 +188,7 @@ impl Segment {
             stamp,
             marks: None,
             stands_for: None,
+            row_bytes: recorded_row_bytes(record),
         }
     }
 
@@ -209,6 +214,7 @@ impl Segment {
             bounds_sha256: None,
             columns_sha256: None,
             personal: Vec::new(),
+            row_bytes: self.row_bytes,
             bounds: Default::default(),
         };
         record.check().map_err(malformed)?;

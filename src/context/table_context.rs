@@ -3,6 +3,7 @@
 //! A handle's newest state, its tags and its branches are those that it has seen. A time is
 //! different: it has one answer, so the events that the handle hasn't seen count too.
 
+use std::collections::HashMap;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -34,6 +35,8 @@ pub struct TableContext {
     pub branch: Arc<str>,
     /// Whether a read of the past takes what erasures have left, instead of being refused.
     pub without_erased: bool,
+    /// Whether it is read for a receipt, whose batches must be the same each time.
+    pub is_for_receipt: bool,
     /// Set in a clone that only reads, as if this event were the newest.
     fixed_head: Option<Arc<Position>>,
     /// Set in a clone whose changes wait for the end of a transaction.
@@ -72,6 +75,7 @@ impl TableContext {
             shared,
             info,
             branch: MAIN.into(),
+            is_for_receipt: false,
             fixed_head: None,
             staging: None,
             runtime: None,
@@ -133,6 +137,10 @@ impl TableContext {
 
     pub fn without_erased(&self, without_erased: bool) -> Self {
         Self { without_erased, ..self.clone() }
+    }
+
+    pub fn for_receipt(&self) -> Self {
+        Self { is_for_receipt: true, without_erased: false, ..self.clone() }
     }
 
     /// A clone for a statement, which has its session's resources.
@@ -281,6 +289,7 @@ impl TableContext {
             bounded: settings.bounds.select(schema),
             schema: schema.clone(),
             personal: HashSet::new(),
+            bloom: HashMap::new(),
             ordinary: HashSet::new(),
             is_guarded: false,
             target_bytes: self.options().segment_bytes,

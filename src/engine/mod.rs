@@ -18,7 +18,6 @@ use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::prelude::SessionContext;
 
 pub(crate) use ast::cast_to;
 pub(crate) use depth::check_depth;
@@ -42,29 +41,6 @@ pub(crate) use faults::sliding_floats::aggregate_named;
 pub(crate) use rules::veiled;
 
 use rules::is_protected;
-
-/// Makes a `SessionContext` of your own answer as a [`SqlSession`](crate::SqlSession) does: with
-/// exact decimals, an error on overflow, and none of DataFusion's wrong answers that we know of.
-///
-/// It holds for SQL and for DataFrames, over any kind of table. Call it once the context has its
-/// rules and its time zone. What only our own parser could mend is refused.
-///
-/// ```
-/// use ledgerlake::datafusion::prelude::SessionContext;
-///
-/// # #[tokio::main] async fn main() -> ledgerlake::Result<()> {
-/// let context = SessionContext::new();
-/// ledgerlake::protect(&context);
-///
-/// assert_eq!(context.sql("SELECT 1 WHERE 0.1 + 0.2 = 0.3").await?.count().await?, 1);
-/// assert!(context.sql("SELECT 4000000000 * 4000000000").await?.collect().await.is_err());
-/// # Ok(()) }
-/// ```
-pub fn protect(context: &SessionContext) {
-    let state = context.state_ref();
-    let mut state = state.write();
-    *state = protected(state.clone());
-}
 
 /// A state with our settings and our rules.
 pub(crate) fn protected(mut state: SessionState) -> SessionState {

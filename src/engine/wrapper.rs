@@ -1,8 +1,9 @@
 //! What every step has in common that wraps one input and keeps its properties.
 
-/// Makes `$type(input)` an `ExecutionPlan` that has these methods, `execute` among them.
+/// Makes `$type(input)` an `ExecutionPlan` that has these methods, `execute` among them. The
+/// number of one more field may follow the type.
 macro_rules! wrapping_step {
-    ($type:ident { $($methods:item)+ }) => {
+    ($type:ident $(, $other:tt)? { $($methods:item)+ }) => {
         const _: () = {
             use std::sync::Arc;
 
@@ -47,7 +48,7 @@ macro_rules! wrapping_step {
                     self: Arc<Self>,
                     mut children: Vec<Arc<dyn ExecutionPlan>>,
                 ) -> Result<Arc<dyn ExecutionPlan>> {
-                    Ok(children.pop().map_or(self, |input| Arc::new(Self(input))))
+                    Ok(children.pop().map_or(self.clone(), |input| Arc::new(Self(input $(, self.$other)?))))
                 }
 
                 $($methods)+

@@ -61,7 +61,7 @@ pub use ledgerlake_core::error::ReclaimInfo;
 pub use ledgerlake_core::error::{ErrorKind, Spoiled, Subject};
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 pub use store::is_transient;
-pub use store::{delete_code, http_status, proves_not_applied, store_kind, was_retried};
+pub use store::{delete_code, find, http_status, proves_not_applied, store_kind, was_retried};
 pub use table_error::{Error, Result};
 #[cfg(feature = "attest")]
 pub use wording::describe;

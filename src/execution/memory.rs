@@ -1,7 +1,9 @@
 //! Settings under which DataFusion spills instead of failing.
 
+use super::allowance::allowed_bytes;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::memory_pool::{
@@ -16,9 +18,19 @@ use crate::error::Result;
 const PARTITION_BYTES: usize = 64 << 20;
 /// A merge would otherwise take all the memory for its files, and leave none for the next.
 const MERGED_FILES: usize = 8;
+/// Each sort sets this aside, however small it is.
+const MAX_SPILL_RESERVATION_BYTES: usize = 32 << 20;
+
+const DEFAULT_NAME: &str = "ledgerlake's default";
+/// Its parts add up to twice its limit at worst, and not all memory is counted.
+static DEFAULT_POOL: LazyLock<Arc<TwoPools>> =
+    LazyLock::new(|| TwoPools::new(allowed_bytes() / 5 * 2, true).into());
 
 /// Settings and resources for a `SessionContext` whose work holds about so many bytes at most.
 /// Sorts, groups, joins and edits spill to the temporary folder.
+///
+/// With `None`, as in the program and in Python, all such sessions share 40% of what the machine or its
+/// container allows. Joins then stay as quick as without a limit, and one that doesn't fit is refused.
 ///
 /// ```
 /// use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
@@ -29,28 +41,38 @@ const MERGED_FILES: usize = 8;
 /// ```
 pub fn memory_limited(
     config: SessionConfig,
-    bytes: u64,
+    bytes: impl Into<Option<u64>>,
 ) -> Result<(SessionConfig, Arc<RuntimeEnv>)> {
-    let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
-    let pool =
-        TwoPools { spilling: FairSpillPool::new(bytes / 2), others: GreedyMemoryPool::new(bytes) };
+    let pool = match bytes.into() {
+        Some(bytes) => Arc::new(TwoPools::new(bytes, false)),
+        None => DEFAULT_POOL.clone(),
+    };
     let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(pool))
+        .with_memory_pool(pool.clone())
         .with_max_spill_merge_fan_in(MERGED_FILES)
         .with_max_temp_directory_size(u64::MAX);
-    Ok((tuned(config, bytes), runtime.build_arc()?))
+    Ok((tuned(config, &*pool), runtime.build_arc()?))
 }
 
-pub(super) fn tuned(config: SessionConfig, bytes: usize) -> SessionConfig {
-    // A hash join can't spill, and with one partition there is no other.
-    let partitions = config.target_partitions().min(bytes / PARTITION_BYTES).max(2);
+/// The settings under which work spills from this pool.
+pub(super) fn tuned(config: SessionConfig, pool: &dyn MemoryPool) -> SessionConfig {
+    let MemoryLimit::Finite(bytes) = pool.memory_limit() else {
+        return config;
+    };
+    let partitions = config.target_partitions().min(bytes / PARTITION_BYTES).max(1);
+    let config = match pool.name() {
+        DEFAULT_NAME => config.with_target_partitions(partitions),
+        // A hash join can't spill, and with one partition there is no other.
+        _ => config
+            .set_bool("datafusion.optimizer.prefer_hash_join", false)
+            .with_target_partitions(partitions.max(2)),
+    };
+    let share = bytes / config.target_partitions();
     config
-        .set_bool("datafusion.optimizer.prefer_hash_join", false)
-        .with_target_partitions(partitions)
-        .with_batch_size((bytes / partitions / (32 << 10)).clamp(128, 8 << 10))
+        .with_batch_size((share / (32 << 10)).clamp(128, 8 << 10))
         // Each piece of a batch that is sorted in one go would count all its string views.
         .with_sort_in_place_threshold_bytes(0)
-        .with_sort_spill_reservation_bytes(bytes / partitions / 16)
+        .with_sort_spill_reservation_bytes((share / 16).min(MAX_SPILL_RESERVATION_BYTES))
 }
 
 /// A sort needs memory that it can't spill in order to spill. In one pool, the sort of
@@ -60,9 +82,20 @@ pub(super) fn tuned(config: SessionConfig, bytes: usize) -> SessionConfig {
 struct TwoPools {
     spilling: FairSpillPool,
     others: GreedyMemoryPool,
+    /// Up to this much, steps that can spill aren't held to their fair shares.
+    unshared_bytes: usize,
 }
 
 impl TwoPools {
+    fn new(bytes: u64, is_default: bool) -> Self {
+        let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
+        Self {
+            spilling: FairSpillPool::new(bytes / 2),
+            others: GreedyMemoryPool::new(bytes),
+            unshared_bytes: if is_default { bytes / 2 } else { 0 },
+        }
+    }
+
     fn of(&self, consumer: &MemoryConsumer) -> &dyn MemoryPool {
         if consumer.can_spill() { &self.spilling } else { &self.others }
     }
@@ -76,7 +109,7 @@ impl fmt::Display for TwoPools {
 
 impl MemoryPool for TwoPools {
     fn name(&self) -> &str {
-        "two pools"
+        if self.unshared_bytes > 0 { DEFAULT_NAME } else { "two pools" }
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
@@ -96,7 +129,14 @@ impl MemoryPool for TwoPools {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> EngineResult<()> {
-        self.of(reservation.consumer()).try_grow(reservation, additional)
+        let pool = self.of(reservation.consumer());
+        if self.unshared_bytes > 0
+            && pool.reserved().saturating_add(additional) <= self.unshared_bytes
+        {
+            pool.grow(reservation, additional);
+            return Ok(());
+        }
+        pool.try_grow(reservation, additional)
     }
 
     fn reserved(&self) -> usize {

@@ -1,11 +1,13 @@
 //! Work for DataFusion that is part of no user's query: joins, sorts, and rows that are put aside.
 
+mod allowance;
 mod executor;
 mod memory;
 mod sort;
 mod spool;
 mod views;
 
+pub use executor::protect;
 pub use executor::{Executor, engine, spilling};
 pub use memory::memory_limited;
 pub use sort::SORT_MEMORY_BYTES;

@@ -68,10 +68,11 @@ impl Executor {
             let pieces = move |batch| in_pieces(batch, budget.batch_rows);
             let rows = stream::iter([Ok(first)]).chain(rows).map_ok(pieces).try_flatten().boxed();
             let once = Mutex::new(Some(rows));
-            let input = StreamExec::plan("LedgerRows".to_owned(), (schema, None), 0, move |_| {
-                let rows = once.lock().unwrap_or_else(PoisonError::into_inner).take();
-                rows.ok_or_else(|| Error::new(ErrorKind::Other, "a sort read its input twice"))
-            });
+            let input =
+                StreamExec::plan("LedgerRows".to_owned(), (schema, None), (0, 0), move |_| {
+                    let rows = once.lock().unwrap_or_else(PoisonError::into_inner).take();
+                    rows.ok_or_else(|| Error::new(ErrorKind::Other, "a sort read its input twice"))
+                });
             executor.sort_plan(input, &keys, &budget)
         };
         start.try_flatten_stream().boxed()
@@ -79,9 +80,9 @@ impl Executor {
 
     fn budget(&self, bytes: u64, sample: Option<&RecordBatch>) -> Result<Budget> {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
-        let bytes = match self.0.as_ref().map(|theirs| theirs.memory_pool.memory_limit()) {
+        let bytes = match self.runtime()?.memory_pool.memory_limit() {
             // The writer that takes the sorted rows draws on that pool too.
-            Some(MemoryLimit::Finite(pool_bytes)) => bytes.min(pool_bytes / 2),
+            MemoryLimit::Finite(pool_bytes) => bytes.min(pool_bytes / 2),
             _ => bytes,
         };
         let row_bytes =

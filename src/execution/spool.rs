@@ -22,6 +22,7 @@ use crate::engine::forward_async;
 use crate::error::{Error, Result};
 use crate::scan::{Batches, StreamExec};
 use crate::segment::Positions;
+use crate::segment::{row_sizes, widest};
 
 const HELD_BYTES: usize = 128 << 20;
 /// Of a pool with a limit. The joins and sorts that read a spool need the rest.
@@ -44,6 +45,7 @@ pub struct Spool {
     file: Option<Arc<dyn SpillFile>>,
     spills: SpillManager,
     rows: u64,
+    bytes: u64,
 }
 
 impl Executor {
@@ -56,7 +58,7 @@ impl Executor {
         };
         let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
         let spills = SpillManager::new(runtime, metrics, schema);
-        let spool = Spool { held: Vec::new(), memory, file: None, spills, rows: 0 };
+        let spool = Spool { held: Vec::new(), memory, file: None, spills, rows: 0, bytes: 0 };
         Ok(SpoolWriter { spool, room_bytes, spiller: None })
     }
 
@@ -78,6 +80,7 @@ impl SpoolWriter {
         let batch = RecordBatch::try_new(spool.schema(), batch.columns().to_vec())?;
         let bytes = get_record_batch_memory_size(&batch);
         spool.rows += batch.num_rows() as u64;
+        spool.bytes += row_sizes(&batch).iter().sum::<u64>();
         let fits = self.spiller.is_none() && spool.memory.size() + bytes <= self.room_bytes;
         if fits && spool.memory.try_grow(bytes).is_ok() {
             spool.held.push(batch);
@@ -159,12 +162,18 @@ impl SpooledRows {
             spool.schema().project(&columns)?.into(),
             only.as_ref().map_or(spool.rows, |it| it.len()),
         );
-        Ok(StreamExec::plan("LedgerSource".to_owned(), (schema, None), rows, move |_| {
-            let batches =
-                only.clone().map_or_else(|| spool.read(), |it| spool.read_only(width - 1, it));
-            let columns = columns.clone();
-            Ok(batches?.map(move |batch| Ok(batch?.project(&columns)?)).boxed())
-        }))
+        let row_bytes = widest([(spool.rows, spool.bytes / spool.rows.max(1))]);
+        Ok(StreamExec::plan(
+            "LedgerSource".to_owned(),
+            (schema, None),
+            (rows, row_bytes),
+            move |_| {
+                let batches =
+                    only.clone().map_or_else(|| spool.read(), |it| spool.read_only(width - 1, it));
+                let columns = columns.clone();
+                Ok(batches?.map(move |batch| Ok(batch?.project(&columns)?)).boxed())
+            },
+        ))
     }
 }
 

@@ -32,6 +32,8 @@ pub struct FaultyDisk {
     pub records: Mutex<Vec<Record>>,
     /// Whether the writer that next links an event gets no further than that.
     pub stalls: AtomicBool,
+    /// Whether there is never room to link an event.
+    pub refuses_events: AtomicBool,
 }
 
 fn record(step: DiskOp<'_>) -> Record {
@@ -57,6 +59,11 @@ impl Disk for FaultyDisk {
         if is_after_link && self.stalls.swap(false, Ordering::Relaxed) {
             return Err(io::ErrorKind::TimedOut.into());
         }
+        let links_event =
+            matches!(step, DiskOp::Link(_, name) if name.extension() == Some("json".as_ref()));
+        if links_event && self.refuses_events.load(Ordering::Relaxed) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         let mut apply = |step| {
             let is_sync = matches!(step, DiskOp::Sync(_) | DiskOp::SyncFolder(_));
             let file = if is_sync { None } else { RealDisk.take(step)? };
@@ -64,6 +71,9 @@ impl Disk for FaultyDisk {
             Ok(file)
         };
         let call = if matches!(step, DiskOp::Remove(_)) { Call::Delete } else { Call::Write };
+        if matches!(step, DiskOp::Remove(path) if path.extension() == Some("parquet".as_ref())) {
+            self.faults.make_room();
+        }
         match (self.faults.next(call), step) {
             (Verdict::Pass, _) => apply(step),
             (Verdict::NoRoom, DiskOp::Write(open, offset, payload)) => {

@@ -325,6 +325,31 @@ async fn a_copy_that_fails_keeps_what_it_had_and_a_second_run_finishes_it() {
 }
 
 #[tokio::test]
+async fn an_expiry_makes_its_own_room_on_a_full_disk() {
+    let start = Work::Expire.start().await;
+    let expected = undisturbed(Kind::Folder, &start, Work::Expire).await.0;
+    let site = Site::new(Kind::Folder, &start).await;
+    let table = writer(&site.location).open().await.unwrap();
+    let work = Work::Expire.run(&site.location, &table);
+    site.attempt((0, Fault::Full), work).await.unwrap().unwrap();
+    assert_eq!(State::of(&site.location).await.unwrap(), expected);
+}
+
+#[tokio::test]
+async fn files_that_made_room_come_back_if_no_event_reclaims_them() {
+    let start = Work::Expire.start().await;
+    let site = Site::new(Kind::Folder, &start).await;
+    let before = State::of(&site.location).await.unwrap();
+    let table = writer(&site.location).open().await.unwrap();
+    let disk = &site.folder.as_ref().unwrap().0;
+    disk.refuses_events.store(true, std::sync::atomic::Ordering::Relaxed);
+    let work = Work::Expire.run(&site.location, &table);
+    site.attempt((0, Fault::Full), work).await.unwrap().unwrap_err();
+    assert!(format!("{:?}", disk.records).contains(".parquet"));
+    assert_eq!(State::of(&site.location).await.unwrap(), before);
+}
+
+#[tokio::test]
 async fn a_write_or_a_delete_on_a_broken_connection_is_sent_again() {
     let start = table_of(0).await;
     // Reads are the clients' own to retry: one confirms the newest event, one reads the probe.

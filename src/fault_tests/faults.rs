@@ -44,6 +44,12 @@ impl Faults {
         *self.0.lock().unwrap() = (0, fault);
     }
 
+    /// A disk that is full by now no longer is.
+    pub fn make_room(&self) {
+        let (calls, plan) = &mut *self.0.lock().unwrap();
+        plan.take_if(|&mut (first, fault)| fault == Fault::Full && *calls > first);
+    }
+
     pub fn calls(&self) -> usize {
         self.0.lock().unwrap().0
     }

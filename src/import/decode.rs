@@ -118,17 +118,20 @@ fn open_json(files: &Arc<PlannedFiles>, file: usize, tap: &Tap, locale: Locale) 
         };
         Ok(Chunk::Rows(Box::new(move || {
             let parser = Parser { words: &files.rules.parsing, locale };
-            let seen = block.observe(files.plan.names(), parser.words)?;
+            let observed = block.observe(files.plan.names(), parser.words)?;
             // Keys that the plan doesn't know would each take an array as long as the block.
-            if seen.count() > width {
+            if observed.seen.count() > width {
                 return Err(Input::changed());
             }
-            let fitter = Fitter::new(&files, file, &seen.names())?;
+            let fitter = Fitter::new(&files, file, &observed.seen.names())?;
+            let types =
+                fitter.columns.iter().map(|&at| files.written_type(files.plan.names().name(at)));
+            let decoded = observed.decode(&types.collect::<Result<Vec<_>>>()?, locale)?;
             let convert = |values: &ArrayRef, to: &DataType| json::convert(values, to, parser);
             let conform = |rows: &RecordBatch| conform_with(rows, &files.plan.schema, &convert);
             let place = |row| format!("line {}", block.line(row));
-            let rows = fitter.fit(&block.decode(&seen)?, conform, place)?;
-            Ok(Parsed { rows, seen, cells: None })
+            let rows = fitter.fit(&decoded, conform, place)?;
+            Ok(Parsed { rows, seen: observed.seen, cells: None })
         })))
     }))
 }

@@ -18,6 +18,7 @@ use super::batches::{BATCH_BYTES, Batches, batch_rows, decoding};
 use super::input::{Input, Tap};
 use crate::error::{Error, Result};
 use crate::runtime::share;
+use crate::segment::row_bytes_in;
 
 /// The file's columns, and whether a time in them needs more range than nanoseconds have.
 pub fn schema(input: &Input) -> Result<(SchemaRef, bool)> {
@@ -30,8 +31,7 @@ pub fn schema(input: &Input) -> Result<(SchemaRef, bool)> {
 
 /// How many rows of the file make a batch, for a table of about `leaves` columns.
 pub fn fitting_rows(file: &ParquetMetaData, leaves: usize) -> usize {
-    let groups = file.row_groups().iter();
-    let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
+    let row_bytes = file.row_groups().iter().map(row_bytes_in).max();
     let fitting = BATCH_BYTES / usize::try_from(row_bytes.unwrap_or(0)).unwrap_or(0).max(1);
     fitting.clamp(1, batch_rows(leaves))
 }

@@ -221,7 +221,9 @@ impl Survey<'_> {
 
     fn json(&mut self, file: usize, text: Text) -> Result<(Form, Vec<usize>)> {
         let (mut objects, mut seen) = (json::Objects::new(text), ObservedFields::default());
-        let observe = |block: json::Block| block.observe(&self.columns.names, &self.rules.parsing);
+        let observe = |block: json::Block| {
+            block.observe(&self.columns.names, &self.rules.parsing).map(|it| it.seen)
+        };
         let next = || json::Block::read(&mut objects, BATCH_ROWS)?.map(observe).transpose();
         let blocks = self.blocks(&mut seen, next)?;
         let columns = self.columns.place(file, &seen.names())?;

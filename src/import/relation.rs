@@ -86,7 +86,7 @@ impl FileRows {
         Ok(StreamExec::plan(
             "LedgerFiles".to_owned(),
             (schema.clone(), None),
-            u64::from(u32::MAX),
+            (u64::from(u32::MAX), 0),
             move |_| {
                 let (load, inputs) = (Load::new(files.clone(), None), inputs.clone());
                 let (schema, columns) = (schema.clone(), columns.clone());

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use arrow::row::{OwnedRow, RowConverter, SortField};
+use futures::FutureExt;
 use futures::{StreamExt, TryStreamExt};
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::{Rewrite, SortKey};
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{TableSchema, list_names};
 
+use crate::properties::can_have_bloom;
+use crate::store::CONCURRENT_REQUESTS;
 use crate::error::{Error, Result};
 use crate::properties::TableProperties;
 use crate::read::PinnedSnapshot;
@@ -100,10 +103,11 @@ impl CompactionPlan {
             let shown = |live: &LiveSegment| share(live.record.size, live.rows(), live.record.rows);
             is_free(&group[0]) && group.iter().map(shown).sum::<u64>() < self.target_bytes / 2
         };
+        let unfiltered = lacking_bloom_filters(base).await?;
         let is_due = |run: &&[(Vec<LiveSegment>, bool)]| match run {
             [(group, true)] => {
                 is_free(&group[0])
-                    && (group[0].marks.is_some() || has_dropped_column(&group[0], schema))
+                    && (group[0].marks.is_some() || has_dropped_column(&group[0], schema) || unfiltered.contains(&group[0].record.id))
             }
             _ => true,
         };
@@ -153,6 +157,23 @@ impl CompactionPlan {
         }
         Ok(groups)
     }
+}
+
+/// The segments that would gain a filter for a column that the property `bloom` names.
+async fn lacking_bloom_filters(base: &PinnedSnapshot) -> Result<HashSet<Id>> {
+    let (schema, files) = (&base.snapshot.schema, base.table.files());
+    let listed = TableProperties::of(base.resolved.node.properties(), schema)?.bloom;
+    let listed = listed.into_iter().map(|at| &schema.columns()[at]);
+    let wanted = Vec::from_iter(listed.filter(|it| it.leaf_type().is_some_and(can_have_bloom)).map(|it| it.id));
+    let segments = base.snapshot.segments.iter().filter(|_| !wanted.is_empty());
+    let looks = segments.map(|live| async {
+        match files.reader_of(live).lacks_filter(&wanted).await {
+            Ok(lacks) => Ok(lacks.then_some(live.record.id)),
+            Err(error) => Err(base.diagnose(live.record.id, error).await),
+        }
+    });
+    let looks = futures::stream::iter(Vec::from_iter(looks)).buffered(CONCURRENT_REQUESTS);
+    Ok(looks.try_collect::<Vec<_>>().boxed().await?.into_iter().flatten().collect())
 }
 
 /// `scan` has the clustering columns of one segment.

@@ -8,6 +8,7 @@ use ledgerlake_core::event::Operation;
 use ledgerlake_core::history::History;
 use ledgerlake_core::state::before;
 
+use super::full_disk::is_full_disk;
 use super::orphans::Unreferenced;
 use super::reclaim::{self, Reclaimed, check_age, unfinished};
 use crate::context::TableContext;
@@ -104,7 +105,9 @@ pub async fn expire(table: &TableContext, options: ExpireOptions) -> Result<Expi
     log.head()?;
     if !options.dry_run {
         check_may_do(table, Operation::Reclaim)?;
-        table.preflight().check(now).await?;
+        // The commit checks again, once there is room.
+        let checked = table.preflight().check(now).await;
+        checked.or_else(|error| is_full_disk(table, &error).then_some(()).ok_or(error))?;
     }
     let files = log.store().list("data").await?;
     // After the listing, so that every file that was committed by then is known.

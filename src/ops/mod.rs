@@ -13,6 +13,7 @@ pub mod edit;
 pub mod erase;
 pub mod expire;
 mod extract;
+mod full_disk;
 mod orphans;
 mod overwrite;
 pub mod properties;

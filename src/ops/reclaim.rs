@@ -9,6 +9,7 @@ use ledgerlake_core::digest::{Digest, Id};
 use ledgerlake_core::event::{Action, MAIN, Operation, Segment};
 use ledgerlake_core::history::History;
 
+use super::full_disk::{Room, is_full_disk};
 use super::orphans::{Unreferenced, check_kept};
 use crate::context::TableContext;
 use crate::error::{Error, ErrorKind, Result};
@@ -41,7 +42,8 @@ pub const MAX_FILES_RECLAIMED: usize = 1_000_000;
 struct Assessment {
     newest: Option<u64>,
     files: Vec<Id>,
-    paths: Vec<String>,
+    /// Each with its size.
+    paths: Vec<(String, u64)>,
     /// The segments that stay, and stand for the rows of those that go.
     kept: Vec<Arc<Segment>>,
     report: Reclaimed,
@@ -62,12 +64,12 @@ fn assess(history: &History, mut segments: Vec<Id>, unreferenced: &Unreferenced)
         let stray = || strays.get(id).map(|file| (file.location.to_string(), file.size));
         segment.or_else(|| marks.get(id).map(|marks| (marks.path(), marks.size))).or_else(stray)
     };
-    let (paths, sizes): (Vec<_>, Vec<_>) = segments.iter().filter_map(file).unzip();
+    let paths = Vec::from_iter(segments.iter().filter_map(file));
     let loss = history.loss_from(&segments);
     let report = Reclaimed {
         event: None,
         files: segments.len() as u64,
-        bytes: sizes.into_iter().fold(0, u64::saturating_add),
+        bytes: paths.iter().map(|it| it.1).fold(0, u64::saturating_add),
         lost_events: loss.events,
         lost_snapshots: loss.snapshots,
     };
@@ -101,6 +103,17 @@ pub async fn reclaim(
     candidates: impl Fn(&History) -> Vec<Id>,
     unreferenced: &Unreferenced,
 ) -> Result<Reclaimed> {
+    let mut room = Room::default();
+    let reclaimed = reclaim_with(&mut room, table, candidates, unreferenced).await;
+    room.put_back(table).await.and(reclaimed)
+}
+
+async fn reclaim_with(
+    room: &mut Room,
+    table: &TableContext,
+    candidates: impl Fn(&History) -> Vec<Id>,
+    unreferenced: &Unreferenced,
+) -> Result<Reclaimed> {
     let (mut checked, mut attempts) = (HashSet::new(), Attempts::default());
     // Another writer's event may change what goes, and so what must be checked.
     loop {
@@ -122,10 +135,17 @@ pub async fn reclaim(
                 )));
             }
             Err(lost) if lost.kind() == ErrorKind::Conflict => attempts.back_off().await?,
+            Err(full) if is_full_disk(table, &full) => {
+                room.make(table, unreferenced, &paths).await?.then_some(()).ok_or(full)?;
+            }
             committed => {
                 let event = committed?;
-                let (deleted, scrubbed) =
+                let paths = paths.into_iter().map(|it| it.0).collect();
+                let (deleted, mut scrubbed) =
                     futures::join!(table.store().delete_all(paths), scrub(table));
+                if scrubbed.as_ref().is_err_and(|error| is_full_disk(table, error)) {
+                    scrubbed = scrub(table).await;
+                }
                 deleted.and(scrubbed).map_err(|error| unfinished(error, &event))?;
                 return Ok(Reclaimed { event: Some(event), ..report });
             }

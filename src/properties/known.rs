@@ -1,5 +1,6 @@
 //! Their names and their meanings.
 
+use arrow::datatypes::DataType;
 use ledgerlake_core::event::{CommitInfo, Properties};
 use ledgerlake_core::schema::{Column, TableSchema, decoded_type, list_names};
 
@@ -12,13 +13,14 @@ pub const PRIMARY_KEY_NAME: &str = "primary_key.name";
 /// What comes before the name of a `CHECK` constraint.
 pub const CHECK: &str = "constraint.";
 pub(super) const CLUSTER_BY: &str = "cluster_by";
+pub(super) const BLOOM: &str = "bloom";
 pub const PERSONAL: &str = "personal";
 /// As its whole value, it stands for every column, also those that come later.
 pub const ALL: &str = "all";
 pub const MIRROR: &str = "mirror";
 const EDITS: &str = "edits";
 const REQUIRE: &str = "require";
-pub const KNOWN: [&str; 6] = [PRIMARY_KEY, CLUSTER_BY, PERSONAL, MIRROR, EDITS, REQUIRE];
+pub const KNOWN: [&str; 7] = [PRIMARY_KEY, CLUSTER_BY, BLOOM, PERSONAL, MIRROR, EDITS, REQUIRE];
 
 /// What a snapshot's properties say under its schema. Columns go by their positions in that.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +32,7 @@ pub struct TableProperties {
     /// Each name with its condition in SQL.
     pub checks: Vec<(String, String)>,
     pub cluster_by: Vec<usize>,
+    pub bloom: Vec<usize>,
     /// The columns whose other cells stay provable when one is erased.
     pub personal: Vec<usize>,
     /// Whether edits hide rows by deletion marks, instead of writing segments again.
@@ -52,6 +55,8 @@ impl TableProperties {
         if properties.get(MIRROR).is_some_and(|format| format != "iceberg") {
             return Err(takes(MIRROR, "'iceberg'"));
         }
+        let bloom = columns(properties, BLOOM, schema)?;
+        bloom.iter().try_for_each(|&at| check_bloom_type(&schema.columns()[at]))?;
         required(properties)?;
         let check = |(name, sql): (&String, &String)| {
             Some((name.strip_prefix(CHECK)?.to_owned(), sql.clone()))
@@ -69,8 +74,14 @@ impl TableProperties {
                 false => columns(properties, PERSONAL, schema)?,
             },
             key,
+            bloom,
             uses_marks,
         })
+    }
+
+    /// A key of one column gets Bloom filters unasked.
+    pub fn bloom_key(&self) -> Option<usize> {
+        self.key.first().copied().filter(|_| self.key.len() == 1)
     }
 
     pub fn has_constraints(&self) -> bool {
@@ -120,6 +131,26 @@ fn check_key_type(column: &Column) -> Result<()> {
             column.name
         ))),
         _ => Ok(()),
+    }
+}
+
+/// Whether equal values of this type have equal bytes.
+pub fn can_have_bloom(data_type: &DataType) -> bool {
+    let values = decoded_type(data_type);
+    let is_exact_number = values.is_numeric() && !values.is_floating();
+    let is_time = values.is_temporal() && !matches!(values, DataType::Interval(_));
+    let is_bytes = values.is_binary() || matches!(values, DataType::FixedSizeBinary(_));
+    is_exact_number || is_time || values.is_string() || is_bytes
+}
+
+/// A column that still waits for its type may be listed.
+fn check_bloom_type(column: &Column) -> Result<()> {
+    match column.leaf_type().filter(|leaf| !leaf.is_null() && !can_have_bloom(leaf)) {
+        None => Ok(()),
+        Some(leaf) => Err(Error::bad_input(format!(
+            "bloom names the column {:?}, which has the type {leaf}; it takes text, bytes, integers, decimals, dates and times",
+            column.name
+        ))),
     }
 }
 

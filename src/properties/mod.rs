@@ -5,7 +5,7 @@ mod known;
 mod renames;
 
 pub use known::{
-    CHECK, KNOWN, MIRROR, PERSONAL, PRIMARY_KEY, PRIMARY_KEY_NAME, TableProperties,
+    CHECK, KNOWN, MIRROR, PERSONAL, PRIMARY_KEY, PRIMARY_KEY_NAME, TableProperties, can_have_bloom,
     check_attribution,
 };
 pub use renames::follow_renames;

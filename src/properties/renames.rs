@@ -10,6 +10,7 @@ use ledgerlake_core::event::Properties;
 use ledgerlake_core::schema::{Conversion, TableSchema};
 
 use super::column_list;
+use super::known::BLOOM;
 use super::known::{ALL, CHECK, CLUSTER_BY, PERSONAL, PRIMARY_KEY};
 use crate::error::{Error, Result};
 
@@ -50,7 +51,7 @@ pub fn follow_renames(
         let changed = match &property[..] {
             PRIMARY_KEY | CLUSTER_BY => in_list(value, renamed)?,
             PERSONAL if value == ALL => None,
-            PERSONAL => {
+            PERSONAL | BLOOM => {
                 // A column that is dropped just leaves the list.
                 let now =
                     |name: String| Some(renamed(std::slice::from_ref(&name)).ok()?.unwrap_or(name));
@@ -62,7 +63,7 @@ pub fn follow_renames(
         };
         changed.into_iter().for_each(|changed| *value = changed);
     }
-    followed.retain(|name, list| name != PERSONAL || !list.is_empty());
+    followed.retain(|name, list| ![PERSONAL, BLOOM].contains(&&name[..]) || !list.is_empty());
     Ok(followed)
 }
 

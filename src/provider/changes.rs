@@ -15,6 +15,7 @@ use crate::engine::forward_async;
 use crate::execution::Executor;
 use crate::read::{Diff, Feed, Versions};
 use crate::scan::StreamExec;
+use crate::scan::row_bytes_on_record;
 
 /// Its events are fixed when it is made. `sql::bind` makes its checks.
 #[derive(Clone, Debug)]
@@ -66,7 +67,8 @@ impl ChangesProvider {
         let description =
             format!("{name}: segments_total={total}, segments_skipped={}", total - kept);
         let (schema, this) = (all.project(&columns)?.into(), self.clone());
-        Ok(StreamExec::plan(description, (schema, ordered_by), feed.rows(), move |context| {
+        let size = (feed.rows(), row_bytes_on_record(&self.feed().segments()));
+        Ok(StreamExec::plan(description, (schema, ordered_by), size, move |context| {
             // A receipt's session may not spill, but these sorts give the same rows if they do.
             let runtime =
                 Some(context.runtime_env()).filter(|it| it.disk_manager.tmp_files_enabled());

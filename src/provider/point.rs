@@ -133,6 +133,7 @@ impl PointProvider {
             scan.left_out =
                 pinned.check_erased(&all, Some((session, filters)), without_erased).await?;
         }
+        pinned.look_up(&mut scan, filters).await?;
         if projection.is_none_or(|columns| !columns.is_empty()) {
             pinned.load_bounds_to_scan(&scan.segments).await;
         }

@@ -48,5 +48,8 @@ pub fn diagnosing_reader(
         let shared = shared.clone();
         async move { diagnose(shared.0.log(), segment, error, &shared.1).await }.boxed()
     };
-    RowReader::new(table.files().clone(), table.log().stand_ins(), Some(Arc::new(on_error)))
+    let mut reader =
+        RowReader::new(table.files().clone(), table.log().stand_ins(), Some(Arc::new(on_error)));
+    reader.is_for_receipt = table.is_for_receipt;
+    reader
 }

@@ -11,15 +11,19 @@ use ledgerlake_core::schema::encode_rows;
 
 use crate::error::{Error, Result};
 use crate::execution::Executor;
+use crate::runtime::runs;
 use crate::scan::Batches;
+use crate::segment::row_sizes;
 
 const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: u64 = 16 << 20;
 
 /// What one event did to one value of a row.
 #[derive(Clone)]
 pub struct Net {
     batch: Arc<RecordBatch>,
     row: usize,
+    bytes: u64,
     hash: [u8; 32],
     pub event: u64,
     /// How many more such rows there are afterwards. Never 0 in a group.
@@ -110,14 +114,14 @@ fn nets(batch: &Arc<RecordBatch>, width: usize) -> impl Iterator<Item = (&[u8], 
         batch.column(width + 2).as_fixed_size_binary(),
         batch.column(width + 3).as_binary::<i32>(),
     );
-    (0..batch.num_rows()).map(move |row| {
+    row_sizes(batch).into_iter().enumerate().map(move |(row, bytes)| {
         let (hash, count) = (
             std::array::from_fn(|at| hashes.value(row)[at]),
             if changes.value(row) == "insert" { 1 } else { -1 },
         );
         (
             identities.value(row),
-            Net { batch: batch.clone(), row, hash, event: events.value(row), count },
+            Net { batch: batch.clone(), row, bytes, hash, event: events.value(row), count },
         )
     })
 }
@@ -138,15 +142,30 @@ fn spelled_out(all: Vec<Labelled>, width: usize) -> Batches {
             [0, 1].map(|at| Arc::new(UInt64Array::from_iter(rows.iter().map(|it| it.1[at]))) as _);
         unnamed((0..width).chain([width + 2]).map(|at| picked.column(at).clone()).chain(labels))
     };
-    stream::iter(rows).chunks(BATCH_ROWS).map(batch).boxed()
+    let sized = rows.map(|row| {
+        let bytes = row.0.bytes;
+        (row, bytes)
+    });
+    stream::iter(runs(sized, BATCH_ROWS, BATCH_BYTES)).map(batch).boxed()
 }
 
 /// Where batches end steers a sum of floats, so it mustn't depend on how a sort spilled.
 pub fn evenly_cut(schema: SchemaRef, rows: Batches) -> Batches {
-    let mut coalescer = BatchCoalescer::new(schema, BATCH_ROWS);
+    let (mut coalescer, mut open) = (BatchCoalescer::new(schema, BATCH_ROWS), (0, 0));
     let cut = move |next: Result<Option<RecordBatch>>| {
         match next? {
-            Some(batch) => coalescer.push_batch(batch)?,
+            Some(batch) => {
+                let mut start = 0;
+                for (end, bytes) in (1..).zip(row_sizes(&batch)) {
+                    open = (open.0 + 1, open.1 + bytes);
+                    if open.0 == BATCH_ROWS || open.1 >= BATCH_BYTES {
+                        coalescer.push_batch(batch.slice(start, end - start))?;
+                        coalescer.finish_buffered_batch()?;
+                        (start, open) = (end, (0, 0));
+                    }
+                }
+                coalescer.push_batch(batch.slice(start, batch.num_rows() - start))?;
+            }
             None => coalescer.finish_buffered_batch()?,
         }
         let done = Vec::from_iter(std::iter::from_fn(|| coalescer.next_completed_batch()));

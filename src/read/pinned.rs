@@ -19,7 +19,9 @@ use super::stale_names::warn_of_stale_names;
 use crate::context::TableContext;
 use crate::error::{Error, Result};
 use crate::log::{Log, NO_EVENT, Point, Resolved, SegmentInfo, Verify};
+use crate::properties::TableProperties;
 use crate::runtime::cores;
+use crate::scan::row_bytes_on_record;
 use crate::scan::{Layout, Scan, ScanMetrics};
 use crate::segment::{Positions, Recheck};
 
@@ -301,6 +303,8 @@ impl PinnedSnapshot {
         Scan {
             layout: Layout::Ordered(1 + cores().min(MAX_SEGMENTS_AHEAD)),
             description: description.collect(),
+            receipt_row_bytes: (self.table.is_for_receipt)
+                .then(|| row_bytes_on_record(&self.snapshot.segments)),
             work: self.work.clone(),
             diagnose: Arc::new(move |segment, error| {
                 let pinned = pinned.clone();
@@ -308,6 +312,26 @@ impl PinnedSnapshot {
             }),
             ..Scan::in_order(self.table.files().clone(), self.snapshot.schema.clone(), segments)
         }
+    }
+
+    /// Has a scan of its segments read less where the filters, which are applied above, ask for a few values.
+    pub async fn look_up(&self, scan: &mut Scan, filters: &[Expr]) -> Result<()> {
+        let lookups = scan.lookups(filters);
+        if lookups.is_empty() {
+            return Ok(());
+        }
+        let own = &self.snapshot.schema;
+        let properties =
+            TableProperties::of(self.resolved.node.properties(), own).unwrap_or_default();
+        let with_bloom = properties.bloom_key().into_iter().chain(properties.bloom);
+        let with_bloom = Vec::from_iter(with_bloom.map(|at| own.columns()[at].id));
+        for lookup in lookups.iter().filter(|it| with_bloom.contains(&it.column)) {
+            scan.narrow_by_bloom(lookup).await?;
+        }
+        // The first release's receipts depend on where a scan ends its batches.
+        let may_choose = !scan.parquet.pushdown_filters && !self.table.is_for_receipt;
+        scan.filters_early = may_choose && scan.gains_from_early_filters(&lookups).await;
+        Ok(())
     }
 
     /// For a user, who may hand them to another tool. That would show the rows that marks hide.

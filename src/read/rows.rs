@@ -39,13 +39,21 @@ pub struct RowReader {
     stand_ins: StandIns,
     diagnose: Option<Diagnose>,
     work: Arc<ScanMetrics>,
+    pub is_for_receipt: bool,
     /// Secret and new, so that no one can choose two rows with one hash.
     key: [u8; 32],
 }
 
 impl RowReader {
     pub fn new(files: Files, stand_ins: StandIns, diagnose: Option<Diagnose>) -> Self {
-        Self { files, stand_ins, diagnose, work: Arc::default(), key: rand::random() }
+        Self {
+            files,
+            stand_ins,
+            diagnose,
+            work: Arc::default(),
+            is_for_receipt: false,
+            key: rand::random(),
+        }
     }
 
     /// Counts what it reads there.
@@ -59,7 +67,8 @@ impl RowReader {
         let schema = schema.with_nulls_in(|id| erasures_in(&segments).any(|it| it.has_column(id)));
         let scan = Scan::in_order(self.files.clone(), schema, segments);
         let diagnose = self.diagnose.clone().unwrap_or(scan.diagnose.clone());
-        Scan { diagnose, work: self.work.clone(), ..scan }
+        let receipt_row_bytes = self.is_for_receipt.then_some(0);
+        Scan { diagnose, work: self.work.clone(), receipt_row_bytes, ..scan }
     }
 
     /// The rows of `segments` in order, or only those at some positions, counted through all of them.

@@ -6,10 +6,12 @@
 mod adapter;
 mod bounds;
 mod file_schema;
+mod large_rows;
+mod lookup;
 mod metrics;
 mod numbered;
 mod numbering;
-mod ordered;
+mod pieces;
 mod prune;
 mod read_ahead;
 mod reader;
@@ -22,6 +24,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::common::{ColumnStatistics, Statistics};
 use datafusion::config::{ConfigOptions, ParquetOptions, TableParquetOptions};
 use datafusion::datasource::listing::PartitionedFile;
@@ -42,6 +45,7 @@ use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::TableSchema;
 
 pub use bounds::ColumnBounds;
+pub use large_rows::{row_bytes_on_record, with_fitted_batches};
 pub use metrics::ScanMetrics;
 pub use numbered::NumberedRows;
 pub use numbering::Numbering;
@@ -56,7 +60,11 @@ pub use stream_exec::RowSource;
 
 use crate::error::{Error, Result};
 use crate::runtime::runs;
+use crate::segment::widest;
 use crate::segment::{Files, Positions, positions_in};
+use large_rows::fitting_rows;
+
+const USUAL_BATCH_ROWS: u64 = 8192;
 
 #[derive(Clone)]
 pub struct Scan {
@@ -83,6 +91,11 @@ pub struct Scan {
     /// only safe if the aggregate reads the scan's columns as they are.
     pub exact_extremes: bool,
     pub parquet: ParquetOptions,
+    /// Whether plain filters are applied while decoding, though the session doesn't ask for that.
+    pub filters_early: bool,
+    /// Set for a receipt, to the size of the snapshot's rows. Batch sizes steer a sum of floats, so
+    /// they must then follow from the ledger alone.
+    pub receipt_row_bytes: Option<u64>,
     /// What `EXPLAIN` says about the point and the pruning.
     pub description: Vec<(&'static str, String)>,
     pub work: Arc<ScanMetrics>,
@@ -107,6 +120,8 @@ impl Scan {
             layout: Layout::Ordered(1),
             exact_extremes: false,
             parquet: ParquetOptions::default(),
+            filters_early: false,
+            receipt_row_bytes: None,
             description: Vec::new(),
             work: Arc::default(),
             diagnose: Arc::new(|_, error| Box::pin(async { error })),
@@ -169,6 +184,23 @@ impl Scan {
             total = total.to_inexact();
             each = each.into_iter().map(Statistics::to_inexact).collect();
         }
+        let (sizes, all) = (self.row_bytes().await, self.schema.declared());
+        let read = self.projection.iter().flatten().filter_map(|&at| all.fields().get(at).cloned());
+        let read = self
+            .projection
+            .as_ref()
+            .map_or(all.clone(), |_| Schema::new(Vec::from_iter(read)).into());
+        let batch_rows = |bytes| if bytes > 0 { fitting_rows(bytes, &read) } else { usize::MAX };
+        let rows = self.segments.iter().map(|live| live.record.rows);
+        let row_bytes =
+            self.receipt_row_bytes.unwrap_or_else(|| widest(rows.zip(sizes.iter().copied())));
+        let exceeds_batch = |(live, &bytes): (&LiveSegment, _)| {
+            (batch_rows(bytes) as u64) < live.record.rows.min(USUAL_BATCH_ROWS)
+        };
+        let has_large_rows = self.segments.iter().zip(&sizes).any(exceeds_batch);
+        let hides_latency = self.files.store().tuning().is_remote
+            && !read.fields().is_empty()
+            && self.segments.iter().any(|live| live.file().size > pieces::RANGE_BYTES);
         let mut columns = ScannedSchema::builder(self.schema.declared().clone());
         if let Some([first, row]) = self.numbering.as_ref().map(Numbering::fields) {
             columns =
@@ -181,7 +213,12 @@ impl Scan {
                 let view = views.of(&live.file_schema());
                 let mut file = PartitionedFile::new(live.file().path(), live.file().size)
                     .with_arrow_schema(view.decoded.clone())
-                    .with_extension(reader::PlannedSegment { position, live: live.clone(), view });
+                    .with_extension(reader::PlannedSegment {
+                        position,
+                        live: live.clone(),
+                        view,
+                        batch_rows: batch_rows(sizes[position]),
+                    });
                 file.statistics = Some(Arc::new(statistics));
                 let id = &live.record.id;
                 let first = self.numbering.as_ref().map(|numbering| numbering.firsts[id] as i64);
@@ -193,17 +230,15 @@ impl Scan {
                     None => file,
                 }
             });
-        let mut groups = deal(files.collect(), self.layout);
-        if groups.is_empty() {
-            groups.push(FileGroup::default());
-        }
+        let groups = deal(files.collect(), self.layout);
         let (Layout::Parallel(running) | Layout::Ordered(running)) = self.layout;
         let records = self.segments.iter().map(|live| live.file().clone());
         let ahead = read_ahead::ReadAhead::new(self.files.clone(), records.collect(), running);
         let reads = Arc::new(reader::Reads::new(self.files, ahead, self.work, self.diagnose));
         let options = TableParquetOptions {
             global: ParquetOptions {
-                // Segments have neither bloom filters nor INT96 columns.
+                pushdown_filters: self.parquet.pushdown_filters || self.filters_early,
+                // Segments have neither Parquet's own Bloom filters nor INT96 columns.
                 bloom_filter_on_read: false,
                 coerce_int96: None,
                 coerce_int96_tz: None,
@@ -233,6 +268,10 @@ impl Scan {
             layout: self.layout,
             description: self.description.into(),
             reshaped,
+            row_bytes,
+            has_large_rows,
+            hides_latency,
+            filters_early: self.filters_early,
             reads,
         });
         let Some(hint) = self.hint else {
@@ -245,15 +284,14 @@ impl Scan {
 
 /// Cuts the files into partitions, keeping their order.
 fn deal(files: Vec<PartitionedFile>, layout: Layout) -> Vec<FileGroup> {
-    let (count, bytes) = match layout {
-        Layout::Parallel(partitions) => (files.len().div_ceil(partitions.max(1)), u64::MAX),
-        Layout::Ordered(_) => (ordered::RUN_SEGMENTS, ordered::RUN_BYTES),
+    let count = match layout {
+        Layout::Parallel(partitions) => files.len().div_ceil(partitions.max(1)),
+        Layout::Ordered(_) => files.len(),
     };
-    let sized = files.into_iter().map(|file| {
-        let size = file.object_meta.size;
-        (file, size)
-    });
-    runs(sized, count, bytes).map(FileGroup::new).collect()
+    if files.is_empty() {
+        return vec![FileGroup::default()];
+    }
+    runs(files.into_iter().map(|file| (file, 0)), count, u64::MAX).map(FileGroup::new).collect()
 }
 
 impl fmt::Debug for Scan {

@@ -3,6 +3,7 @@
 //! Each partition opens one file at a time. That would cost a round trip for every
 //! segment, and a small segment is all tail.
 
+use super::pieces::RANGE_BYTES;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -54,6 +55,9 @@ impl ReadAhead {
         let (record, reached) = &self.records[position];
         let window = self.windows.partition_point(|(window, _)| window[0] <= position) - 1;
         let is_early = self.opened.fetch_add(1, Ordering::Relaxed) < self.opened_alone;
+        // Many readers may open such a file at once.
+        let is_early =
+            is_early && !(self.files.store().tuning().is_remote && record.size > RANGE_BYTES);
         let fetch = if is_early { None } else { self.fetch(window) };
         let is_first = !reached.swap(true, Ordering::Relaxed);
         let Some(fetch) = fetch else {

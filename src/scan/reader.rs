@@ -32,6 +32,8 @@ pub struct PlannedSegment {
     pub position: usize,
     pub live: LiveSegment,
     pub view: Arc<View>,
+    /// How many of its rows fit in a batch.
+    pub batch_rows: usize,
 }
 
 /// What all the readers of one scan share.

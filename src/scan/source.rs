@@ -29,20 +29,29 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning, SortOrderPushdownResult};
 use futures::StreamExt;
 
-use super::ordered;
+use super::lookup::early_filters;
+use super::pieces::{self, Pace};
 use super::reader::Reads;
 use crate::engine::{may_come_from_aggregate, prunes_soundly};
 use crate::error::{Error, without_panic};
 
 #[derive(Clone, Debug)]
 pub struct VerifiedSource {
-    /// Always a `FileScanConfig`. When ordered, its partitions are read one after another.
+    /// Always a `FileScanConfig`.
     pub parquet: Arc<dyn DataSource>,
     pub layout: Layout,
     pub description: Arc<[(&'static str, String)]>,
     /// The nested columns that some segment holds in another shape.
     pub reshaped: Arc<HashSet<String>>,
     pub reads: Arc<Reads>,
+    /// How large its rows are, for the steps above it.
+    pub row_bytes: u64,
+    /// Whether the batches of some segment are smaller than usual.
+    pub has_large_rows: bool,
+    /// Whether it pays to fetch row groups ahead.
+    pub hides_latency: bool,
+    /// See [`Scan::filters_early`](super::Scan::filters_early).
+    pub filters_early: bool,
 }
 
 impl VerifiedSource {
@@ -52,6 +61,13 @@ impl VerifiedSource {
 
     fn is_ordered(&self) -> bool {
         matches!(self.layout, Layout::Ordered(_))
+    }
+
+    /// `None` if DataFusion's own way of reading will do.
+    fn pace(&self) -> Option<Pace> {
+        let hides_latency = self.hides_latency && self.fetch().is_none();
+        (self.is_ordered() || hides_latency || self.has_large_rows)
+            .then(|| Pace::of(self.layout, hides_latency, self.has_large_rows))
     }
 
     fn config(&self) -> Result<&FileScanConfig> {
@@ -111,11 +127,9 @@ impl DataSource for VerifiedSource {
 
     fn open_with_args(&self, args: OpenArgs) -> Result<SendableRecordBatchStream> {
         let context = with_stock_stores(&args.context);
-        let mut batches = match self.layout {
-            Layout::Parallel(_) => self.parquet.open_with_args(OpenArgs { context, ..args })?,
-            Layout::Ordered(at_a_time) => {
-                ordered::concatenate(self.parquet.clone(), context, at_a_time)
-            }
+        let mut batches = match self.pace() {
+            None => self.parquet.open_with_args(OpenArgs { context, ..args })?,
+            Some(pace) => pieces::concatenate(self.config()?, args.partition, context, pace)?,
         };
         let (schema, reads, mut refused) = (batches.schema(), self.reads.clone(), false);
         let checked = futures::stream::poll_fn(move |waker| {
@@ -157,11 +171,7 @@ impl DataSource for VerifiedSource {
     }
 
     fn output_partitioning(&self) -> Partitioning {
-        if self.is_ordered() {
-            Partitioning::UnknownPartitioning(1)
-        } else {
-            self.parquet.output_partitioning()
-        }
+        self.parquet.output_partitioning()
     }
 
     fn eq_properties(&self) -> EquivalenceProperties {
@@ -209,8 +219,10 @@ impl DataSource for VerifiedSource {
             .collect::<Result<Vec<_>>>()?;
         let passed =
             filters.into_iter().zip(&sound).filter_map(|(filter, sound)| sound.then_some(filter));
-        let pushed = self.parquet.try_pushdown_filters(passed.collect(), config)?;
-        let mut answers = pushed.filters.into_iter();
+        let passed =
+            if self.filters_early { early_filters(passed.collect()) } else { passed.collect() };
+        let pushed = self.parquet.try_pushdown_filters(passed, config)?;
+        let mut answers = pushed.filters.into_iter().filter(|_| !self.filters_early);
         let answer =
             |sound: bool| sound.then(|| answers.next()).flatten().unwrap_or(PushedDown::No);
         Ok(FilterPushdownPropagation {
@@ -226,7 +238,9 @@ impl DataSource for VerifiedSource {
         if self.is_ordered() {
             return Ok(SortOrderPushdownResult::Unsupported);
         }
-        self.parquet.try_pushdown_sort(order)?.try_map(|parquet| Ok(self.around(parquet)))
+        // That is for a top-k sort, which reads little.
+        let sorted = Self { hides_latency: false, ..self.clone() };
+        self.parquet.try_pushdown_sort(order)?.try_map(|parquet| Ok(sorted.around(parquet)))
     }
 
     fn with_preserve_order(&self, preserve: bool) -> Option<Arc<dyn DataSource>> {
@@ -241,7 +255,7 @@ impl DataSource for VerifiedSource {
     }
 
     fn create_sibling_state(&self, config: &ConfigOptions) -> Option<Arc<dyn Any + Send + Sync>> {
-        self.parquet.create_sibling_state(config)
+        self.parquet.create_sibling_state(config).filter(|_| self.pace().is_none())
     }
 }
 

@@ -54,22 +54,24 @@ pub struct StreamExec {
     source: Arc<dyn RowSource>,
     properties: Arc<PlanProperties>,
     rows: Precision<usize>,
+    pub(super) row_bytes: u64,
 }
 
 impl StreamExec {
     /// One partition, whose rows ascend by the column `ordered_by` if they have it. An estimate
-    /// of how many there are lets a join hold its smaller side in memory.
+    /// of how many there are lets a join hold its smaller side in memory. Their size, if
+    /// they are large, keeps the batches of later steps small.
     pub fn plan(
         description: String,
         (schema, ordered_by): (SchemaRef, Option<&str>),
-        rows: u64,
+        (rows, row_bytes): (u64, u64),
         open: impl Fn(Arc<TaskContext>) -> Result<Batches> + Send + Sync + 'static,
     ) -> Arc<dyn ExecutionPlan> {
         let column = ordered_by.and_then(|name| Column::new_with_schema(name, &schema).ok());
         let order = column.map(|column| [PhysicalSortExpr::new_default(Arc::new(column))]);
         let known = EquivalenceProperties::new_with_orderings(schema, order);
         let rows = Precision::Inexact(usize::try_from(rows).unwrap_or(usize::MAX));
-        Arc::new(Self { rows, ..Self::new(Described(description, open), known, 1) })
+        Arc::new(Self { rows, row_bytes, ..Self::new(Described(description, open), known, 1) })
     }
 
     #[cfg(feature = "cluster")]
@@ -88,7 +90,12 @@ impl StreamExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { source: Arc::new(source), properties: properties.into(), rows: Precision::Absent }
+        Self {
+            source: Arc::new(source),
+            properties: properties.into(),
+            rows: Precision::Absent,
+            row_bytes: 0,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Decodes one column of one row group from bytes that have been checked. Queries go through `scan`.
 
+use super::row_bytes::{row_bytes_in, rows_per_batch};
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -82,11 +83,14 @@ impl Decoder {
         chunks: Chunks,
     ) -> Result<impl Iterator<Item = Result<ArrayRef>>> {
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), [position]);
+        let row_bytes = row_bytes_in(self.metadata.metadata().row_group(group));
         let batches =
             ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, self.metadata.clone())
                 .with_row_groups(vec![group])
                 .with_projection(mask)
-                .with_batch_size(BATCH_ROWS)
+                .with_batch_size(
+                    BATCH_ROWS.min(rows_per_batch(row_bytes, self.schema.columns().len())),
+                )
                 .build()?;
         let column = &self.schema.columns()[position];
         Ok(batches

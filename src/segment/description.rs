@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use ledgerlake_core::digest::Digest;
 use ledgerlake_core::schema::{Bounds, ColumnId};
+use parquet::basic::BoundaryOrder;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as PhysicalType};
 use parquet::data_type::AsBytes;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
@@ -71,6 +72,17 @@ pub fn leaf_id(footer: &ParquetMetaData, leaf: usize) -> ColumnId {
 }
 
 /// Where a chunk lies. The footer may be false, so that needn't be within the file.
+pub fn leaf_with_id(footer: &ParquetMetaData, id: ColumnId) -> Option<usize> {
+    (0..footer.file_metadata().schema_descr().num_columns())
+        .find(|&leaf| leaf_id(footer, leaf) == id)
+}
+
+/// Whether the bounds of a chunk's pages lead to a value. Fewer pages are often in order by chance.
+pub fn has_sorted_pages(index: &ColumnIndexMetaData) -> bool {
+    let order = index.get_boundary_order();
+    order.is_some_and(|order| order != BoundaryOrder::UNORDERED) && index.num_pages() > 3
+}
+
 pub fn range_of(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
     start.cast_unsigned()..start.saturating_add(chunk.compressed_size()).cast_unsigned()

@@ -1,6 +1,6 @@
 //! Turns batches into the bytes of one segment, and into its record. No I/O.
 
-use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -13,13 +13,18 @@ use ledgerlake_core::schema::{BoundsCollector, ColumnId, TableSchema};
 use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::bloom::{self, BloomUse, Offsets};
 use super::commitments::{CellDigests, ChunkDigests, Seed};
+use super::description::has_sorted_pages;
 use super::dictionary::DistinctValues;
 use super::encodings::properties;
 use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
 use super::marks::Positions;
+use super::rolling::WriteOptions;
+use super::row_bytes::large_row_bytes;
 use super::sink::HashingSink;
+use super::tail::BLOOM_KEY;
 use super::tail::{CELLS_KEY, Ended, OMITTED_KEY, SEED_KEY, end_file};
 use crate::error::{Error, Result};
 use crate::runtime::in_parallel;
@@ -30,8 +35,11 @@ const CELL_WORK_BYTES: usize = 64;
 const ROW_GROUP_ROWS: usize = 1 << 18;
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
-/// Keeps what a reader decodes from one row group within Arrow's 32-bit offsets.
-const ROW_GROUP_ARROW_BYTES: usize = 1 << 30;
+/// Batches are sized by the mean of a row group's rows, and are never larger than the group.
+/// The upper end keeps it within Arrow's 32-bit offsets.
+const ROW_GROUP_ARROW_BYTES: RangeInclusive<usize> = (128 << 20)..=(1 << 30);
+/// With less of each column, a wide table's footer would outgrow its rows.
+const ROW_GROUP_COLUMN_BYTES: usize = 64 << 10;
 
 pub struct Encoder {
     schema: Arc<TableSchema>,
@@ -42,6 +50,7 @@ pub struct Encoder {
     seed: Seed,
     chunks: ChunkDigests,
     personal: Vec<Personal>,
+    filters: Offsets,
 }
 
 struct Personal {
@@ -64,6 +73,7 @@ struct Leaf {
     /// The open row group has them, if there is one.
     bounds: Option<BoundsCollector>,
     distinct: Option<DistinctValues>,
+    bloom: Option<BloomUse>,
 }
 
 #[derive(Default)]
@@ -76,7 +86,7 @@ impl Encoder {
     /// `first` are the rows that will be written first, or with `is_all` the only ones.
     pub fn new(
         layout: &Layout,
-        (bounded, personal): (&HashSet<ColumnId>, &HashSet<ColumnId>),
+        WriteOptions { bounded, personal, bloom, .. }: &WriteOptions,
         first: &[RecordBatch],
         is_all: bool,
     ) -> Result<Self> {
@@ -87,6 +97,7 @@ impl Encoder {
         let leaves = schema.walk().filter_map(|column| {
             Some(Leaf {
                 id: column.id,
+                bloom: bloom.get(&column.id).copied(),
                 distinct: DistinctValues::for_type(column.leaf_type()?),
                 bounds: bounded.contains(&column.id).then(|| BoundsCollector::new(column.id)),
             })
@@ -103,6 +114,7 @@ impl Encoder {
             leaves: leaves.collect(),
             personal: personal.collect(),
             seed,
+            filters: Offsets::new(),
             chunks: ChunkDigests::default(),
             schema,
             file,
@@ -153,7 +165,11 @@ impl Encoder {
         if self.group.rows == 0 {
             let writers =
                 self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-            let start = |(writer, leaf): (_, &mut Leaf)| Chunk::new(writer, leaf.bounds.take());
+            let start = |(writer, leaf): (_, &mut Leaf)| {
+                let mut chunk = Chunk::new(writer, leaf.bounds.take());
+                chunk.hashes = leaf.bloom.map(|_| Vec::new());
+                chunk
+            };
             self.group.chunks = writers.into_iter().zip(&mut self.leaves).map(start).collect();
         }
         let mut jobs: Vec<_> =
@@ -216,15 +232,20 @@ impl Encoder {
             .iter_mut()
             .filter_map(|leaf| leaf.distinct.as_mut())
             .for_each(DistinctValues::clear);
-        let group = std::mem::take(&mut self.group);
+        let mut group = std::mem::take(&mut self.group);
         if group.rows == 0 {
             return Ok(());
         }
+        let mut hashes = Vec::from_iter(group.chunks.iter_mut().map(|chunk| chunk.hashes.take()));
         let jobs = group.chunks.into_iter().map(|chunk| (chunk.encoded_bytes(), chunk));
         let closed =
             in_parallel(jobs.map(|(bytes, chunk)| (chunk, bytes)).collect(), Chunk::close)?;
         let mut output = self.file.next_row_group()?;
-        for ((chunk, bounds), leaf) in closed.into_iter().zip(&mut self.leaves) {
+        for (((mut chunk, bounds), leaf), hashes) in
+            closed.into_iter().zip(&mut self.leaves).zip(&mut hashes)
+        {
+            let is_sorted = chunk.close_mut().column_index.as_ref().is_some_and(has_sorted_pages);
+            hashes.take_if(|_| is_sorted && leaf.bloom == Some(BloomUse::UnlessSorted));
             chunk.append_to_row_group(&mut output)?;
             leaf.bounds = bounds;
         }
@@ -241,6 +262,20 @@ impl Encoder {
         })?;
         self.chunks.push(digests);
         self.personal.iter_mut().for_each(|it| it.groups.push(it.hasher.end_group()));
+        self.write_filters(hashes)
+    }
+
+    /// They follow their row group. `hashes` has an entry for each leaf.
+    fn write_filters(&mut self, hashes: Vec<Option<Vec<u64>>>) -> Result<()> {
+        let earlier = self.file.flushed_row_groups().len() - 1;
+        for (leaf, hashes) in self.leaves.iter().zip(hashes) {
+            if let Some(hashes) = hashes.filter(|it| it.len() as u64 >= bloom::MIN_ROWS) {
+                let offsets = self.filters.entry(leaf.id).or_default();
+                offsets.resize(earlier, None);
+                offsets.push(Some(self.file.bytes_written() as u64));
+                self.file.write_all(&bloom::filter_of(&hashes))?;
+            }
+        }
         Ok(())
     }
 
@@ -252,6 +287,8 @@ impl Encoder {
         // It has nothing that JSON can't hold.
         let spelled = serde_json::to_string(&cells).unwrap_or_default();
         pairs.extend((!cells.is_empty()).then_some((CELLS_KEY, spelled)));
+        let spelled = serde_json::to_string(&self.filters).unwrap_or_default();
+        pairs.extend((!self.filters.is_empty()).then_some((BLOOM_KEY, spelled)));
         if !omitted.is_empty() {
             let mut bitmap = Vec::new();
             omitted.serialize_into(&mut bitmap)?;
@@ -264,7 +301,8 @@ impl Encoder {
         self.chunks.fill_in(&mut opening, &footer);
         let columns_sha256 =
             opening.root(&footer, record.bounds.get().map_or(&[], |it| &it.bounds));
-        Ok((bytes, Segment { columns_sha256, personal: cells.into_keys().collect(), ..record }))
+        let (personal, row_bytes) = (cells.into_keys().collect(), large_row_bytes(&footer));
+        Ok((bytes, Segment { columns_sha256, personal, row_bytes, ..record }))
     }
 }
 
@@ -284,9 +322,10 @@ impl RowGroup {
     }
 
     fn is_full(&self) -> bool {
+        let (least, most) = ROW_GROUP_ARROW_BYTES.into_inner();
+        let room = (self.chunks.len() * ROW_GROUP_COLUMN_BYTES).clamp(least, most);
         self.rows >= ROW_GROUP_ROWS
-            || self.chunks.iter().map(|chunk| chunk.arrow_bytes).sum::<usize>()
-                >= ROW_GROUP_ARROW_BYTES
+            || self.chunks.iter().map(|chunk| chunk.arrow_bytes).sum::<usize>() >= room
             || self.encoded_bytes() >= ROW_GROUP_ENCODED_BYTES
     }
 }

@@ -1,5 +1,6 @@
 //! One leaf column of a segment that is being written.
 
+use super::bloom::add_hashes;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, FieldRef, Float16Type, Float32Type, Float64Type};
 use ledgerlake_core::schema::{BoundsCollector, leaf_arrays};
@@ -28,6 +29,8 @@ pub struct Chunk {
     /// Of the whole segment.
     bounds: Option<BoundsCollector>,
     has_nan: bool,
+    /// Of its values, if it is to have a Bloom filter.
+    pub hashes: Option<Vec<u64>>,
     pub arrow_bytes: usize,
 }
 
@@ -58,7 +61,7 @@ impl Part {
 
 impl Chunk {
     pub fn new(writer: ArrowColumnWriter, bounds: Option<BoundsCollector>) -> Self {
-        Self { writer, bounds, has_nan: false, arrow_bytes: 0 }
+        Self { writer, bounds, has_nan: false, hashes: None, arrow_bytes: 0 }
     }
 
     pub fn write(&mut self, Part { values, levels }: Part) -> Result<()> {
@@ -69,6 +72,7 @@ impl Chunk {
             Levels::Known(levels) => self.writer.write(&levels)?,
         }
         self.has_nan |= has_nan(&values);
+        self.hashes.iter_mut().for_each(|hashes| add_hashes(&values, hashes));
         self.arrow_bytes += value_bytes(&values);
         Ok(self.bounds.as_mut().map_or(Ok(()), |bounds| bounds.update(&values))?)
     }

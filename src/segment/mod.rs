@@ -2,6 +2,7 @@
 //! has been checked against the ledger.
 
 mod blanking;
+mod bloom;
 mod cache;
 mod commitments;
 mod creation_marks;
@@ -20,18 +21,24 @@ mod memory;
 mod proof;
 mod reader;
 mod rolling;
+mod row_bytes;
 mod sink;
 mod stand_ins;
 mod tail;
 mod unnamed;
 mod writer;
 
+pub use bloom::{BloomCheck, BloomUse};
+pub use description::{column_index, has_sorted_pages, leaf_with_id};
 pub use files::Files;
 pub use full_hash::Recheck;
 pub use leaf::leaves_of;
 pub use marks::{Positions, positions_in, runs_of};
 pub use reader::SegmentReader;
 pub use rolling::{WriteOptions, batch_bytes};
+pub use row_bytes::{
+    large_row_bytes, recorded_row_bytes, row_bytes_in, row_sizes, rows_per_batch, widest,
+};
 pub use writer::{LastUpload, Written};
 
 #[cfg(feature = "cluster")]

@@ -1,5 +1,6 @@
 //! Turns batches into a series of segments of a target size. No I/O.
 
+use std::collections::HashMap;
 use std::collections::{HashSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use ledgerlake_core::event::Segment;
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{ColumnId, TableSchema, conform, conform_rewritten};
 
+use super::BloomUse;
 use super::encoder::Encoder;
 use super::layout::LastLayout;
 use super::leaf::{leaves_of, value_bytes};
@@ -39,7 +41,9 @@ pub struct WriteOptions {
     pub bounded: HashSet<ColumnId>,
     /// The top-level columns whose cells are hashed.
     pub personal: HashSet<ColumnId>,
-    /// Those that mustn't be personal, whatever the table's properties say.
+    /// The top-level columns that get Bloom filters.
+    pub bloom: HashMap<ColumnId, BloomUse>,
+    /// The columns that mustn't be personal, whatever the table's properties say.
     pub ordinary: HashSet<ColumnId>,
     /// Whether only personal columns may be erased.
     pub is_guarded: bool,
@@ -168,8 +172,7 @@ impl RollingEncoder {
                 Some(open) => open,
                 None => {
                     let layout = self.layout.of(&self.options.schema)?;
-                    let columns = (&self.options.bounded, &self.options.personal);
-                    let encoder = Encoder::new(&layout, columns, &piece, is_last)?;
+                    let encoder = Encoder::new(&layout, &self.options, &piece, is_last)?;
                     self.open.insert((Id(rand::random()), encoder))
                 }
             };

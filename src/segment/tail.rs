@@ -17,6 +17,8 @@ pub const SEED_KEY: &str = "ledgerlake.seed";
 pub const CELLS_KEY: &str = "ledgerlake.cells";
 /// The rows of an imported file that were deleted before it was copied, as a Roaring bitmap in base64.
 pub const OMITTED_KEY: &str = "ledgerlake.omitted";
+/// Where its Bloom filters lie. A stand-in has none.
+pub const BLOOM_KEY: &str = "ledgerlake.bloom";
 /// A stand-in has this in place of the seed and the cells.
 pub const OPENING_KEY: &str = "ledgerlake.opening";
 
@@ -71,6 +73,7 @@ pub fn end_file(
         bounds_sha256,
         columns_sha256: None,
         personal: Vec::new(),
+        row_bytes: None,
         bounds: bounds.into(),
     };
     Ok(Ended { bytes: file.inner_mut().take_bytes(), footer, record })

@@ -79,6 +79,7 @@ fn describe(id: Id, bytes: &Bytes) -> Option<LiveSegment> {
         bounds_sha256: None,
         columns_sha256: None,
         personal: Vec::new(),
+        row_bytes: None,
         bounds: Default::default(),
     };
     record.check().ok()?;

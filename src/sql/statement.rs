@@ -40,7 +40,8 @@ impl SqlSession {
     }
 
     async fn run(&self, sql: &str, params: Option<ParamValues>) -> Result<Query> {
-        let mut state = crate::engine::protected(self.context.state());
+        let mut state =
+            crate::scan::with_fitted_batches(crate::engine::protected(self.context.state()));
         if let Some(transaction) = self.transaction.open() {
             state = transaction_catalog::within(state, transaction);
         }

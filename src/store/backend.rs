@@ -30,7 +30,7 @@ pub struct Probe {
     pub taken: Instant,
 }
 
-/// How a kind of place is best written to.
+/// How a kind of place is best used.
 #[derive(Clone, Copy)]
 pub struct Tuning {
     pub parts_in_flight: usize,
@@ -39,6 +39,8 @@ pub struct Tuning {
     pub writes_ahead: bool,
     /// Whether exports are written to such a store, so that opening a table looks for one.
     pub may_be_export: bool,
+    /// Whether each request takes long, so that scans fetch ahead.
+    pub is_remote: bool,
 }
 
 /// It prints as other tools would name its root.

@@ -63,7 +63,7 @@ impl Backend for Cloud {
     }
 
     fn tuning(&self) -> Tuning {
-        Tuning { parts_in_flight: 4, writes_ahead: false, may_be_export: false }
+        Tuning { parts_in_flight: 4, writes_ahead: false, may_be_export: false, is_remote: true }
     }
 
     fn full_path(&self, path: &str) -> String {

@@ -57,10 +57,12 @@ mod import;
 mod isolation;
 mod keyed_histories;
 mod keys;
+mod large_rows;
 mod last_copy;
 mod layers;
 mod limits;
 mod live_edits;
+mod lookups;
 mod marks;
 mod names;
 #[cfg(feature = "cli")]

@@ -157,3 +157,24 @@ async fn full_hashes_a_segment_once_for_sql_and_on_each_call_for_scan_as_of() {
         assert_eq!(opened(&store).len(), 3);
     }
 }
+
+#[tokio::test]
+async fn a_remote_scan_fetches_its_row_groups_side_by_side_and_keeps_their_order()
+-> ledgerlake::Result<()> {
+    const ROWS: i64 = 1_600_000;
+    let noise = |id: i64| id.wrapping_mul(0x2545_f491_4f6c_dd1d).rotate_left(id as u32 % 64);
+    let store = Spy::in_memory();
+    let values = Int64Array::from_iter_values((0..ROWS).map(noise));
+    new_table(store.location()).await.append(batch([("n", Arc::new(values))])).await?;
+    let table = open(store.location(), Verify::OnRead).await?;
+    let sql = session_with(&table, SessionConfig::new().with_target_partitions(1));
+    store.count_trips();
+    let found = query(&sql, "SELECT bit_xor(n) FROM t").await?;
+    let (requests, trips) = store.take_trips();
+    assert_eq!(found, [(0..ROWS).map(noise).fold(0, |all, it| all ^ it).to_string()]);
+    assert!(requests.len() > 7 && trips <= 4, "{trips}: {requests:?}");
+    assert!(crate::support::ids(&table, 0).await?.into_iter().eq((0..ROWS).map(noise)));
+    let second = table.scan_as_of(0, ScanOptions::new().filter(format!("n = {}", noise(1))));
+    assert_eq!(lines(&second.await?.into_batches().await?.0), [noise(1).to_string()]);
+    Ok(())
+}

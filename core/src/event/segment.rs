@@ -36,6 +36,9 @@ pub struct Segment {
     /// The top-level columns whose commitments cover each cell, by increasing id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub personal: Vec<ColumnId>,
+    /// About how much memory a row takes, if that is much. It only steers the size of batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_bytes: Option<u64>,
     /// Format 1 has them in the event. Otherwise they are set once they have been loaded.
     #[serde(default, skip_serializing, deserialize_with = "inline_bounds")]
     pub bounds: OnceLock<SegmentBounds>,

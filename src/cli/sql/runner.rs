@@ -2,7 +2,6 @@
 
 use std::error::Error as _;
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use ledgerlake::arrow::array::RecordBatch;
@@ -23,10 +22,7 @@ pub fn context(memory_limit: Option<u64>) -> Outcome<SessionContext> {
     let mut config = SessionConfig::new().with_information_schema(true);
     // No result may depend on the zone of the machine.
     config.options_mut().execution.time_zone = Some("UTC".to_owned());
-    let (config, runtime) = match memory_limit {
-        Some(bytes) => memory_limited(config, bytes)?,
-        None => (config, Arc::default()),
-    };
+    let (config, runtime) = memory_limited(config, memory_limit)?;
     Ok(SessionContext::new_with_config_rt(config, runtime))
 }
 
@@ -168,7 +164,7 @@ fn explained(error: impl Into<Error>) -> Failure {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<DataFusionError>());
     match cause.map(DataFusionError::find_root) {
         Some(DataFusionError::ResourcesExhausted(_)) => Failure::Other(format!(
-            "the statement needs more than --memory-limit, in a step that can't spill further: {error}"
+            "the statement needs more memory than its limit, in a step that can't spill further; --memory-limit sets that, and lets joins spill too: {error}"
         )),
         _ => error.into(),
     }

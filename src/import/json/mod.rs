@@ -1,28 +1,27 @@
 //! JSON objects as rows.
 //!
-//! Arrow's reader takes each single value as the text that it was written in, and that is then
-//! parsed as a CSV cell is. So no number passes through a float on its way to a column.
+//! Each single value is taken as the text that it was written in, and that is then parsed as a CSV
+//! cell is. So no number passes through a float on its way to a column.
 
+mod column;
 mod objects;
 mod observer;
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{DataType, Schema};
-use arrow::json::ReaderBuilder;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema};
 use ledgerlake_core::schema::cast_losslessly;
 
 pub use objects::Objects;
 pub use observer::check_key_count;
 
-use super::batches::BATCH_BYTES;
+use super::batches::{BATCH_BYTES, at_line};
 use super::names::Names;
 use super::observed_schema::{Leaves, ObservedFields};
-use super::values::{ParseOptions, Parser};
-use crate::error::{Error, Result};
-use objects::BARE;
-use observer::Observer;
+use super::values::{Locale, ParseOptions, Parser, Profile};
+use crate::error::Result;
+use column::Column;
+use objects::{BARE, malformed};
+use observer::{Entries, Observer, Text, repeated};
 
 /// Some objects, one after another.
 #[derive(Default)]
@@ -51,31 +50,70 @@ impl Block {
     }
 
     /// What its values show, under the file's own names.
-    pub fn observe(&self, names: &Names, words: &ParseOptions) -> Result<ObservedFields> {
-        let (mut seen, mut observer, mut start) =
-            (ObservedFields::default(), Observer::new(names, words), 0);
-        for &(line, end) in &self.rows {
-            observer.row(line, &self.text[start..end], &mut seen)?;
+    pub fn observe(&self, names: &Names, words: &ParseOptions) -> Result<Observed<'_>> {
+        let mut observed = Observed {
+            seen: ObservedFields::default(),
+            columns: Vec::new(),
+            rows: self.rows.len(),
+        };
+        let (mut start, mut keys) = (0, Vec::new());
+        for (row, &(line, end)) in self.rows.iter().enumerate() {
+            let entries = serde_json::from_str(&self.text[start..end]);
+            let Entries(entries) = entries.map_err(|error| malformed(line, &error))?;
+            let mut next = 0;
+            for (Text(name), value) in entries {
+                let position = observed.seen.position(&name, next).unwrap_or_else(|| {
+                    observed.columns.push(Column::default());
+                    keys.push(name.clone());
+                    observed.seen.push(name.to_string(), Profile::new(names.known(&name)).into())
+                });
+                check_key_count(keys.len()).map_err(|error| at_line(line, error))?;
+                if !observed.columns[position].push(row, value.get()) {
+                    return Err(at_line(line, repeated(&name)));
+                }
+                next = position + 1;
+            }
             start = end;
         }
-        Ok(seen)
-    }
-
-    /// Its rows with the nesting that was `seen` in them, and text for each single value.
-    pub fn decode(&self, seen: &ObservedFields) -> Result<RecordBatch> {
-        let schema = Arc::new(Schema::new(seen.fields(Leaves::AsText)));
-        if schema.fields().is_empty() {
-            let options = RecordBatchOptions::new().with_row_count(Some(self.rows.len()));
-            return Ok(RecordBatch::try_new_with_options(schema, Vec::new(), &options)?);
+        let (mut observer, mut first_error) = (Observer::new(words, keys.len()), None);
+        for (position, (column, name)) in observed.columns.iter_mut().zip(keys).enumerate() {
+            let (seen, line) = (observed.seen.at(position), |row| self.line(row));
+            if let Err((line, error)) =
+                column.observe(&mut observer, seen, names.known(&name), line)
+                && first_error.as_ref().is_none_or(|&(first, _)| line < first)
+            {
+                first_error = Some((line, error.within(format_args!("{name:?}"))));
+            }
         }
-        let builder = ReaderBuilder::new(schema).with_coerce_primitive(true);
-        let mut decoder = builder.with_batch_size(self.rows.len() + 1).build_decoder()?;
-        decoder.decode(self.text.as_bytes())?;
-        decoder.flush()?.ok_or_else(|| Error::bad_input("the JSON can't be decoded"))
+        first_error.map_or(Ok(observed), |(line, error)| Err(at_line(line, error)))
     }
 }
 
-/// Gives values that a block [decoded](Block::decode) the type of their column.
+/// A block's values, by their keys.
+pub struct Observed<'a> {
+    pub seen: ObservedFields,
+    columns: Vec<Column<'a>>,
+    rows: usize,
+}
+
+impl Observed<'_> {
+    /// Its rows, with the nesting that was seen. Single values are text, unless they go straight
+    /// into the `types` of their columns.
+    pub fn decode(&self, types: &[DataType], locale: Locale) -> Result<RecordBatch> {
+        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        for ((column, field), to) in
+            self.columns.iter().zip(&self.seen.fields(Leaves::AsText)).zip(types)
+        {
+            let values = column.decode(self.rows, field, to, locale)?;
+            fields.push(Field::new(field.name(), values.data_type().clone(), true));
+            arrays.push(values);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
+        Ok(RecordBatch::try_new_with_options(Schema::new(fields).into(), arrays, &options)?)
+    }
+}
+
+/// Gives values that a block [decoded](Observed::decode) the type of their column.
 pub fn convert(values: &ArrayRef, to: &DataType, parser: Parser<'_>) -> Result<ArrayRef, String> {
     let Some(texts) = values.as_string_opt::<i32>() else {
         return match values.data_type() {

@@ -12,17 +12,14 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::objects::{BARE, malformed};
+use super::objects::BARE;
 use crate::error::{Error, Result};
-use crate::import::batches::at_line;
-use crate::import::names::Names;
 use crate::import::observed_schema::{ObservedField, ObservedFields, mixed};
 use crate::import::values::{ParseOptions, Profile, Written};
 
 pub struct Observer<'a> {
-    names: &'a Names,
-    words: &'a ParseOptions,
-    line: u64,
+    pub words: &'a ParseOptions,
+    pub line: u64,
     keys: usize,
 }
 
@@ -51,18 +48,9 @@ fn inner(outer: Option<&DataType>) -> Option<&DataType> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(names: &'a Names, words: &'a ParseOptions) -> Self {
-        Self { names, words, line: 0, keys: 0 }
-    }
-
-    /// `members` has the file's own names.
-    pub fn row(&mut self, line: u64, json: &str, members: &mut ObservedFields) -> Result<()> {
-        let (entries, names) = (serde_json::from_str(json), self.names);
-        self.line = line;
-        self.object(entries.map_err(|error| malformed(line, &error))?, members, &|it| {
-            names.known(it)
-        })
-        .map_err(|error| at_line(line, error))
+    /// The rows have so many `keys` of their own.
+    pub fn new(words: &'a ParseOptions, keys: usize) -> Self {
+        Self { words, line: 0, keys }
     }
 
     fn object<'t>(
@@ -87,7 +75,7 @@ impl<'a> Observer<'a> {
         if is_in_order { Ok(()) } else { entries.check_keys() }
     }
 
-    fn value(
+    pub fn value(
         &mut self,
         json: &str,
         seen: &mut ObservedField,
@@ -130,10 +118,7 @@ impl<'a> Observer<'a> {
     }
 
     fn scalar(&self, json: &str, profile: &mut Profile) -> Result<()> {
-        let string = match json.strip_prefix('"').and_then(|json| json.strip_suffix('"')) {
-            Some(string) if string.contains('\\') => Some(parsed::<Text<'_>>(json)?.0),
-            string => string.map(Cow::from),
-        };
+        let string = string_in(json)?;
         let (text, written) = match string.as_deref().map(|it| (it, it.strip_prefix(BARE))) {
             Some((string, None)) => (string, Written::AsString),
             Some((_, Some(constant))) => (constant, Written::Plainly),
@@ -145,22 +130,35 @@ impl<'a> Observer<'a> {
     }
 }
 
+/// The text of a value, if it is a string.
+#[inline]
+pub fn string_in(json: &str) -> Result<Option<Cow<'_, str>>> {
+    Ok(match json.strip_prefix('"').and_then(|json| json.strip_suffix('"')) {
+        Some(string) if string.as_bytes().contains(&b'\\') => Some(parsed::<Text<'_>>(json)?.0),
+        string => string.map(Cow::from),
+    })
+}
+
+/// Parsers disagree on which value of a repeated key wins.
+pub fn repeated(key: &str) -> Error {
+    Error::bad_input(format!("the key {key:?} is repeated"))
+}
+
 /// A JSON string, borrowed unless it holds escapes.
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// An object's entries in the order written. Their values stay unparsed, so that no number
 /// passes through a float.
-struct Entries<'a>(Vec<(Text<'a>, &'a RawValue)>);
+pub struct Entries<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
 
 impl Entries<'_> {
-    /// Parsers disagree on which value of a repeated key wins.
     fn check_keys(&self) -> Result<()> {
         let mut keys: Vec<_> = self.0.iter().map(|(key, _)| &key.0).collect();
         keys.sort_unstable();
-        keys.windows(2).find(|pair| pair[0] == pair[1]).map_or(Ok(()), |pair| {
-            Err(Error::bad_input(format!("the key {:?} is repeated", pair[0])))
-        })
+        keys.windows(2)
+            .find(|pair| pair[0] == pair[1])
+            .map_or(Ok(()), |pair| Err(repeated(pair[0])))
     }
 }
 

@@ -101,6 +101,10 @@ impl FastColumn {
         Some(Self { form, values, scales, nulls: nulls.finish(), examples })
     }
 
+    pub fn is_number(&self) -> bool {
+        self.form == Form::Number
+    }
+
     /// How many cells have a value and are no example.
     pub fn others(&self) -> u64 {
         let nulls = self.nulls.as_ref().map_or(0, NullBuffer::null_count);

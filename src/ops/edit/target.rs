@@ -126,7 +126,12 @@ impl Target {
         if !self.scans().iter().any(|known| known == filters) {
             self.scans().push(filters.to_vec());
         }
-        let scan = self.scan_of(prune(session, &self.schema, &self.segments, filters));
+        let mut scan = Scan {
+            projection: projection.cloned(),
+            parquet: session.config_options().execution.parquet.clone(),
+            ..self.scan_of(prune(session, &self.schema, &self.segments, filters))
+        };
+        self.pinned.look_up(&mut scan, filters).await?;
         NumberedRows::new(scan, self.numbering.clone())
             .plan_scan(session, projection, &[], limit)
             .await

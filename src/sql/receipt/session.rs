@@ -99,8 +99,10 @@ fn catalogs(
             .unwrap_or_else(|| Arc::new(MemoryCatalogProvider::new()));
         let schema =
             catalog.schema(&name.schema).unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()));
-        let provider =
-            LiveProvider::new(table.on_branch(&entry.branch).without_erased(false), false)?;
+        let provider = LiveProvider::new(
+            AppendableTable::of(table.context.on_branch(&entry.branch).for_receipt()),
+            false,
+        )?;
         schema.register_table(name.table.to_string(), Arc::new(provider))?;
         catalog.register_schema(&name.schema, schema)?;
         catalogs.register_catalog(name.catalog.to_string(), catalog);

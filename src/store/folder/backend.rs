@@ -29,7 +29,7 @@ impl Backend for Folder {
 
     /// It writes one part at a time, so more would only hold memory and threads.
     fn tuning(&self) -> Tuning {
-        Tuning { parts_in_flight: 1, writes_ahead: true, may_be_export: true }
+        Tuning { parts_in_flight: 1, writes_ahead: true, may_be_export: true, is_remote: false }
     }
 
     fn full_path(&self, path: &str) -> String {

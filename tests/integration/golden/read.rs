@@ -23,7 +23,7 @@ use crate::support::{LEVELS, ids, lines, open, refused, scan, session, trades};
 const TABLES: [&str; 4] = ["history", "guarded", "rare", "types"];
 
 /// The tables that format 1 couldn't hold.
-const LATER: [&str; 3] = ["keyed", "erased", "imported"];
+const LATER: [&str; 4] = ["keyed", "lookups", "erased", "imported"];
 
 fn signing(golden: Golden, options: TableBuilder) -> Result<TableBuilder> {
     Ok(options.sign_key(golden.text("tests.key").parse()?))

@@ -171,6 +171,14 @@ async fn keyed(folder: &Path) -> Result<AppendableTable> {
     table.compact(CompactOptions::new()).await.map(|_| table)
 }
 
+/// Bloom filters over one stripe and over two, and a segment of large rows.
+async fn lookups(folder: &Path) -> Result<AppendableTable> {
+    let table = at(0, folder).property("bloom", "id,sym").open_or_new().await?;
+    table.append(trades(0..16_400)).await?;
+    table.append(trades(20_000..21_024)).await?;
+    query(&session(&table), "INSERT INTO t VALUES (-1, repeat('x', 2000), 0)").await.map(|_| table)
+}
+
 /// Cells that are proven and cells that are vouched for, a whole row, and a branch that takes it in.
 async fn erased(folder: &Path) -> Result<AppendableTable> {
     let table = at(0, folder).personal(["sym"]).open_or_new().await?;
@@ -288,6 +296,7 @@ async fn make_golden_files() -> Result<()> {
         ("history.cursor", format!("{cursor}\n")),
         ("rare.answers", answers(&rare, usize::MAX).await),
         ("keyed.answers", answers(&keyed(&to.join("keyed")).await?, usize::MAX).await),
+        ("lookups.answers", answers(&lookups(&to.join("lookups")).await?, usize::MAX).await),
         ("erased.answers", answers(&erased(&to.join("erased")).await?, usize::MAX).await),
         ("imported.answers", answers(&imported(&to.join("imported")).await?, usize::MAX).await),
         ("history.answers", answers(&writer, usize::MAX).await),
