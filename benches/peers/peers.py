@@ -185,13 +185,11 @@ def append(peer: str, table: str, file: str, commits: list[tuple[int, int]]) -> 
     return seconds
 
 
-def load_csv(table: str, file: str) -> list[float]:
+def load_csv(table: str, file: str) -> float:
     """The seconds to read the file, and to write its rows as a new Delta table."""
     began = time.perf_counter()
-    rows = pyarrow.csv.read_csv(file)
-    has_read = time.perf_counter()
-    deltalake.write_deltalake(table, rows)
-    return [has_read - began, time.perf_counter() - has_read]
+    deltalake.write_deltalake(table, pyarrow.csv.read_csv(file))
+    return time.perf_counter() - began
 
 
 def delete(table: str, where: str) -> tuple[float, int]:

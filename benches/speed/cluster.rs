@@ -1,30 +1,20 @@
 //! TPC-H on a scheduler and two executors, beside Ballista on the same files; and what a plan
-//! and its requests cost as a table grows.
+//! costs as a table grows.
 
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ballista_core::extension::{SessionConfigExt, SessionStateExt};
-use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
-use ledgerlake::datafusion::execution::runtime_env::RuntimeEnv;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
-use ledgerlake::object_store::ObjectStore;
-use ledgerlake::{
-    AppendableTable, Cluster, ClusterPhysicalCodec, CompactOptions, Rows, SqlSession, Verify,
-};
+use ledgerlake::{Cluster, SqlSession};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::data::{self, LINEITEM_APPENDS};
-use crate::remote::Slow;
 use crate::report::{header, row};
-use crate::workload::sql;
-use crate::{Bench, Result, alone, history, median, timed, tpch};
+use crate::{Bench, Result, alone, data, history, timed, tpch};
 
-const RUNS: usize = 7;
 const PARTITIONS: usize = 4;
 const TARGET: f64 = 1.15;
 
@@ -71,7 +61,6 @@ pub async fn run(bench: &mut Bench) -> Result {
     crate::empty(&work)?;
     queries(bench, &work).await?;
     plans(bench, &work).await?;
-    requests(&work).await?;
     crate::empty(&work)
 }
 
@@ -81,26 +70,17 @@ async fn queries(bench: &mut Bench, work: &Path) -> Result {
     let config = config.with_ballista_adaptive_query_planner(false);
     let state = SessionContext::new_with_config(config).state();
     let plain = state.upgrade_for_ballista(format!("http://127.0.0.1:{}", cluster.port()))?;
-    let (plain, ours) =
-        (SessionContext::new_with_state(plain), [(); 2].map(|()| session(&cluster)));
-    let medians = tpch::compare(&folder, ("Ballista", &plain), &ours, RUNS).await?;
-    for (side, level) in (1..).zip(tpch::LEVELS) {
-        let mut add = |name: &str, ms: [f64; 3]| {
-            let work = format!("cluster, {name}, `{level}`");
-            bench.report.add(&work, ms[side], ("Ballista", ms[0]), "ms", TARGET);
-        };
-        add("scan for Q1", medians[0]);
-        add("scan for Q6", medians[5]);
-        add("TPC-H, geometric mean", tpch::geometric_means(&medians));
-    }
-    let mut hashing = Vec::new();
-    for _ in 0..RUNS {
-        let (session, table) =
-            (session(&cluster), AppendableTable::open(folder.join("lineitem")).await?);
-        session.context().register_table("lineitem", table.provider()?)?;
-        hashing.push(timed(async { Ok(session.sql(&sql(6)?).await?) }).await?.0);
-    }
-    println!("\n- A new handle at `full` has `lineitem` hashed in {:.0} ms\n", median(&hashing));
+    let plain = SessionContext::new_with_state(plain);
+    let medians = tpch::compare(&folder, ("Ballista", &plain), &session(&cluster)).await?;
+    let [theirs, ours] = tpch::geometric_means(&medians);
+    bench.report.add(
+        "TPC-H on a cluster, geometric mean",
+        ours,
+        ("Ballista", theirs),
+        "ms",
+        TARGET,
+    );
+    println!();
     Ok(())
 }
 
@@ -157,52 +137,5 @@ async fn plans(bench: &Bench, work: &Path) -> Result {
             [sent.load(Ordering::Relaxed) as f64 / 1e6, ms, peak(0)?, peak(1)?],
         );
     }
-    Ok(())
-}
-
-fn runtime_with(store: Arc<dyn ObjectStore>) -> Result<Arc<RuntimeEnv>> {
-    let runtime = RuntimeEnv::default();
-    runtime.register_object_store(&"counted://lake".parse()?, store);
-    Ok(runtime.into())
-}
-
-/// The executor is in this process, so that it can be given a store that counts.
-async fn requests(work: &Path) -> Result {
-    let (store, (_servers, cluster)) = (Slow::default(), Servers::start(0, work)?);
-    let table = data::writer(store.near()).await?;
-    for part in 1..=LINEITEM_APPENDS {
-        table.append(Rows::from_reader(data::lineitem(part))).await?;
-    }
-    table.compact(CompactOptions::new()).await?;
-    let ports = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-    let ([port, grpc_port], counted) =
-        (ports.map(|free| free.local_addr()), runtime_with(Arc::new(store.clone()))?);
-    let executor = tokio::spawn(start_executor_process(Arc::new(ExecutorProcessConfig {
-        external_host: Some("127.0.0.1".into()),
-        port: port?.port(),
-        grpc_port: grpc_port?.port(),
-        scheduler_host: "127.0.0.1".into(),
-        scheduler_port: cluster.port(),
-        work_dir: Some(work.display().to_string()),
-        override_physical_codec: Some(Arc::new(ClusterPhysicalCodec::default())),
-        override_runtime_producer: Some(Arc::new(move |_| Ok(counted.clone()))),
-        ..ExecutorProcessConfig::default()
-    })));
-    let (session, files) =
-        (session(&cluster), table.segments_as_of(ledgerlake::Point::Latest).await?);
-    let client = AppendableTable::builder("counted://lake")
-        .runtime_env(runtime_with(store.objects.clone())?);
-    let client = client.verification(Verify::Full).open().await?;
-    session.context().register_table("lineitem", client.provider()?)?;
-    let megabytes = files.iter().map(|file| file.size).sum::<u64>() as f64 / 1e6;
-    println!();
-    header(&[&format!("{} segments, {megabytes:.0} MB", files.len()), "ms", "executors' requests"]);
-    let plan = async |sql: &str| -> Result<_> { Ok(session.sql(sql).await?) };
-    let q6 = store.measure("`full`, the first time", plan(&sql(6)?)).await?.1;
-    let all = store.measure("`full`, again", plan("SELECT * FROM lineitem")).await?.1;
-    for (name, query) in [("Q6", q6), ("every column", all)] {
-        store.measure(name, async { Ok(query.collect().await?) }).await?;
-    }
-    executor.abort();
     Ok(())
 }

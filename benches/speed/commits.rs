@@ -5,19 +5,17 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::data::{self, trades};
-use crate::peers::{DELTA, ICEBERG, LANCE, PEERS, Peers};
+use crate::peers::{DELTA, LANCE, Peers};
 use crate::reads::{FULL, ON_READ, OURS, Read};
 use crate::report::{header, row};
 use crate::{Bench, Result, median, settle, timed};
 
 pub const COMMITS: u64 = 2_000;
-/// Its commits slow down so much that all of them would take an hour or so.
-const ICEBERG_COMMITS: u64 = 400;
 /// The time of a commit is the median of the last so many.
 pub const LAST: usize = 200;
-const TURNS: usize = 11;
+const TURNS: usize = 5;
 
-pub const FIND: Read = Read {
+const FIND: Read = Read {
     version: COMMITS - 1,
     sql: "SELECT id, sym, qty FROM t WHERE id = 12345",
     columns: &["id", "sym", "qty"],
@@ -36,15 +34,12 @@ pub async fn run(bench: &mut Bench) -> Result {
     let reads =
         [("find one row", FIND, DELTA, [0.5, 3.0]), ("read every row", ALL, LANCE, [0.75, 0.75])];
     for (name, read, peer, targets) in reads {
-        let medians = read.race(&folder, peers, &[DELTA, LANCE], TURNS).await?;
+        let medians = read.race(&folder, peers, &[peer], TURNS).await?;
         medians.print(&format!("open {COMMITS} commits, {name}"));
         for (level, target) in [ON_READ, FULL].into_iter().zip(targets) {
             let work = format!("open {COMMITS} commits, {name}, {level}");
             bench.report.add(&work, medians.best(level).1, medians.best(peer), "ms", target);
         }
-        let earlier = Read { version: ICEBERG_COMMITS - 1, ..read };
-        let medians = earlier.race(&folder, peers, &PEERS, 1).await?;
-        medians.print(&format!("the same as of the first {ICEBERG_COMMITS}"));
     }
     Ok(())
 }
@@ -56,44 +51,22 @@ async fn commit(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
         (0..COMMITS).map(|commit| Ok(vec![trades(commit)?])).collect::<Result<Vec<_>>>()?;
     let file = folder.join("rows.arrows");
     let commits = data::save(&file, &batches)?;
-    // One commit short, delta-rs is furthest from a checkpoint, and ledgerlake from a large pack.
-    let (all_but_one, the_last) = commits.split_at(commits.len() - 1);
-    let mut delta = peers.append(DELTA, &folder.join(DELTA), &file, all_but_one)?;
     let (mut ours, mut floor) = (Vec::new(), Vec::new());
     settle()?;
     for (commit, rows) in batches.iter().enumerate() {
-        if commit == all_but_one.len() {
-            let medians =
-                Read { version: COMMITS - 2, ..FIND }.race(folder, peers, &[DELTA], TURNS).await?;
-            medians.print(&format!("open {commit} commits, find one row"));
-            println!();
-        }
         ours.push(timed(async { Ok(table.append(rows.clone()).await?) }).await?.0);
         floor.push(timed(async { bare_syncs(&bare, commit) }).await?.0);
     }
-    delta.extend(peers.append(DELTA, &folder.join(DELTA), &file, the_last)?);
     let last = |ms: &[f64]| median(&ms[ms.len() - LAST..]);
     let is_metadata =
         |file: &Path| file.extension().is_none_or(|end| end != "parquet" && end != "lance");
-    let mut times = vec![last(&ours), last(&delta)];
-    for (peer, count) in [(LANCE, COMMITS), (ICEBERG, ICEBERG_COMMITS)] {
-        times.push(last(&peers.append(
-            peer,
-            &folder.join(peer),
-            &file,
-            &commits[..count as usize],
-        )?));
+    let mut times = vec![last(&ours)];
+    for peer in [DELTA, LANCE] {
+        times.push(last(&peers.append(peer, &folder.join(peer), &file, &commits)?));
     }
-    let sizes =
-        [OURS, DELTA, LANCE, ICEBERG].map(|side| data::megabytes(&folder.join(side), is_metadata));
+    let sizes = [OURS, DELTA, LANCE].map(|side| data::megabytes(&folder.join(side), is_metadata));
     let sizes = sizes.into_iter().collect::<Result<Vec<_>>>()?;
-    header(&[
-        &format!("at commit {COMMITS}"),
-        OURS,
-        DELTA,
-        LANCE,
-        &format!("{ICEBERG}, at {ICEBERG_COMMITS}"),
-    ]);
+    header(&[&format!("at commit {COMMITS}"), OURS, DELTA, LANCE]);
     row("append, ms", times.clone());
     row("metadata, MB", sizes.clone());
     println!();

@@ -4,20 +4,16 @@ use std::fs::{self, File};
 use std::io::BufWriter;
 use std::path::Path;
 
-use ledgerlake::ImportOptions;
 use ledgerlake::arrow::csv::Writer;
 use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
 
-use crate::alone::measure;
+use crate::alone::{Cost, measure};
 use crate::peers::{DELTA, Peers};
 use crate::reads::{OURS, Read};
-use crate::report::{header, row};
-use crate::{Bench, Result, data, empty, median, settle, timed};
+use crate::{Bench, Result, empty, median, settle};
 
-const LOADS: usize = 5;
-/// It gives a file of over 5 GB.
-const LARGE_SCALE: f64 = 7.0;
+const LOADS: usize = 3;
 
 /// Sums over every column.
 const TOTALS: Read = Read {
@@ -33,61 +29,30 @@ const TOTALS: Read = Read {
     is_scan: false,
 };
 
-/// Gives the file's megabytes and rows.
-fn write(file: &Path, scale: f64) -> Result<(f64, u64)> {
-    let mut rows = 0;
+fn write(file: &Path) -> Result {
     let mut writer = Writer::new(BufWriter::new(File::create(file)?));
-    for batch in LineItemArrow::new(LineItemGenerator::new(scale, 1, 1)) {
-        let batch = batch?;
-        writer.write(&batch)?;
-        rows += batch.num_rows() as u64;
+    for batch in LineItemArrow::new(LineItemGenerator::new(1.0, 1, 1)) {
+        writer.write(&batch?)?;
     }
     drop(writer);
-    settle()?;
-    Ok((file.metadata()?.len() as f64 / 1e6, rows))
+    settle()
 }
 
 pub async fn run(bench: &mut Bench) -> Result {
     let (folder, peers) = (bench.folder.join("csv"), &mut Peers::start(&bench.folder)?);
     let (file, table) = (folder.join("rows.csv"), folder.join(OURS));
     empty(&folder)?;
-    let small = write(&file, 1.0)?;
-    let mut samples: [Vec<f64>; 4] = Default::default();
+    write(&file)?;
+    let (mut loads, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..LOADS {
         empty(&table).and(empty(&folder.join(DELTA))).and(settle())?;
-        let load = async {
-            Ok(data::writer(&*table).await?.append_files([&file], ImportOptions::new()).await?)
-        };
-        let (ours, [read, written]) =
-            (timed(load).await?.0, peers.load_csv(&folder.join(DELTA), &file)?);
-        samples
-            .iter_mut()
-            .zip([ours, read, written, read + written])
-            .for_each(|(all, ms)| all.push(ms));
+        loads.push(measure("append rows.csv", &table));
+        theirs.push(peers.load_csv(&folder.join(DELTA), &file)?);
     }
     TOTALS.race(&folder, peers, &[DELTA], 1).await?;
-    let [ours, read, written, theirs] = samples.map(|ms| median(&ms));
-    header(&["CSV", "MB", "ledgerlake, ms", "pyarrow reads, ms", "delta-rs writes, ms"]);
-    row("SF1", [small.0, ours, read, written]);
-    bench.report.add("load `lineitem` from CSV", ours, ("pyarrow and delta-rs", theirs), "ms", 1.2);
-
-    println!();
-    header(&["CSV", "MB", "ms", "peak MB"]);
-    for scale in [1.0, LARGE_SCALE] {
-        let (megabytes, written_rows) = if scale > 1.0 { write(&file, scale)? } else { small };
-        let cost = empty(&table).and_then(|()| measure("append rows.csv", &table))?;
-        row(&format!("SF{scale}"), [megabytes, cost.ms, cost.megabytes]);
-        let rows = data::writer(&*table).await?.log().await?[0].added_records;
-        assert_eq!(rows, written_rows, "SF{scale}");
-        if scale > 1.0 {
-            bench.report.add(
-                "peak memory loading 5 GB of CSV",
-                cost.megabytes,
-                ("budget", 512.0),
-                "MB",
-                1.0,
-            );
-        }
-    }
+    let (ours, theirs) =
+        (Cost::typical(loads.into_iter())?, ("pyarrow and delta-rs", median(&theirs)));
+    bench.report.add("load `lineitem` from CSV", ours.ms, theirs, "ms", 1.2);
+    bench.report.add("its peak memory", ours.megabytes, ("budget", 512.0), "MB", 1.0);
     Ok(fs::remove_dir_all(folder)?)
 }

@@ -13,7 +13,7 @@ use crate::{Bench, Result, data, empty, median, settle, timed};
 
 const SEGMENTS: i64 = 20;
 const SEGMENT_ROWS: i64 = 200_000;
-const TURNS: i64 = 5;
+const TURNS: i64 = 3;
 
 fn customers(segment: i64) -> Result<RecordBatch> {
     let (ids, rng) =

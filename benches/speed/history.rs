@@ -4,21 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ledgerlake::object_store::local::LocalFileSystem;
-use ledgerlake::{AppendableTable, Location, SigningKey, TableBuilder, Verify};
+use ledgerlake::{AppendableTable, Location, Verify};
 
 use crate::commits::LAST;
 use crate::data::{self, trades};
-use crate::report::{header, row};
 use crate::{Bench, Result, alone, empty, median, settle, timed};
 
 pub const EVENTS: u64 = 100_000;
 const RUNS: usize = 11;
 
 /// Appends until the table has that many events, through a store that doesn't sync.
-async fn grow(table: &Path, events: u64, key: Option<SigningKey>) -> Result {
+async fn grow(table: &Path, events: u64) -> Result {
     let unsynced = Arc::new(LocalFileSystem::new_with_prefix(table)?);
     let builder = AppendableTable::builder(Location::in_store(unsynced, ""));
-    let builder = key.into_iter().fold(builder, TableBuilder::sign_key);
     let table = builder.verification(Verify::OnRead).open_or_new().await?;
     for commit in table.head().map_or(0, |head| head + 1)..events {
         table.append(trades(commit)?).await?;
@@ -32,7 +30,7 @@ pub async fn table(bench: &Bench, is_first_use: bool) -> Result<PathBuf> {
     if !folder.exists() || (is_first_use && !bench.reuse) {
         empty(&folder)?;
     }
-    grow(&folder, EVENTS, None).await?;
+    grow(&folder, EVENTS).await?;
     Ok(folder)
 }
 
@@ -68,30 +66,5 @@ pub async fn run(bench: &mut Bench) -> Result {
     }
     let work = format!("durable append at commit {EVENTS}");
     bench.report.add(&work, median(&samples[0]), ("a new table's", median(&samples[1])), "ms", 1.2);
-    Ok(())
-}
-
-/// What signatures and an anchor add to opening.
-pub async fn signed(bench: &mut Bench) -> Result {
-    let (signed, is_new) = bench.place("signed")?;
-    if is_new {
-        grow(&signed, EVENTS, Some(SigningKey::generate("loader")?)).await?;
-    }
-    header(&["table", "events, MB", "on-read, ms", "on-read with an anchor, ms", "full, ms"]);
-    for (name, folder) in [("unsigned", table(bench, false).await?), ("signed", signed)] {
-        let table = data::writer(&folder).await?;
-        let builder = AppendableTable::builder(&folder).verification(Verify::OnRead);
-        let on_read = table.keys().into_iter().fold(builder, TableBuilder::trust_key);
-        let anchored = on_read.clone().anchor(table.anchor()?);
-        let mut figures = vec![data::megabytes(&folder.join("_ledger"), |_| true)?];
-        for builder in [on_read.clone(), anchored, on_read.verification(Verify::Full)] {
-            let mut samples = Vec::new();
-            for _ in 0..RUNS {
-                samples.push(timed(async { Ok(builder.clone().open().await?) }).await?.0);
-            }
-            figures.push(median(&samples));
-        }
-        row(name, figures);
-    }
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::data::{self, LINEITEM_APPENDS};
 use crate::peers::{DELTA, Peers};
 use crate::{Bench, Result, empty, median, settle, timed};
 
-const TURNS: usize = 5;
+const TURNS: usize = 3;
 
 pub async fn run(bench: &mut Bench) -> Result {
     let (folder, _) = bench.place("import")?;

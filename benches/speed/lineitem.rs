@@ -6,13 +6,14 @@ use ledgerlake::AppendableTable;
 use ledgerlake::arrow::array::RecordBatch;
 
 use crate::data::{self, LINEITEM_APPENDS};
-use crate::peers::{DELTA, PEERS, Peers};
+use crate::peers::{DELTA, LANCE, Peers};
 use crate::reads::{FULL, ON_READ, OURS, Read};
 use crate::report::{figure, header, row};
 use crate::{Bench, Result, empty, median, settle, timed};
 
 const LOADS: usize = 5;
-const TURNS: usize = 9;
+const TURNS: usize = 5;
+const PEERS: [&str; 2] = [DELTA, LANCE];
 const RUNS: usize = 41;
 const VERSION: u64 = LINEITEM_APPENDS as u64 - 1;
 

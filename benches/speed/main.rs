@@ -1,6 +1,6 @@
 //! The figures in `docs/performance.md`.
 //!
-//! `cargo bench` runs every part but `million`, and `cargo bench -- tpch commits` runs some.
+//! `cargo bench` runs every part but the slow ones, and `cargo bench -- tpch commits` runs some.
 //! With `--reuse`, reads go to the tables that the last run left, which suits a profiler.
 
 mod aging;
@@ -14,10 +14,10 @@ mod data;
 mod delete;
 mod erase;
 mod flips;
-mod growth;
 mod history;
 mod import;
 mod lineitem;
+mod memory;
 mod peers;
 mod python;
 mod reads;
@@ -40,11 +40,12 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ledgerlake");
 
-const PARTS: [&str; 21] = [
-    "flips", "tpch", "lineitem", "delete", "daily", "lookups", "json", "large", "erase", "import",
-    "csv", "commits", "history", "aging", "signed", "remote", "memory", "wide", "python",
-    "cluster", "million",
+const PARTS: [&str; 18] = [
+    "flips", "tpch", "lineitem", "csv", "json", "import", "lookups", "delete", "daily", "erase",
+    "commits", "history", "aging", "remote", "python", "wide", "large", "memory",
 ];
+/// These run only when they are named.
+const SLOW_PARTS: [&str; 2] = ["cluster", "million"];
 
 pub struct Bench {
     folder: PathBuf,
@@ -101,7 +102,7 @@ async fn main() -> Result {
     let mut parts: Vec<_> =
         arguments.iter().map(String::as_str).filter(|part| !part.starts_with('-')).collect();
     if parts.is_empty() {
-        parts = PARTS.into_iter().filter(|&part| part != "million").collect();
+        parts = PARTS.into();
     }
     let bench = &mut Bench {
         folder: Path::new(env!("CARGO_TARGET_TMPDIR")).join("speed"),
@@ -116,6 +117,7 @@ async fn main() -> Result {
 async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
     for &part in parts {
         println!("\n## {part}\n");
+        let began = Instant::now();
         match part {
             "flips" => flips::run(bench).await?,
             "tpch" => tpch::run(bench).await?,
@@ -129,17 +131,21 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "commits" => commits::run(bench).await?,
             "history" => history::run(bench).await?,
             "aging" => aging::run(bench, 100_000).await?,
-            "signed" => history::signed(bench).await?,
             "remote" => remote::run(bench).await?,
-            "memory" => growth::memory(bench).await?,
+            "memory" => memory::run(bench)?,
             "python" => python::run(bench).await?,
             #[cfg(all(feature = "cli", feature = "cluster"))]
             "cluster" => cluster::run(bench).await?,
             #[cfg(not(all(feature = "cli", feature = "cluster")))]
             "cluster" => println!("This part needs `--features cluster`."),
             "million" => aging::run(bench, 1_000_000).await?,
-            _ => return Err(format!("there is no part {part:?}, only {PARTS:?}").into()),
+            _ => {
+                return Err(
+                    format!("there is no part {part:?}, only {PARTS:?} and {SLOW_PARTS:?}").into()
+                );
+            }
         }
+        println!("\nThis part took {} s.", began.elapsed().as_secs());
     }
     Ok(())
 }

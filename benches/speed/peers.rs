@@ -15,8 +15,7 @@ pub const SOURCE: &str = "benches/peers";
 
 pub const DELTA: &str = "delta-rs";
 pub const LANCE: &str = "Lance";
-pub const ICEBERG: &str = "PyIceberg";
-pub const PEERS: [&str; 3] = [DELTA, LANCE, ICEBERG];
+pub const PEERS: [&str; 3] = [DELTA, LANCE, "PyIceberg"];
 
 pub struct Peers {
     process: Child,
@@ -75,9 +74,8 @@ impl Peers {
     }
 
     /// The milliseconds that pyarrow takes to read a CSV file, and delta-rs to write its rows.
-    pub fn load_csv(&mut self, table: &Path, file: &Path) -> Result<[f64; 2]> {
-        let seconds: [f64; 2] = self.ask("load_csv", json!({"table": table, "file": file}))?;
-        Ok(seconds.map(|seconds| seconds * 1e3))
+    pub fn load_csv(&mut self, table: &Path, file: &Path) -> Result<f64> {
+        Ok(self.ask::<f64>("load_csv", json!({"table": table, "file": file}))? * 1e3)
     }
 
     /// The milliseconds that delta-rs takes to open a table and delete, and how many rows went.

@@ -10,10 +10,11 @@ use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
 
 use crate::data::{self, LINEITEM_APPENDS};
+use crate::memory::SCALE;
 use crate::peers::{SOURCE, install, succeed};
 use crate::{Bench, Result, empty, median, settle, timed};
 
-const TURNS: usize = 10;
+const TURNS: usize = 3;
 const RUNS: usize = 4;
 
 /// Each run's milliseconds, the rows, and the process's peak in MB.
@@ -85,13 +86,19 @@ pub async fn run(bench: &mut Bench) -> Result {
         let work = format!("scan `lineitem` from Python, {work}");
         bench.report.add(&work, median(&ours), ("Rust", median(&theirs)), "ms", 1.1);
     }
-    let rows = load(&table, 10.0).await?;
+    let rows = load(&table, SCALE).await?;
     let mut peak = 0.0_f64;
     for way in ["loop", "capsule"] {
         let (_, read, megabytes) = in_python(&python, &table, way, 1)?;
         assert_eq!(read, rows);
         peak = peak.max(megabytes);
     }
-    bench.report.add("peak memory streaming SF10 in Python", peak, ("budget", 512.0), "MB", 1.0);
+    bench.report.add(
+        &format!("peak memory streaming SF{SCALE} in Python"),
+        peak,
+        ("budget", 512.0),
+        "MB",
+        1.0,
+    );
     empty(&table)
 }

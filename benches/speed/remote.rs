@@ -16,11 +16,12 @@ use ledgerlake::object_store::{
 };
 use ledgerlake::{Location, Rows, Verify};
 
-use crate::commits::{ALL, COMMITS, FIND};
+use crate::commits::COMMITS;
 use crate::data::{self, LINEITEM_APPENDS, trades};
+use crate::lineitem::Q6;
 use crate::reads::summary;
 use crate::report::{header, row};
-use crate::{Bench, Result, lineitem, median, timed};
+use crate::{Bench, Result, median, timed};
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 const PAGE_OBJECTS: usize = 1_000;
@@ -30,7 +31,7 @@ const APPENDS: u64 = 50;
 /// Clones share their objects and their count.
 #[derive(Clone, Debug)]
 pub struct Slow {
-    pub objects: Arc<dyn ObjectStore>,
+    objects: Arc<dyn ObjectStore>,
     requests: Arc<AtomicU64>,
     /// The longest chain of requests of which each began after the last had ended.
     trips: Arc<AtomicU64>,
@@ -77,25 +78,12 @@ impl Slow {
         paged.boxed()
     }
 
-    pub fn near(&self) -> Location {
+    fn near(&self) -> Location {
         Location::in_store(self.objects.clone(), "")
     }
 
     pub fn far(&self) -> Location {
         Location::in_store(Arc::new(self.clone()), "")
-    }
-
-    /// Prints the time and the requests of `work`, and returns the requests and its value.
-    pub async fn measure<T>(
-        &self,
-        name: &str,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<(f64, T)> {
-        self.requests.store(0, Ordering::Relaxed);
-        let (ms, value) = timed(work).await?;
-        let requests = self.requests.load(Ordering::Relaxed);
-        println!("| {name} | {ms:.0} | {requests} |");
-        Ok((requests as f64, value))
     }
 }
 
@@ -110,25 +98,15 @@ pub async fn run(bench: &mut Bench) -> Result {
         table.append(trades(commit)?).await?;
     }
 
-    header(&["work", "ms", "requests"]);
-    let reads = [
-        ("open `lineitem`, Q6", &large, lineitem::Q6),
-        ("open 2000 commits, find one row", &small, FIND),
-        ("open 2000 commits, read every row", &small, ALL),
-    ];
-    for (name, store, read) in reads {
-        for level in [Verify::OnRead, Verify::Full] {
-            let (_, (rows, _)) =
-                store.measure(&format!("{name}, `{level}`"), read.run(store.far(), level)).await?;
-            assert_eq!(summary(&rows)?, summary(&read.run(store.near(), level).await?.0)?);
-        }
-    }
-
     let (mut near, mut far) = (Vec::new(), Vec::new());
     for _ in 0..TURNS {
-        near.push(timed(lineitem::Q6.run(large.near(), Verify::OnRead)).await?.0);
-        far.push(timed(lineitem::Q6.run(large.far(), Verify::OnRead)).await?.0);
+        let (near_ms, (expected, _)) = timed(Q6.run(large.near(), Verify::OnRead)).await?;
+        let (far_ms, (rows, _)) = timed(Q6.run(large.far(), Verify::OnRead)).await?;
+        assert_eq!(summary(&rows)?, summary(&expected)?);
+        near.push(near_ms);
+        far.push(far_ms);
     }
+    println!("- Q6 makes {} requests", large.counts()[0] / TURNS as f64);
     let budget = ("nearby, plus 8 round trips", median(&near) + 8e3 * ROUND_TRIP.as_secs_f64());
     bench.report.add("open, then Q6, 20 ms away", median(&far), budget, "ms", 1.0);
 

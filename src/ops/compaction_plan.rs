@@ -12,14 +12,14 @@ use ledgerlake_core::event::{Rewrite, SortKey};
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{TableSchema, list_names};
 
-use crate::properties::can_have_bloom;
-use crate::store::CONCURRENT_REQUESTS;
 use crate::error::{Error, Result};
 use crate::properties::TableProperties;
+use crate::properties::can_have_bloom;
 use crate::read::PinnedSnapshot;
 use crate::runtime::{cores, share};
 use crate::scan::Scan;
 use crate::segment::WriteOptions;
+use crate::store::CONCURRENT_REQUESTS;
 
 pub struct CompactionPlan {
     /// The positions of columns, each with whether it descends.
@@ -107,7 +107,9 @@ impl CompactionPlan {
         let is_due = |run: &&[(Vec<LiveSegment>, bool)]| match run {
             [(group, true)] => {
                 is_free(&group[0])
-                    && (group[0].marks.is_some() || has_dropped_column(&group[0], schema) || unfiltered.contains(&group[0].record.id))
+                    && (group[0].marks.is_some()
+                        || has_dropped_column(&group[0], schema)
+                        || unfiltered.contains(&group[0].record.id))
             }
             _ => true,
         };
@@ -164,7 +166,9 @@ async fn lacking_bloom_filters(base: &PinnedSnapshot) -> Result<HashSet<Id>> {
     let (schema, files) = (&base.snapshot.schema, base.table.files());
     let listed = TableProperties::of(base.resolved.node.properties(), schema)?.bloom;
     let listed = listed.into_iter().map(|at| &schema.columns()[at]);
-    let wanted = Vec::from_iter(listed.filter(|it| it.leaf_type().is_some_and(can_have_bloom)).map(|it| it.id));
+    let wanted = Vec::from_iter(
+        listed.filter(|it| it.leaf_type().is_some_and(can_have_bloom)).map(|it| it.id),
+    );
     let segments = base.snapshot.segments.iter().filter(|_| !wanted.is_empty());
     let looks = segments.map(|live| async {
         match files.reader_of(live).lacks_filter(&wanted).await {

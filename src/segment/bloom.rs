@@ -177,7 +177,8 @@ impl SegmentReader {
     /// Whether a row group is large enough for a filter, and one of these columns has none at all.
     pub async fn lacks_filter(&mut self, columns: &[ColumnId]) -> Result<bool> {
         let (footer, filters) = (self.metadata().await?, self.filters().await?);
-        let is_large = footer.row_groups().iter().any(|it| it.num_rows().unsigned_abs() >= MIN_ROWS);
+        let is_large =
+            footer.row_groups().iter().any(|it| it.num_rows().unsigned_abs() >= MIN_ROWS);
         Ok(is_large && columns.iter().any(|id| !filters.contains_key(id)))
     }
 
