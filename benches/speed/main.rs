@@ -140,9 +140,10 @@ async fn run(bench: &mut Bench, parts: &[&str]) -> Result {
             "cluster" => println!("This part needs `--features cluster`."),
             "million" => aging::run(bench, 1_000_000).await?,
             _ => {
-                return Err(
-                    format!("there is no part {part:?}, only {PARTS:?} and {SLOW_PARTS:?}").into()
-                );
+                return Err(format!(
+                    "there is no part {part:?}, only {PARTS:?} and {SLOW_PARTS:?}"
+                )
+                .into());
             }
         }
         println!("\nThis part took {} s.", began.elapsed().as_secs());

@@ -465,6 +465,7 @@ def bundle(
     whole_files: bool = False,
     since: _Edge = None,
     until: _Edge = None,
+    memory_limit: int | None = None,
     **attesters: Unpack[_Attest],
 ) -> str: ...
 def check_bundle(
@@ -475,6 +476,7 @@ def check_bundle(
     trust_tsa: _Certificate | Sequence[_Certificate] | None = None,
     trust_witnesses: Sequence[_TextOrFile] | None = None,
     witness_quorum: int | None = None,
+    memory_limit: int | None = None,
 ) -> BundleCheck: ...
 def check_proof(
     proof: _TextOrFile,

@@ -79,6 +79,8 @@ pub fn reproduce<'py>(
     {
         return Err(bad_input(format!("the receipt has no table {name:?}")));
     }
+    let memory_limit = options.map(|it| it.get_item("memory_limit")).transpose()?.flatten();
+    let memory_limit: Option<u64> = memory_limit.map_or(Ok(None), |it| it.extract())?;
     let mut opened = Vec::<AppendableTable>::new();
     for entry in &receipt.tables {
         let given = moved.iter().find(|it| is_called(&entry.name, &it.0)).map(|it| it.1.clone());
@@ -89,7 +91,8 @@ pub fn reproduce<'py>(
         });
     }
     let run = async move {
-        let mut recording = SqlSession::new(context(None)?).reproduce(&receipt, &opened).await?;
+        let mut recording =
+            SqlSession::new(context(memory_limit)?).reproduce(&receipt, &opened).await?;
         let Some(file) = check else {
             return conclude(recording, Rest::Rows).await;
         };
@@ -101,10 +104,10 @@ pub fn reproduce<'py>(
 
 /// Runs a query, and fills the new folder `output` with its result and all the evidence for it. Gives the receipt.
 ///
-/// The first three are as for `sql`. Open a signed table with its `sign_key` to sign its anchor. `format` is
+/// The tables, `params` and `memory_limit` are as for `sql`. Open a signed table with its `sign_key` to sign its anchor. `format` is
 /// the result's. The other keywords are those of `AppendableTable.export` and `AppendableTable.anchor`.
 #[pyfunction]
-#[pyo3(signature = (statement, tables=None, *, output, catalog=None, params=None, format="csv", escape_formulas=true, tag_inputs=None, without_columns=None, whole_files=false, since=None, until=None, **attesters))]
+#[pyo3(signature = (statement, tables=None, *, output, catalog=None, params=None, format="csv", escape_formulas=true, tag_inputs=None, without_columns=None, whole_files=false, since=None, until=None, memory_limit=None, **attesters))]
 #[allow(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn bundle<'py>(
     py: Python<'py>,
@@ -120,6 +123,7 @@ pub fn bundle<'py>(
     whole_files: bool,
     since: Given<'py>,
     until: Given<'py>,
+    memory_limit: Option<u64>,
     attesters: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<String> {
     let options = BundleOptions::new().format(format).escape_formulas(escape_formulas);
@@ -132,7 +136,7 @@ pub fn bundle<'py>(
     let options = tag_inputs.into_iter().fold(options, BundleOptions::tag_inputs);
     let (inputs, params) = (Inputs::of(tables, catalog)?, params.as_ref().map(values).transpose()?);
     let write = async move {
-        let (session, _) = inputs.session(context(None)?).await?;
+        let (session, _) = inputs.session(context(memory_limit)?).await?;
         session.bundle(&statement, params, output, options).await
     };
     Ok(wait(py, write)?.to_string())
@@ -163,7 +167,8 @@ where
 ///
 /// `anchors` and `trust_keys` are your own, as lists or as dicts by table. A key in a list is for all tables.
 #[pyfunction]
-#[pyo3(signature = (folder, *, anchors=None, trust_keys=None, trust_tsa=None, trust_witnesses=None, witness_quorum=None))]
+#[pyo3(signature = (folder, *, anchors=None, trust_keys=None, trust_tsa=None, trust_witnesses=None, witness_quorum=None, memory_limit=None))]
+#[allow(clippy::too_many_arguments, reason = "they are keywords")]
 pub fn check_bundle<'py>(
     py: Python<'py>,
     folder: PathBuf,
@@ -172,6 +177,7 @@ pub fn check_bundle<'py>(
     trust_tsa: Given<'py>,
     trust_witnesses: Given<'py>,
     witness_quorum: Option<usize>,
+    memory_limit: Option<u64>,
 ) -> Object<'py> {
     let mut trust =
         witness_quorum.into_iter().fold(BundleTrust::new(), BundleTrust::witness_quorum);
@@ -201,6 +207,9 @@ pub fn check_bundle<'py>(
             None => trust.trust_key(key),
         };
     }
-    wait(py, async move { SqlSession::new(context(None)?).check_bundle(folder, trust).await })?
-        .record(py)
+    wait(
+        py,
+        async move { SqlSession::new(context(memory_limit)?).check_bundle(folder, trust).await },
+    )?
+    .record(py)
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
-use ledgerlake_core::schema::{TableSchema, decoded_type, list_names};
+use ledgerlake_core::schema::{TableSchema, decoded_type, is_alike, list_names};
 
 use super::ImportOptions;
 use super::names::Names;
@@ -33,10 +33,6 @@ impl Columns {
     pub fn new(table: Option<Arc<TableSchema>>, options: &ImportOptions) -> Result<Self> {
         let mut names = Names::of(table.as_deref());
         for given in &options.types {
-            let is_alike = |own: &DataType| {
-                decoded_type(own) == given.data_type()
-                    || (decoded_type(own).is_string() && given.data_type().is_string())
-            };
             match names.known(given.name()) {
                 None => match names.find(given.name()) {
                     Some(waiting) => {
@@ -45,7 +41,7 @@ impl Columns {
                     }
                     None => _ = names.add(given.name(), Some(given.clone())),
                 },
-                Some(own) if is_alike(own) => {}
+                Some(own) if is_alike(given.data_type(), decoded_type(own)) => {}
                 Some(own) => {
                     return Err(Error::bad_input(format!(
                         "column {:?} already holds {own}, and --types is for new columns",

@@ -260,3 +260,13 @@ fn a_bundle_is_made_only_if_it_checks() {
     let left = fs::read_dir(shell.path()).unwrap().map(|it| it.unwrap().file_name());
     assert_eq!(left.filter(|name| name.to_string_lossy().starts_with("none")).count(), 0);
 }
+
+#[test]
+fn each_command_that_runs_a_receipts_query_takes_a_memory_limit() {
+    let shell = Shell::new();
+    shell.ok(&["bundle", "-t", "trades", QUERY, "-o", "q1", "--memory-limit", "64MB"]);
+    for command in ["reproduce q1/receipt.json", "check-bundle q1"] {
+        shell.refuses(&format!("{command} --memory-limit 1"), 1, "memory");
+        shell.does(&format!("{command} --memory-limit 64MB"));
+    }
+}

@@ -7,6 +7,7 @@ mod categories;
 mod change;
 mod column;
 mod conform;
+mod declared;
 mod evolution;
 mod extension;
 mod extension_values;
@@ -25,6 +26,7 @@ pub use categories::Categories;
 pub use change::{ColumnPath, Conversion, SchemaChange};
 pub use column::{Column, ColumnId, Form, list_names};
 pub use conform::{conform, conform_rewritten, conform_with};
+pub use declared::{are_alike, is_alike};
 pub use evolution::{advise_widening, check_evolution, has_padding, reshape, widens};
 pub use extension::{
     ADJUSTED_TO_UTC, EXTENSION_NAME, JSON, UUID, normalize as normalize_extension,

@@ -7,6 +7,7 @@ use ledgerlake::datafusion::common::{ScalarValue, TableReference};
 use ledgerlake::{BundleCheck, BundleOptions, BundleTrust, Receipt, SqlSession, Verified};
 
 use super::parameter;
+use super::receipt::Memory;
 use super::runner::context;
 use super::script::read_script;
 use super::tables::{Tables, owner_of};
@@ -46,6 +47,8 @@ pub struct Bundle {
     #[command(flatten)]
     contents: Contents,
     #[command(flatten)]
+    memory: Memory,
+    #[command(flatten)]
     attest: Attest,
     #[command(flatten)]
     level: Level,
@@ -62,6 +65,8 @@ pub struct CheckBundle {
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
+    memory: Memory,
+    #[command(flatten)]
     known: Known,
     #[command(flatten)]
     output: OutputArgs,
@@ -69,7 +74,7 @@ pub struct CheckBundle {
 
 pub async fn bundle(mut args: Bundle) -> Outcome {
     let anchor = args.attest.options(&mut args.level.trust.known)?;
-    let session = args.tables.session(&args.level, None).await?;
+    let session = args.tables.session(&args.level, args.memory.memory_limit).await?;
     let script = read_script(args.query, args.file).await?;
     let [query] = session.split(&script)?[..] else {
         return Err(Failure::Usage("a bundle is of one query".to_owned()));
@@ -87,7 +92,7 @@ pub async fn bundle(mut args: Bundle) -> Outcome {
     ))
 }
 
-pub async fn check(CheckBundle { folder, strict, known, output }: CheckBundle) -> Outcome {
+pub async fn check(CheckBundle { folder, strict, memory, known, output }: CheckBundle) -> Outcome {
     let output = output.open()?;
     // The library says what is wrong with it.
     let named =
@@ -114,10 +119,11 @@ pub async fn check(CheckBundle { folder, strict, known, output }: CheckBundle) -
             None => trust.trust_key(key),
         };
     }
-    let sound = match SqlSession::new(context(None)?).check_bundle(&folder, trust).await {
-        Ok(sound) => sound,
-        Err(error) => return report_damage(error, output),
-    };
+    let sound =
+        match SqlSession::new(context(memory.memory_limit)?).check_bundle(&folder, trust).await {
+            Ok(sound) => sound,
+            Err(error) => return report_damage(error, output),
+        };
     let is_vouched = |it: &Verified| {
         it.export
             .as_ref()

@@ -12,7 +12,7 @@ use super::tables::{name_and_location, open_all};
 use crate::failure::{Failure, Outcome};
 use crate::flags::common::Level;
 use crate::flags::trust::read;
-use crate::flags::units::count;
+use crate::flags::units::{count, parse_size};
 use crate::output::{Format, Output, OutputArgs, unique_names};
 use crate::terminal::stderr::note;
 
@@ -24,6 +24,13 @@ pub struct Record {
     /// Give the snapshots that it read this tag, so that they outlive `expire`
     #[arg(long, value_name = "NAME", requires = "receipt")]
     pub tag_inputs: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Memory {
+    /// About how much the query may hold, and half of that to sort or group [default: 40% of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<u64>,
 }
 
 #[derive(clap::Args)]
@@ -39,6 +46,8 @@ pub struct Reproduce {
     /// Write its points and work to standard error as one JSON line
     #[arg(long)]
     stats: bool,
+    #[command(flatten)]
+    memory: Memory,
     #[command(flatten)]
     level: Level,
     #[command(flatten)]
@@ -122,7 +131,8 @@ pub async fn reproduce(args: Reproduce) -> Outcome {
             note(&format!("note: if {name} has moved, say where to with --table {name}=TABLE"));
         }
     })?;
-    let mut recording = SqlSession::new(context(None)?).reproduce(&receipt, &tables).await?;
+    let mut recording =
+        SqlSession::new(context(args.memory.memory_limit)?).reproduce(&receipt, &tables).await?;
     match &args.check {
         Some(file) => {
             let format = output.format().map(Format::of_rows);

@@ -8,8 +8,8 @@ use ledgerlake::arrow::array::RecordBatch;
 use ledgerlake::arrow::ipc::reader::FileReader;
 use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{
-    AppendableTable, CompactOptions, Cursor, ErrorKind, ImportOptions, Point, Proof, Receipt,
-    Result, Rows, SqlSession, TableBuilder, Verify,
+    AppendableTable, BundleTrust, CompactOptions, Cursor, ErrorKind, ImportOptions, Point, Proof,
+    Receipt, Result, Rows, SqlSession, TableBuilder, Verify,
 };
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ use super::{
     keyed_rows, partitioned, repeated,
 };
 use crate::support::ledger::{event_path, sealed};
-use crate::support::{LEVELS, ids, lines, open, refused, scan, session, trades};
+use crate::support::{LEVELS, ids, lines, open, query, refused, scan, session, trades};
 
 const TABLES: [&str; 4] = ["history", "guarded", "rare", "types"];
 
@@ -291,5 +291,22 @@ async fn tables_with_marks_erasures_and_imports_answer_as_they_did() -> Result<(
         check_answers(Golden(2), &table, name).await;
         table.verify_deep().await?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bundle_and_its_export_still_check() -> Result<()> {
+    let trust = BundleTrust::new().anchor(Golden(2).text("keyed.anchor").parse()?);
+    let auditor = SqlSession::new(SessionContext::new());
+    let sound = auditor.check_bundle(Golden(2).folder().join("bundle"), trust).await?;
+    assert_eq!(Vec::from_iter(sound.exports.iter().map(|it| it.1.anchored_through)), [Some(6)]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn bloom_filters_still_lead_to_their_rows() -> Result<()> {
+    let table = AppendableTable::open(Golden(2).folder().join("lookups")).await?;
+    let sql = "SELECT id FROM t WHERE id IN (7, 16390, 17000, 20500) ORDER BY id";
+    assert_eq!(query(&session(&table), sql).await?, ["7", "16390", "20500"]);
     Ok(())
 }

@@ -15,8 +15,8 @@ use ledgerlake::arrow::ipc::writer::FileWriter;
 use ledgerlake::datafusion::common::ScalarValue;
 use ledgerlake::object_store::local::LocalFileSystem;
 use ledgerlake::{
-    AppendableTable, CompactOptions, EraseOptions, ExpireOptions, ImportOptions, Location, Point,
-    Result, Rows, SchemaChange, SigningKey, TableBuilder, UpsertOptions,
+    AppendableTable, BundleOptions, CompactOptions, EraseOptions, ExpireOptions, ImportOptions,
+    Location, Point, Result, Rows, SchemaChange, SigningKey, TableBuilder, UpsertOptions,
 };
 
 use super::{
@@ -90,9 +90,21 @@ async fn history(to: &Path, key: &SigningKey) -> Result<AppendableTable> {
     fs::remove_file(&table.segments_as_of(25).await?[1].path)?;
     at(5, &folder).sign_key(key.clone()).salvage(to.join("history")).await?;
 
-    // Named this way, its receipt holds no absolute path.
-    let relative = Location::in_store(Arc::new(LocalFileSystem::new_with_prefix(to)?), "history");
-    AppendableTable::builder(relative).sign_key(key.clone()).open().await
+    relative(to, "history")?.sign_key(key.clone()).open().await
+}
+
+/// Named this way, a table leaves no absolute path in a receipt.
+fn relative(to: &Path, name: &str) -> Result<TableBuilder> {
+    let store = Arc::new(LocalFileSystem::new_with_prefix(to)?);
+    Ok(AppendableTable::builder(Location::in_store(store, name)))
+}
+
+/// Its export of `keyed` leaves out the marked rows.
+async fn bundle(to: &Path) -> Result<()> {
+    let keyed = relative(to, "keyed")?.open().await?;
+    fs::write(to.join("keyed.anchor"), keyed.anchor()?.to_string())?;
+    let sql = "SELECT sym, sum(qty) AS qty FROM t AS OF EVENT 3 GROUP BY sym ORDER BY sym";
+    session(&keyed).bundle(sql, None, to.join("bundle"), BundleOptions::new()).await.map(drop)
 }
 
 /// Signed from its creation, with every setting, a segment of several blocks, and a struct
@@ -304,5 +316,5 @@ async fn make_golden_files() -> Result<()> {
     ] {
         fs::write(to.join(name), text)?;
     }
-    Ok(())
+    bundle(&to).await
 }

@@ -416,3 +416,14 @@ async fn an_event_records_its_inputs_and_a_preview_only_shows_them() {
         [("a.csv", sha256(&files[0].1), 2), ("b.parquet", sha256(&files[1].1), 3)]
     );
 }
+
+#[test]
+fn the_types_flag_that_made_a_column_in_release_0_1_still_loads_into_it() {
+    let shell = crate::support::shell::Shell::new();
+    std::fs::write(shell.path().join("a.csv"), "at\n2026-03-01 10:00:00.123456789\n").unwrap();
+    for types in ["at TIMESTAMP(9)", "at TIMESTAMP"] {
+        shell.ok(&["append", "times", "a.csv", "--types", types]);
+    }
+    let rows = shell.ok(&["sql", "-t", "times", "--format", "csv", "SELECT at FROM times"]);
+    assert_eq!(rows.matches("10:00:00.123456789").count(), 2, "{rows}");
+}
