@@ -16,7 +16,9 @@ from ledgerlake import AppendableTable
 
 
 def main(folder: Path) -> None:
-    plain, bloom, keyed, theirs, delta = (folder / name for name in ["plain", "bloom", "keyed", "lance", "delta"])
+    plain, bloom, keyed, theirs, delta = (
+        folder / name for name in ["plain", "bloom", "keyed", "lance", "delta"]
+    )
     parts = [accounts(ids) for ids in np.split(np.arange(ROWS), SEGMENTS)]
     for part in parts:
         AppendableTable.open_or_new(plain).append(part)
@@ -34,7 +36,11 @@ def main(folder: Path) -> None:
             assert pa.table(found)["id"].to_pylist() == [wanted]
 
         def in_delta() -> object:
-            return QueryBuilder().register("t", DeltaTable(delta)).execute(f"SELECT * FROM t WHERE {where}")
+            return (
+                QueryBuilder()
+                .register("t", DeltaTable(delta))
+                .execute(f"SELECT * FROM t WHERE {where}")
+            )
 
         return {
             "plain": lambda: check(opened(plain).scan(where=where).read_all()),

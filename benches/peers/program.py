@@ -56,7 +56,9 @@ def json_lines() -> None:
     def load(turn: int) -> Works:
         return {
             "ours": lambda: run("append", f"ours{turn}", "rows.jsonl"),
-            "pyarrow and delta-rs": lambda: write_deltalake(f"delta{turn}", pyarrow.json.read_json("rows.jsonl")),
+            "pyarrow and delta-rs": lambda: write_deltalake(
+                f"delta{turn}", pyarrow.json.read_json("rows.jsonl")
+            ),
         }
 
     report("load a million JSON lines", by_turns(load), "ms", 1)
@@ -79,7 +81,14 @@ def wide_times(columns: int) -> dict[str, float]:
             "`SELECT *`": ["sql", "-t", f"t={table}", "--format", "csv", "SELECT * FROM t"],
             "`changes`": ["changes", table, "--format", "csv"],
             "`compact`": ["compact", copy],
-            "`export`": ["export", table, "--anchor", f"{table}.anchor", "--output", f"{copy}-export"],
+            "`export`": [
+                "export",
+                table,
+                "--anchor",
+                f"{table}.anchor",
+                "--output",
+                f"{copy}-export",
+            ],
             "loading sparse JSON": ["append", f"{copy}-sparse", sparse],
         }
         return {name: partial(run, *arguments) for name, arguments in commands.items()}
@@ -90,7 +99,9 @@ def wide_times(columns: int) -> dict[str, float]:
 def wide() -> None:
     few, many = wide_times(1_000), wide_times(10_000)
     for work in few:
-        report(f"{work}, 10,000 columns", {"ours": many[work], "1,000 columns": few[work]}, "ms", 15)
+        report(
+            f"{work}, 10,000 columns", {"ours": many[work], "1,000 columns": few[work]}, "ms", 15
+        )
 
 
 def large() -> None:
@@ -100,7 +111,10 @@ def large() -> None:
     def repeated() -> Iterator[str]:
         return ("x" * 300_000 for _ in range(9_000))
 
-    for name, docs in [("3,000 texts of 1 MB", distinct), ("9,000 equal texts of 300 kB", repeated)]:
+    for name, docs in [
+        ("3,000 texts of 1 MB", distinct),
+        ("9,000 equal texts of 300 kB", repeated),
+    ]:
         schema = pa.schema({"id": pa.int64(), "doc": pa.string()})
         with pq.ParquetWriter("docs.parquet", schema) as file:
             for number, doc in enumerate(docs()):
@@ -119,7 +133,12 @@ def large() -> None:
         }
         peaks = {step: round(peak_megabytes(*arguments)) for step, arguments in steps.items()}
         print(f"- {name}, peak MB: {peaks}", file=sys.stderr)
-        report(f"most memory of any work on {name}", {"ours": max(peaks.values()), "budget": 512}, "MB", 1)
+        report(
+            f"most memory of any work on {name}",
+            {"ours": max(peaks.values()), "budget": 512},
+            "MB",
+            1,
+        )
         shutil.rmtree("t")
         shutil.rmtree("export")
         os.remove("t.anchor")

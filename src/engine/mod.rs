@@ -12,6 +12,7 @@ mod origins;
 mod rules;
 mod syntax;
 mod tree_walk;
+mod whole_rows;
 mod wrapper;
 
 use std::sync::Arc;

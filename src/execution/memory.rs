@@ -1,9 +1,7 @@
 //! Settings under which DataFusion spills instead of failing.
 
-use super::allowance::allowed_bytes;
 use std::fmt;
-use std::sync::Arc;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::memory_pool::{
@@ -12,6 +10,7 @@ use datafusion::execution::memory_pool::{
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::SessionConfig;
 
+use super::allowance::allowed_bytes;
 use crate::error::Result;
 
 /// With less of the limit than this each, more partitions only spill more.

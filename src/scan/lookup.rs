@@ -110,6 +110,10 @@ impl Scan {
         else {
             return false;
         };
+        // Segments of format 1 may have 32-bit integers that the decoder can't skip over.
+        if self.segments.iter().any(|live| live.record.bounds_sha256.is_none()) {
+            return false;
+        }
         let footer = self.footer_of(live).await;
         footer.is_some_and(|it| lookups.iter().any(|lookup| is_scattered(&it, lookup.column)))
     }

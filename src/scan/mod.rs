@@ -60,8 +60,7 @@ pub use stream_exec::RowSource;
 
 use crate::error::{Error, Result};
 use crate::runtime::runs;
-use crate::segment::widest;
-use crate::segment::{Files, Positions, positions_in};
+use crate::segment::{Files, Positions, positions_in, widest};
 use large_rows::fitting_rows;
 
 const USUAL_BATCH_ROWS: u64 = 8192;
@@ -200,7 +199,7 @@ impl Scan {
         let has_large_rows = self.segments.iter().zip(&sizes).any(exceeds_batch);
         let hides_latency = self.files.store().tuning().is_remote
             && !read.fields().is_empty()
-            && self.segments.iter().any(|live| live.file().size > pieces::RANGE_BYTES);
+            && self.segments.iter().any(|live| live.file().size > pieces::SMALL_FILE_BYTES);
         let mut columns = ScannedSchema::builder(self.schema.declared().clone());
         if let Some([first, row]) = self.numbering.as_ref().map(Numbering::fields) {
             columns =

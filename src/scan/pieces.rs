@@ -13,18 +13,21 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use futures::{StreamExt, TryStreamExt};
+use ledgerlake_core::event::Segment;
 
 use super::Layout;
 use super::reader::PlannedSegment;
 use crate::runtime::runs;
+use crate::segment::ROW_GROUP_ROWS;
 
 /// Segments share a piece up to this size, since each piece costs a task.
 const RUN_BYTES: u64 = 64 << 10;
 /// Each such segment is about one batch, so that a whole run can be decoded before its turn.
 const RUN_SEGMENTS: usize = 16;
-/// Where requests take long, files are cut into pieces of this size. A piece has the row groups that
-/// start in it.
-pub const RANGE_BYTES: u64 = 4 << 20;
+/// Where requests take long, larger files are worth fetching ahead.
+pub const SMALL_FILE_BYTES: u64 = 256 << 10;
+/// They are then cut into ranges of at most this size. A piece has the row groups that start in its range.
+const RANGE_BYTES: u64 = 4 << 20;
 /// How many of those all partitions together fetch at a time.
 const RANGES_AT_A_TIME: usize = 32;
 
@@ -55,8 +58,9 @@ impl Pace {
     }
 
     fn cut(self, files: &[PartitionedFile]) -> Vec<Vec<PartitionedFile>> {
-        let step = if self.is_in_ranges { RANGE_BYTES } else { u64::MAX };
         let ranges = files.iter().flat_map(|file| {
+            let planned = file.extension::<PlannedSegment>().filter(|_| self.is_in_ranges);
+            let step = planned.map_or(u64::MAX, |it| range_bytes(it.live.file()));
             let (start, end) = file.range();
             (start..end).step_by(step.try_into().unwrap_or(usize::MAX)).map(move |from| {
                 let to = end.min(from.saturating_add(step));
@@ -71,6 +75,12 @@ impl Pace {
         });
         runs(ranges, RUN_SEGMENTS, RUN_BYTES).collect()
     }
+}
+
+/// A little less than a row group, since a piece fetches its second only when its turn has come.
+fn range_bytes(file: &Segment) -> u64 {
+    let group_bytes = file.size.saturating_mul(ROW_GROUP_ROWS as u64) / file.rows.max(1);
+    (group_bytes / 8 * 7).clamp(RUN_BYTES, RANGE_BYTES)
 }
 
 pub fn concatenate(

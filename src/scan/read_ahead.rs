@@ -3,7 +3,6 @@
 //! Each partition opens one file at a time. That would cost a round trip for every
 //! segment, and a small segment is all tail.
 
-use super::pieces::RANGE_BYTES;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -14,6 +13,7 @@ use futures::future::{BoxFuture, Shared};
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::Segment;
 
+use super::pieces::SMALL_FILE_BYTES;
 use crate::runtime::runs;
 use crate::segment::Files;
 use crate::store::CONCURRENT_REQUESTS;
@@ -57,7 +57,7 @@ impl ReadAhead {
         let is_early = self.opened.fetch_add(1, Ordering::Relaxed) < self.opened_alone;
         // Many readers may open such a file at once.
         let is_early =
-            is_early && !(self.files.store().tuning().is_remote && record.size > RANGE_BYTES);
+            is_early && !(self.files.store().tuning().is_remote && record.size > SMALL_FILE_BYTES);
         let fetch = if is_early { None } else { self.fetch(window) };
         let is_first = !reached.swap(true, Ordering::Relaxed);
         let Some(fetch) = fetch else {

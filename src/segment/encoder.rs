@@ -11,28 +11,28 @@ use ledgerlake_core::digest::{Digest, Hasher, Id};
 use ledgerlake_core::event::Segment;
 use ledgerlake_core::schema::{BoundsCollector, ColumnId, TableSchema};
 use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::bloom::{self, BloomUse, Offsets};
 use super::commitments::{CellDigests, ChunkDigests, Seed};
 use super::description::has_sorted_pages;
 use super::dictionary::DistinctValues;
-use super::encodings::properties;
+use super::encodings::{properties, without_unsafe_deltas};
 use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
 use super::marks::Positions;
 use super::rolling::WriteOptions;
 use super::row_bytes::large_row_bytes;
 use super::sink::HashingSink;
-use super::tail::BLOOM_KEY;
-use super::tail::{CELLS_KEY, Ended, OMITTED_KEY, SEED_KEY, end_file};
+use super::tail::{BLOOM_KEY, CELLS_KEY, Ended, OMITTED_KEY, SEED_KEY, end_file};
 use crate::error::{Error, Result};
 use crate::runtime::in_parallel;
 
 /// Hashing a cell takes about as long as encoding this much.
 const CELL_WORK_BYTES: usize = 64;
 
-const ROW_GROUP_ROWS: usize = 1 << 18;
+pub const ROW_GROUP_ROWS: usize = 1 << 18;
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
 /// Batches are sized by the mean of a row group's rows, and are never larger than the group.
@@ -44,6 +44,8 @@ const ROW_GROUP_COLUMN_BYTES: usize = 64 << 10;
 pub struct Encoder {
     schema: Arc<TableSchema>,
     file: SerializedFileWriter<HashingSink>,
+    /// Those of the open row group.
+    properties: Arc<WriterProperties>,
     factory: ArrowRowGroupWriterFactory,
     leaves: Vec<Leaf>,
     group: RowGroup,
@@ -92,7 +94,7 @@ impl Encoder {
     ) -> Result<Self> {
         let (schema, root) = (layout.schema.clone(), layout.parquet.root_schema_ptr());
         let properties = Arc::new(properties(layout, first, is_all)?);
-        let file = SerializedFileWriter::new(HashingSink::default(), root, properties)?;
+        let file = SerializedFileWriter::new(HashingSink::default(), root, properties.clone())?;
         let factory = ArrowRowGroupWriterFactory::new(&file, schema.written().clone());
         let leaves = schema.walk().filter_map(|column| {
             Some(Leaf {
@@ -118,6 +120,7 @@ impl Encoder {
             chunks: ChunkDigests::default(),
             schema,
             file,
+            properties,
             factory,
             group: RowGroup::default(),
         })
@@ -148,6 +151,14 @@ impl Encoder {
 
     /// Adds batches that have the written schema and at least one row.
     pub fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let columns = self.file.schema_descr();
+        if let Some(properties) = without_unsafe_deltas(&self.properties, columns, batches)? {
+            self.properties = properties.into();
+            let root = columns.root_schema_ptr();
+            let unused = SerializedFileWriter::new(std::io::sink(), root, self.properties.clone())?;
+            self.factory = ArrowRowGroupWriterFactory::new(&unused, self.schema.written().clone());
+            self.close_group()?;
+        }
         match self.leaves.iter().any(|leaf| leaf.distinct.is_some()) {
             true => batches.iter().try_for_each(|batch| self.write_admitted(batch)),
             false => self.encode(batches),

@@ -1,17 +1,20 @@
 //! Chooses Parquet's settings for a segment, from its columns and its first rows.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, interleave, max, min};
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use parquet::basic::{Compression, Encoding, Type};
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
-use parquet::schema::types::ColumnPath;
+use parquet::file::statistics::Statistics;
+use parquet::schema::types::{ColumnDescPtr, ColumnPath, SchemaDescriptor};
 
 use super::layout::Layout;
+use super::leaf::leaves_of;
 use crate::error::Result;
 
 /// So few rows gain nothing from a dictionary or a page index, and too little from deltas.
@@ -29,6 +32,9 @@ const SAMPLE_RUNS: usize = 64;
 const SAMPLE_RUN_ROWS: usize = 8;
 /// With fewer rows, a dictionary that is given up has cost less than a sample.
 const SAMPLED_FROM_ROWS: usize = 32 << 10;
+
+/// Parquet's decoder fails to skip over equal 32-bit deltas whose sum overflows. Between these values, none does.
+const SAFE_FOR_DELTAS: RangeInclusive<i32> = -(1 << 26)..=i32::MAX - (1 << 26);
 
 /// `first` are the segment's first rows, or with `is_all` all of them.
 ///
@@ -61,15 +67,55 @@ pub fn properties(
     Ok(properties.build())
 }
 
+/// Other settings, if these rows need them.
+pub fn without_unsafe_deltas(
+    properties: &WriterProperties,
+    columns: &SchemaDescriptor,
+    batches: &[RecordBatch],
+) -> Result<Option<WriterProperties>> {
+    let has_deltas = |leaf: &ColumnDescPtr| {
+        leaf.physical_type() == Type::INT32
+            && properties.encoding(leaf.path()) == Some(Encoding::DELTA_BINARY_PACKED)
+    };
+    let watched =
+        Vec::from_iter(columns.columns().iter().enumerate().filter(|it| has_deltas(it.1)));
+    let mut changed = None;
+    for batch in batches.iter().filter(|_| !watched.is_empty()) {
+        let arrays = leaves_of(batch)?;
+        for (_, leaf) in watched.iter().filter(|it| !is_safe_for_deltas(&arrays[it.0])) {
+            let builder = changed.take().unwrap_or_else(|| properties.clone().into_builder());
+            changed = Some(builder.set_column_encoding(leaf.path().clone(), Encoding::PLAIN));
+        }
+    }
+    Ok(changed.map(WriterPropertiesBuilder::build))
+}
+
+/// The other types that are stored in 32 bits have too few values to overflow.
+fn is_safe_for_deltas(leaf: &ArrayRef) -> bool {
+    let data = leaf.as_any_dictionary_opt().map_or(leaf, |it| it.values()).to_data();
+    data.data_type().primitive_width() != Some(size_of::<i32>())
+        || (data.buffer::<i32>(0)[..data.len()].iter())
+            .fold(true, |is_safe, value| is_safe & SAFE_FOR_DELTAS.contains(value))
+}
+
 /// For the columns of a stand-in that are written again, where the old file has this footer.
 pub fn properties_like(layout: &Layout, old: &ParquetMetaData) -> WriterProperties {
     let mut properties = usual(layout);
     if old.offset_index().is_none() {
         return tiny(properties);
     }
-    for chunk in old.row_groups().iter().take(1).flat_map(|group| group.columns()) {
+    let is_safe = |chunk: &ColumnChunkMetaData| match chunk.statistics() {
+        // Unsigned values stand there with their bits, so the greatest can seem the least.
+        Some(Statistics::Int32(it)) => it.min_opt().zip(it.max_opt()).is_some_and(|(min, max)| {
+            [SAFE_FOR_DELTAS.start(), min, max, SAFE_FOR_DELTAS.end()].is_sorted()
+        }),
+        _ => chunk.column_type() == Type::INT64,
+    };
+    for (leaf, chunk) in old.row_groups().iter().take(1).flat_map(|it| it.columns()).enumerate() {
         let path = chunk.column_path();
-        if chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED) {
+        if chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED)
+            && old.row_groups().iter().all(|group| is_safe(group.column(leaf)))
+        {
             properties = with_deltas(properties, path);
         }
         let has_dictionary = chunk.dictionary_page_offset().is_some();

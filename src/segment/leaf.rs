@@ -1,6 +1,5 @@
 //! One leaf column of a segment that is being written.
 
-use super::bloom::add_hashes;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, FieldRef, Float16Type, Float32Type, Float64Type};
 use ledgerlake_core::schema::{BoundsCollector, leaf_arrays};
@@ -8,6 +7,7 @@ use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, compute_leaves,
 };
 
+use super::bloom::add_hashes;
 use crate::error::Result;
 
 /// A leaf's values in one batch.

@@ -1,7 +1,6 @@
 //! Turns batches into a series of segments of a target size. No I/O.
 
-use std::collections::HashMap;
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 

@@ -221,6 +221,7 @@ impl Transaction {
         now: Now,
     ) -> Result<Body> {
         state.check_writable()?;
+        self.check_width()?;
         let body = stamp(&self.table, self.rebase(state, missed)?, state, source, now)?;
         self.check_conflicts(missed)?;
         self.check_erasures(missed, now)?;

@@ -14,6 +14,10 @@ use crate::log::{Point, Resolved};
 use crate::properties::{TableProperties, check_attribution};
 use crate::segment::LastUpload;
 
+/// The format allows more. But the time that DataFusion and the Parquet decoder take grows with the
+/// square of the columns, and past this many that is most of it.
+const MAX_NEW_COLUMNS: usize = 10_000;
+
 pub struct Transaction {
     pub(super) table: TableContext,
     pub(super) base: Base,
@@ -92,9 +96,22 @@ impl Transaction {
         self.base.last_column_id = Some(last_id);
     }
 
+    /// A table that is wider already stays writable.
+    pub(super) fn check_width(&self) -> Result<()> {
+        let columns = self.body.schema().map_or(0, |schema| schema.walk().count());
+        let had = || self.base.node.as_ref().map_or(0, |head| head.schema.walk().count());
+        if columns <= MAX_NEW_COLUMNS || columns <= had() {
+            return Ok(());
+        }
+        Err(Error::bad_input(format!(
+            "the table would have {columns} columns, nested ones included, and the limit is {MAX_NEW_COLUMNS}; keep rare values in a map, or as rows"
+        )))
+    }
+
     /// Refuses a message or the like that the commit would, before any file is written.
     pub fn check_info(&self) -> Result<()> {
         check_limits(&self.body).map_err(Error::bad_input)?;
+        self.check_width()?;
         match self.base.node.as_ref().filter(|_| self.table.staging().is_none()) {
             Some(head) => check_attribution(head.properties(), &self.body.info),
             None => self.check_stageable(),

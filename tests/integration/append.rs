@@ -259,7 +259,8 @@ async fn a_large_segment_comes_back_whole_and_a_change_at_its_end_is_noticed() {
     let store = Spy::new();
     let table = new_table(store.location()).await;
     assert_eq!(table.append(rows.clone()).await.unwrap().added_segments, 1);
-    assert!(crate::support::scan(&table, 0).await.unwrap() == [rows]);
+    let batches = scan(&table, 0).await.unwrap();
+    assert!(ledgerlake::arrow::compute::concat_batches(&rows.schema(), &batches).unwrap() == rows);
     store.flip(&store.paths("data").await[0], (17 << 20) - 9).await;
     refused(table.verify().await, ErrorKind::Integrity, "has changed");
 }

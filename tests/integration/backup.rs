@@ -14,7 +14,7 @@ use crate::support::ledger::{contents, event_path, segment_path};
 use crate::support::place::anywhere;
 use crate::support::shell::Shell;
 use crate::support::spy::Spy;
-use crate::support::{LEVELS, fill_first_pack, ids, open, refused, table_of, trades, up_to};
+use crate::support::{LEVELS, ids, open, refused, table_of, trades, up_to};
 
 async fn verified(place: &Location) -> Result<AppendableTable> {
     let copy = AppendableTable::open(place).await?;
@@ -88,8 +88,10 @@ async fn every_copy_is_sound_while_others_write_and_expire() -> Result<()> {
 async fn a_copy_has_the_packs_and_checkpoints_and_every_format() -> Result<()> {
     let (from, to) = (Location::memory(), Spy::new());
     table_of(&from, 1).await;
-    fill_first_pack(&from).await;
     let table = open(&from, Verify::OnRead).await?;
+    while table.head() < Some(999) {
+        table.append(trades(0..0)).await?;
+    }
     table.copy(to.location()).await?;
     table.append(trades(0..1)).await?;
     table.copy(to.location()).await?;

@@ -82,7 +82,7 @@ async fn each_cloud_is_asked_for_the_bucket_and_prefix_of_its_url() {
     // The newest events' copies are asked for at the same time, and must not be the first to fail.
     let server = serve(|request| {
         let line = request.lines().next().unwrap_or_default();
-        (if line.contains(".jsonl") { 404 } else { 400 }, line.to_owned())
+        (if line.contains("jsonl") { 404 } else { 400 }, line.to_owned())
     });
     let account = format!(
         r#"{{"private_key":"","private_key_id":"","client_email":"","disable_oauth":true,"gcs_base_url":"{server}"}}"#

@@ -47,7 +47,7 @@ async fn each_step_that_large_rows_pass_gives_few_at_a_time() -> Result<()> {
         ("SELECT * FROM t WHERE id % 3 > 0", 400),
         ("SELECT * FROM t ORDER BY id DESC", ROWS),
         ("SELECT a.doc FROM t a JOIN t b ON a.id = b.id + 1", ROWS - 1),
-        ("SELECT * FROM ledger_changes('t') WHERE id % 3 > 0", 400),
+        ("SELECT * FROM ledger_changes('t', -1) WHERE id % 3 > 0", 400),
         ("SELECT * FROM t FOR SYSTEM_TIME ALL", ROWS),
     ] {
         assert_small(

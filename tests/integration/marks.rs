@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ledgerlake::arrow::array::RecordBatch;
+use ledgerlake::arrow::array::{Int32Array, Int64Array, RecordBatch, UInt32Array};
 use ledgerlake::datafusion::catalog::MemTable;
 use ledgerlake::datafusion::prelude::{SessionConfig, SessionContext};
 use ledgerlake::{
@@ -209,4 +209,26 @@ async fn an_append_with_hidden_rows_can_be_reverted_once_its_marks_are_gone() {
     table.expire(ExpireOptions::older_than(Duration::ZERO)).await.unwrap();
     table.revert(1).await.unwrap();
     assert_eq!(ids(&table, Point::Latest).await.unwrap(), [2]);
+}
+
+#[tokio::test]
+async fn rows_are_skipped_among_32_bit_integers_that_wrap_around() -> ledgerlake::Result<()> {
+    // The segment's first rows give no sign of it.
+    let code =
+        |id: i64| if id < 140_000 { id as i32 } else { (id as i32).wrapping_mul(0x2545_f491) };
+    let rows = crate::support::batch([
+        ("id", Arc::new(Int64Array::from_iter_values(0..150_000))),
+        ("a", Arc::new(Int32Array::from_iter_values((0..150_000).map(code)))),
+        ("b", Arc::new(UInt32Array::from_iter_values((0..150_000).map(|id| code(id) as u32)))),
+    ]);
+    let table = AppendableTable::builder(Location::memory()).property("edits", "mark");
+    let table = table.open_or_new().await?;
+    table.append(rows).await?;
+    table.delete("id BETWEEN 145000 AND 145100").await?;
+    let sql = "SELECT a, b FROM t WHERE id % 145101 = 0 AND id > 0";
+    let expected = [format!("{} {}", code(145_101), code(145_101) as u32)];
+    assert_eq!(query(&session(&table), sql).await?, expected);
+    table.erase("id = 5", ledgerlake::EraseOptions::new()).await?;
+    assert_eq!(query(&session(&table), sql).await?, expected);
+    Ok(())
 }

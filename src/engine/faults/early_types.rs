@@ -11,6 +11,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, DescribeAlias};
 
 use crate::engine::rules::analyzed;
+use crate::engine::whole_rows::{replace_star, without_projection};
 
 /// In place of `statement_to_plan`.
 pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
@@ -24,6 +25,9 @@ pub async fn plan_statement(state: &SessionState, mut statement: Statement) -> R
         let schema = analyzed(state, query)?.schema().inner().clone();
         let output_schema = DFSchema::try_from(LogicalPlan::describe_schema())?.into();
         return Ok(LogicalPlan::DescribeTable(DescribeTable { schema, output_schema }));
+    }
+    if replace_star(&mut statement) {
+        return without_projection(state.statement_to_plan(statement).await?);
     }
     let casts_rows = matches!(&statement, Statement::Statement(create)
         if matches!(&**create, ast::Statement::CreateTable(table) if !table.columns.is_empty()));
