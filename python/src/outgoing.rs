@@ -10,8 +10,6 @@ use ledgerlake::Result;
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 
-use crate::records::Object;
-
 /// Where an ordered dictionary lists its entries. `_categories.py` puts them back in each batch.
 const CATEGORIES: &str = "ledgerlake:categories";
 
@@ -62,7 +60,7 @@ pub fn has_order(schema: &Schema) -> bool {
     schema.fields().iter().any(|field| field.dict_is_ordered() == Some(true))
 }
 
-pub fn py_schema<'py>(py: Python<'py>, schema: &Schema) -> Object<'py> {
+pub fn py_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyAny>> {
     register_types(py, schema)?;
     schema.to_pyarrow(py)
 }

@@ -1,17 +1,10 @@
 //! Speeds up filters that ask for a few values of a column: by Bloom filters, and by decoding that
 //! column before the others.
 
-use std::sync::Arc;
-
 use arrow::array::ArrayRef;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{
-    self as physical, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal, NotExpr,
-};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::{ColumnId, Form, cast_losslessly, decoded_type};
@@ -133,26 +126,4 @@ fn is_scattered(footer: &ParquetMetaData, column: ColumnId) -> bool {
         .is_some_and(|pages| !pages.is_only(Encoding::RLE_DICTIONARY));
     (is_mostly_dictionary || outgrew_dictionary)
         && !column_index(footer, 0, leaf).is_some_and(has_sorted_pages)
-}
-
-/// Those of the filters that may be applied while decoding, with the lookups first.
-///
-/// None can fail, so it doesn't matter which rows it meets. The filter above the scan stays, so only
-/// rows that it would drop are left out.
-pub fn early_filters(mut filters: Vec<Arc<dyn PhysicalExpr>>) -> Vec<Arc<dyn PhysicalExpr>> {
-    use Operator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
-    let operator =
-        |node: &Arc<dyn PhysicalExpr>| node.downcast_ref().map(physical::BinaryExpr::op).copied();
-    let is_plain = |node: &Arc<dyn PhysicalExpr>| {
-        matches!(operator(node), Some(And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq))
-            || node.is::<Column>()
-            || node.is::<Literal>()
-            || node.is::<InListExpr>()
-            || node.is::<IsNullExpr>()
-            || node.is::<IsNotNullExpr>()
-            || node.is::<NotExpr>()
-    };
-    filters.retain(|filter| matches!(filter.exists(|node| Ok(!is_plain(node))), Ok(false)));
-    filters.sort_by_key(|it| !(matches!(operator(it), Some(Eq | Or)) || it.is::<InListExpr>()));
-    filters
 }

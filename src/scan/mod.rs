@@ -5,8 +5,10 @@
 
 mod adapter;
 mod bounds;
+mod early_filters;
 mod file_schema;
 mod large_rows;
+mod layout;
 mod lookup;
 mod metrics;
 mod numbered;
@@ -16,6 +18,7 @@ mod prune;
 mod read_ahead;
 mod reader;
 mod selection;
+mod sizing;
 mod source;
 mod statistics;
 mod stream_exec;
@@ -45,13 +48,14 @@ use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::TableSchema;
 
 pub use bounds::ColumnBounds;
-pub use large_rows::{row_bytes_on_record, with_fitted_batches};
+pub use large_rows::with_fitted_batches;
+pub use layout::Layout;
 pub use metrics::ScanMetrics;
 pub use numbered::NumberedRows;
 pub use numbering::Numbering;
 pub use prune::prune;
 pub use reader::Diagnose;
-pub use source::Layout;
+pub use sizing::row_bytes_on_record;
 pub use statistics::table_statistics;
 pub use stream_exec::{Batches, StreamExec};
 
@@ -199,7 +203,7 @@ impl Scan {
         let has_large_rows = self.segments.iter().zip(&sizes).any(exceeds_batch);
         let hides_latency = self.files.store().tuning().is_remote
             && !read.fields().is_empty()
-            && self.segments.iter().any(|live| live.file().size > pieces::SMALL_FILE_BYTES);
+            && self.segments.iter().any(|live| live.file().size > read_ahead::SMALL_FILE_BYTES);
         let mut columns = ScannedSchema::builder(self.schema.declared().clone());
         if let Some([first, row]) = self.numbering.as_ref().map(Numbering::fields) {
             columns =

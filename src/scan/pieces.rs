@@ -24,9 +24,8 @@ use crate::segment::ROW_GROUP_ROWS;
 const RUN_BYTES: u64 = 64 << 10;
 /// Each such segment is about one batch, so that a whole run can be decoded before its turn.
 const RUN_SEGMENTS: usize = 16;
-/// Where requests take long, larger files are worth fetching ahead.
-pub const SMALL_FILE_BYTES: u64 = 256 << 10;
-/// They are then cut into ranges of at most this size. A piece has the row groups that start in its range.
+/// Where requests take long, files are cut into ranges of at most this size. A piece has the row groups
+/// that start in its range.
 const RANGE_BYTES: u64 = 4 << 20;
 /// How many of those all partitions together fetch at a time.
 const RANGES_AT_A_TIME: usize = 32;

@@ -13,7 +13,6 @@ use futures::future::{BoxFuture, Shared};
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::Segment;
 
-use super::pieces::SMALL_FILE_BYTES;
 use crate::runtime::runs;
 use crate::segment::Files;
 use crate::store::CONCURRENT_REQUESTS;
@@ -21,6 +20,8 @@ use crate::store::CONCURRENT_REQUESTS;
 /// A limit or a top-k sort often ends a scan early, so each partition reads this many alone.
 const OPENED_ALONE: usize = 2;
 const WINDOW_BYTES: u64 = 4 << 20;
+/// Where requests take long, the row groups of larger files are fetched ahead too.
+pub const SMALL_FILE_BYTES: u64 = 256 << 10;
 
 /// Gives the bytes hashed for each segment. It goes on while nobody waits, and ends with the plan.
 type Fetch = Shared<BoxFuture<'static, Arc<HashMap<Id, u64>>>>;

@@ -29,7 +29,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning, SortOrderPushdownResult};
 use futures::StreamExt;
 
-use super::lookup::early_filters;
+use super::early_filters::early_filters;
+use super::layout::Layout;
 use super::pieces::{self, Pace};
 use super::reader::Reads;
 use crate::engine::{may_come_from_aggregate, prunes_soundly};
@@ -257,14 +258,4 @@ impl DataSource for VerifiedSource {
     fn create_sibling_state(&self, config: &ConfigOptions) -> Option<Arc<dyn Any + Send + Sync>> {
         self.parquet.create_sibling_state(config).filter(|_| self.pace().is_none())
     }
-}
-
-/// How a scan's rows are spread over partitions.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Layout {
-    /// Over this many partitions, in any order.
-    Parallel(usize),
-    /// In one partition, in segment and row order, decoding this many segments, or runs
-    /// of small ones, at a time.
-    Ordered(usize),
 }

@@ -22,7 +22,7 @@ use super::encodings::{properties, without_unsafe_deltas};
 use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
 use super::marks::Positions;
-use super::rolling::WriteOptions;
+use super::options::WriteOptions;
 use super::row_bytes::large_row_bytes;
 use super::sink::HashingSink;
 use super::tail::{BLOOM_KEY, CELLS_KEY, Ended, OMITTED_KEY, SEED_KEY, end_file};

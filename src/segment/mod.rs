@@ -18,6 +18,7 @@ mod layout;
 mod leaf;
 mod marks;
 mod memory;
+mod options;
 mod proof;
 mod reader;
 mod rolling;
@@ -35,8 +36,9 @@ pub use files::Files;
 pub use full_hash::Recheck;
 pub use leaf::leaves_of;
 pub use marks::{Positions, positions_in, runs_of};
+pub use options::WriteOptions;
 pub use reader::SegmentReader;
-pub use rolling::{WriteOptions, batch_bytes};
+pub use rolling::batch_bytes;
 pub use row_bytes::{
     large_row_bytes, recorded_row_bytes, row_bytes_in, row_sizes, rows_per_batch, widest,
 };

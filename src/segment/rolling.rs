@@ -1,23 +1,20 @@
 //! Turns batches into a series of segments of a target size. No I/O.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
-use datafusion::execution::memory_pool::MemoryPool;
 use ledgerlake_core::digest::Id;
 use ledgerlake_core::event::Segment;
-use ledgerlake_core::history::LiveSegment;
-use ledgerlake_core::schema::{ColumnId, TableSchema, conform, conform_rewritten};
+use ledgerlake_core::schema::{conform, conform_rewritten};
 
-use super::BloomUse;
 use super::encoder::Encoder;
 use super::layout::LastLayout;
 use super::leaf::{leaves_of, value_bytes};
-use super::marks::Positions;
 use super::memory::Reservation;
+use super::options::WriteOptions;
 use crate::error::Result;
 use crate::runtime::in_parallel;
 
@@ -33,37 +30,7 @@ const PIECE_COLUMN_BYTES: u64 = 16 << 10;
 /// Starting and ending a column takes about as long as encoding this much.
 const COLUMN_WORK_BYTES: usize = 4 << 10;
 
-#[derive(Clone)]
-pub struct WriteOptions {
-    pub schema: Arc<TableSchema>,
-    /// The columns that get bounds.
-    pub bounded: HashSet<ColumnId>,
-    /// The top-level columns whose cells are hashed.
-    pub personal: HashSet<ColumnId>,
-    /// The top-level columns that get Bloom filters.
-    pub bloom: HashMap<ColumnId, BloomUse>,
-    /// The columns that mustn't be personal, whatever the table's properties say.
-    pub ordinary: HashSet<ColumnId>,
-    /// Whether only personal columns may be erased.
-    pub is_guarded: bool,
-    pub target_bytes: u64,
-    /// For the one segment that copies another format's file, the rows of that which it lacks.
-    pub omitted: Arc<Positions>,
-    /// Whether the rows come from other segments.
-    pub is_rewrite: bool,
-    /// Whether there is no table yet, so that the segments must be marked.
-    pub is_first: bool,
-    pub pool: Option<Arc<dyn MemoryPool>>,
-}
-
 impl WriteOptions {
-    /// For rows that come from these segments. On a guarded table, that makes no cell erasable.
-    pub fn replacing(&self, old: &[LiveSegment]) -> Self {
-        let ordinary =
-            old.iter().filter(|_| self.is_guarded).flat_map(LiveSegment::ordinary_columns);
-        Self { ordinary: ordinary.collect(), ..self.clone() }
-    }
-
     pub(super) fn piece_bytes(&self) -> usize {
         let most = if self.is_rewrite { REWRITE_PIECE_BYTES } else { *PIECE_BYTES.end() };
         let usual = (self.target_bytes / 4).clamp(*PIECE_BYTES.start(), most);

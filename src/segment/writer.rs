@@ -11,7 +11,8 @@ use tokio::sync::mpsc;
 
 use super::files::Files;
 use super::memory::Reservation;
-use super::rolling::{Output, RollingEncoder, WriteOptions};
+use super::options::WriteOptions;
+use super::rolling::{Output, RollingEncoder};
 use crate::error::{Error, Result};
 use crate::store::{Store, Upload};
 

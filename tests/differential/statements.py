@@ -248,6 +248,14 @@ class Statements(Sources):
                 sql += f" WHEN {when}{condition} THEN {action(scope)}"
         return Statement(sql, target=table.name)
 
+    def lookup(self):
+        """Its scan applies the filters while it decodes."""
+        scope = self.table()
+        column = scope.one(*(it for it in scope.columns if it.kind != BOOL))
+        test = scope.one(f"= {scope.constant(column.kind)}", scope.in_list(column.kind))
+        more = f" AND ({scope.condition()})" if self.chance(0.7) else ""
+        return Statement(f"SELECT * FROM {scope.sql} WHERE {column.sql} {test}{more}")
+
     def upsert(self):
         table = self.any_table()
         if not table.has_key:
@@ -270,6 +278,7 @@ def random_statement(rng, tables):
         rng,
         (72, make.select),
         (6, make.star),
+        (8, make.lookup),
         (2, make.comma_join),
         (10, make.delete),
         (10, make.update),

@@ -70,3 +70,11 @@ def test_a_refusal_or_a_change_leaves_the_next_statement_alone(tmp_path):
     pairs, oracle = zip(statements, program.answers(statements), strict=True), DuckDB(TABLES)
     verdicts = [judge(statement, found, oracle)[0] for statement, found in pairs]
     assert verdicts == [RIGHT, REFUSED, REFUSED, RIGHT, REFUSED, WRONG]
+
+
+def test_a_lookup_in_such_a_small_table_is_filtered_while_it_is_decoded(tmp_path):
+    fields = [Field("id", INT, "INT", False), Field("n", INT, "INT", True)]
+    tables = [Table("t", fields, [["(1, 5)", "(2, 9)", "(3, 7)"]])]
+    program = Program(os.path.abspath(os.environ["LEDGERLAKE"]), tmp_path, tables, partitions=1)
+    [plan], _ = program.run(["EXPLAIN ANALYZE SELECT * FROM t WHERE n = 7"], "--table", "t")
+    assert "pushdown_rows_pruned=2" in str(plan)
