@@ -57,6 +57,7 @@ pub mod output;
 mod properties;
 mod provider;
 mod read;
+mod row_bytes;
 mod runtime;
 mod scan;
 mod segment;

@@ -32,7 +32,7 @@ def peak_megabytes(*arguments: str) -> float:
     """A child counts the memory that it was forked with, so a small process starts it."""
     waiter = (
         "import resource as r, subprocess as s, sys;"
-        "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
+        "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL, stderr=s.DEVNULL);"
         "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-c", waiter, sys.argv[2], *arguments]
@@ -97,11 +97,9 @@ def wide_times(columns: int) -> dict[str, float]:
 
 
 def wide() -> None:
-    few, many = wide_times(1_000), wide_times(10_000)
+    few, many = wide_times(500), wide_times(5_000)
     for work in few:
-        report(
-            f"{work}, 10,000 columns", {"ours": many[work], "1,000 columns": few[work]}, "ms", 15
-        )
+        report(f"{work}, 5,000 columns", {"ours": many[work], "500 columns": few[work]}, "ms", 15)
 
 
 def large() -> None:

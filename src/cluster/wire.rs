@@ -12,7 +12,7 @@ use ledgerlake_core::schema::TableSchema;
 use prost::Message;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::segment::recorded_row_bytes;
+use crate::row_bytes::recorded_row_bytes;
 
 /// No protobuf message starts with a zero, so no other codec takes these bytes for its own.
 const OURS: &[u8] = b"\0ledgerlake ";

@@ -20,11 +20,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Executor;
 use crate::engine::forward_async;
 use crate::error::{Error, Result};
+use crate::row_bytes::{row_sizes, widest};
 use crate::scan::{Batches, StreamExec};
 use crate::segment::Positions;
-use crate::segment::{row_sizes, widest};
 
-const HELD_BYTES: usize = 128 << 20;
+const HELD_BYTES: usize = 64 << 20;
 /// Of a pool with a limit. The joins and sorts that read a spool need the rest.
 const POOL_SHARE: usize = 16;
 

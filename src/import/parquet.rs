@@ -17,8 +17,8 @@ use parquet::file::metadata::ParquetMetaData;
 use super::batches::{BATCH_BYTES, Batches, batch_rows, decoding};
 use super::input::{Input, Tap};
 use crate::error::{Error, Result};
+use crate::row_bytes::row_bytes_in;
 use crate::runtime::share;
-use crate::segment::row_bytes_in;
 
 /// The file's columns, and whether a time in them needs more range than nanoseconds have.
 pub fn schema(input: &Input) -> Result<(SchemaRef, bool)> {

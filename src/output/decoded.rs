@@ -11,10 +11,11 @@ use arrow::datatypes::Schema;
 use arrow::ipc::reader::StreamReader;
 use ledgerlake_core::digest::{Digest, Hasher};
 use ledgerlake_core::schema::{encode_result, encode_rows};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{DEFAULT_BATCH_SIZE, ParquetRecordBatchReaderBuilder};
 
 use super::encoder::Format;
 use crate::error::{Error, Result, without_panic};
+use crate::row_bytes::{row_bytes_in, rows_per_batch};
 
 /// The digest of some columns and their rows, in order.
 pub struct RowsHasher(Hasher);
@@ -52,7 +53,12 @@ pub async fn digest_of_file(path: &Path, format: Option<Format>) -> Result<Optio
 
 fn decode(file: File, format: Format) -> Result<Digest> {
     let batches: Box<dyn RecordBatchReader> = match format {
-        Format::Parquet => Box::new(ParquetRecordBatchReaderBuilder::try_new(file)?.build()?),
+        Format::Parquet => {
+            let reader = ParquetRecordBatchReaderBuilder::try_new(file)?;
+            let widest = reader.metadata().row_groups().iter().map(row_bytes_in).max();
+            let fitting = rows_per_batch(widest.unwrap_or(0), reader.schema().fields().len());
+            Box::new(reader.with_batch_size(fitting.min(DEFAULT_BATCH_SIZE)).build()?)
+        }
         _ => Box::new(StreamReader::try_new(BufReader::new(file), None)?),
     };
     let mut hasher = RowsHasher::new(&batches.schema())?;

@@ -20,7 +20,9 @@ use super::{json, text};
 use crate::error::{Error, Result};
 
 /// A row group is held in memory until it is complete.
-const ROW_GROUP_BYTES: usize = 64 << 20;
+const ROW_GROUP_BYTES: usize = 32 << 20;
+/// Each dictionary takes 70 kB from the start.
+const DICTIONARY_COLUMNS: usize = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -110,17 +112,7 @@ impl Encoder {
             }
             Format::Json => State::Json(json::builder().build(Vec::new())),
             Format::Jsonl => State::Jsonl(json::builder().build(Vec::new())),
-            Format::Parquet => {
-                let properties = WriterProperties::builder()
-                    .set_compression(Compression::SNAPPY)
-                    .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
-                    .build();
-                State::Parquet(Box::new(ArrowWriter::try_new(
-                    Vec::new(),
-                    schema.clone(),
-                    Some(properties),
-                )?))
-            }
+            Format::Parquet => State::Parquet(Box::new(parquet_writer(schema)?)),
             Format::Arrow => State::Arrow(Box::new(StreamWriter::try_new(Vec::new(), schema)?)),
         };
         Ok(Self { state, schema: schema.clone() })
@@ -188,4 +180,14 @@ pub fn unique_names(planned: &DFSchema, result: &Schema) -> SchemaRef {
             _ => Field::clone(field),
         });
     Arc::new(Schema::new(fields.collect::<Fields>()))
+}
+
+/// For a Parquet file that is handed to the user.
+pub fn parquet_writer(schema: &SchemaRef) -> Result<ArrowWriter<Vec<u8>>> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_dictionary_enabled(schema.flattened_fields().len() <= DICTIONARY_COLUMNS)
+        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+        .build();
+    Ok(ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?)
 }

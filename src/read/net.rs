@@ -11,9 +11,9 @@ use ledgerlake_core::schema::encode_rows;
 
 use crate::error::{Error, Result};
 use crate::execution::Executor;
+use crate::row_bytes::row_sizes;
 use crate::runtime::runs;
 use crate::scan::Batches;
-use crate::segment::row_sizes;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: u64 = 16 << 20;

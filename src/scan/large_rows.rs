@@ -16,7 +16,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use super::StreamExec;
 use super::source::VerifiedSource;
 use crate::engine::{rebuilt, wrapping_step};
-use crate::segment::rows_per_batch;
+use crate::row_bytes::rows_per_batch;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

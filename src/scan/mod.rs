@@ -63,8 +63,9 @@ pub use stream_exec::{Batches, StreamExec};
 pub use stream_exec::RowSource;
 
 use crate::error::{Error, Result};
+use crate::row_bytes::widest;
 use crate::runtime::runs;
-use crate::segment::{Files, Positions, positions_in, widest};
+use crate::segment::{Files, Positions, positions_in};
 use large_rows::fitting_rows;
 
 const USUAL_BATCH_ROWS: u64 = 8192;

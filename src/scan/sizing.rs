@@ -7,7 +7,7 @@ use ledgerlake_core::history::LiveSegment;
 use parquet::file::metadata::ParquetMetaData;
 
 use super::Scan;
-use crate::segment::{large_row_bytes, recorded_row_bytes, widest};
+use crate::row_bytes::{large_row_bytes, recorded_row_bytes, widest};
 use crate::store::CONCURRENT_REQUESTS;
 
 /// A segment of format 1 that is this small isn't opened just to size its rows.

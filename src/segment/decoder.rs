@@ -1,6 +1,5 @@
 //! Decodes one column of one row group from bytes that have been checked. Queries go through `scan`.
 
-use super::row_bytes::{row_bytes_in, rows_per_batch};
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -17,6 +16,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::error::{Error, Result};
+use crate::row_bytes::{row_bytes_in, rows_per_batch};
 
 const BATCH_ROWS: usize = 8192;
 

@@ -23,18 +23,18 @@ use super::layout::Layout;
 use super::leaf::{Chunk, Part, leaves_of};
 use super::marks::Positions;
 use super::options::WriteOptions;
-use super::row_bytes::large_row_bytes;
 use super::sink::HashingSink;
 use super::tail::{BLOOM_KEY, CELLS_KEY, Ended, OMITTED_KEY, SEED_KEY, end_file};
 use crate::error::{Error, Result};
+use crate::row_bytes::large_row_bytes;
 use crate::runtime::in_parallel;
 
 /// Hashing a cell takes about as long as encoding this much.
 const CELL_WORK_BYTES: usize = 64;
 
 pub const ROW_GROUP_ROWS: usize = 1 << 18;
-/// A row group is held in memory until it is complete.
-const ROW_GROUP_ENCODED_BYTES: usize = 64 << 20;
+/// A row group is held in memory until it is complete. Encoded, it gets this part of its room.
+const ROW_GROUP_ENCODED_SHARE: usize = 4;
 /// Batches are sized by the mean of a row group's rows, and are never larger than the group.
 /// The upper end keeps it within Arrow's 32-bit offsets.
 const ROW_GROUP_ARROW_BYTES: RangeInclusive<usize> = (128 << 20)..=(1 << 30);
@@ -337,6 +337,6 @@ impl RowGroup {
         let room = (self.chunks.len() * ROW_GROUP_COLUMN_BYTES).clamp(least, most);
         self.rows >= ROW_GROUP_ROWS
             || self.chunks.iter().map(|chunk| chunk.arrow_bytes).sum::<usize>() >= room
-            || self.encoded_bytes() >= ROW_GROUP_ENCODED_BYTES
+            || self.encoded_bytes() >= room / ROW_GROUP_ENCODED_SHARE
     }
 }

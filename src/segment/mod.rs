@@ -22,7 +22,6 @@ mod options;
 mod proof;
 mod reader;
 mod rolling;
-mod row_bytes;
 mod sink;
 mod stand_ins;
 mod tail;
@@ -39,9 +38,6 @@ pub use marks::{Positions, positions_in, runs_of};
 pub use options::WriteOptions;
 pub use reader::SegmentReader;
 pub use rolling::batch_bytes;
-pub use row_bytes::{
-    large_row_bytes, recorded_row_bytes, row_bytes_in, row_sizes, rows_per_batch, widest,
-};
 pub use writer::{LastUpload, Written};
 
 #[cfg(feature = "cluster")]

@@ -16,7 +16,7 @@ use crate::segment::LastUpload;
 
 /// The format allows more. But the time that DataFusion and the Parquet decoder take grows with the
 /// square of the columns, and past this many that is most of it.
-const MAX_NEW_COLUMNS: usize = 10_000;
+const MAX_NEW_COLUMNS: usize = 5_000;
 
 pub struct Transaction {
     pub(super) table: TableContext,

@@ -128,14 +128,14 @@ async fn a_sealed_event_past_a_limit_is_refused_in_a_few_words() {
 }
 
 #[tokio::test]
-async fn a_table_grows_to_ten_thousand_columns_and_no_further() {
+async fn a_table_grows_to_five_thousand_columns_and_no_further() {
     let column = |n: usize| Field::new(format!("c{n}"), DataType::Int8, true);
     let create = async |columns: usize| {
         let schema = Schema::new(Vec::from_iter((0..columns).map(column)));
         AppendableTable::builder(Location::memory()).create(&schema).await
     };
-    refused(create(10_001).await, ErrorKind::BadInput, "10001 columns");
-    let table = create(10_000).await.unwrap();
+    refused(create(5_001).await, ErrorKind::BadInput, "5001 columns");
+    let table = create(5_000).await.unwrap();
     let more = ledgerlake::SchemaChange::add("more", DataType::Int8);
-    refused(table.alter([more]).await, ErrorKind::BadInput, "the limit is 10000");
+    refused(table.alter([more]).await, ErrorKind::BadInput, "the limit is 5000");
 }

@@ -4,6 +4,7 @@
 //! cell is. So no number passes through a float on its way to a column.
 
 mod column;
+mod flat;
 mod objects;
 mod observer;
 
@@ -56,19 +57,24 @@ impl Block {
             columns: Vec::new(),
             rows: self.rows.len(),
         };
-        let (mut start, mut keys) = (0, Vec::new());
+        let (mut start, mut keys, mut entries) = (0, Vec::new(), Vec::new());
         for (row, &(line, end)) in self.rows.iter().enumerate() {
-            let entries = serde_json::from_str(&self.text[start..end]);
-            let Entries(entries) = entries.map_err(|error| malformed(line, &error))?;
+            let object = &self.text[start..end];
+            if flat::split(object, &mut entries).is_none() {
+                let Entries(all) =
+                    serde_json::from_str(object).map_err(|it| malformed(line, &it))?;
+                entries.clear();
+                entries.extend(all.into_iter().map(|(Text(name), value)| (name, value.get())));
+            }
             let mut next = 0;
-            for (Text(name), value) in entries {
+            for (name, value) in entries.drain(..) {
                 let position = observed.seen.position(&name, next).unwrap_or_else(|| {
                     observed.columns.push(Column::default());
                     keys.push(name.clone());
                     observed.seen.push(name.to_string(), Profile::new(names.known(&name)).into())
                 });
                 check_key_count(keys.len()).map_err(|error| at_line(line, error))?;
-                if !observed.columns[position].push(row, value.get()) {
+                if !observed.columns[position].push(row, value) {
                     return Err(at_line(line, repeated(&name)));
                 }
                 next = position + 1;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
+use super::flat;
 use crate::error::{Error, Result};
 use crate::import::batches::{MAX_ROW_BYTES, at_line, row_too_long};
 use crate::import::encoding::Text;
@@ -127,6 +128,9 @@ impl Objects {
     /// The length of the object at hand, and where its [`CONSTANTS`] may start.
     fn find_end(&mut self) -> Result<(usize, Vec<usize>)> {
         let mut constants = Vec::new();
+        if let Some(length) = flat::length(&self.buffer.as_bytes()[self.at..]) {
+            return Ok((length, constants));
+        }
         let length = loop {
             constants.clear();
             match scan(&self.buffer.as_bytes()[self.at..], &mut constants) {
