@@ -5,7 +5,6 @@
 
 mod aging;
 mod alone;
-mod chart;
 #[cfg(all(feature = "cli", feature = "cluster"))]
 mod cluster;
 mod commits;
@@ -111,7 +110,8 @@ async fn main() -> Result {
     };
     let ran = run(bench, &parts).await;
     // A part that fails doesn't lose the figures of those before it.
-    ran.and(bench.report.finish(&bench.folder))
+    bench.report.print();
+    ran
 }
 
 async fn run(bench: &mut Bench, parts: &[&str]) -> Result {

@@ -1,33 +1,22 @@
 //! Gathers the ratios that have targets, and prints them.
 
-use std::path::Path;
-
-use crate::{Result, chart};
-
 /// Our figure beside another's, in one unit.
-pub struct Ratio {
-    pub work: String,
-    pub ours: f64,
-    pub against: String,
-    pub theirs: f64,
-    pub unit: &'static str,
+struct Ratio {
+    work: String,
+    ours: f64,
+    against: String,
+    theirs: f64,
+    unit: &'static str,
     /// The most that `ours / theirs` should be.
-    pub target: f64,
+    target: f64,
 }
 
 impl Ratio {
-    pub fn value(&self) -> f64 {
-        self.ours / self.theirs
-    }
-
-    pub fn is_met(&self) -> bool {
-        self.value() <= self.target
-    }
-
     fn row(&self) -> String {
         let Self { work, against, unit, target, .. } = self;
-        let (ours, theirs, ratio) = (figure(self.ours), figure(self.theirs), self.value());
-        let verdict = if self.is_met() { "" } else { ", **missed**" };
+        let (ours, theirs, ratio) =
+            (figure(self.ours), figure(self.theirs), self.ours / self.theirs);
+        let verdict = if ratio <= *target { "" } else { ", **missed**" };
         format!(
             "| {work} | {ours} {unit} | {against}: {theirs} {unit} | {ratio:.2}× | {target}×{verdict} |"
         )
@@ -56,17 +45,12 @@ impl Report {
         });
     }
 
-    pub fn finish(&self, folder: &Path) -> Result {
-        if self.0.is_empty() {
-            return Ok(());
+    pub fn print(&self) {
+        if !self.0.is_empty() {
+            println!("\n## Targets\n");
+            header(&["work", "ledgerlake", "against", "ratio", "at most"]);
+            self.0.iter().for_each(|ratio| println!("{}", ratio.row()));
         }
-        println!("\n## Targets\n");
-        header(&["work", "ledgerlake", "against", "ratio", "at most"]);
-        self.0.iter().for_each(|ratio| println!("{}", ratio.row()));
-        let path = folder.join("performance.svg");
-        std::fs::write(&path, chart::draw(&self.0))?;
-        println!("\nThe chart is in {}", path.display());
-        Ok(())
     }
 }
 
