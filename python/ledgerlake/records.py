@@ -239,9 +239,9 @@ class Damage(TypedDict):
 
 class BundleCheck(TypedDict):
     receipt: str
+    conditions: list[str]
     result: str
     exports: list[tuple[str, Verified]]
-    conditions: list[str]
     other_files: list[str]
 
 

@@ -91,9 +91,9 @@ def test_integers_stored_as_deltas_keep_their_values(program, bits):
     append(program, "t", columns)
     [segment] = (program.folder / "t" / "data").glob("*.parquet")
     group = pyarrow.parquet.read_metadata(segment).row_group(0)
-    # Our decoder couldn't skip over 32-bit deltas of such a range.
-    for at in range(2):
-        assert ("DELTA_BINARY_PACKED" in group.column(at).encodings) == (bits != 32)
+    # Our decoder couldn't skip over signed 32-bit deltas of such a range.
+    has_deltas = ["DELTA_BINARY_PACKED" in group.column(at).encodings for at in range(2)]
+    assert has_deltas == [bits != 32, True]
     assert in_duckdb(program, "t").to_pydict() == pa.table(columns).to_pydict()
     assert pyarrow.parquet.read_table(segment).to_pydict() == pa.table(columns).to_pydict()
 
