@@ -51,6 +51,11 @@ pub fn row_bytes_in(group: &RowGroupMetaData) -> u64 {
     bytes / group.num_rows().unsigned_abs().max(1)
 }
 
+/// The size of the rows of its widest row group.
+pub fn widest_in(file: &ParquetMetaData) -> u64 {
+    file.row_groups().iter().map(row_bytes_in).max().unwrap_or(0)
+}
+
 /// What a file's record says. It is a power of two, so that it tells next to nothing of a value.
 pub fn large_row_bytes(footer: &ParquetMetaData) -> Option<u64> {
     let groups =

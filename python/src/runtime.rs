@@ -15,9 +15,6 @@ use crate::logging;
 /// How long Ctrl-C may go unnoticed.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
-/// DataFusion recurses over the longest statement that is allowed. Only what is used is mapped.
-const STACK_BYTES: usize = 256 << 20;
-
 /// A forked process has none of its parent's threads, so it gets a runtime of its own.
 pub fn runtime() -> PyResult<&'static Runtime> {
     static CURRENT: Mutex<Option<(u32, &'static Runtime)>> = Mutex::new(None);
@@ -27,7 +24,7 @@ pub fn runtime() -> PyResult<&'static Runtime> {
         return Ok(runtime);
     }
     let mut builder = Builder::new_multi_thread();
-    builder.thread_name("ledgerlake").thread_stack_size(STACK_BYTES).enable_all();
+    ledgerlake::fit_threads(&mut builder).thread_name("ledgerlake").enable_all();
     Ok(current.insert((process, Box::leak(Box::new(builder.build()?)))).1)
 }
 

@@ -17,7 +17,7 @@ use parquet::file::metadata::ParquetMetaData;
 use super::batches::{BATCH_BYTES, Batches, batch_rows, decoding};
 use super::input::{Input, Tap};
 use crate::error::{Error, Result};
-use crate::row_bytes::row_bytes_in;
+use crate::row_bytes::widest_in;
 use crate::runtime::share;
 
 /// The file's columns, and whether a time in them needs more range than nanoseconds have.
@@ -31,9 +31,7 @@ pub fn schema(input: &Input) -> Result<(SchemaRef, bool)> {
 
 /// How many rows of the file make a batch, for a table of about `leaves` columns.
 pub fn fitting_rows(file: &ParquetMetaData, leaves: usize) -> usize {
-    let row_bytes = file.row_groups().iter().map(row_bytes_in).max();
-    let fitting = BATCH_BYTES / usize::try_from(row_bytes.unwrap_or(0)).unwrap_or(0).max(1);
-    fitting.clamp(1, batch_rows(leaves))
+    (BATCH_BYTES as u64 / widest_in(file).max(1)).clamp(1, batch_rows(leaves) as u64) as usize
 }
 
 pub fn rows_in(file: &ParquetMetaData) -> u64 {

@@ -14,7 +14,6 @@ use ledgerlake_core::schema::{TableSchema, list_names};
 
 use crate::error::{Error, Result};
 use crate::properties::TableProperties;
-use crate::properties::can_have_bloom;
 use crate::read::PinnedSnapshot;
 use crate::runtime::{cores, share};
 use crate::scan::Scan;
@@ -164,11 +163,7 @@ impl CompactionPlan {
 /// The segments that would gain a filter for a column that the property `bloom` names.
 async fn lacking_bloom_filters(base: &PinnedSnapshot) -> Result<HashSet<Id>> {
     let (schema, files) = (&base.snapshot.schema, base.table.files());
-    let listed = TableProperties::of(base.resolved.node.properties(), schema)?.bloom;
-    let listed = listed.into_iter().map(|at| &schema.columns()[at]);
-    let wanted = Vec::from_iter(
-        listed.filter(|it| it.leaf_type().is_some_and(can_have_bloom)).map(|it| it.id),
-    );
+    let wanted = TableProperties::of(base.resolved.node.properties(), schema)?.bloom;
     let segments = base.snapshot.segments.iter().filter(|_| !wanted.is_empty());
     let looks = segments.map(|live| async {
         match files.reader_of(live).lacks_filter(&wanted).await {

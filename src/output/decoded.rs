@@ -15,7 +15,7 @@ use parquet::arrow::arrow_reader::{DEFAULT_BATCH_SIZE, ParquetRecordBatchReaderB
 
 use super::encoder::Format;
 use crate::error::{Error, Result, without_panic};
-use crate::row_bytes::{row_bytes_in, rows_per_batch};
+use crate::row_bytes::{rows_per_batch, widest_in};
 
 /// The digest of some columns and their rows, in order.
 pub struct RowsHasher(Hasher);
@@ -55,8 +55,8 @@ fn decode(file: File, format: Format) -> Result<Digest> {
     let batches: Box<dyn RecordBatchReader> = match format {
         Format::Parquet => {
             let reader = ParquetRecordBatchReaderBuilder::try_new(file)?;
-            let widest = reader.metadata().row_groups().iter().map(row_bytes_in).max();
-            let fitting = rows_per_batch(widest.unwrap_or(0), reader.schema().fields().len());
+            let fitting =
+                rows_per_batch(widest_in(reader.metadata()), reader.schema().fields().len());
             Box::new(reader.with_batch_size(fitting.min(DEFAULT_BATCH_SIZE)).build()?)
         }
         _ => Box::new(StreamReader::try_new(BufReader::new(file), None)?),

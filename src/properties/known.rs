@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use ledgerlake_core::event::{CommitInfo, Properties};
-use ledgerlake_core::schema::{Column, TableSchema, decoded_type, list_names};
+use ledgerlake_core::schema::{Column, ColumnId, TableSchema, decoded_type, list_names};
 
 use super::column_list;
 use crate::error::{Error, Result};
@@ -32,7 +32,10 @@ pub struct TableProperties {
     /// Each name with its condition in SQL.
     pub checks: Vec<(String, String)>,
     pub cluster_by: Vec<usize>,
-    pub bloom: Vec<usize>,
+    /// The columns that `bloom` names, once they have a type.
+    pub bloom: Vec<ColumnId>,
+    /// A key of one column gets Bloom filters unasked.
+    pub bloom_key: Option<ColumnId>,
     /// The columns whose other cells stay provable when one is erased.
     pub personal: Vec<usize>,
     /// Whether edits hide rows by deletion marks, instead of writing segments again.
@@ -57,6 +60,10 @@ impl TableProperties {
         }
         let bloom = columns(properties, BLOOM, schema)?;
         bloom.iter().try_for_each(|&at| check_bloom_type(&schema.columns()[at]))?;
+        let filtered = |&at: &usize| {
+            let column = &schema.columns()[at];
+            column.leaf_type().is_some_and(can_have_bloom).then_some(column.id)
+        };
         required(properties)?;
         let check = |(name, sql): (&String, &String)| {
             Some((name.strip_prefix(CHECK)?.to_owned(), sql.clone()))
@@ -73,15 +80,11 @@ impl TableProperties {
                 true => (0..schema.columns().len()).collect(),
                 false => columns(properties, PERSONAL, schema)?,
             },
+            bloom: bloom.iter().filter_map(filtered).collect(),
+            bloom_key: key.first().filter(|_| key.len() == 1).and_then(filtered),
             key,
-            bloom,
             uses_marks,
         })
-    }
-
-    /// A key of one column gets Bloom filters unasked.
-    pub fn bloom_key(&self) -> Option<usize> {
-        self.key.first().copied().filter(|_| self.key.len() == 1)
     }
 
     pub fn has_constraints(&self) -> bool {

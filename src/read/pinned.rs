@@ -320,12 +320,11 @@ impl PinnedSnapshot {
         if lookups.is_empty() {
             return Ok(());
         }
-        let own = &self.snapshot.schema;
         let properties =
-            TableProperties::of(self.resolved.node.properties(), own).unwrap_or_default();
-        let with_bloom = properties.bloom_key().into_iter().chain(properties.bloom);
-        let with_bloom = Vec::from_iter(with_bloom.map(|at| own.columns()[at].id));
-        for lookup in lookups.iter().filter(|it| with_bloom.contains(&it.column)) {
+            TableProperties::of(self.resolved.node.properties(), &self.snapshot.schema);
+        let TableProperties { mut bloom, bloom_key, .. } = properties.unwrap_or_default();
+        bloom.extend(bloom_key);
+        for lookup in lookups.iter().filter(|it| bloom.contains(&it.column)) {
             scan.narrow_by_bloom(lookup).await?;
         }
         // The first release's receipts depend on where a scan ends its batches.

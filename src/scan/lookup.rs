@@ -2,6 +2,7 @@
 //! column before the others.
 
 use arrow::array::ArrayRef;
+use arrow::compute::cast;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
@@ -14,7 +15,7 @@ use parquet::file::metadata::ParquetMetaData;
 use super::Scan;
 use crate::error::Result;
 use crate::properties::can_have_bloom;
-use crate::segment::{Positions, column_index, has_sorted_pages, leaf_with_id};
+use crate::segment::{Positions, can_skip_rows, column_index, has_sorted_pages, leaf_with_id};
 use crate::store::CONCURRENT_REQUESTS;
 
 /// With more, most stripes would seem to hold one of them.
@@ -23,6 +24,7 @@ const MAX_VALUES: usize = 256;
 /// A condition that only these values of a column pass.
 pub struct Lookup {
     pub column: ColumnId,
+    /// Without a dictionary.
     values: ArrayRef,
 }
 
@@ -48,9 +50,10 @@ impl Scan {
             let name = ways.iter().all(|way| way.0 == ways[0].0).then_some(ways[0].0)?;
             let values = ways.iter().flat_map(|way| &way.1).map(|it| it.as_literal().cloned());
             let values = values.collect::<Option<Vec<_>>>().filter(|it| it.len() <= MAX_VALUES)?;
+            let values = ScalarValue::iter_to_array(values).ok()?;
             Some(Lookup {
                 column: self.schema.columns().iter().find(|it| it.name == name)?.id,
-                values: ScalarValue::iter_to_array(values).ok()?,
+                values: cast(&values, decoded_type(values.data_type())).ok()?,
             })
         };
         filters.iter().flat_map(split_conjunction).filter_map(lookup).collect()
@@ -81,8 +84,7 @@ impl Scan {
         // No commitment covers a filter in a stand-in, so its writer could hide rows by one.
         let written = live.schema.column(id).filter(|_| live.stand_in.is_none());
         let written = written.map(|it| it.data_type(Form::Written)).filter(can_have_bloom);
-        let plain = arrow::compute::cast(&lookup.values, decoded_type(lookup.values.data_type()))?;
-        let Some(values) = written.and_then(|it| cast_losslessly(&plain, &it).ok()) else {
+        let Some(values) = written.and_then(|it| cast_losslessly(&lookup.values, &it).ok()) else {
             return Ok(Positions::new());
         };
         let mut reader = self.files.reader_of(live);
@@ -103,12 +105,13 @@ impl Scan {
         else {
             return false;
         };
-        // Segments of format 1 may have 32-bit integers that the decoder can't skip over.
-        if self.segments.iter().any(|live| live.record.bounds_sha256.is_none()) {
-            return false;
-        }
         let footer = self.footer_of(live).await;
         footer.is_some_and(|it| lookups.iter().any(|lookup| is_scattered(&it, lookup.column)))
+            && self
+                .footers(|live| live.record.bounds_sha256.is_none(), can_skip_rows)
+                .await
+                .into_iter()
+                .all(|(_, can_skip)| can_skip)
     }
 }
 

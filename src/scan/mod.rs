@@ -27,7 +27,6 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
 use datafusion::common::{ColumnStatistics, Statistics};
 use datafusion::config::{ConfigOptions, ParquetOptions, TableParquetOptions};
 use datafusion::datasource::listing::PartitionedFile;
@@ -63,12 +62,8 @@ pub use stream_exec::{Batches, StreamExec};
 pub use stream_exec::RowSource;
 
 use crate::error::{Error, Result};
-use crate::row_bytes::widest;
 use crate::runtime::runs;
 use crate::segment::{Files, Positions, positions_in};
-use large_rows::fitting_rows;
-
-const USUAL_BATCH_ROWS: u64 = 8192;
 
 #[derive(Clone)]
 pub struct Scan {
@@ -188,22 +183,9 @@ impl Scan {
             total = total.to_inexact();
             each = each.into_iter().map(Statistics::to_inexact).collect();
         }
-        let (sizes, all) = (self.row_bytes().await, self.schema.declared());
-        let read = self.projection.iter().flatten().filter_map(|&at| all.fields().get(at).cloned());
-        let read = self
-            .projection
-            .as_ref()
-            .map_or(all.clone(), |_| Schema::new(Vec::from_iter(read)).into());
-        let batch_rows = |bytes| if bytes > 0 { fitting_rows(bytes, &read) } else { usize::MAX };
-        let rows = self.segments.iter().map(|live| live.record.rows);
-        let row_bytes =
-            self.receipt_row_bytes.unwrap_or_else(|| widest(rows.zip(sizes.iter().copied())));
-        let exceeds_batch = |(live, &bytes): (&LiveSegment, _)| {
-            (batch_rows(bytes) as u64) < live.record.rows.min(USUAL_BATCH_ROWS)
-        };
-        let has_large_rows = self.segments.iter().zip(&sizes).any(exceeds_batch);
+        let sizing = self.sizing().await;
         let hides_latency = self.files.store().tuning().is_remote
-            && !read.fields().is_empty()
+            && self.projection != Some(Vec::new())
             && self.segments.iter().any(|live| live.file().size > read_ahead::SMALL_FILE_BYTES);
         let mut columns = ScannedSchema::builder(self.schema.declared().clone());
         if let Some([first, row]) = self.numbering.as_ref().map(Numbering::fields) {
@@ -221,7 +203,7 @@ impl Scan {
                         position,
                         live: live.clone(),
                         view,
-                        batch_rows: batch_rows(sizes[position]),
+                        batch_rows: sizing.batch_rows[position],
                     });
                 file.statistics = Some(Arc::new(statistics));
                 let id = &live.record.id;
@@ -272,8 +254,8 @@ impl Scan {
             layout: self.layout,
             description: self.description.into(),
             reshaped,
-            row_bytes,
-            has_large_rows,
+            row_bytes: sizing.row_bytes,
+            has_large_rows: sizing.has_large_rows,
             hides_latency,
             filters_early: self.filters_early,
             reads,

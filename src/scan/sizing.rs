@@ -1,15 +1,19 @@
 //! Finds out how large a scan's rows are.
 
+use std::future::ready;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use futures::{FutureExt, StreamExt};
 use ledgerlake_core::history::LiveSegment;
 use parquet::file::metadata::ParquetMetaData;
 
 use super::Scan;
+use super::large_rows::fitting_rows;
 use crate::row_bytes::{large_row_bytes, recorded_row_bytes, widest};
 use crate::store::CONCURRENT_REQUESTS;
 
+const USUAL_BATCH_ROWS: u64 = 8192;
 /// A segment of format 1 that is this small isn't opened just to size its rows.
 const SMALL_SEGMENT: (u64, u64) = (64, 1 << 20);
 
@@ -18,24 +22,54 @@ pub fn row_bytes_on_record(segments: &[LiveSegment]) -> u64 {
     widest(segments.iter().filter_map(|live| Some((live.record.rows, live.record.row_bytes?))))
 }
 
+/// How a scan keeps its batches small.
+pub(super) struct Sizing {
+    /// For each segment, how many of its rows fit in a batch.
+    pub batch_rows: Vec<usize>,
+    /// How large the rows are, for the steps above.
+    pub row_bytes: u64,
+    /// Whether the batches of some segment are smaller than usual.
+    pub has_large_rows: bool,
+}
+
 impl Scan {
-    /// How large the rows of each segment are.
-    pub(super) async fn row_bytes(&self) -> Vec<u64> {
-        let size = async |live: &LiveSegment| {
-            let is_small =
-                live.record.rows <= SMALL_SEGMENT.0 && live.record.size <= SMALL_SEGMENT.1;
-            match recorded_row_bytes(&live.record) {
-                None if !is_small
-                    && self.receipt_row_bytes.is_none()
-                    && self.projection != Some(Vec::new()) =>
-                {
-                    self.footer_of(live).await.and_then(|footer| large_row_bytes(&footer))
-                }
-                known => known,
-            }
+    pub(super) async fn sizing(&self) -> Sizing {
+        let all = self.schema.declared();
+        let read = self.projection.as_ref().map_or(all.clone(), |positions| {
+            let fields = positions.iter().filter_map(|&at| all.fields().get(at).cloned());
+            Schema::new(Vec::from_iter(fields)).into()
+        });
+        let may_open = self.receipt_row_bytes.is_none() && !read.fields().is_empty();
+        let needs_footer = |LiveSegment { record, .. }: &LiveSegment| {
+            let is_small = record.rows <= SMALL_SEGMENT.0 && record.size <= SMALL_SEGMENT.1;
+            may_open && !is_small && recorded_row_bytes(record).is_none()
         };
-        let sizes = futures::stream::iter(Vec::from_iter(self.segments.iter().map(size)));
-        sizes.buffered(CONCURRENT_REQUESTS).map(Option::unwrap_or_default).collect().boxed().await
+        let mut sizes = Vec::from_iter(self.segments.iter().map(|live| live.record.row_bytes));
+        for (position, size) in self.footers(needs_footer, large_row_bytes).await {
+            sizes[position] = size;
+        }
+        let rows = self.segments.iter().map(|live| live.record.rows);
+        let fitting = |size: &Option<u64>| size.map_or(usize::MAX, |it| fitting_rows(it, &read));
+        let batch_rows = Vec::from_iter(sizes.iter().map(fitting));
+        let parts = rows.clone().zip(sizes.into_iter().map(Option::unwrap_or_default));
+        Sizing {
+            row_bytes: self.receipt_row_bytes.unwrap_or_else(|| widest(parts)),
+            has_large_rows: (rows.zip(&batch_rows))
+                .any(|(rows, &fitting)| (fitting as u64) < rows.min(USUAL_BATCH_ROWS)),
+            batch_rows,
+        }
+    }
+
+    /// What the footers of some segments say, each with its segment's position.
+    pub(super) async fn footers<T: Send>(
+        &self,
+        is_wanted: impl Fn(&LiveSegment) -> bool,
+        ask: fn(&ParquetMetaData) -> T,
+    ) -> Vec<(usize, T)> {
+        let wanted = self.segments.iter().enumerate().filter(|(_, live)| is_wanted(live));
+        let look = async |(position, live)| Some((position, ask(&*self.footer_of(live).await?)));
+        let looks = futures::stream::iter(Vec::from_iter(wanted.map(look)));
+        looks.buffered(CONCURRENT_REQUESTS).filter_map(ready).collect().boxed().await
     }
 
     /// A failure is left for the segment's own reader to meet.

@@ -71,7 +71,6 @@ pub fn leaf_id(footer: &ParquetMetaData, leaf: usize) -> ColumnId {
     id_of(footer.file_metadata().schema_descr().column(leaf).self_type()).unwrap_or(0)
 }
 
-/// Where a chunk lies. The footer may be false, so that needn't be within the file.
 pub fn leaf_with_id(footer: &ParquetMetaData, id: ColumnId) -> Option<usize> {
     (0..footer.file_metadata().schema_descr().num_columns())
         .find(|&leaf| leaf_id(footer, leaf) == id)
@@ -83,6 +82,7 @@ pub fn has_sorted_pages(index: &ColumnIndexMetaData) -> bool {
     order.is_some_and(|order| order != BoundaryOrder::UNORDERED) && index.num_pages() > 3
 }
 
+/// Where a chunk lies. The footer may be false, so that needn't be within the file.
 pub fn range_of(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
     start.cast_unsigned()..start.saturating_add(chunk.compressed_size()).cast_unsigned()

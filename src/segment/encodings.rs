@@ -98,23 +98,36 @@ fn is_safe_for_deltas(leaf: &ArrayRef) -> bool {
             .fold(true, |is_safe, value| is_safe & SAFE_FOR_DELTAS.contains(value))
 }
 
+fn uses_deltas(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED)
+}
+
+fn suits_deltas(chunk: &ColumnChunkMetaData) -> bool {
+    match chunk.statistics() {
+        // Unsigned values stand there with their bits, so the greatest can seem the least.
+        Some(Statistics::Int32(it)) => it.min_opt().zip(it.max_opt()).is_some_and(|(min, max)| {
+            [SAFE_FOR_DELTAS.start(), min, max, SAFE_FOR_DELTAS.end()].is_sorted()
+        }),
+        _ => chunk.column_type() == Type::INT64,
+    }
+}
+
+/// Whether the decoder can pass over any of a file's rows. Only one of format 1 may have unsafe deltas.
+pub fn can_skip_rows(file: &ParquetMetaData) -> bool {
+    let mut chunks = file.row_groups().iter().flat_map(|group| group.columns());
+    chunks.all(|chunk| !uses_deltas(chunk) || suits_deltas(chunk))
+}
+
 /// For the columns of a stand-in that are written again, where the old file has this footer.
 pub fn properties_like(layout: &Layout, old: &ParquetMetaData) -> WriterProperties {
     let mut properties = usual(layout);
     if old.offset_index().is_none() {
         return tiny(properties);
     }
-    let is_safe = |chunk: &ColumnChunkMetaData| match chunk.statistics() {
-        // Unsigned values stand there with their bits, so the greatest can seem the least.
-        Some(Statistics::Int32(it)) => it.min_opt().zip(it.max_opt()).is_some_and(|(min, max)| {
-            [SAFE_FOR_DELTAS.start(), min, max, SAFE_FOR_DELTAS.end()].is_sorted()
-        }),
-        _ => chunk.column_type() == Type::INT64,
-    };
     for (leaf, chunk) in old.row_groups().iter().take(1).flat_map(|it| it.columns()).enumerate() {
         let path = chunk.column_path();
-        if chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED)
-            && old.row_groups().iter().all(|group| is_safe(group.column(leaf)))
+        if uses_deltas(chunk)
+            && old.row_groups().iter().all(|group| suits_deltas(group.column(leaf)))
         {
             properties = with_deltas(properties, path);
         }
@@ -185,4 +198,35 @@ fn gains_from_dictionary(sample: &ArrayRef, has_deltas: bool) -> Result<bool> {
     let is_narrow =
         max(numbers).zip(min(numbers)).is_some_and(|(max, min)| max.abs_diff(min) < 1 << 14);
     Ok(!is_narrow && repeats > sample.len() / 200)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::Int32Array;
+    use parquet::arrow::ArrowWriter;
+    use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelector};
+
+    use super::*;
+
+    #[test]
+    fn a_footer_tells_whether_the_decoder_can_skip() {
+        for (step, can_skip) in [(7, true), (0x2545_f491, false)] {
+            let values =
+                Int32Array::from_iter_values((0..1000).map(|it: i32| it.wrapping_mul(step)));
+            let rows = RecordBatch::try_from_iter([("c", Arc::new(values) as ArrayRef)]).unwrap();
+            let deltas = WriterProperties::builder().set_dictionary_enabled(false);
+            let deltas = with_deltas(deltas, &"c".into()).build();
+            let mut file = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(deltas)).unwrap();
+            file.write(&rows).unwrap();
+            let file = bytes::Bytes::from(file.into_inner().unwrap());
+
+            let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+            assert_eq!(can_skip_rows(reader.metadata()), can_skip);
+            let last = vec![RowSelector::skip(999), RowSelector::select(1)];
+            let mut batches = reader.with_row_selection(last.into()).build().unwrap();
+            assert_eq!(batches.next().unwrap().is_ok(), can_skip);
+        }
+    }
 }

@@ -31,6 +31,7 @@ mod writer;
 pub use bloom::{BloomCheck, BloomUse};
 pub use description::{column_index, has_sorted_pages, leaf_with_id};
 pub use encoder::ROW_GROUP_ROWS;
+pub use encodings::can_skip_rows;
 pub use files::Files;
 pub use full_hash::Recheck;
 pub use leaf::leaves_of;

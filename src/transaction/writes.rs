@@ -12,10 +12,8 @@ use ledgerlake_core::schema::{conform, conform_rewritten};
 use super::Transaction;
 use crate::constraints::{Ascending, RowChecks};
 use crate::error::Result;
-use crate::properties::can_have_bloom;
 use crate::scan::Batches;
-use crate::segment::BloomUse;
-use crate::segment::{Positions, WriteOptions, Written};
+use crate::segment::{BloomUse, Positions, WriteOptions, Written};
 
 /// The batch as it will be written.
 fn conformed(batch: &RecordBatch, options: &WriteOptions) -> Result<RecordBatch> {
@@ -87,13 +85,9 @@ impl Transaction {
         options.bounded.extend(ordering.map(|&at| options.schema.columns()[at].id));
         let personal = properties.personal.iter().map(|&at| options.schema.columns()[at].id);
         options.personal = personal.filter(|id| !options.ordinary.contains(id)).collect();
-        let bloom = |at: usize, when| (options.schema.columns()[at].id, when);
-        let of_key = properties.bloom_key().map(|at| bloom(at, BloomUse::UnlessSorted));
-        let asked = properties.bloom.iter().map(|&at| bloom(at, BloomUse::Always));
+        let of_key = properties.bloom_key.map(|id| (id, BloomUse::UnlessSorted));
+        let asked = properties.bloom.iter().map(|&id| (id, BloomUse::Always));
         options.bloom = of_key.into_iter().chain(asked).collect();
-        options.bloom.retain(|&id, _| {
-            options.schema.column(id).and_then(|it| it.leaf_type()).is_some_and(can_have_bloom)
-        });
         Ok(options)
     }
 

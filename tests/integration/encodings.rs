@@ -47,8 +47,8 @@ async fn the_extremes_of_each_integer_type_come_back_with_and_without_deltas() {
         let many = cast(&wide, &data_type).or_else(|_| cast(&narrow, &data_type)).unwrap();
         let large = concat(&[&many, &extremes, &extremes]).unwrap();
         // The decoder couldn't skip over 32-bit deltas of such a range.
-        let may_overflow = data_type.primitive_width() == Some(4);
-        assert!(round_trip(large).await || may_overflow, "{data_type}");
+        let may_overflow = matches!(data_type, DataType::Int32 | DataType::Decimal32(9, _));
+        assert_eq!(round_trip(large).await, !may_overflow, "{data_type}");
         assert!(round_trip(many).await, "{data_type}");
         assert!(!round_trip(extremes).await, "{data_type}");
     }
