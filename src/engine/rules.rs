@@ -59,6 +59,7 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     planners.push(Arc::new(values_lists::Planner));
     let planners = builder.expr_planners().get_or_insert_default();
     planners.push(Arc::new(null_type::Planner));
+    planners.push(Arc::new(times_of_day::Planner));
     planners.push(Arc::new(uuids::Planner));
     builder
 }

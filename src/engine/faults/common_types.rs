@@ -1,5 +1,5 @@
 //! The type that DataFusion gives to several operands may not hold them all. This finds each
-//! such group, and has `fractions`, `times`, `intervals` and `uuids` choose first.
+//! such group, and has the workaround for their kind of type choose first.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, LogicalPlan, Operator, Union};
 use ledgerlake_core::schema::decoded_type;
 
-use super::{fractions, intervals, times, uuids};
+use super::{fractions, intervals, times, times_of_day, uuids};
 use crate::engine::tree_walk::{Operand, Purpose, Scope, columns, is_comparison, project_as};
 
 fn groups(expr: &mut Expr) -> Vec<(Purpose, Vec<&mut Expr>)> {
@@ -62,6 +62,7 @@ pub fn align_operands(operands: &mut [Operand], purpose: Purpose, scope: &Scope)
     let before = types(operands);
     fractions::align(operands, purpose, scope);
     times::align(operands, purpose, scope)?;
+    times_of_day::align(operands);
     intervals::align(operands, purpose, scope);
     uuids::align(operands, purpose, scope);
     Ok(before != types(operands))

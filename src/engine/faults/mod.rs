@@ -39,6 +39,7 @@ pub mod sliding_floats;
 pub mod subqueries;
 pub mod sums;
 pub mod times;
+pub mod times_of_day;
 pub mod total_filters;
 pub mod unwrapped_casts;
 pub mod using_keys;

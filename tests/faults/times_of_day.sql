@@ -1,0 +1,14 @@
+SELECT id FROM t WHERE CAST(concat('0', id, ':00:00') AS TIME(6)) >= TIME '02:00:00'
+-- gives: 2; 3
+
+SELECT id FROM t WHERE CAST(concat('0', id, ':00:00') AS TIME(0)) IN (TIME '01:00:00', TIME '02:00:00.5')
+-- gives: 1
+
+SELECT id FROM t WHERE CAST(concat('0', id, ':00:00') AS TIME(3)) BETWEEN TIME '01:00:00.0000001' AND TIME '02:00:00'
+-- gives: 2
+
+SELECT CAST('01:00:00' AS TIME(3)) = TIME '01:00:00', TIME '01:00:00.0001' > CAST('01:00:00' AS TIME(3))
+-- gives: true true
+
+SELECT count(*) FROM (SELECT CAST('01:00:00' AS TIME(6)) UNION SELECT TIME '01:00:00' UNION SELECT TIME '01:00:00.000000001')
+-- gives: 2
