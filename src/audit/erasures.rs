@@ -1,12 +1,12 @@
 //! Holds each erasure to what it says it did, and tells what of the rest is proven.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::StreamExt;
 use ledgerlake_core::event::{Assurance, Event, MAIN};
 use ledgerlake_core::history::{History, LiveSegment};
-use ledgerlake_core::schema::TableSchema;
+use ledgerlake_core::schema::{ColumnId, TableSchema};
 
 use super::deep::Outcomes;
 use crate::error::{Damage, Result};
@@ -137,8 +137,6 @@ pub fn describe(history: &History, is_listed: impl Fn(&str) -> bool) -> Vec<Eras
                 };
             }
         }
-        let names =
-            |columns: BTreeSet<(_, String)>| columns.into_iter().map(|(_, name)| name).collect();
         Some(ErasureCheck {
             event: event.body.event,
             rows: erasures.iter().map(|erasure| erasure.rows.count()).sum(),
@@ -162,5 +160,11 @@ pub fn vouched_columns(schema: &TableSchema, copies: &[LiveSegment]) -> Vec<Stri
         let own = own.filter(|it| stand_in.assurance(&live.record, it.id) == Assurance::Vouched);
         vouched.extend(own.map(|column| (column.id, column.name.clone())));
     }
-    vouched.into_iter().map(|(_, name)| name).collect()
+    names(vouched)
+}
+
+/// Each once, though a column that was converted or added again has another id.
+fn names(columns: BTreeSet<(ColumnId, String)>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    columns.into_iter().map(|(_, name)| name).filter(|name| seen.insert(name.clone())).collect()
 }
