@@ -81,6 +81,9 @@ pub use evidence::{
     Anchor, AnchorOptions, Attestation, Proof, ProofCheck, PublicKey, SigningKey, TsaCertificate,
     WitnessKey,
 };
+/// For the program and the Python package. No part of the API.
+#[doc(hidden)]
+pub use execution::fit_threads;
 pub use execution::{memory_limited, protect};
 #[cfg(feature = "import")]
 pub use import::{DateOrder, DecimalMark, FileFormat, ImportOptions, Preview};

@@ -10,11 +10,16 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 
 const BATCH_BYTES: u64 = 8 << 20;
 /// With less of each column, a wide table's batches would be mostly overhead.
-const BATCH_COLUMN_BYTES: u64 = 16 << 10;
+const BATCH_COLUMN_BYTES: u64 = 4 << 10;
 /// Up to this size, a batch has as many rows as usual.
 const USUAL_ROW_BYTES: u64 = 1 << 10;
 /// A few large rows shouldn't shrink the batches of all the others.
 const OUTLIER_BYTES: u64 = 16 << 20;
+
+/// A row group ends at this decoded size. Batches are sized by the mean of its rows, and so may be as large.
+pub const GROUP_BYTES: u64 = 128 << 20;
+/// How many columns of a file may have dictionaries. Each takes its writer 70 kB from the start.
+pub const DICTIONARY_COLUMNS: usize = 1_000;
 
 /// How many rows of this size fit in a batch.
 pub fn rows_per_batch(row_bytes: u64, columns: usize) -> usize {

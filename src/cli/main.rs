@@ -24,12 +24,10 @@ use output::Output;
 use sql::{query, receipt};
 use terminal::subscriber::Reporter;
 use terminal::{escape, interrupt, stderr};
+use tokio::runtime::Builder;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Planning recurses as deep as a query nests. Only the pages that are used cost memory.
-const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
     let args = match Args::try_parse() {
@@ -50,14 +48,11 @@ fn main() -> ExitCode {
     if !is_server && std::env::var_os("LEDGERLAKE_DEBUG").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(STACK_BYTES)
-        .build();
+    let runtime = ledgerlake::fit_threads(&mut Builder::new_multi_thread()).enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let may_write = args.command.may_write();
         let is_shell = matches!(&args.command, Command::Sql(sql) if sql.is_shell());
-        let watcher = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let watcher = Builder::new_current_thread().enable_all().build()?;
         // An executor answers signals itself: it takes its leave, and finishes its tasks.
         let ends_itself = matches!(args.command, Command::Cluster(cluster::Cluster::Executor(_)));
         let work = runtime.spawn(run(args.command));

@@ -10,11 +10,25 @@ pub fn allowed_bytes() -> u64 {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     let machine = Some(system.total_memory()).filter(|&bytes| bytes > 0);
-    linux_limits(Path::new("/")).into_iter().chain(machine).min().unwrap_or(u64::MAX)
+    let limits = group_limits(Path::new("/")).into_iter().chain(mappable_bytes());
+    limits.chain(machine).min().unwrap_or(u64::MAX)
 }
 
-/// Those of its control group and of each one above, and those set by `ulimit`.
-fn linux_limits(root: &Path) -> Vec<u64> {
+/// What `ulimit` lets it map, used or not.
+pub fn mappable_bytes() -> Option<u64> {
+    least_ulimit(&fs::read_to_string("/proc/self/limits").ok()?)
+}
+
+fn least_ulimit(limits: &str) -> Option<u64> {
+    let soft = |line: &str| {
+        let values = line.strip_prefix("Max data size").or(line.strip_prefix("Max address space"));
+        values?.split_whitespace().next()?.parse().ok()
+    };
+    limits.lines().filter_map(soft).min()
+}
+
+/// Those of its control group and of each one above.
+fn group_limits(root: &Path) -> Vec<u64> {
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
     let mut limits = Vec::new();
     for line in read("proc/self/cgroup".as_ref()).lines() {
@@ -27,10 +41,6 @@ fn linux_limits(root: &Path) -> Vec<u64> {
             limits.extend(read(&Path::new(mount).join(group).join(file)).trim().parse::<u64>());
         }
     }
-    for line in read("proc/self/limits".as_ref()).lines() {
-        let values = line.strip_prefix("Max data size").or(line.strip_prefix("Max address space"));
-        limits.extend(values.and_then(|it| it.split_whitespace().next()?.parse::<u64>().ok()));
-    }
     limits
 }
 
@@ -41,20 +51,26 @@ mod tests {
     #[test]
     fn each_group_above_the_process_counts() {
         let root = tempfile::tempdir().unwrap();
-        assert_eq!(linux_limits(root.path()), [0; 0]);
+        assert_eq!(group_limits(root.path()), [0; 0]);
         for (path, text) in [
             ("proc/self/cgroup", "3:cpu:/a\n4:memory:/docker/1\n0::/jobs/7\n"),
             ("sys/fs/cgroup/memory/memory.limit_in_bytes", "100\n"),
             ("sys/fs/cgroup/jobs/7/memory.max", "max\n"),
             ("sys/fs/cgroup/jobs/memory.max", "200\n"),
-            (
-                "proc/self/limits",
-                "Max data size  unlimited  unlimited  bytes\nMax address space  300  400  bytes\n",
-            ),
         ] {
             fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
             fs::write(root.path().join(path), text).unwrap();
         }
-        assert_eq!(linux_limits(root.path()), [100, 200, 300]);
+        assert_eq!(group_limits(root.path()), [100, 200]);
+    }
+
+    #[test]
+    fn the_soft_limit_of_a_process_counts() {
+        let unlimited = "Max data size  unlimited  unlimited  bytes\nMax open files  9  9  files\n";
+        assert_eq!(least_ulimit(unlimited), None);
+        assert_eq!(
+            least_ulimit(&format!("{unlimited}Max address space  300  400  bytes")),
+            Some(300)
+        );
     }
 }

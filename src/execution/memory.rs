@@ -20,7 +20,6 @@ const MERGED_FILES: usize = 8;
 /// Each sort sets this aside, however small it is.
 const MAX_SPILL_RESERVATION_BYTES: usize = 32 << 20;
 
-const DEFAULT_NAME: &str = "ledgerlake's default";
 /// Its parts add up to twice its limit at worst, and not all memory is counted.
 static DEFAULT_POOL: LazyLock<Arc<TwoPools>> =
     LazyLock::new(|| TwoPools::new(allowed_bytes() / 5 * 2, true).into());
@@ -59,8 +58,8 @@ pub(super) fn tuned(config: SessionConfig, pool: &dyn MemoryPool) -> SessionConf
         return config;
     };
     let partitions = config.target_partitions().min(bytes / PARTITION_BYTES).max(1);
-    let config = match pool.name() {
-        DEFAULT_NAME => config.with_target_partitions(partitions),
+    let config = match pool.downcast_ref::<TwoPools>() {
+        Some(pool) if pool.is_default => config.with_target_partitions(partitions),
         // A hash join can't spill, and with one partition there is no other.
         _ => config
             .set_bool("datafusion.optimizer.prefer_hash_join", false)
@@ -81,8 +80,9 @@ pub(super) fn tuned(config: SessionConfig, pool: &dyn MemoryPool) -> SessionConf
 struct TwoPools {
     spilling: FairSpillPool,
     others: GreedyMemoryPool,
-    /// Up to this much, steps that can spill aren't held to their fair shares.
-    unshared_bytes: usize,
+    bytes: usize,
+    /// Up to half the limit, steps that can spill then aren't held to their fair shares.
+    is_default: bool,
 }
 
 impl TwoPools {
@@ -91,7 +91,8 @@ impl TwoPools {
         Self {
             spilling: FairSpillPool::new(bytes / 2),
             others: GreedyMemoryPool::new(bytes),
-            unshared_bytes: if is_default { bytes / 2 } else { 0 },
+            bytes,
+            is_default,
         }
     }
 
@@ -108,7 +109,7 @@ impl fmt::Display for TwoPools {
 
 impl MemoryPool for TwoPools {
     fn name(&self) -> &str {
-        if self.unshared_bytes > 0 { DEFAULT_NAME } else { "two pools" }
+        "two pools"
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
@@ -129,9 +130,7 @@ impl MemoryPool for TwoPools {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> EngineResult<()> {
         let pool = self.of(reservation.consumer());
-        if self.unshared_bytes > 0
-            && pool.reserved().saturating_add(additional) <= self.unshared_bytes
-        {
+        if self.is_default && pool.reserved().saturating_add(additional) <= self.bytes / 2 {
             pool.grow(reservation, additional);
             return Ok(());
         }

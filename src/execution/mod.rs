@@ -5,10 +5,11 @@ mod executor;
 mod memory;
 mod sort;
 mod spool;
+mod threads;
 mod views;
 
-pub use executor::protect;
-pub use executor::{Executor, engine, spilling};
+pub use executor::{Executor, engine, protect, spilling};
 pub use memory::memory_limited;
 pub use sort::SORT_MEMORY_BYTES;
 pub use spool::{Spool, SpoolWriter, SpooledRows};
+pub use threads::fit_threads;

@@ -30,6 +30,8 @@ pub const SORT_MEMORY_BYTES: u64 = 256 << 20;
 /// this share of the memory, and has at most this many rows.
 const BATCHES_IN_MEMORY: usize = 64;
 const MAX_BATCH_ROWS: usize = 2048;
+/// With room for fewer rows, a merge fails.
+const ROWS_IN_MEMORY: u64 = 8;
 const SAMPLE_ROWS: usize = 32;
 
 /// How much one sort may hold.
@@ -56,6 +58,16 @@ impl Executor {
 
     /// In ascending order of these columns. The batches have one schema.
     pub fn sort(&self, rows: Batches, columns: impl IntoIterator<Item = usize>) -> Batches {
+        self.sort_within(SORT_MEMORY_BYTES, rows, columns)
+    }
+
+    /// The same in so many bytes, unless the rows are huge.
+    pub fn sort_within(
+        &self,
+        bytes: u64,
+        rows: Batches,
+        columns: impl IntoIterator<Item = usize>,
+    ) -> Batches {
         let (executor, keys) =
             (self.clone(), Vec::from_iter(columns.into_iter().map(|at| (at, false))));
         let start = async move {
@@ -63,8 +75,9 @@ impl Executor {
             let Some(first) = rows.try_next().await? else {
                 return Ok(stream::empty().boxed());
             };
+            let least = (batch_bytes(&first)? / first.num_rows()) as u64 * ROWS_IN_MEMORY;
             let (budget, schema) =
-                (executor.budget(SORT_MEMORY_BYTES, Some(&first))?, first.schema());
+                (executor.budget(bytes.max(least), Some(&first))?, first.schema());
             let pieces = move |batch| in_pieces(batch, budget.batch_rows);
             let rows = stream::iter([Ok(first)]).chain(rows).map_ok(pieces).try_flatten().boxed();
             let once = Mutex::new(Some(rows));

@@ -1,4 +1,4 @@
-//! Rows that are put aside to be read again: in memory, and past a limit in a temporary file.
+//! Rows that are put aside to be read again: in memory, or past a limit in a temporary file.
 
 use std::fmt;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ pub struct SpoolWriter {
 pub struct Spool {
     held: Vec<RecordBatch>,
     memory: MemoryReservation,
-    /// The batches after those.
+    /// Once there is one, it has all the batches.
     file: Option<Arc<dyn SpillFile>>,
     spills: SpillManager,
     rows: u64,
@@ -90,6 +90,10 @@ impl SpoolWriter {
             Some(spiller) => spiller,
             None => {
                 let mut file = spool.spills.create_in_progress_file("the rows of an edit")?;
+                for held in spool.held.drain(..) {
+                    file.append_batch(&held)?;
+                }
+                spool.memory.free();
                 self.spiller.insert(Box::new(move |batch| match batch {
                     Some(batch) => file.append_batch(batch).map(|_| None),
                     None => file.finish(),

@@ -18,11 +18,10 @@ use super::escape::harmless;
 use super::grid::Grid;
 use super::{json, text};
 use crate::error::{Error, Result};
+use crate::row_bytes::{DICTIONARY_COLUMNS, GROUP_BYTES, row_sizes};
 
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
-/// Each dictionary takes 70 kB from the start.
-const DICTIONARY_COLUMNS: usize = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -97,7 +96,8 @@ enum State {
     },
     Json(Writer<Vec<u8>, JsonArray>),
     Jsonl(Writer<Vec<u8>, LineDelimited>),
-    Parquet(Box<ArrowWriter<Vec<u8>>>),
+    /// With the decoded size of its open row group.
+    Parquet(Box<ArrowWriter<Vec<u8>>>, u64),
     Arrow(Box<StreamWriter<Vec<u8>>>),
 }
 
@@ -112,7 +112,7 @@ impl Encoder {
             }
             Format::Json => State::Json(json::builder().build(Vec::new())),
             Format::Jsonl => State::Jsonl(json::builder().build(Vec::new())),
-            Format::Parquet => State::Parquet(Box::new(parquet_writer(schema)?)),
+            Format::Parquet => State::Parquet(Box::new(parquet_writer(schema)?), 0),
             Format::Arrow => State::Arrow(Box::new(StreamWriter::try_new(Vec::new(), schema)?)),
         };
         Ok(Self { state, schema: schema.clone() })
@@ -139,7 +139,18 @@ impl Encoder {
             }
             State::Json(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
             State::Jsonl(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
-            State::Parquet(writer) => writer.write(batch).map(|()| take(writer.inner_mut()))?,
+            State::Parquet(writer, open_bytes) => {
+                writer.write(batch)?;
+                let sizes = row_sizes(batch);
+                if writer.in_progress_rows() <= sizes.len() {
+                    *open_bytes = 0;
+                }
+                *open_bytes += sizes.iter().rev().take(writer.in_progress_rows()).sum::<u64>();
+                if *open_bytes >= GROUP_BYTES {
+                    writer.flush()?;
+                }
+                take(writer.inner_mut())
+            }
             State::Arrow(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
         })
     }
@@ -152,7 +163,7 @@ impl Encoder {
                 writer.finish().map(|()| [&writer.into_inner()[..], b"\n"].concat())?
             }
             State::Jsonl(writer) => writer.into_inner(),
-            State::Parquet(writer) => writer.into_inner()?,
+            State::Parquet(writer, _) => writer.into_inner()?,
             State::Arrow(writer) => writer.into_inner()?,
         })
     }
@@ -182,8 +193,7 @@ pub fn unique_names(planned: &DFSchema, result: &Schema) -> SchemaRef {
     Arc::new(Schema::new(fields.collect::<Fields>()))
 }
 
-/// For a Parquet file that is handed to the user.
-pub fn parquet_writer(schema: &SchemaRef) -> Result<ArrowWriter<Vec<u8>>> {
+fn parquet_writer(schema: &SchemaRef) -> Result<ArrowWriter<Vec<u8>>> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_dictionary_enabled(schema.flattened_fields().len() <= DICTIONARY_COLUMNS)

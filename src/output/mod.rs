@@ -12,8 +12,8 @@ mod values;
 mod words;
 
 pub(crate) use decoded::{RowsHasher, digest_of_file};
+pub(crate) use encoder::renamed;
 pub use encoder::{Encoder, Format, unique_names};
-pub(crate) use encoder::{parquet_writer, renamed};
 pub use escape::{escape_formula, harmless, is_harmful};
 pub use text::cell_texts;
 pub use words::{age, count, size};

@@ -1,6 +1,5 @@
 //! Turns batches into the bytes of one segment, and into its record. No I/O.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -26,7 +25,7 @@ use super::options::WriteOptions;
 use super::sink::HashingSink;
 use super::tail::{BLOOM_KEY, CELLS_KEY, Ended, OMITTED_KEY, SEED_KEY, end_file};
 use crate::error::{Error, Result};
-use crate::row_bytes::large_row_bytes;
+use crate::row_bytes::{GROUP_BYTES, large_row_bytes};
 use crate::runtime::in_parallel;
 
 /// Hashing a cell takes about as long as encoding this much.
@@ -35,9 +34,8 @@ const CELL_WORK_BYTES: usize = 64;
 pub const ROW_GROUP_ROWS: usize = 1 << 18;
 /// A row group is held in memory until it is complete. Encoded, it gets this part of its room.
 const ROW_GROUP_ENCODED_SHARE: usize = 4;
-/// Batches are sized by the mean of a row group's rows, and are never larger than the group.
-/// The upper end keeps it within Arrow's 32-bit offsets.
-const ROW_GROUP_ARROW_BYTES: RangeInclusive<usize> = (128 << 20)..=(1 << 30);
+/// That keeps a row group within Arrow's 32-bit offsets.
+const MAX_ROW_GROUP_BYTES: usize = 1 << 30;
 /// With less of each column, a wide table's footer would outgrow its rows.
 const ROW_GROUP_COLUMN_BYTES: usize = 64 << 10;
 
@@ -333,8 +331,8 @@ impl RowGroup {
     }
 
     fn is_full(&self) -> bool {
-        let (least, most) = ROW_GROUP_ARROW_BYTES.into_inner();
-        let room = (self.chunks.len() * ROW_GROUP_COLUMN_BYTES).clamp(least, most);
+        let room = self.chunks.len() * ROW_GROUP_COLUMN_BYTES;
+        let room = room.clamp(GROUP_BYTES as usize, MAX_ROW_GROUP_BYTES);
         self.rows >= ROW_GROUP_ROWS
             || self.chunks.iter().map(|chunk| chunk.arrow_bytes).sum::<usize>() >= room
             || self.encoded_bytes() >= room / ROW_GROUP_ENCODED_SHARE

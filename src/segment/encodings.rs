@@ -16,6 +16,7 @@ use parquet::schema::types::{ColumnDescPtr, ColumnPath, SchemaDescriptor};
 use super::layout::Layout;
 use super::leaf::leaves_of;
 use crate::error::Result;
+use crate::row_bytes::DICTIONARY_COLUMNS;
 
 /// So few rows gain nothing from a dictionary or a page index, and too little from deltas.
 const TINY_ROWS: usize = 256;
@@ -56,7 +57,9 @@ pub fn properties(
         if has_deltas {
             properties = with_deltas(properties, leaf.path());
         }
-        if !sampled.is_empty() && leaf.path().parts().len() == 1 {
+        if position >= DICTIONARY_COLUMNS {
+            properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);
+        } else if !sampled.is_empty() && leaf.path().parts().len() == 1 {
             let column = layout.parquet.get_column_root_idx(position);
             let arrays: Vec<_> = first.iter().map(|batch| batch.column(column).as_ref()).collect();
             if !gains_from_dictionary(&interleave(&arrays, &sampled)?, has_deltas)? {

@@ -25,7 +25,7 @@ const PIECE_BYTES: RangeInclusive<u64> = (4 << 20)..=(32 << 20);
 const REWRITE_PIECE_BYTES: u64 = 16 << 20;
 const PIECE_ROWS: usize = 1 << 17;
 /// With less of each column, a wide table's encoders would mostly wait for memory.
-const PIECE_COLUMN_BYTES: u64 = 16 << 10;
+const PIECE_COLUMN_BYTES: u64 = 4 << 10;
 
 /// Starting and ending a column takes about as long as encoding this much.
 const COLUMN_WORK_BYTES: usize = 4 << 10;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use futures::{Stream, TryStreamExt};
 use ledgerlake::arrow::array::{Int64Array, RecordBatch, StringArray};
 use ledgerlake::datafusion::prelude::SessionConfig;
+use ledgerlake::output::{Encoder, Format};
 use ledgerlake::{AppendableTable, Error, Location, Result, ScanOptions};
+use parquet::file::metadata::ParquetMetaDataReader;
 
 use crate::support::ledger::{body, first_added};
 use crate::support::spy::Spy;
@@ -71,5 +73,19 @@ async fn edits_and_receipts_of_large_rows_are_right() -> Result<()> {
     assert_eq!(query(&sql, "SELECT sum(length(doc)) FROM t").await?, [total.to_string()]);
     let recording = sql.record("SELECT * FROM t WHERE id % 3 > 0", None).await?;
     assert_small(batch_sizes(recording).await?, 399, "a receipt");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_parquet_result_ends_its_row_groups_by_their_decoded_size() -> Result<()> {
+    let docs = StringArray::new_repeated("x".repeat(ROW_BYTES), 100);
+    let (rows, mut file) = (batch([("doc", Arc::new(docs))]), Vec::new());
+    let mut encoder = Encoder::new(Format::Parquet, &rows.schema(), false)?;
+    for _ in 0..15 {
+        file.extend(encoder.encode(&rows)?);
+    }
+    file.extend(encoder.finish()?);
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes::Bytes::from(file)).unwrap();
+    assert_eq!(Vec::from_iter(footer.row_groups().iter().map(|it| it.num_rows())), [1400, 100]);
     Ok(())
 }

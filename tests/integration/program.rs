@@ -165,6 +165,18 @@ fn sorts_groups_and_joins_spill_past_the_memory_limit() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn it_works_under_a_ulimit_that_its_usual_stacks_would_fill() {
+    let shell = Shell::new();
+    let script = r#"ulimit -d 600000; "$0" append trades january.csv && exec "$0" "$@""#;
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_ledgerlake")]).current_dir(shell.path());
+    command.args(["sql", "-t", "trades", "--format", "csv", "SELECT count(id) AS n FROM trades"]);
+    let ran = command.output().unwrap();
+    assert!(ran.stdout.ends_with(b"n\n9\n"), "{ran:?}");
+}
+
 #[test]
 fn full_says_when_it_has_much_to_hash() {
     let shell = Shell::new();

@@ -7,13 +7,13 @@ use ledgerlake_core::schema::conform;
 
 use crate::audit::exported::ROWS;
 use crate::error::Result;
-use crate::output::parquet_writer;
+use crate::output::{Encoder, Format};
 use crate::scan::Scan;
 
 /// Writes the file beside the segments that `scan` reads, and gives its digest and its row count.
 pub async fn write(scan: Scan) -> Result<(Digest, u64)> {
     let (store, schema, mut rows) = (scan.files.store().clone(), scan.schema.clone(), 0);
-    let mut writer = parquet_writer(schema.written())?;
+    let mut encoder = Encoder::new(Format::Parquet, schema.written(), false)?;
     let mut batches = scan.into_stream();
     let (mut upload, mut hasher) = (store.upload(ROWS), Hasher::default());
     let mut send = async |bytes: Vec<u8>| {
@@ -23,10 +23,11 @@ pub async fn write(scan: Scan) -> Result<(Digest, u64)> {
     while let Some(batch) = batches.try_next().await? {
         let schema = schema.clone();
         rows += batch.num_rows() as u64;
-        let encode = move || Ok(writer.write(&conform(&batch, &schema)?).map(|()| writer)?);
-        writer = store.block(encode).await?;
-        send(std::mem::take(writer.inner_mut())).await?;
+        let encode = move || Ok((encoder.encode(&conform(&batch, &schema)?)?, encoder));
+        let bytes;
+        (bytes, encoder) = store.block(encode).await?;
+        send(bytes).await?;
     }
-    send(store.block(move || Ok(writer.into_inner()?)).await?).await?;
+    send(store.block(move || encoder.finish()).await?).await?;
     upload.finish().await.map(|()| (hasher.take(), rows))
 }

@@ -47,7 +47,7 @@ pub struct Sql {
     /// After each statement, write its points and work to standard error as one JSON line
     #[arg(long)]
     stats: bool,
-    /// About how much a query may hold; sorts, groups and joins spill to the temporary folder [default: 40% of the memory]
+    /// About how much a query may hold; sorts and groups spill to the temporary folder, and joins if this is given [default: 40% of the memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
     /// Run the queries on the cluster that has this scheduler, such as df://127.0.0.1:50050

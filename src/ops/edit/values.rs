@@ -9,7 +9,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::error::{Error, Result};
-use crate::execution::Executor;
+use crate::execution::{Executor, SORT_MEMORY_BYTES};
 use crate::scan::Batches;
 
 /// Positions with their values, handed out in order.
@@ -27,7 +27,9 @@ fn positions(values: &RecordBatch) -> &[i64] {
 
 impl NewValues {
     pub fn new(executor: &Executor, unordered: Batches, assigned: &[usize]) -> Self {
-        Self { batches: executor.sort(unordered, [0]), rest: None, assigned: assigned.to_vec() }
+        // A scan and a writer run beside this sort.
+        let batches = executor.sort_within(SORT_MEMORY_BYTES / 2, unordered, [0]);
+        Self { batches, rest: None, assigned: assigned.to_vec() }
     }
 
     /// All that are left, up to and with the position `last`.
