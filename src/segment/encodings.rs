@@ -1,12 +1,14 @@
 //! Chooses Parquet's settings for a segment, from its columns and its first rows.
 
 use std::collections::HashSet;
+use std::io;
 use std::ops::RangeInclusive;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, interleave, max, min};
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
+use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, Type};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
@@ -15,7 +17,7 @@ use parquet::schema::types::{ColumnDescPtr, ColumnPath, SchemaDescriptor};
 
 use super::layout::Layout;
 use super::leaf::leaves_of;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::row_bytes::DICTIONARY_COLUMNS;
 
 /// So few rows gain nothing from a dictionary or a page index, and too little from deltas.
@@ -25,7 +27,7 @@ const TINY_ROWS: usize = 256;
 const STEP_VALUES: usize = 8 << 10;
 
 const INTEGER_DICTIONARY_BYTES: usize = 32 << 10;
-/// How many columns may fall back to deltas. The encoder of each takes 1 MiB from the start.
+/// How many columns may have deltas or prefixes. The encoder of each takes 1 or 2 MiB from the start.
 const DELTA_COLUMNS: usize = 32;
 
 /// A sample is runs of rows, so that it shows neighbours that are equal too.
@@ -62,8 +64,12 @@ pub fn properties(
         } else if !sampled.is_empty() && leaf.path().parts().len() == 1 {
             let column = layout.parquet.get_column_root_idx(position);
             let arrays: Vec<_> = first.iter().map(|batch| batch.column(column).as_ref()).collect();
-            if !gains_from_dictionary(&interleave(&arrays, &sampled)?, has_deltas)? {
+            let sample = interleave(&arrays, &sampled)?;
+            if !gains_from_dictionary(&sample, has_deltas)? {
                 properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);
+                if suits_prefixes(sample)? && deltas.next().is_some() {
+                    properties = with_prefixes(properties, leaf.path());
+                }
             }
         }
     }
@@ -172,6 +178,33 @@ fn with_deltas(properties: WriterPropertiesBuilder, leaf: &ColumnPath) -> Writer
         .set_column_encoding(leaf.clone(), Encoding::DELTA_BINARY_PACKED)
 }
 
+/// Each value is stored without what it shares with the one before, and isn't compressed.
+fn with_prefixes(
+    properties: WriterPropertiesBuilder,
+    leaf: &ColumnPath,
+) -> WriterPropertiesBuilder {
+    properties
+        .set_column_encoding(leaf.clone(), Encoding::DELTA_BYTE_ARRAY)
+        .set_column_compression(leaf.clone(), Compression::UNCOMPRESSED)
+}
+
+/// Snappy finds only short matches in ids and hashes. It then saves little, and is most of the work of reading them.
+fn suits_prefixes(sample: ArrayRef) -> Result<bool> {
+    if !(sample.data_type().is_string() || sample.data_type().is_binary()) {
+        return Ok(false);
+    }
+    let rows = RecordBatch::try_from_iter([("sample", sample)])?;
+    let stored_bytes = |properties: WriterPropertiesBuilder| {
+        let mut file = ArrowWriter::try_new(io::sink(), rows.schema(), Some(tiny(properties)))?;
+        file.write(&rows)?;
+        Ok::<_, Error>(file.close()?.row_group(0).compressed_size())
+    };
+    let compressed =
+        stored_bytes(WriterProperties::builder().set_compression(Compression::SNAPPY))?;
+    let prefixed = stored_bytes(with_prefixes(WriterProperties::builder(), &"sample".into()))?;
+    Ok(prefixed <= compressed + compressed / 10)
+}
+
 /// Each as its batch, and its row in that.
 fn sample_rows(batches: &[RecordBatch], rows: usize) -> Vec<(usize, usize)> {
     let runs = if rows < SAMPLED_FROM_ROWS { 0 } else { SAMPLE_RUNS };
@@ -208,7 +241,6 @@ mod tests {
     use std::sync::Arc;
 
     use arrow::array::Int32Array;
-    use parquet::arrow::ArrowWriter;
     use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelector};
 
     use super::*;
