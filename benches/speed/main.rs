@@ -39,12 +39,12 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ledgerlake");
 
-const PARTS: [&str; 18] = [
-    "flips", "tpch", "lineitem", "csv", "json", "import", "lookups", "delete", "daily", "erase",
-    "commits", "history", "aging", "remote", "python", "wide", "large", "memory",
+const PARTS: [&str; 16] = [
+    "tpch", "lineitem", "csv", "json", "import", "lookups", "delete", "daily", "erase", "commits",
+    "history", "remote", "python", "wide", "large", "memory",
 ];
 /// These run only when they are named.
-const SLOW_PARTS: [&str; 2] = ["cluster", "million"];
+const SLOW_PARTS: [&str; 4] = ["flips", "aging", "million", "cluster"];
 
 pub struct Bench {
     folder: PathBuf,
