@@ -86,7 +86,8 @@ async fn holding(store: &Spy, values: &[&str]) -> Vec<String> {
         let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(bytes.clone()));
         let batches = reader.into_iter().flat_map(|it| it.build().unwrap().map(Result::unwrap));
         let decoded = lines(&Vec::from_iter(batches)).join(" ");
-        let has = |part: &[u8]| bytes.windows(part.len()).any(|at| at == part);
+        // A short value turns up among a file's random bytes by chance.
+        let has = |part: &[u8]| part.len() > 4 && bytes.windows(part.len()).any(|at| at == part);
         values.iter().any(|value| {
             decoded.contains(value)
                 || has(value.as_bytes())
