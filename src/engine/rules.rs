@@ -168,6 +168,7 @@ fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
         let is_replaced = overflow::check_arithmetic(part, scope)?
             || shifts::check(part, scope)?
             || fractions::round_to_nearest_float(part, scope)?
+            || float_places::keep_exact(part, scope)?
             || unwrapped_casts::keep(part, scope)?
             || bitwise::keep_xor(part)
             || similar_to::anchor(part, scope)?

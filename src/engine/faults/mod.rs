@@ -15,6 +15,7 @@ pub mod eager_case;
 pub mod early_types;
 pub mod empty_subqueries;
 pub mod far_years;
+pub mod float_places;
 pub mod fractions;
 pub mod intervals;
 pub mod lost_filters;
@@ -57,6 +58,8 @@ pub fn functions() -> impl Iterator<Item = std::sync::Arc<datafusion::logical_ex
         &assignment::ASSIGN,
         &constant_keys::VARIES,
         &empty_subqueries::NULLABLE,
+        &float_places::ROUND,
+        &float_places::TRUNC,
         &fractions::TO_DOUBLE,
         &lost_filters::EACH_ROW,
         &negative_zero::UNSIGNED,
