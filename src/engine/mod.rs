@@ -10,6 +10,7 @@ mod forward;
 mod function;
 mod origins;
 mod rules;
+mod short_decimals;
 mod syntax;
 mod tree_walk;
 mod whole_rows;

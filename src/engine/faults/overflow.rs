@@ -19,13 +19,12 @@ use datafusion::physical_expr_common::datum::apply;
 use ledgerlake_core::schema::check_precision;
 
 use crate::engine::function::{Function, field_of};
+use crate::engine::short_decimals::{self, Kernel};
 use crate::engine::tree_walk::Scope;
 use crate::error::Error;
 
 /// Works from left to right. Its first argument has the operators, so `'+*', a, b, c` is `(a + b) * c`.
 pub static CHECKED: Function = Function::strict("ledgerlake_checked", result, run);
-
-type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
 
 const OPERATORS: [(char, Operator, Kernel); 5] = [
     ('+', Operator::Plus, add),
@@ -93,8 +92,8 @@ pub fn too_large(what: &str, data_type: &DataType) -> DataFusionError {
 fn run(call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
     let signs = ScalarValue::try_from_array(&call.args[0].to_array(1)?, 0)?;
     let mut steps = operators(Some(&signs)).zip(&call.args[2..]);
-    steps.try_fold(call.args[1].clone(), |left, ((_, kernel), right)| {
-        apply(&left, right, |left, right| within_digits(kernel(left, right)?)).map_err(|error| {
+    steps.try_fold(call.args[1].clone(), |left, (operator, right)| {
+        apply(&left, right, |left, right| checked(operator, left, right)).map_err(|error| {
             let DataFusionError::ArrowError(cause, _) = &error else { return error };
             match (&**cause, call.return_type()) {
                 (ArrowError::ArithmeticOverflow(sum), _) if right.data_type().is_integer() => {
@@ -107,8 +106,16 @@ fn run(call: &ScalarFunctionArgs) -> Result<ColumnarValue> {
     })
 }
 
-fn within_digits(values: ArrayRef) -> Result<ArrayRef, ArrowError> {
+fn checked(
+    operator: (Operator, Kernel),
+    left: &dyn Datum,
+    right: &dyn Datum,
+) -> Result<ArrayRef, ArrowError> {
     use DataType::{Decimal32, Decimal64, Decimal128, Decimal256};
+    if let Some(values) = short_decimals::compute(operator, left, right) {
+        return Ok(values);
+    }
+    let values = operator.1(left, right)?;
     // Below these, DataFusion has given the result all the digits that it can need.
     if let Decimal32(9, _) | Decimal64(18, _) | Decimal128(38, _) | Decimal256(76, _) =
         values.data_type()
