@@ -18,7 +18,7 @@ const OUTLIER_BYTES: u64 = 16 << 20;
 
 /// A row group ends at this decoded size. Batches are sized by the mean of its rows, and so may be as large.
 pub const GROUP_BYTES: u64 = 128 << 20;
-/// How many columns of a file may have dictionaries. Each takes its writer 70 kB from the start.
+/// Only the first so many columns of a file may have dictionaries. Each takes its writer 70 kB from the start.
 pub const DICTIONARY_COLUMNS: usize = 1_000;
 
 /// How many rows of this size fit in a batch.

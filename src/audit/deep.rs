@@ -22,6 +22,8 @@ use crate::runtime::{Meter, cores};
 use crate::scan::Scan;
 use crate::segment::{Files, positions_in};
 
+const STRETCH_BYTES: usize = 256 << 10;
+
 /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) decoded.
 ///
 /// [`Verified`](crate::Verified) has an example.
@@ -296,9 +298,14 @@ impl Compaction {
 
 impl Tally {
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut rows = Vec::new();
+        // The hasher is quickest on long stretches.
+        let mut rows = Vec::with_capacity(STRETCH_BYTES);
         encode_rows(batch, |row| match self.keeps_order {
-            true => rows.extend(row),
+            true if rows.len() + row.len() <= STRETCH_BYTES => rows.extend(row),
+            true => {
+                self.in_order.update(&rows).update(row);
+                rows.clear();
+            }
             false => {
                 let hash = blake3::keyed_hash(&self.key, row);
                 let half = std::array::from_fn(|at| hash.as_bytes()[at]);

@@ -10,18 +10,12 @@ use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use arrow::ipc::writer::StreamWriter;
 use arrow::json::writer::{JsonArray, LineDelimited, Writer};
 use datafusion::common::DFSchema;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 
 use super::escape::harmless;
 use super::grid::Grid;
+use super::parquet_file::ParquetFile;
 use super::{json, text};
 use crate::error::{Error, Result};
-use crate::row_bytes::{DICTIONARY_COLUMNS, GROUP_BYTES, row_sizes};
-
-/// A row group is held in memory until it is complete.
-const ROW_GROUP_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -96,8 +90,7 @@ enum State {
     },
     Json(Writer<Vec<u8>, JsonArray>),
     Jsonl(Writer<Vec<u8>, LineDelimited>),
-    /// With the decoded size of its open row group.
-    Parquet(Box<ArrowWriter<Vec<u8>>>, u64),
+    Parquet(Box<ParquetFile>),
     Arrow(Box<StreamWriter<Vec<u8>>>),
 }
 
@@ -112,7 +105,7 @@ impl Encoder {
             }
             Format::Json => State::Json(json::builder().build(Vec::new())),
             Format::Jsonl => State::Jsonl(json::builder().build(Vec::new())),
-            Format::Parquet => State::Parquet(Box::new(parquet_writer(schema)?), 0),
+            Format::Parquet => State::Parquet(Box::new(ParquetFile::new(schema)?)),
             Format::Arrow => State::Arrow(Box::new(StreamWriter::try_new(Vec::new(), schema)?)),
         };
         Ok(Self { state, schema: schema.clone() })
@@ -139,18 +132,7 @@ impl Encoder {
             }
             State::Json(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
             State::Jsonl(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
-            State::Parquet(writer, open_bytes) => {
-                writer.write(batch)?;
-                let sizes = row_sizes(batch);
-                if writer.in_progress_rows() <= sizes.len() {
-                    *open_bytes = 0;
-                }
-                *open_bytes += sizes.iter().rev().take(writer.in_progress_rows()).sum::<u64>();
-                if *open_bytes >= GROUP_BYTES {
-                    writer.flush()?;
-                }
-                take(writer.inner_mut())
-            }
+            State::Parquet(file) => file.write(batch)?,
             State::Arrow(writer) => writer.write(batch).map(|()| take(writer.get_mut()))?,
         })
     }
@@ -163,7 +145,7 @@ impl Encoder {
                 writer.finish().map(|()| [&writer.into_inner()[..], b"\n"].concat())?
             }
             State::Jsonl(writer) => writer.into_inner(),
-            State::Parquet(writer, _) => writer.into_inner()?,
+            State::Parquet(file) => file.finish()?,
             State::Arrow(writer) => writer.into_inner()?,
         })
     }
@@ -191,13 +173,4 @@ pub fn unique_names(planned: &DFSchema, result: &Schema) -> SchemaRef {
             _ => Field::clone(field),
         });
     Arc::new(Schema::new(fields.collect::<Fields>()))
-}
-
-fn parquet_writer(schema: &SchemaRef) -> Result<ArrowWriter<Vec<u8>>> {
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_dictionary_enabled(schema.flattened_fields().len() <= DICTIONARY_COLUMNS)
-        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
-        .build();
-    Ok(ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?)
 }

@@ -7,6 +7,7 @@ mod encoder;
 mod escape;
 mod grid;
 mod json;
+mod parquet_file;
 mod text;
 mod values;
 mod words;
