@@ -21,8 +21,7 @@ use crate::error::{Error, Result};
 use crate::log::{Log, NO_EVENT, Point, Resolved, SegmentInfo, Verify};
 use crate::properties::TableProperties;
 use crate::runtime::cores;
-use crate::scan::row_bytes_on_record;
-use crate::scan::{Layout, Scan, ScanMetrics};
+use crate::scan::{Layout, Scan, ScanMetrics, may_fail, row_bytes_on_record};
 use crate::segment::{Positions, Recheck};
 
 /// Each holds a row group in memory.
@@ -328,7 +327,9 @@ impl PinnedSnapshot {
             scan.narrow_by_bloom(lookup).await?;
         }
         // The first release's receipts depend on where a scan ends its batches.
-        let may_choose = !scan.parquet.pushdown_filters && !self.table.is_for_receipt;
+        let may_choose = !scan.parquet.pushdown_filters
+            && !self.table.is_for_receipt
+            && !filters.iter().any(may_fail);
         scan.filters_early = may_choose && scan.gains_from_early_filters(&lookups).await;
         Ok(())
     }

@@ -106,12 +106,10 @@ impl Scan {
             return false;
         };
         let footer = self.footer_of(live).await;
+        let of_format_1 = self.segments.iter().filter(|live| live.record.bounds_sha256.is_none());
+        let of_format_1 = Vec::from_iter(of_format_1);
         footer.is_some_and(|it| lookups.iter().any(|lookup| is_scattered(&it, lookup.column)))
-            && self
-                .footers(|live| live.record.bounds_sha256.is_none(), can_skip_rows)
-                .await
-                .into_iter()
-                .all(|(_, can_skip)| can_skip)
+            && self.footers(of_format_1, can_skip_rows).await.iter().all(|&it| it == Some(true))
     }
 }
 

@@ -47,6 +47,7 @@ use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::TableSchema;
 
 pub use bounds::ColumnBounds;
+pub use early_filters::may_fail;
 pub use large_rows::with_fitted_batches;
 pub use layout::Layout;
 pub use metrics::ScanMetrics;

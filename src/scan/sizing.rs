@@ -1,6 +1,5 @@
 //! Finds out how large a scan's rows are.
 
-use std::future::ready;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -45,8 +44,10 @@ impl Scan {
             may_open && !is_small && recorded_row_bytes(record).is_none()
         };
         let mut sizes = Vec::from_iter(self.segments.iter().map(|live| live.record.row_bytes));
-        for (position, size) in self.footers(needs_footer, large_row_bytes).await {
-            sizes[position] = size;
+        let unsized_ones = self.segments.iter().zip(&mut sizes).filter(|it| needs_footer(it.0));
+        let (opened, unknown): (Vec<_>, Vec<_>) = unsized_ones.unzip();
+        for (size, found) in unknown.into_iter().zip(self.footers(opened, large_row_bytes).await) {
+            *size = found.flatten();
         }
         let rows = self.segments.iter().map(|live| live.record.rows);
         let fitting = |size: &Option<u64>| size.map_or(usize::MAX, |it| fitting_rows(it, &read));
@@ -60,16 +61,15 @@ impl Scan {
         }
     }
 
-    /// What the footers of some segments say, each with its segment's position.
+    /// What the footer of each says, if it can be read.
     pub(super) async fn footers<T: Send>(
         &self,
-        is_wanted: impl Fn(&LiveSegment) -> bool,
+        segments: Vec<&LiveSegment>,
         ask: fn(&ParquetMetaData) -> T,
-    ) -> Vec<(usize, T)> {
-        let wanted = self.segments.iter().enumerate().filter(|(_, live)| is_wanted(live));
-        let look = async |(position, live)| Some((position, ask(&*self.footer_of(live).await?)));
-        let looks = futures::stream::iter(Vec::from_iter(wanted.map(look)));
-        looks.buffered(CONCURRENT_REQUESTS).filter_map(ready).collect().boxed().await
+    ) -> Vec<Option<T>> {
+        let look = async |live| Some(ask(&*self.footer_of(live).await?));
+        let looks = futures::stream::iter(Vec::from_iter(segments.into_iter().map(look)));
+        looks.buffered(CONCURRENT_REQUESTS).collect().boxed().await
     }
 
     /// A failure is left for the segment's own reader to meet.

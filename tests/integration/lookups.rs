@@ -4,12 +4,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ledgerlake::arrow::array::{Int32Array, RecordBatch, StringArray};
-use ledgerlake::{AppendableTable, EraseOptions, ErrorKind, Location, Result, ScanOptions, Verify};
+use ledgerlake::arrow::datatypes::{Field, Schema};
+use ledgerlake::{
+    AppendableTable, CompactOptions, EraseOptions, ErrorKind, Location, Result, ScanOptions, Verify,
+};
+use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
+use parquet::basic::Encoding;
+use parquet::file::properties::WriterProperties;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::ledger::{in_footer, segment_path, sha256};
+use crate::support::ledger::{event_path, in_footer, sealed, segment_path, sha256};
 use crate::support::spy::Spy;
 use crate::support::{batch, lines, new_table, open, query, refused, seeds, session};
 
@@ -66,10 +72,71 @@ async fn without_one_the_other_columns_are_read_only_for_the_row_that_passes() -
     three_segments(store.location(), &[]).await?;
     let table = open(store.location(), Verify::OnRead).await?;
     let all: u64 = table.segments_as_of(3).await?.iter().map(|it| it.size).sum();
-    let find = format!("SELECT * FROM t WHERE email = '{}' AND 1 / (id - 5) = 0", email(9));
+    let find = format!("SELECT * FROM t WHERE email = '{}' AND id > 5", email(9));
     let find = session(&table).sql(&find).await?;
     assert_eq!(lines(&find.collect().await?), lines(&[people(9..10)]));
     assert!(find.stats()[0].bytes_verified < all / 2, "{:?} of {all}", find.stats());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lookup_brings_no_error_that_a_plain_scan_lacks() -> Result<()> {
+    let table = three_segments(Location::memory(), &[]).await?;
+    let (a, b) = (email(5), email(9));
+    let filter = format!("email IN ('{a}', '{b}') AND id % 5 <> 0 AND 4 / (id - 5) = 1");
+    let found = query(&session(&table), &format!("SELECT * FROM t WHERE {filter}")).await?;
+    assert_eq!(found, lines(&[people(9..10)]));
+    Ok(())
+}
+
+/// A table as release 0.1 wrote it, with deltas for `code`.
+async fn of_format_1(store: &Spy, rows: RecordBatch) {
+    let with_id = |(id, field): (u32, &Arc<Field>)| {
+        let metadata = [(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())];
+        Field::clone(field).with_nullable(true).with_metadata(metadata.into())
+    };
+    let fields = Vec::from_iter((1..).zip(rows.schema_ref().fields()).map(with_id));
+    let rows = RecordBatch::try_new(Schema::new(fields).into(), rows.columns().into()).unwrap();
+    let deltas = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_column_encoding("code".into(), Encoding::DELTA_BINARY_PACKED);
+    let mut file = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(deltas.build())).unwrap();
+    file.write(&rows).unwrap();
+    let (file, id) = (file.into_inner().unwrap(), "a".repeat(32));
+    let columns = (1..).zip(rows.schema_ref().fields()).map(|(id, field)| {
+        let kind = field.data_type().to_string().to_lowercase();
+        json!({"id": id, "name": field.name(), "type": kind, "nullable": true})
+    });
+    let event = json!({
+        "format": 1, "table": id, "event": 0, "prev": null, "commit": id,
+        "time": "2026-03-01T00:00:00.000000Z", "operation": "append", "branch": "main",
+        "settings": {"bounds": {"first": 32}}, "schema": Vec::from_iter(columns),
+        "add": [{
+            "id": id, "size": file.len(), "rows": rows.num_rows(), "sha256": sha256(&file),
+            "block_size": 65536, "tail_offset": 0, "tail_sha256": sha256(&file), "bounds": [],
+        }],
+    });
+    store.write(&format!("data/{id}.parquet"), file).await;
+    store.write(&event_path(0), sealed(&event.to_string()).into_bytes()).await;
+}
+
+#[tokio::test]
+async fn wrapping_deltas_of_format_1_allow_lookups_and_go_with_a_sorting_compaction() -> Result<()>
+{
+    let (store, mut columns) = (Spy::in_memory(), people(0..ROWS).columns().to_vec());
+    let wrapping = (0..ROWS).map(|id| id.wrapping_mul(0x2545_f491));
+    columns[2] = Arc::new(Int32Array::from_iter_values(wrapping));
+    let rows = RecordBatch::try_new(people(0..1).schema(), columns)?;
+    of_format_1(&store, rows.clone()).await;
+    let table = open(store.location(), Verify::Full).await?;
+    let (sql, find) =
+        (session(&table), format!("SELECT * FROM t WHERE email = '{}'", email(7_777)));
+    assert_eq!(query(&sql, &find).await?, lines(&[rows.slice(7_777, 1)]));
+
+    table.compact(CompactOptions::new().sort_by("id")).await?;
+    query(&sql, "DELETE FROM t WHERE id BETWEEN 1000 AND 7000").await?;
+    assert_eq!(query(&sql, &find).await?, lines(&[rows.slice(7_777, 1)]));
+    assert_eq!(query(&sql, "SELECT count(DISTINCT code) FROM t").await?, ["33999"]);
     Ok(())
 }
 
