@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeVar
 
 import deltalake
@@ -185,6 +186,21 @@ def append(peer: str, table: str, file: str, commits: list[tuple[int, int]]) -> 
     return seconds
 
 
+def fill_delta(table: str, file: str, commits: list[tuple[int, int]]) -> None:
+    """An append slows as the log grows. So each goes to an empty table, and is moved from there."""
+    rows, first = rows_for("delta-rs", file), "_delta_log/00000000000000000000.json"
+    Path(table, first).parent.mkdir(parents=True)
+    for version, (start, end) in enumerate(commits):
+        with TemporaryDirectory(dir=table) as single:
+            deltalake.write_deltalake(single, rows.slice(start, end - start), mode="append")
+            actions = Path(single, first).read_text().splitlines()
+            kept = (it for it in actions if version == 0 or it.startswith(('{"add', '{"commit')))
+            Path(table, f"_delta_log/{version:020}.json").write_text("\n".join(kept))
+            for data in Path(single).glob("*.parquet"):
+                data.rename(Path(table, data.name))
+    deltalake.DeltaTable(table).create_checkpoint()
+
+
 def load_csv(table: str, file: str) -> float:
     """The seconds to read the file, and to write its rows as a new Delta table."""
     began = time.perf_counter()
@@ -246,6 +262,7 @@ def main() -> None:
         "append": append,
         "delete": delete,
         "digest": digest,
+        "fill_delta": fill_delta,
         "load_csv": load_csv,
         "read": read,
     }

@@ -58,17 +58,16 @@ async fn commit(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
         floor.push(timed(async { bare_syncs(&bare, commit) }).await?.0);
     }
     let last = |ms: &[f64]| median(&ms[ms.len() - LAST..]);
-    let is_metadata =
-        |file: &Path| file.extension().is_none_or(|end| end != "parquet" && end != "lance");
+    let (early, late) = commits.split_at(commits.len() - LAST);
+    peers.fill_delta(&folder.join(DELTA), &file, early)?;
     let mut times = vec![last(&ours)];
-    for peer in [DELTA, LANCE] {
-        times.push(last(&peers.append(peer, &folder.join(peer), &file, &commits)?));
+    for (peer, commits) in [(DELTA, late), (LANCE, &commits)] {
+        times.push(last(&peers.append(peer, &folder.join(peer), &file, commits)?));
     }
-    let sizes = [OURS, DELTA, LANCE].map(|side| data::megabytes(&folder.join(side), is_metadata));
-    let sizes = sizes.into_iter().collect::<Result<Vec<_>>>()?;
+    let is_metadata = |file: &Path| file.extension().is_none_or(|end| end != "parquet");
+    let metadata = data::megabytes(&folder.join(OURS), is_metadata)?;
     header(&[&format!("at commit {COMMITS}"), OURS, DELTA, LANCE]);
     row("append, ms", times.clone());
-    row("metadata, MB", sizes.clone());
     println!();
     let work = format!("durable append at commit {COMMITS}");
     bench.report.add(&work, times[0], ("bare syncs", last(&floor)), "ms", 1.5);
@@ -82,7 +81,7 @@ async fn commit(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {
     );
     bench.report.add(
         &format!("metadata of {COMMITS} commits"),
-        sizes[0],
+        metadata,
         ("budget", 6.0),
         "MB",
         1.0,

@@ -7,7 +7,7 @@ use ledgerlake::arrow::array::RecordBatch;
 
 use crate::data::{self, LINEITEM_APPENDS};
 use crate::peers::{DELTA, LANCE, Peers};
-use crate::reads::{FULL, ON_READ, OURS, Read};
+use crate::reads::{FULL, ON_READ, OURS, PROCESS, Read};
 use crate::report::{figure, header, row};
 use crate::{Bench, Result, empty, median, settle, timed};
 
@@ -57,32 +57,19 @@ pub async fn run(bench: &mut Bench) -> Result {
     if is_new {
         load(bench, &folder, peers).await?;
     }
-    for (name, read) in [("Q1", Q1), ("Q6", Q6)] {
-        let medians = read.race(&folder, peers, &PEERS, TURNS).await?;
+    for (name, read, against) in [("Q1", Q1, &[DELTA, PROCESS]), ("Q6", Q6, &PEERS)] {
+        let medians = read.race(&folder, peers, against, TURNS).await?;
         medians.print(&format!("open, then {name}"));
         for (level, target) in [(ON_READ, 0.9), (FULL, 1.3)] {
             let work = format!("open, then {name}, {level}");
             bench.report.add(&work, medians.best(level).1, medians.best(DELTA), "ms", target);
         }
-        if name == "Q1" {
-            let ours = as_a_process(&folder.join(OURS), &read).await?;
+        if against.contains(&PROCESS) {
+            let ours = medians.best(PROCESS).1;
             bench.report.add("Q1 as a whole process", ours, medians.best(DELTA), "ms", 0.9);
         }
     }
     verify(bench, &folder.join(OURS)).await
-}
-
-/// The median milliseconds of the program at `on-read`.
-async fn as_a_process(table: &Path, read: &Read) -> Result<f64> {
-    let mut program = std::process::Command::new(crate::PROGRAM);
-    program.args(["sql", "--verify", "on-read", "--table", &format!("t={}", table.display())]);
-    program.arg(read.sql.replace("FROM t", &format!("FROM t AS OF EVENT {VERSION}")));
-    program.stdout(std::process::Stdio::null());
-    let mut samples = Vec::new();
-    for _ in 0..TURNS * crate::reads::TURN_RUNS {
-        samples.push(timed(async { crate::peers::succeed(&mut program) }).await?.0);
-    }
-    Ok(median(&samples))
 }
 
 async fn load(bench: &mut Bench, folder: &Path, peers: &mut Peers) -> Result {

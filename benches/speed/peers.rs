@@ -73,6 +73,11 @@ impl Peers {
         Ok(seconds.iter().map(|seconds| seconds * 1e3).collect())
     }
 
+    /// Makes the table that delta-rs would make by those commits, in a small part of the time.
+    pub fn fill_delta(&mut self, table: &Path, file: &Path, commits: &[(usize, usize)]) -> Result {
+        self.ask("fill_delta", json!({"table": table, "file": file, "commits": commits}))
+    }
+
     /// The milliseconds that pyarrow takes to read a CSV file, and delta-rs to write its rows.
     pub fn load_csv(&mut self, table: &Path, file: &Path) -> Result<f64> {
         Ok(self.ask::<f64>("load_csv", json!({"table": table, "file": file}))? * 1e3)

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Command;
 use std::time::Instant;
 
 use ledgerlake::arrow::array::{AsArray, RecordBatch};
 use ledgerlake::arrow::compute::kernels::length::length;
 use ledgerlake::arrow::compute::{cast, sum};
 use ledgerlake::arrow::datatypes::{DataType, Float64Type};
+use ledgerlake::arrow::ipc::reader::StreamReader;
 use ledgerlake::datafusion::prelude::SessionContext;
 use ledgerlake::{AppendableTable, Location, SqlSession, Verify};
 use serde::Serialize;
@@ -67,8 +69,20 @@ impl Read {
         let table = AppendableTable::builder(location).verification(level).open().await?;
         let context = SessionContext::new();
         context.register_table("t", table.provider()?)?;
-        let sql = self.sql.replace("FROM t", &format!("FROM t AS OF EVENT {}", self.version));
-        Ok((SqlSession::new(context).sql(&sql).await?.collect().await?, table))
+        Ok((SqlSession::new(context).sql(&self.as_of()).await?.collect().await?, table))
+    }
+
+    fn as_of(&self) -> String {
+        self.sql.replace("FROM t", &format!("FROM t AS OF EVENT {}", self.version))
+    }
+
+    /// The same in the program, at `on-read`.
+    fn run_as_process(&self, table: &Path) -> Result<Vec<RecordBatch>> {
+        let mut program = Command::new(crate::PROGRAM);
+        program.args(["sql", "--verify", "on-read", "--format", "arrow", &self.as_of()]);
+        let output = program.args(["--table", &format!("t={}", table.display())]).output()?;
+        Ok(StreamReader::try_new(&output.stdout[..], None)?
+            .collect::<std::result::Result<_, _>>()?)
     }
 
     /// Runs this on ledgerlake's table under `folder` at both levels, and on each of those
@@ -91,7 +105,11 @@ impl Read {
                     answers.push((side, String::new(), ms, summary(&rows)?));
                 }
             }
-            for &peer in against {
+            for _ in (0..TURN_RUNS).filter(|_| against.contains(&PROCESS)) {
+                let (ms, rows) = timed(async { self.run_as_process(&folder.join(OURS)) }).await?;
+                answers.push((PROCESS, String::new(), ms, summary(&rows)?));
+            }
+            for &peer in against.iter().filter(|&&side| side != PROCESS) {
                 let runs = peers.read(peer, &folder.join(peer), self)?.into_iter();
                 answers
                     .extend(runs.map(|(way, seconds, answer)| (peer, way, seconds * 1e3, answer)));
@@ -112,6 +130,8 @@ impl Read {
 pub const OURS: &str = "ledgerlake";
 pub const ON_READ: &str = "`on-read`";
 pub const FULL: &str = "`full`";
+/// The program, which can run in a race as if it were a peer.
+pub const PROCESS: &str = "a whole process";
 
 /// Each side's ways, with their median milliseconds.
 pub struct Medians(Vec<(&'static str, String, f64)>);
