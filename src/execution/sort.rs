@@ -202,3 +202,24 @@ impl MemoryPool for Capped {
         self.0.reserved()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
+    use arrow::datatypes::Int64Type;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_sort_makes_room_for_rows_that_its_limit_would_not_hold() {
+        let row = |id: i64| {
+            let ids: ArrayRef = Arc::new(Int64Array::from(vec![id]));
+            let docs: ArrayRef = Arc::new(StringArray::new_repeated("x".repeat(1 << 20), 1));
+            Ok(RecordBatch::try_from_iter([("id", ids), ("doc", docs)])?)
+        };
+        let rows = stream::iter((0..30).rev().map(row)).boxed();
+        let sorted = Executor::default().sort_within(1 << 20, rows, [0]);
+        let ids = sorted.map_ok(|it| it.column(0).as_primitive::<Int64Type>().values().to_vec());
+        assert_eq!(ids.try_concat().await.unwrap(), Vec::from_iter(0..30));
+    }
+}

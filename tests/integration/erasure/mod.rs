@@ -26,6 +26,8 @@ use crate::support::{batch, lines, query, scan, session};
 const NAME: &str = "Zygmunt Quixote";
 const EMAIL: &str = "zq1729@wombat.test";
 const SPENT: i64 = 918_273_645_546_372_819;
+/// That of the person with the id 8. A short one would turn up among a file's random bytes.
+const OTHER_EMAIL: &str = "e8@numbat.test";
 
 /// Rows of `id`, `name`, `email` and `spent`.
 pub fn people(ids: Range<i64>) -> RecordBatch {
@@ -37,7 +39,10 @@ pub fn people(ids: Range<i64>) -> RecordBatch {
     batch([
         ("id", Arc::new(Int64Array::from_iter_values(ids.clone()))),
         ("name", text(NAME, |id| format!("N{id}"))),
-        ("email", text(EMAIL, |id| format!("e{id}"))),
+        (
+            "email",
+            text(EMAIL, |id| if id == 8 { OTHER_EMAIL.to_owned() } else { format!("e{id}") }),
+        ),
         ("spent", Arc::new(Int64Array::from_iter_values(spent))),
     ])
 }
@@ -86,8 +91,7 @@ async fn holding(store: &Spy, values: &[&str]) -> Vec<String> {
         let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(bytes.clone()));
         let batches = reader.into_iter().flat_map(|it| it.build().unwrap().map(Result::unwrap));
         let decoded = lines(&Vec::from_iter(batches)).join(" ");
-        // A short value turns up among a file's random bytes by chance.
-        let has = |part: &[u8]| part.len() > 4 && bytes.windows(part.len()).any(|at| at == part);
+        let has = |part: &[u8]| bytes.windows(part.len()).any(|at| at == part);
         values.iter().any(|value| {
             decoded.contains(value)
                 || has(value.as_bytes())

@@ -67,7 +67,7 @@ async fn two_erasures_in_one_segment_both_take_effect() {
     let second = other.erase("id = 8", EraseOptions::new());
     let (first, second) = store.race("put _ledger", erase_cells(&table), second).await;
     first.and(second).unwrap();
-    assert_eq!(holding(&store, &["N8"]).await, [""; 0]);
+    assert_eq!(holding(&store, &[OTHER_EMAIL]).await, [""; 0]);
     assert_gone(&store).await;
 }
 

@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 
 use super::*;
 use crate::support::place::anywhere;
-use crate::support::{LEVELS, open, refused};
+use crate::support::{LEVELS, new_table, open, refused};
 use crate::types::{encoded, leaves, nested};
 
 #[tokio::test]
@@ -249,4 +249,19 @@ async fn cells_of_every_type_are_erased_and_the_others_proven() {
         }
         table.verify_deep().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_column_that_was_added_again_is_named_once() {
+    let store = Spy::new();
+    let table = new_table(store.location()).await;
+    table.append(people(7..9)).await.unwrap();
+    for change in ["DROP COLUMN spent", "ADD COLUMN spent BIGINT"] {
+        sql(&table, &format!("ALTER TABLE t {change}")).await.unwrap();
+    }
+    table.append(people(7..9)).await.unwrap();
+    table.erase("id = 7", EraseOptions::new()).await.unwrap();
+    let erasure = table.verify_deep().await.unwrap().erasures.remove(0);
+    assert_eq!(erasure.erased_columns, ["id", "name", "email", "spent"]);
+    assert_eq!(erasure.vouched_columns, erasure.erased_columns);
 }

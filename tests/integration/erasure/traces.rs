@@ -141,7 +141,7 @@ async fn files_that_no_event_names_are_searched_too() {
     store.write(&format!("{staged}.{}.tmp", "c".repeat(16)), copy.clone()).await;
     erase_cells(&table).await.unwrap();
     assert_gone(&store).await;
-    assert_eq!(holding(&store, &["N8"]).await.len(), 2, "the orphan's other rows are kept");
+    assert_eq!(holding(&store, &[OTHER_EMAIL]).await.len(), 2, "the orphan's other rows are kept");
 
     for path in ["data/backup.parquet", "data/.a.parquet.Xy12ab", "rows.parquet"] {
         store.write(path, copy.clone()).await;
