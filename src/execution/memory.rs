@@ -59,7 +59,7 @@ pub(super) fn tuned(config: SessionConfig, pool: &dyn MemoryPool) -> SessionConf
     };
     let partitions = config.target_partitions().min(bytes / PARTITION_BYTES).max(1);
     let config = match pool.downcast_ref::<TwoPools>() {
-        Some(pool) if pool.is_default => config.with_target_partitions(partitions),
+        Some(pool) if pool.unshared_bytes.is_some() => config.with_target_partitions(partitions),
         // A hash join can't spill, and with one partition there is no other.
         _ => config
             .set_bool("datafusion.optimizer.prefer_hash_join", false)
@@ -80,9 +80,8 @@ pub(super) fn tuned(config: SessionConfig, pool: &dyn MemoryPool) -> SessionConf
 struct TwoPools {
     spilling: FairSpillPool,
     others: GreedyMemoryPool,
-    bytes: usize,
-    /// Up to half the limit, steps that can spill then aren't held to their fair shares.
-    is_default: bool,
+    /// Only in the default pool. Up to so many, steps that can spill aren't held to their fair shares.
+    unshared_bytes: Option<usize>,
 }
 
 impl TwoPools {
@@ -91,8 +90,7 @@ impl TwoPools {
         Self {
             spilling: FairSpillPool::new(bytes / 2),
             others: GreedyMemoryPool::new(bytes),
-            bytes,
-            is_default,
+            unshared_bytes: is_default.then_some(bytes / 2),
         }
     }
 
@@ -130,7 +128,10 @@ impl MemoryPool for TwoPools {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> EngineResult<()> {
         let pool = self.of(reservation.consumer());
-        if self.is_default && pool.reserved().saturating_add(additional) <= self.bytes / 2 {
+        if self
+            .unshared_bytes
+            .is_some_and(|most| pool.reserved().saturating_add(additional) <= most)
+        {
             pool.grow(reservation, additional);
             return Ok(());
         }

@@ -22,7 +22,7 @@ const EDITS: &str = "edits";
 const REQUIRE: &str = "require";
 pub const KNOWN: [&str; 7] = [PRIMARY_KEY, CLUSTER_BY, BLOOM, PERSONAL, MIRROR, EDITS, REQUIRE];
 
-/// What a snapshot's properties say under its schema. Columns go by their positions in that.
+/// What a snapshot's properties say under its schema. A `usize` is a column's position in that.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableProperties {
     /// Empty if there is none.

@@ -67,7 +67,8 @@ pub fn properties(
             let sample = interleave(&arrays, &sampled)?;
             if !gains_from_dictionary(&sample, has_deltas)? {
                 properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);
-                if suits_prefixes(sample)? && deltas.next().is_some() {
+                if !deltas.is_empty() && suits_prefixes(sample)? {
+                    deltas.next();
                     properties = with_prefixes(properties, leaf.path());
                 }
             }
