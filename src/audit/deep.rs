@@ -19,10 +19,13 @@ use super::decoded::{Finding, check_segment, fold_rows};
 use crate::error::{Error, ErrorKind, Result};
 use crate::read::{RowReader, check_no_nulls};
 use crate::runtime::{Meter, cores};
-use crate::scan::Scan;
+use crate::scan::{Scan, row_bytes_on_record};
 use crate::segment::{Files, positions_in};
 
 const STRETCH_BYTES: usize = 256 << 10;
+/// Of rows above this size, only so many checks run at a time, since each holds over 100 MB.
+const LARGE_ROW_BYTES: u64 = 64 << 10;
+const LARGE_ROW_JOBS: usize = 2;
 
 /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) decoded.
 ///
@@ -212,7 +215,10 @@ async fn run(
     let bytes = |records: &Vec<Arc<Segment>>| records.iter().map(|record| record.size).sum::<u64>();
     let sizes: Vec<_> = blamed.iter().map(bytes).collect();
     let (meter, mut sizes) = (Meter::start("decode", sizes.iter().sum()), sizes.into_iter());
-    let findings = futures::stream::iter(jobs).map(SpawnedTask::spawn).buffered(cores());
+    let has_large_rows =
+        blamed.iter().flatten().any(|record| record.row_bytes > Some(LARGE_ROW_BYTES));
+    let at_a_time = if has_large_rows { cores().min(LARGE_ROW_JOBS) } else { cores() };
+    let findings = futures::stream::iter(jobs).map(SpawnedTask::spawn).buffered(at_a_time);
     let findings: Vec<_> =
         findings.inspect(|_| meter.add(sizes.next().unwrap_or(0))).collect().await;
     for (blamed, finding) in blamed.into_iter().zip(findings) {
@@ -287,7 +293,11 @@ impl Compaction {
             sum: 0,
         };
         let tally = |segments| fold_rows(&files, &self.schema, segments, empty.clone(), Tally::add);
-        let (before, after) = futures::try_join!(tally(self.inputs), tally(self.outputs))?;
+        let (before, after) = match row_bytes_on_record(&self.outputs) {
+            0 => futures::try_join!(tally(self.inputs), tally(self.outputs))?,
+            // Each scan of large rows holds much memory.
+            _ => (tally(self.inputs).await?, tally(self.outputs).await?),
+        };
         let is_same =
             (before.in_order.finalize(), before.sum) == (after.in_order.finalize(), after.sum);
         let order = if self.keeps_order { ", in their order" } else { "" };
