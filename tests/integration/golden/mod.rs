@@ -147,3 +147,25 @@ async fn answers(table: &AppendableTable, events: usize) -> String {
     }
     text
 }
+
+/// Of each name and each byte under it.
+fn digest_of(path: &Path) -> String {
+    let Ok(entries) = fs::read_dir(path) else {
+        return sha256(&fs::read(path).unwrap());
+    };
+    let line = |entry: fs::DirEntry| {
+        format!("{} {}\n", entry.file_name().display(), digest_of(&entry.path()))
+    };
+    let mut lines = Vec::from_iter(entries.map(Result::unwrap).map(line));
+    lines.sort();
+    sha256(lines.concat().as_bytes())
+}
+
+#[test]
+fn the_files_of_released_formats_are_unchanged() {
+    let frozen = [
+        "a7b747715c026d2a743e1d60809a6db12673169626bf2cc0017c5a749814cbe5",
+        "758c53b6eea368b14e30b7b6c9de7b712c7859ed0528a373a1cfdc6cb5eb86f6",
+    ];
+    assert_eq!(FORMATS.map(|golden| digest_of(&golden.folder())), frozen);
+}

@@ -308,5 +308,7 @@ async fn bloom_filters_still_lead_to_their_rows() -> Result<()> {
     let table = AppendableTable::open(Golden(2).folder().join("lookups")).await?;
     let sql = "SELECT id FROM t WHERE id IN (7, 16390, 17000, 20500) ORDER BY id";
     assert_eq!(query(&session(&table), sql).await?, ["7", "16390", "20500"]);
+    let sql = "SELECT id FROM t WHERE sym = 'id-123456'";
+    assert_eq!(query(&session(&table), sql).await?, ["123456"]);
     Ok(())
 }

@@ -183,11 +183,13 @@ async fn keyed(folder: &Path) -> Result<AppendableTable> {
     table.compact(CompactOptions::new()).await.map(|_| table)
 }
 
-/// Bloom filters over one stripe and over two, and a segment of large rows.
+/// Bloom filters over one stripe and over two, text that is stored by its prefixes, and a segment of large rows.
 async fn lookups(folder: &Path) -> Result<AppendableTable> {
     let table = at(0, folder).property("bloom", "id,sym").open_or_new().await?;
     table.append(trades(0..16_400)).await?;
     table.append(trades(20_000..21_024)).await?;
+    let ids = "INSERT INTO t SELECT value, 'id-' || value, 0 FROM range(100000, 132768)";
+    query(&session(&table), ids).await?;
     query(&session(&table), "INSERT INTO t VALUES (-1, repeat('x', 2000), 0)").await.map(|_| table)
 }
 
