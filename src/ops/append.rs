@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use ledgerlake_core::event::{
-    Action, Idempotency, MAIN, Operation, Rewrite, RowCounts, Segment, Settings,
-};
+#[cfg(feature = "import")]
+use ledgerlake_core::event::RowCounts;
+use ledgerlake_core::event::{Action, Idempotency, MAIN, Operation, Rewrite, Segment, Settings};
 use ledgerlake_core::history::LiveSegment;
 use ledgerlake_core::schema::TableSchema;
 
