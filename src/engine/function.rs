@@ -144,6 +144,10 @@ impl ScalarUDFImpl for Udf {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        // To learn what a condition does with nulls, the optimiser puts one without a type for a column.
+        if self.0.is_strict && call.args.iter().any(|given| given.data_type().is_null()) {
+            return Ok(ScalarValue::try_new_null(call.return_type())?.into());
+        }
         (self.0.run)(&call)
     }
 

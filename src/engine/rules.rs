@@ -36,6 +36,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         let narrowed = Narrowed::around(rule.clone());
         *rule = Arc::new(match rule.name() {
             "simplify_expressions" => Narrowed { before: veil, after: unveil, ..narrowed },
+            "common_sub_expression_eliminate" => {
+                Narrowed { before: equal_instants::keep_all_apart, ..narrowed }
+            }
             "extract_equijoin_predicate" => {
                 Narrowed { before: null_safe_joins::use_plain_keys, ..narrowed }
             }
@@ -199,7 +202,7 @@ pub fn simplified(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result
 }
 
 fn veil(step: &mut LogicalPlan) -> Result<bool> {
-    Ok(merged_lists::veil(step)? | far_years::veil(step)?)
+    Ok(equal_instants::keep_apart(step)? | merged_lists::veil(step)? | far_years::veil(step)?)
 }
 
 fn unveil(step: &mut LogicalPlan) -> Result<bool> {

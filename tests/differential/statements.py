@@ -193,6 +193,9 @@ class Statements(Sources):
         if self.chance(0.15):
             subquery = self.scalar(scope)
             sql = subquery.sql if subquery.kind == field.kind else sql
+            if subquery.kind == field.kind == DECIMAL:
+                # DuckDB's sum has 38 digits, so `coalesce` would round to its places.
+                sql = f"({either(sql, f'CAST({sql} AS DECIMAL(38,20))')})"
         if not field.nullable:
             sql = f"coalesce({bare(sql)}, {bare(scope.literal(field.kind))})"
         elif self.chance(0.05):

@@ -16,3 +16,6 @@ SELECT round('0.35'::REAL, 1), trunc('0.29'::REAL, 2), round('3e38'::REAL, 2)
 SELECT round(x::DOUBLE, places), trunc(x::DOUBLE, places)
 FROM (VALUES ('-inf', 1), ('0.15', 1), ('1.15', 2), (NULL, 1), ('1', NULL), ('NaN', 1)) v (x, places)
 -- gives: -inf -inf; 0.1 0.1; 1.15 1.15; NULL NULL; NULL NULL; NaN NaN
+
+SELECT t.id FROM t FULL JOIN t u ON t.f = u.f WHERE round(t.f, 2) IS NOT NULL
+-- gives: 1; 1; 2; 3; 3

@@ -14,6 +14,7 @@ pub mod dropped_clauses;
 pub mod eager_case;
 pub mod early_types;
 pub mod empty_subqueries;
+pub mod equal_instants;
 pub mod far_years;
 pub mod float_places;
 pub mod fractions;

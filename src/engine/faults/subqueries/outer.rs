@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use arrow::array::AsArray;
-use arrow::datatypes::{Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type};
 use datafusion::common::Column;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
@@ -22,18 +22,23 @@ use crate::engine::tree_walk::{columns, each_part, or_null};
 use crate::error::Error;
 
 /// A subquery's first value, given the count of its rows.
-pub static ONLY_ROW: Function = Function::strict(
-    "ledgerlake_only_row",
-    |given, _| Ok(Field::clone(&given[0]).with_nullable(true)),
-    |call| {
-        let counts = call.args[1].to_array(call.number_rows)?;
-        if counts.as_primitive::<Int64Type>().iter().any(|count| count > Some(1)) {
-            let problem = "a subquery that stands for one value has more than one row";
-            return Err(Error::bad_input(problem).into());
-        }
-        Ok(call.args[0].clone())
-    },
-);
+pub static ONLY_ROW: Function = Function {
+    // Too many rows are an error, even if the first is null.
+    is_strict: false,
+    ..Function::strict(
+        "ledgerlake_only_row",
+        |given, _| Ok(Field::clone(&given[0]).with_nullable(true)),
+        |call| {
+            let counts =
+                call.args[1].cast_to(&DataType::Int64, None)?.to_array(call.number_rows)?;
+            if counts.as_primitive::<Int64Type>().iter().any(|count| count > Some(1)) {
+                let problem = "a subquery that stands for one value has more than one row";
+                return Err(Error::bad_input(problem).into());
+            }
+            Ok(call.args[0].clone())
+        },
+    )
+};
 
 pub struct Outer<'a> {
     /// With a column more for each subquery so far.
