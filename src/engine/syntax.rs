@@ -57,6 +57,7 @@ impl VisitorMut for Mender {
     type Break = DataFusionError;
 
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Self::Break> {
+        repeated_values::name_apart(statement);
         self.inserts_values = assignment::mark_explicit_casts(statement);
         ControlFlow::Continue(())
     }

@@ -32,6 +32,7 @@ pub mod overflow;
 pub mod pruning;
 pub mod quotients;
 pub mod repeated_names;
+pub mod repeated_values;
 pub mod rounding;
 pub mod row_values;
 pub mod set_operations;
