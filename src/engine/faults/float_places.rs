@@ -75,15 +75,26 @@ fn each(
 
 /// By its exact value, with halves away from zero.
 fn round(value: f64, places: i64) -> f64 {
-    let power = usize::try_from(places).ok().and_then(|places| POWERS_OF_TEN.get(places));
-    // Below this, every half is a double, so rounding the product can reach one but not pass it.
-    let Some(&power) = power.filter(|&power| (value * power).abs() < 2f64.powi(52)) else {
+    let Some(&power) = POWERS_OF_TEN.get(places.unsigned_abs() as usize) else {
         return round_digits(value, places);
     };
-    let product = value.abs() * power;
-    let is_half = product.round() - product == 0.5;
-    let is_below = is_half && value.abs().mul_add(power, -product) < 0.0;
-    (product.round() - f64::from(is_below)).copysign(value) / power
+    let size = value.abs();
+    let units = if places < 0 { size / power } else { size * power };
+    // Half a unit is less than half the way to the next double.
+    if units >= 2f64.powi(55) {
+        return value;
+    }
+    // Below this, every half is a double, so the error in `units` can reach one but not pass it.
+    if units >= 2f64.powi(52) {
+        return round_digits(value, places);
+    }
+    let is_too_high = || match places < 0 {
+        true => units.mul_add(power, -size) > 0.0,
+        false => size.mul_add(power, -units) < 0.0,
+    };
+    let is_below_half = units.round() - units == 0.5 && is_too_high();
+    let whole = (units.round() - f64::from(is_below_half)).copysign(value);
+    if places < 0 { whole * power } else { whole / power }
 }
 
 /// A double has at most 767 digits.
@@ -123,7 +134,7 @@ mod tests {
     fn rounding_by_arithmetic_agrees_with_rounding_the_digits() {
         let rng = &mut StdRng::seed_from_u64(0);
         for _ in 0..20_000 {
-            let (places, most) = (rng.random_range(0..24), 10_i64.pow(rng.random_range(0..18)));
+            let (places, most) = (rng.random_range(-24..24), 10_i64.pow(rng.random_range(0..19)));
             let half = format!("{}5e{}", rng.random_range(-most..most), -places - 1);
             let half: f64 = half.parse().unwrap();
             for value in [half.next_down(), half, half.next_up(), half * rng.random::<f64>()] {
