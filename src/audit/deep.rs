@@ -19,7 +19,7 @@ use super::decoded::{Finding, check_segment, fold_rows};
 use crate::error::{Error, ErrorKind, Result};
 use crate::read::{RowReader, check_no_nulls};
 use crate::runtime::{Meter, cores};
-use crate::scan::{Scan, row_bytes_on_record};
+use crate::scan::Scan;
 use crate::segment::{Files, positions_in};
 
 const STRETCH_BYTES: usize = 256 << 10;
@@ -293,11 +293,8 @@ impl Compaction {
             sum: 0,
         };
         let tally = |segments| fold_rows(&files, &self.schema, segments, empty.clone(), Tally::add);
-        let (before, after) = match row_bytes_on_record(&self.outputs) {
-            0 => futures::try_join!(tally(self.inputs), tally(self.outputs))?,
-            // Each scan of large rows holds much memory.
-            _ => (tally(self.inputs).await?, tally(self.outputs).await?),
-        };
+        // In turn, so that a job holds one row group at a time.
+        let (before, after) = (tally(self.inputs).await?, tally(self.outputs).await?);
         let is_same =
             (before.in_order.finalize(), before.sum) == (after.in_order.finalize(), after.sum);
         let order = if self.keeps_order { ", in their order" } else { "" };
@@ -309,7 +306,7 @@ impl Compaction {
 impl Tally {
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         // The hasher is quickest on long stretches.
-        let mut rows = Vec::with_capacity(STRETCH_BYTES);
+        let mut rows = Vec::new();
         encode_rows(batch, |row| match self.keeps_order {
             true if rows.len() + row.len() <= STRETCH_BYTES => rows.extend(row),
             true => {
