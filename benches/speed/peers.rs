@@ -73,7 +73,7 @@ impl Peers {
         Ok(seconds.iter().map(|seconds| seconds * 1e3).collect())
     }
 
-    /// Makes the table that delta-rs would make by those commits, in a small part of the time.
+    /// Quickly makes a Delta table of those commits. Real appends would leave more checkpoints than its one.
     pub fn fill_delta(&mut self, table: &Path, file: &Path, commits: &[(usize, usize)]) -> Result {
         self.ask("fill_delta", json!({"table": table, "file": file, "commits": commits}))
     }

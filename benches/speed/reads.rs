@@ -81,6 +81,7 @@ impl Read {
         let mut program = Command::new(crate::PROGRAM);
         program.args(["sql", "--verify", "on-read", "--format", "arrow", &self.as_of()]);
         let output = program.args(["--table", &format!("t={}", table.display())]).output()?;
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(StreamReader::try_new(&output.stdout[..], None)?
             .collect::<std::result::Result<_, _>>()?)
     }
@@ -105,11 +106,15 @@ impl Read {
                     answers.push((side, String::new(), ms, summary(&rows)?));
                 }
             }
-            for _ in (0..TURN_RUNS).filter(|_| against.contains(&PROCESS)) {
-                let (ms, rows) = timed(async { self.run_as_process(&folder.join(OURS)) }).await?;
-                answers.push((PROCESS, String::new(), ms, summary(&rows)?));
-            }
-            for &peer in against.iter().filter(|&&side| side != PROCESS) {
+            for &peer in against {
+                if peer == PROCESS {
+                    for _ in 0..TURN_RUNS {
+                        let (ms, rows) =
+                            timed(async { self.run_as_process(&folder.join(OURS)) }).await?;
+                        answers.push((PROCESS, String::new(), ms, summary(&rows)?));
+                    }
+                    continue;
+                }
                 let runs = peers.read(peer, &folder.join(peer), self)?.into_iter();
                 answers
                     .extend(runs.map(|(way, seconds, answer)| (peer, way, seconds * 1e3, answer)));
