@@ -33,6 +33,7 @@ pub(crate) use function::{Function, field_of, map_first};
 pub(crate) use origins::origins_at;
 pub(crate) use rules::{analyzed, simplified};
 pub(crate) use syntax::{mend_statement, plan_expr};
+pub(crate) use tree_walk::contains;
 pub(crate) use wrapper::wrapping_step;
 
 #[cfg(feature = "cluster")]

@@ -35,7 +35,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     for rule in &mut builder.optimizer().get_or_insert_default().rules {
         let narrowed = Narrowed::around(rule.clone());
         *rule = Arc::new(match rule.name() {
-            "simplify_expressions" => Narrowed { before: veil, after: unveil, ..narrowed },
+            "simplify_expressions" => {
+                Narrowed { before: ready_to_simplify, after: unveil, ..narrowed }
+            }
             "common_sub_expression_eliminate" => {
                 Narrowed { before: equal_instants::keep_all_apart, ..narrowed }
             }
@@ -197,11 +199,13 @@ pub fn simplified(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result
     )?;
     let plan = analyzed(state, LogicalPlan::Projection(selected))?;
     let rule = Narrowed::around(Arc::new(SimplifyExpressions::new()));
-    let plan = Narrowed { before: veil, after: unveil, ..rule }.rewrite(plan, state)?.data;
+    let plan =
+        Narrowed { before: ready_to_simplify, after: unveil, ..rule }.rewrite(plan, state)?.data;
     Ok(plan.expressions().pop().unwrap_or_default().unalias())
 }
 
-fn veil(step: &mut LogicalPlan) -> Result<bool> {
+/// Instants stay apart for good. The veils are taken off afterwards.
+fn ready_to_simplify(step: &mut LogicalPlan) -> Result<bool> {
     Ok(equal_instants::keep_apart(step)? | merged_lists::veil(step)? | far_years::veil(step)?)
 }
 
@@ -220,7 +224,7 @@ fn unveil(step: &mut LogicalPlan) -> Result<bool> {
 #[cfg(feature = "cluster")]
 pub fn veiled(plan: LogicalPlan) -> Result<LogicalPlan> {
     each_step(plan, |step| {
-        veil(step).and_then(|_| repeated_names::pin_filter(step)).map(|()| false)
+        ready_to_simplify(step).and_then(|_| repeated_names::pin_filter(step)).map(|()| false)
     })
 }
 

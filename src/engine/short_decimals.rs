@@ -20,6 +20,9 @@ pub fn compute(
     left: &dyn Datum,
     right: &dyn Datum,
 ) -> Option<ArrayRef> {
+    if !matches!(op, Operator::Plus | Operator::Minus | Operator::Multiply) {
+        return None;
+    }
     let (left, right) = (short(left)?, short(right)?);
     let scale = left.0.scale().max(right.0.scale());
     let unit = |of: Operand| 10_i64.checked_pow(scale.abs_diff(of.0.scale()).into());
@@ -28,11 +31,10 @@ pub fn compute(
     let values = match op {
         Operator::Plus => zip(left, right, |a, b| times(a, left_unit) + times(b, right_unit)),
         Operator::Minus => zip(left, right, |a, b| times(a, left_unit) - times(b, right_unit)),
-        Operator::Multiply => zip(left, right, times),
-        _ => None,
-    };
+        _ => zip(left, right, times),
+    }?;
     let no_rows = kernel(&left.0.slice(0, 0), &right.0.slice(0, 0)).ok()?;
-    Some(Arc::new(values?.with_data_type(no_rows.data_type().clone())))
+    Some(Arc::new(values.with_data_type(no_rows.data_type().clone())))
 }
 
 fn short(operand: &dyn Datum) -> Option<Operand<'_>> {

@@ -5,7 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::{DataFusionError, Result};
@@ -86,6 +86,15 @@ pub fn refusal(what: impl Display, way: &str) -> DataFusionError {
 
 pub fn contains(expr: &Expr, is_wanted: impl Fn(&Expr) -> bool) -> bool {
     matches!(expr.exists(|part| Ok(is_wanted(part))), Ok(true))
+}
+
+/// Whether one of the step's own expressions has such a part.
+pub fn step_contains(step: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> bool {
+    let stop_at_part = |expr: &Expr| match contains(expr, &is_wanted) {
+        true => Ok(TreeNodeRecursion::Stop),
+        false => Ok(TreeNodeRecursion::Continue),
+    };
+    matches!(step.apply_expressions(stop_at_part), Ok(TreeNodeRecursion::Stop))
 }
 
 /// Whether it is the same for every row of a statement, and reads no table.

@@ -9,6 +9,8 @@ use datafusion::physical_expr::expressions::{
     self as physical, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal, NotExpr,
 };
 
+use crate::engine::contains;
+
 /// Beside such a filter, none is applied early. DataFusion keeps the right side of an `AND` from the
 /// rows that fail its left only where few pass, so dropping rows first could bring an error.
 pub fn may_fail(filter: &Expr) -> bool {
@@ -20,7 +22,7 @@ pub fn may_fail(filter: &Expr) -> bool {
         }
         _ => false,
     };
-    filter.exists(|part| Ok(!is_safe(part))).unwrap_or(true)
+    contains(filter, |part| !is_safe(part))
 }
 
 fn compares(op: Operator) -> bool {

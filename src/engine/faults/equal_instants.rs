@@ -11,15 +11,13 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::lost_filters::EACH_ROW;
-use crate::engine::tree_walk::{Scope, contains, each_expr, each_part, is_comparison, is_constant};
+use crate::engine::tree_walk::{
+    Scope, each_expr, each_part, is_comparison, is_constant, step_contains,
+};
 
 /// Makes those constants volatile, since such expressions are never taken for each other.
 pub fn keep_apart(step: &mut LogicalPlan) -> Result<bool> {
-    let stop_at_zone = |expr: &Expr| match contains(expr, names_zone) {
-        true => Ok(TreeNodeRecursion::Stop),
-        false => Ok(TreeNodeRecursion::Continue),
-    };
-    if step.apply_expressions(stop_at_zone)? != TreeNodeRecursion::Stop {
+    if !step_contains(step, names_zone) {
         return Ok(false);
     }
     let scope = Scope { schema: &DFSchema::empty(), inputs: &[], options: &Default::default() };
@@ -79,6 +77,7 @@ fn shows_zones(expr: &Expr) -> bool {
     }
 }
 
+/// Constancy is asked first, since asking a column's type without a schema builds an error.
 fn time_of(expr: &Expr, scope: &Scope) -> Option<ScalarValue> {
     let is_time = is_constant(expr) && matches!(scope.type_of(expr), Ok(DataType::Timestamp(..)));
     is_time.then(|| scope.value_of(expr)).flatten()

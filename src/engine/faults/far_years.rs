@@ -18,7 +18,7 @@ use super::times::unit_of;
 use crate::engine::ast::{cast_to, taken};
 use crate::engine::function::VEIL;
 use crate::engine::tree_walk::{
-    Scope, contains, each_expr, input_schema, is_comparison, refusal, without_casts,
+    Scope, each_expr, input_schema, is_comparison, refusal, step_contains, without_casts,
 };
 
 /// The name of a cast's field when its unit is ours to choose.
@@ -148,11 +148,7 @@ fn veil_part(mut part: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 }
 
 pub fn veil(step: &mut LogicalPlan) -> Result<bool> {
-    let has_part = |expr: &Expr| match contains(expr, is_date_part) {
-        true => Ok(TreeNodeRecursion::Stop),
-        false => Ok(TreeNodeRecursion::Continue),
-    };
-    if step.apply_expressions(has_part)? != TreeNodeRecursion::Stop {
+    if !step_contains(step, is_date_part) {
         return Ok(false);
     }
     let schema = input_schema(step)?;
