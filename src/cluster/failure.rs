@@ -113,7 +113,8 @@ fn root_of(mut error: &str) -> (ErrorKind, &str) {
     }
     let variants = error.split('"').next().unwrap_or_default();
     let is_of = |names: &[&str]| names.iter().any(|name| variants.contains(name));
-    let kind = if is_of(&["Grpc", "Tonic", "FetchFailed"]) {
+    // Rows that break off on their way from another executor give an `IpcError`.
+    let kind = if is_of(&["Grpc", "Tonic", "FetchFailed", "IpcError"]) {
         ErrorKind::Unavailable
     } else if wrapper == "External("
         || is_of(&["Internal", "IoError", "Join", "External", "ResourcesExhausted"])
@@ -140,6 +141,15 @@ fn words_of(error: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_broken_stream_isn_t_the_query_s_fault_unless_the_query_only_quotes_one() {
+        let kind = |error: ArrowError| {
+            root_of(&format!("{:?}", datafusion::error::DataFusionError::from(error))).0
+        };
+        assert_eq!(kind(ArrowError::IpcError("broken pipe".into())), ErrorKind::Unavailable);
+        assert_eq!(kind(ArrowError::CastError("IpcError".into())), ErrorKind::BadInput);
+    }
 
     #[test]
     fn an_error_comes_back_whole_but_only_under_its_marker() {
