@@ -162,7 +162,12 @@ async fn step(rng: &mut StdRng, table: &AppendableTable, states: &[Rows]) -> Row
                 assert_eq!(error.kind(), ErrorKind::BadInput);
                 return rows;
             }
+            // Rows that an append added may have been deleted since.
+            let only_added = changed.iter().all(|id| !old.contains_key(id));
             for id in changed {
+                if only_added && !rows.contains_key(&id) {
+                    continue;
+                }
                 assert_eq!(rows.remove(&id), new.get(&id).copied(), "a later change was undone");
                 rows.extend(old.get(&id).map(|&value| (id, value)));
             }
