@@ -32,15 +32,18 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let analyzer = &mut builder.analyzer().get_or_insert_default().rules;
     let coercion = analyzer.iter().position(|rule| rule.name() == "type_coercion");
     analyzer.insert(coercion.unwrap_or(analyzer.len()), Arc::new(Workarounds));
-    for rule in &mut builder.optimizer().get_or_insert_default().rules {
+    let optimizer = &mut builder.optimizer().get_or_insert_default().rules;
+    // Before the simplifier, which compares expressions, and after it, for the constants that it made.
+    for at in (0..optimizer.len()).rev() {
+        if optimizer[at].name() == "simplify_expressions" {
+            optimizer.insert(at + 1, Arc::new(equal_instants::KeepApart));
+            optimizer.insert(at, Arc::new(equal_instants::KeepApart));
+        }
+    }
+    for rule in optimizer {
         let narrowed = Narrowed::around(rule.clone());
         *rule = Arc::new(match rule.name() {
-            "simplify_expressions" => {
-                Narrowed { before: ready_to_simplify, after: unveil, ..narrowed }
-            }
-            "common_sub_expression_eliminate" => {
-                Narrowed { before: equal_instants::keep_all_apart, ..narrowed }
-            }
+            "simplify_expressions" => Narrowed { before: veil, after: unveil, ..narrowed },
             "extract_equijoin_predicate" => {
                 Narrowed { before: null_safe_joins::use_plain_keys, ..narrowed }
             }
@@ -62,6 +65,7 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     planners.push(Arc::new(dropped_clauses::Refuser));
     planners.push(Arc::new(using_keys::Planner));
     planners.push(Arc::new(values_lists::Planner));
+    planners.push(Arc::new(table_arguments::Planner));
     let planners = builder.expr_planners().get_or_insert_default();
     planners.push(Arc::new(null_type::Planner));
     planners.push(Arc::new(times_of_day::Planner));
@@ -93,6 +97,7 @@ impl AnalyzerRule for Workarounds {
 
 fn restructure(plan: LogicalPlan) -> Result<LogicalPlan> {
     volatile_twice::check(&plan)?;
+    set_operations::check_order(&plan)?;
     let mut names = subqueries::Names::default();
     let plan = each_step(using_keys::settle(plan)?, |step| {
         using_keys::check(step)?;
@@ -140,6 +145,7 @@ pub fn retype_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
             | common_types::align(part, scope)?
             | assignment::keep_default(part, scope)?
             | rounding::make_room(part, scope)?
+            | rounding::keep_digits(part, scope)?
             | wall_clock::truncate_dates(part, scope)?
             | intervals::order_by_length(part, scope)?
             | sums::widen_small_decimals(part, scope)?;
@@ -166,7 +172,7 @@ fn harden(plan: LogicalPlan, options: &Arc<ConfigOptions>) -> Result<LogicalPlan
     each_step(plan, constant_keys::forget)
 }
 
-fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
+pub fn harden_expr(expr: &mut Expr, scope: &Scope) -> Result<bool> {
     each_part(expr, |part| {
         let is_mended =
             negative_zero::equate(part, scope)? | sliding_floats::never_subtract(part, scope)?;
@@ -198,15 +204,14 @@ pub fn simplified(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result
         DFSchema::try_from(Schema::new(vec![field]))?.into(),
     )?;
     let plan = analyzed(state, LogicalPlan::Projection(selected))?;
+    let plan = equal_instants::KeepApart.rewrite(plan, state)?.data;
     let rule = Narrowed::around(Arc::new(SimplifyExpressions::new()));
-    let plan =
-        Narrowed { before: ready_to_simplify, after: unveil, ..rule }.rewrite(plan, state)?.data;
+    let plan = Narrowed { before: veil, after: unveil, ..rule }.rewrite(plan, state)?.data;
     Ok(plan.expressions().pop().unwrap_or_default().unalias())
 }
 
-/// Instants stay apart for good. The veils are taken off afterwards.
-fn ready_to_simplify(step: &mut LogicalPlan) -> Result<bool> {
-    Ok(equal_instants::keep_apart(step)? | merged_lists::veil(step)? | far_years::veil(step)?)
+fn veil(step: &mut LogicalPlan) -> Result<bool> {
+    Ok(merged_lists::veil(step)? | far_years::veil(step)?)
 }
 
 fn unveil(step: &mut LogicalPlan) -> Result<bool> {
@@ -224,7 +229,7 @@ fn unveil(step: &mut LogicalPlan) -> Result<bool> {
 #[cfg(feature = "cluster")]
 pub fn veiled(plan: LogicalPlan) -> Result<LogicalPlan> {
     each_step(plan, |step| {
-        ready_to_simplify(step).and_then(|_| repeated_names::pin_filter(step)).map(|()| false)
+        veil(step).and_then(|_| repeated_names::pin_filter(step)).map(|()| false)
     })
 }
 

@@ -57,7 +57,7 @@ impl VisitorMut for Mender {
     type Break = DataFusionError;
 
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Self::Break> {
-        repeated_values::name_apart(statement);
+        repeated_values::mend_insert(statement);
         self.inserts_values = assignment::mark_explicit_casts(statement);
         ControlFlow::Continue(())
     }
@@ -65,6 +65,7 @@ impl VisitorMut for Mender {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
         self.queries.push(std::mem::take(&mut self.inserts_values));
         assignment::mark_recursive_casts(query);
+        repeated_values::mend_set_operations(&mut query.body);
         flow(dropped_clauses::check_query(query))
     }
 

@@ -90,11 +90,18 @@ pub fn contains(expr: &Expr, is_wanted: impl Fn(&Expr) -> bool) -> bool {
 
 /// Whether one of the step's own expressions has such a part.
 pub fn step_contains(step: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> bool {
-    let stop_at_part = |expr: &Expr| match contains(expr, &is_wanted) {
-        true => Ok(TreeNodeRecursion::Stop),
-        false => Ok(TreeNodeRecursion::Continue),
-    };
+    let stop_at_part = |expr: &Expr| Ok(stop_if(contains(expr, &is_wanted)));
     matches!(step.apply_expressions(stop_at_part), Ok(TreeNodeRecursion::Stop))
+}
+
+/// Whether any of its steps has, subqueries included.
+pub fn plan_contains(plan: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> bool {
+    let stop_at_step = |step: &LogicalPlan| Ok(stop_if(step_contains(step, &is_wanted)));
+    matches!(plan.apply_with_subqueries(stop_at_step), Ok(TreeNodeRecursion::Stop))
+}
+
+fn stop_if(is_found: bool) -> TreeNodeRecursion {
+    if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue }
 }
 
 /// Whether it is the same for every row of a statement, and reads no table.

@@ -1,62 +1,62 @@
-//! Two timestamp literals count as equal whatever their zones. So two expressions that differ only
-//! in such a zone are taken for one, and both give the first one's hour and type.
+//! Two timestamp literals count as equal whatever their zones. So two expressions, filters or
+//! subqueries that differ only in such a zone are taken for one, and both give the first one's hour.
 
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use super::lost_filters::EACH_ROW;
-use crate::engine::tree_walk::{
-    Scope, each_expr, each_part, is_comparison, is_constant, step_contains,
-};
+use crate::engine::tree_walk::{each_expr, each_part, is_comparison, is_constant, plan_contains};
 
-/// Makes those constants volatile, since such expressions are never taken for each other.
-pub fn keep_apart(step: &mut LogicalPlan) -> Result<bool> {
-    if !step_contains(step, names_zone) {
-        return Ok(false);
+/// Puts the name of its type beside each such constant, in a call that is never folded away. It
+/// looks at the whole plan, as the optimiser moves expressions between steps.
+#[derive(Debug)]
+pub struct KeepApart;
+
+impl OptimizerRule for KeepApart {
+    fn name(&self) -> &str {
+        "ledgerlake_keep_instants_apart"
     }
-    let scope = Scope { schema: &DFSchema::empty(), inputs: &[], options: &Default::default() };
-    let mut zones = HashMap::<ScalarValue, HashSet<DataType>>::new();
-    let mut note = |child: &Expr| {
-        if let Some(time) = time_of(child, &scope) {
-            zones.entry(time.clone()).or_default().insert(time.data_type());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    };
-    step.apply_expressions(|expr| {
-        expr.apply(|part| match shows_zones(part) {
-            true => part.apply_children(&mut note),
-            false => Ok(TreeNodeRecursion::Continue),
-        })
-    })?;
-    zones.retain(|_, types| types.len() > 1);
-    let set_apart = |child: Expr| match time_of(&child, &scope) {
-        Some(time) if zones.contains_key(&time) => Ok(Transformed::yes(EACH_ROW.call([child]))),
-        _ => Ok(Transformed::no(child)),
-    };
-    let mend = |part: &mut Expr| {
-        if !shows_zones(part) {
-            return Ok(false);
-        }
-        let mended = take(part).map_children(set_apart)?;
-        *part = mended.data;
-        Ok(mended.transformed)
-    };
-    Ok(!zones.is_empty() && each_expr(step, |expr| each_part(expr, mend))?)
-}
 
-/// The same in all the steps below too, for a rule that walks the plan by itself.
-pub fn keep_all_apart(plan: &mut LogicalPlan) -> Result<bool> {
-    let mended = take(plan).transform_up_with_subqueries(|mut step| {
-        keep_apart(&mut step).map(|is_changed| Transformed::new_transformed(step, is_changed))
-    })?;
-    *plan = mended.data;
-    Ok(mended.transformed)
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        if !plan_contains(&plan, names_zone) {
+            return Ok(Transformed::no(plan));
+        }
+        let context = SimplifyContext::builder()
+            .with_config_options(config.options())
+            .with_query_execution_start_time(config.query_execution_start_time());
+        let simplifier = ExprSimplifier::new(context.build());
+        let mut zones = HashMap::<ScalarValue, HashSet<DataType>>::new();
+        let noted = each_operand(plan, |operand| {
+            if let Some(time) = time_of(operand, &simplifier) {
+                zones.entry(time.clone()).or_default().insert(time.data_type());
+            }
+            false
+        })?;
+        zones.retain(|_, types| types.len() > 1);
+        if zones.is_empty() {
+            return Ok(noted);
+        }
+        each_operand(noted.data, |operand| {
+            let shared = time_of(operand, &simplifier).filter(|time| zones.contains_key(time));
+            if let Some(time) = &shared {
+                *operand = EACH_ROW.call([take(operand), lit(time.data_type().to_string())]);
+            }
+            shared.is_some()
+        })
+    }
 }
 
 fn names_zone(expr: &Expr) -> bool {
@@ -68,17 +68,42 @@ fn names_zone(expr: &Expr) -> bool {
     }
 }
 
-/// Whether its result can depend on the zone of a constant in it. Comparisons must stay as they are, to prune.
-fn shows_zones(expr: &Expr) -> bool {
-    match expr {
-        Expr::BinaryExpr(it) if is_comparison(it.op) => false,
-        Expr::InList(_) | Expr::Between(_) => false,
-        _ => !is_constant(expr) && !EACH_ROW.is_called_by(expr),
+/// Each expression whose zone could show in a result. The cells of `VALUES` never leave their step.
+fn each_operand(
+    plan: LogicalPlan,
+    mut change: impl FnMut(&mut Expr) -> bool,
+) -> Result<Transformed<LogicalPlan>> {
+    plan.transform_up_with_subqueries(|mut step| {
+        let is_changed = !matches!(step, LogicalPlan::Values(_))
+            && each_expr(&mut step, |expr| {
+                Ok(each_part(expr, |part| each_operand_of(part, &mut change))? | change(expr))
+            })?;
+        Ok(Transformed::new_transformed(step, is_changed))
+    })
+}
+
+fn each_operand_of(part: &mut Expr, change: &mut impl FnMut(&mut Expr) -> bool) -> Result<bool> {
+    match part {
+        // Comparisons must stay as they are, to prune.
+        Expr::BinaryExpr(it) if is_comparison(it.op) => Ok(false),
+        Expr::InList(_) | Expr::Between(_) => Ok(false),
+        // The default of `lag` must stay a literal, and has the type of its value.
+        Expr::WindowFunction(call) => Ok(call.params.args.first_mut().is_some_and(change)),
+        Expr::Alias(alias) => Ok(change(&mut alias.expr)),
+        _ if is_constant(part) || EACH_ROW.is_called_by(part) => Ok(false),
+        _ => {
+            let changed = take(part).map_children(|mut child| {
+                let is_changed = change(&mut child);
+                Ok(Transformed::new_transformed(child, is_changed))
+            })?;
+            *part = changed.data;
+            Ok(changed.transformed)
+        }
     }
 }
 
-/// Constancy is asked first, since asking a column's type without a schema builds an error.
-fn time_of(expr: &Expr, scope: &Scope) -> Option<ScalarValue> {
-    let is_time = is_constant(expr) && matches!(scope.type_of(expr), Ok(DataType::Timestamp(..)));
-    is_time.then(|| scope.value_of(expr)).flatten()
+fn time_of(expr: &Expr, simplifier: &ExprSimplifier) -> Option<ScalarValue> {
+    let is_time = is_constant(expr)
+        && matches!(expr.get_type(&DFSchema::empty()), Ok(DataType::Timestamp(..)));
+    is_time.then(|| simplifier.simplify(expr.clone()).ok())??.as_literal().cloned()
 }

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 use crate::engine::function::Function;
 use crate::engine::tree_walk::refusal;
 
-/// Gives its argument, which the optimiser then never works out beforehand.
+/// Gives its first argument, which the optimiser then never works out beforehand.
 pub static EACH_ROW: Function =
     Function { is_volatile: true, ..Function::identity("ledgerlake_each_row") };
 

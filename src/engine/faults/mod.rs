@@ -41,6 +41,7 @@ pub mod similar_to;
 pub mod sliding_floats;
 pub mod subqueries;
 pub mod sums;
+pub mod table_arguments;
 pub mod times;
 pub mod times_of_day;
 pub mod total_filters;
@@ -69,6 +70,7 @@ pub fn functions() -> impl Iterator<Item = std::sync::Arc<datafusion::logical_ex
         &null_structs::NULL_FIELDS,
         &overflow::CHECKED,
         &quotients::RATIO,
+        &rounding::EXACT_DOUBLE,
         &shifts::LEFT,
         &shifts::RIGHT,
         &subqueries::ONLY_ROW,

@@ -9,37 +9,29 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::constant_keys::VARIES;
 use super::lost_filters::EACH_ROW;
-use crate::engine::tree_walk::{contains, refusal};
+use crate::engine::tree_walk::{plan_contains, refusal};
 
 pub const WAY: &str = "keep its rows with CREATE TEMPORARY TABLE first";
 
-fn has_expr(plan: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> Result<bool> {
-    let stop_at = |expr: &Expr| match contains(expr, &is_wanted) {
-        true => Ok(TreeNodeRecursion::Stop),
-        false => Ok(TreeNodeRecursion::Continue),
-    };
-    let walked = plan.apply_with_subqueries(|step| step.apply_expressions(stop_at))?;
-    Ok(walked == TreeNodeRecursion::Stop)
-}
-
-pub fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+pub fn is_volatile(plan: &LogicalPlan) -> bool {
     // Ours only pass for volatile.
-    has_expr(plan, |part| {
+    plan_contains(plan, |part| {
         part.is_volatile_node() && !EACH_ROW.is_called_by(part) && !VARIES.is_called_by(part)
     })
 }
 
 pub fn check(plan: &LogicalPlan) -> Result<()> {
-    if !is_volatile(plan)? {
+    if !is_volatile(plan) {
         return Ok(());
     }
-    if has_expr(plan, |part| matches!(part, Expr::Between(range) if range.expr.is_volatile()))? {
+    if plan_contains(plan, |part| matches!(part, Expr::Between(range) if range.expr.is_volatile()))
+    {
         return Err(refusal("BETWEEN on a volatile function", "select its value in a subquery"));
     }
     let mut seen = HashSet::new();
     plan.apply_with_subqueries(|step| {
         if let LogicalPlan::SubqueryAlias(named) = step
-            && is_volatile(step)?
+            && is_volatile(step)
             && !seen.insert(step.display_indent().to_string())
         {
             let what = format!("reading {} twice, with a volatile function in it,", named.alias);

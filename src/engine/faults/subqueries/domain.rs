@@ -100,7 +100,7 @@ fn may_differ_next_time(outer: &LogicalPlan, needed: &[Column]) -> Result<bool> 
             _ => false,
         })
     };
-    Ok(is_volatile(outer)? || outer.exists(picks_or_sums)?)
+    Ok(is_volatile(outer) || outer.exists(picks_or_sums)?)
 }
 
 struct Domain<'a> {

@@ -125,7 +125,7 @@ impl Any {
         if self.candidate.nullable(self.rows.schema())? {
             ways.push(self.exists([self.candidate.clone().is_null()])?);
         }
-        if !ways.is_empty() && (is_volatile(&self.rows)? || self.candidate.is_volatile()) {
+        if !ways.is_empty() && (is_volatile(&self.rows) || self.candidate.is_volatile()) {
             return Err(refusal("a volatile subquery after NOT IN, ALL or OR", WAY));
         }
         Ok(ways.into_iter().reduce(Expr::or))
