@@ -23,9 +23,8 @@ use crate::scan::Scan;
 use crate::segment::{Files, positions_in};
 
 const STRETCH_BYTES: usize = 256 << 10;
-/// Of rows above this size, only so many checks run at a time, since each holds over 100 MB.
+/// Rows above this size are checked one segment at a time, since a check then holds about 200 MB.
 const LARGE_ROW_BYTES: u64 = 64 << 10;
-const LARGE_ROW_JOBS: usize = 2;
 
 /// What [`AppendableTable::verify_deep`](crate::AppendableTable::verify_deep) decoded.
 ///
@@ -217,7 +216,7 @@ async fn run(
     let (meter, mut sizes) = (Meter::start("decode", sizes.iter().sum()), sizes.into_iter());
     let has_large_rows =
         blamed.iter().flatten().any(|record| record.row_bytes > Some(LARGE_ROW_BYTES));
-    let at_a_time = if has_large_rows { cores().min(LARGE_ROW_JOBS) } else { cores() };
+    let at_a_time = if has_large_rows { 1 } else { cores() };
     let findings = futures::stream::iter(jobs).map(SpawnedTask::spawn).buffered(at_a_time);
     let findings: Vec<_> =
         findings.inspect(|_| meter.add(sizes.next().unwrap_or(0))).collect().await;
